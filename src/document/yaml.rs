@@ -1,0 +1,322 @@
+//! YAML 1.2 with the core schema: `on` and `no` are text, and so is every key.
+//!
+//! The tree is built from the parser's events. A serde front end would be shorter, but it gives
+//! neither the place of each key nor the difference between `010` and `"010"` as a key.
+
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
+use serde_json::{Number, Value};
+
+use super::{Entry, Kind, MAX_DEPTH, Node, SyntaxError, check_unique};
+
+/// Aliases may repeat this much, counted in bytes of text plus [`NODE_WEIGHT`] for each value.
+const MAX_ALIASED_WEIGHT: usize = 1 << 20;
+const NODE_WEIGHT: usize = 64;
+
+pub struct Parsed {
+    pub root: Node,
+    /// Whether it has no anchors, tags, odd numbers or other forms that readers disagree on.
+    pub is_portable: bool,
+}
+
+/// Parses one document. `text` must not start with a BOM.
+pub fn parse(text: &str) -> Result<Node, SyntaxError> {
+    parse_in_detail(text).map(|parsed| parsed.root)
+}
+
+pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
+    if let Some(offset) = text.find('\0') {
+        // The parser would take it for the end of the file and ignore the rest.
+        let line = crate::text::line_of(text.as_bytes(), offset);
+        return Err(SyntaxError::new(line, "a NUL byte is not valid YAML"));
+    }
+    let mut builder = Builder {
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        copied_weight: 0,
+        is_portable: true,
+    };
+    let mut root = Node::empty();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => break,
+            (event, span) if event.is_node() => {
+                let node = builder.node(event, span, 0)?;
+                if root.is_null() {
+                    root = node;
+                } else if !node.is_null() {
+                    return Err(SyntaxError::new(node.line, "a second YAML document starts here"));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(Parsed { root, is_portable: builder.is_portable })
+}
+
+struct Builder<'text> {
+    events: Parser<'text, StrInput<'text>>,
+    anchors: HashMap<usize, Node>,
+    copied_weight: usize,
+    is_portable: bool,
+}
+
+impl<'text> Builder<'text> {
+    fn next(&mut self) -> Result<(Event<'text>, Span), SyntaxError> {
+        match self.events.next() {
+            Some(Ok(event)) => Ok(event),
+            Some(Err(error)) => Err(SyntaxError::new(
+                error.marker().line(),
+                format!("not valid YAML: {}", error.info()),
+            )),
+            None => Err(SyntaxError::new(1, "not valid YAML: it ends too early")),
+        }
+    }
+
+    fn node(&mut self, event: Event<'text>, span: Span, depth: usize) -> Result<Node, SyntaxError> {
+        let line = span.start.line();
+        if depth > MAX_DEPTH {
+            return Err(SyntaxError::new(line, format!("nested deeper than {MAX_DEPTH} levels")));
+        }
+        let mut bytes = span.byte_range().unwrap_or_default();
+        let (kind, anchor_id) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                self.is_portable &= tag.is_none();
+                let is_typed = matches!(style, ScalarStyle::Plain { .. })
+                    && tag.is_none_or(|tag| tag.suffix() != "str");
+                let value = if is_typed { self.typed(&value) } else { value.into() };
+                (Kind::Scalar(value), anchor_id)
+            }
+            Event::SequenceStart { style, anchor_id, tag, .. } => {
+                self.is_portable &= tag.is_none();
+                let (items, close) = self.items(depth)?;
+                bytes.end = end_of(style, close, items.last()).max(bytes.start);
+                (Kind::List(items), anchor_id)
+            }
+            Event::MappingStart { style, anchor_id, tag, .. } => {
+                self.is_portable &= tag.is_none();
+                let (entries, close) = self.entries(depth)?;
+                bytes.end =
+                    end_of(style, close, entries.last().map(|entry| &entry.node)).max(bytes.start);
+                (Kind::Map(with_merged_keys(entries)), anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let anchored = self.anchors.get(&anchor_id);
+                let anchored =
+                    anchored.ok_or(SyntaxError::new(line, "an alias refers to itself"))?;
+                (copy(anchored, &mut self.copied_weight, depth, line)?.kind, 0)
+            }
+            _ => return Err(SyntaxError::new(line, "not valid YAML: a value is missing")),
+        };
+        let node = Node { kind, line, span: bytes };
+        if anchor_id != 0 {
+            self.is_portable = false;
+            self.anchors.insert(anchor_id, copy(&node, &mut self.copied_weight, depth, line)?);
+        }
+        Ok(node)
+    }
+
+    fn items(&mut self, depth: usize) -> Result<(Vec<Node>, Span), SyntaxError> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, close) => return Ok((items, close)),
+                (event, span) => items.push(self.node(event, span, depth + 1)?),
+            }
+        }
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<(Vec<Entry>, Span), SyntaxError> {
+        let mut entries = Vec::new();
+        loop {
+            let (key, key_span) = match self.next()? {
+                (Event::MappingEnd { .. }, close) => {
+                    check_unique(&entries)?;
+                    return Ok((entries, close));
+                }
+                (Event::Scalar { value, .. }, span) => (value.into_owned(), span),
+                (_, span) => return Err(SyntaxError::new(span.start.line(), "a key must be text")),
+            };
+            let (event, span) = self.next()?;
+            entries.push(Entry {
+                key,
+                line: key_span.start.line(),
+                key_span: key_span.byte_range().unwrap_or_default(),
+                node: self.node(event, span, depth + 1)?,
+            });
+        }
+    }
+
+    /// The value of an unquoted scalar. A number that JSON can't hold exactly stays text.
+    fn typed(&mut self, text: &str) -> Value {
+        const LARGEST_EXACT: i64 = (1 << 53) - 1;
+        match text {
+            "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
+            "true" | "True" | "TRUE" => return true.into(),
+            "false" | "False" | "FALSE" => return false.into(),
+            _ => {}
+        }
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let (digits, radix) = match text.split_at_checked(2) {
+            Some(("0x", digits)) => (digits, 16),
+            Some(("0o", digits)) => (digits, 8),
+            _ => (unsigned, 10),
+        };
+        let number = if !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix)) {
+            let magnitude = i64::from_str_radix(digits, radix).ok().filter(|n| *n <= LARGEST_EXACT);
+            magnitude.map(|n| Number::from(if text.starts_with('-') { -n } else { n }))
+        } else if [".inf", ".nan"].iter().any(|name| unsigned.eq_ignore_ascii_case(name)) {
+            None
+        } else if unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+            && let Ok(float) = text.parse()
+        {
+            Number::from_f64(float)
+        } else {
+            return text.into();
+        };
+        self.is_portable &= number.is_some();
+        number.map_or_else(|| text.into(), Value::Number)
+    }
+}
+
+/// Where a collection ends. A block one has no closing mark, so it ends with its last value.
+fn end_of(style: StructureStyle, close: Span, last: Option<&Node>) -> usize {
+    match style {
+        StructureStyle::Flow => close.byte_range().unwrap_or_default().end,
+        _ => last.map_or(0, |last| last.span.end),
+    }
+}
+
+/// Copies a node for an anchor or alias, within the limits that defuse an "alias bomb".
+fn copy(node: &Node, total: &mut usize, depth: usize, line: usize) -> Result<Node, SyntaxError> {
+    fn weigh(node: &Node, depth: usize) -> usize {
+        let below = match &node.kind {
+            _ if depth > MAX_DEPTH => MAX_ALIASED_WEIGHT,
+            Kind::Scalar(value) => value.as_str().map_or(0, str::len),
+            Kind::List(items) => items.iter().map(|item| weigh(item, depth + 1)).sum(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| entry.key.len() + weigh(&entry.node, depth + 1)).sum()
+            }
+        };
+        NODE_WEIGHT + below
+    }
+    *total += weigh(node, depth);
+    if *total > MAX_ALIASED_WEIGHT {
+        return Err(SyntaxError::new(line, "its aliases expand to more than 1 MiB or 64 levels"));
+    }
+    Ok(node.clone())
+}
+
+/// Applies `<<`. It isn't in YAML 1.2, but people write it, and ignoring it would drop policy.
+fn with_merged_keys(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let is_merge = |entry: &Entry| entry.key == "<<" && !matches!(entry.node.kind, Kind::Scalar(_));
+    let Some(position) = entries.iter().position(is_merge) else { return entries };
+    let merged = entries.remove(position).node;
+    let sources = match &merged.kind {
+        Kind::List(sources) => sources.as_slice(),
+        _ => std::slice::from_ref(&merged),
+    };
+    let mut seen: std::collections::HashSet<String> =
+        entries.iter().map(|entry| entry.key.clone()).collect();
+    let inherited =
+        sources.iter().flat_map(Node::entries).filter(|entry| seen.insert(entry.key.clone()));
+    entries.extend(inherited.cloned());
+    entries
+}
+
+/// `value` on one line, spelled so that every YAML reader gets it back.
+pub fn inline(value: &Value) -> String {
+    match value {
+        Value::String(text) => inline_text(text),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(map) => {
+            let pairs =
+                map.iter().map(|(key, value)| format!("{}: {}", inline_text(key), inline(value)));
+            format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))
+        }
+        value => value.to_string(),
+    }
+}
+
+pub fn inline_text(text: &str) -> String {
+    // These are values in YAML 1.2 or 1.1, and other tools read the same files.
+    const WORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "_-./".contains(character))
+        && !WORDS.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_plain {
+        return text.to_owned();
+    }
+    let quoted = Value::from(text).to_string();
+    let escape = |character: char| {
+        if is_ambiguous(character) {
+            format!("\\u{:04x}", u32::from(character))
+        } else {
+            character.into()
+        }
+    };
+    quoted.chars().map(escape).collect()
+}
+
+/// Whether YAML readers refuse `character` or disagree on whether it ends a line.
+pub fn is_ambiguous(character: char) -> bool {
+    (character.is_control() && !"\t\n\r".contains(character))
+        || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(character)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn types_scalars_by_the_core_schema() {
+        for (text, expected) in [
+            ("a: on", json!({"a": "on"})),
+            ("a: 010", json!({"a": 10})),
+            ("a: 0x1f", json!({"a": 31})),
+            ("a: -1.5e1", json!({"a": -15.0})),
+            ("a: 1.2.3", json!({"a": "1.2.3"})),
+            ("a: '7'", json!({"a": "7"})),
+            ("a:", json!({"a": null})),
+            ("0012345678901234: x", json!({"0012345678901234": "x"})),
+            (
+                "a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}",
+                json!({"a": {"x": 1, "y": 1}, "b": {"x": 1, "y": 2}}),
+            ),
+            ("# nothing\n", json!(null)),
+        ] {
+            assert_eq!(parse(text).unwrap().to_value(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn names_the_line_of_a_fault() {
+        let bomb: String = (1..12)
+            .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9)))
+            .fold("a0: &a0 x\n".to_owned(), |all, line| all + &line);
+        for (text, line, cause) in [
+            ("a: 1\nb: 2\na: 3", 3, "twice"),
+            ("a: 1\nb: c: d", 2, "not valid YAML"),
+            ("a: 1\n---\nb: 2", 3, "second"),
+            ("a: 1\n\0b: 2", 2, "NUL"),
+            (&"[".repeat(100), 1, ""),
+            (&bomb, 5, "aliases"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.line == line && error.message.contains(cause), "{text}: {error:?}");
+        }
+    }
+
+    #[test]
+    fn inline_values_read_back() {
+        let value = json!({"a b": ["no", "1", "x: y", "\u{2028}\n", 2.5, null], "path": "a/b.md"});
+        assert_eq!(parse(&inline(&value)).unwrap().to_value(), value);
+    }
+}

@@ -1,0 +1,54 @@
+//! Diagnostics on stderr: redacted, one line each, and dropped rather than waited for.
+
+use std::fmt::Write as _;
+use std::io;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::debug_fn;
+
+use crate::audit::redact;
+use crate::sys::env::{self, Environment};
+use crate::sys::stdio::Sink;
+use crate::text;
+
+pub fn start(environment: &Environment) {
+    let wanted = environment.text(env::LOG).map(str::parse::<LevelFilter>);
+    let fields = debug_fn(|writer, field, value| {
+        let mut shown = String::new();
+        write!(shown, "{value:?}")?;
+        let shown = redact::text(&shown);
+        let shown = text::clip(&shown, 2_000);
+        match field.name() {
+            "message" => write!(writer, "{}", text::escape_controls(&shown)),
+            name if redact::is_secret_key(name) => write!(writer, "{name}={}", redact::MARK),
+            name => write!(writer, "{name}={}", text::escape_controls(&shown)),
+        }
+    });
+    let _ = tracing_subscriber::fmt()
+        .with_max_level(wanted.clone().and_then(Result::ok).unwrap_or(LevelFilter::INFO))
+        .with_target(false)
+        .fmt_fields(fields.delimited(" "))
+        .with_writer(|| Lossy(Sink::error()))
+        .try_init();
+    if wanted.is_some_and(|level| level.is_err()) {
+        tracing::warn!("{} must be off, error, warn, info, debug or trace", env::LOG.name());
+    }
+    // The default hook writes to stderr directly, which could block and isn't redacted.
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+}
+
+struct Lossy(Sink);
+
+impl io::Write for Lossy {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write_now(bytes) {
+            Ok(0) | Err(_) => Ok(bytes.len()),
+            written => written,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! Something wrong in a file, with the place and the way to mend it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub path: PathBuf,
+    /// Counted from 1. `None` when the file as a whole is at fault.
+    pub line: Option<usize>,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(path: &Path, message: impl fmt::Display, fix: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), line: None, message: message.to_string(), fix: fix.into() }
+    }
+
+    pub fn unreadable(path: &Path, error: &std::io::Error) -> Self {
+        Self::new(path, format!("can't be read: {error}"), "make it a readable regular file")
+    }
+
+    pub fn at(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.path.display())?;
+        if let Some(line) = self.line {
+            write!(formatter, ":{line}")?;
+        }
+        write!(formatter, ": {}; {}", self.message, self.fix)
+    }
+}
+
+impl std::error::Error for Problem {}

@@ -1,0 +1,42 @@
+//! The time, read once at the edge and passed down as a value.
+
+use std::ops::Add;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    /// Milliseconds since 1970. It may jump, and is for what other processes must agree on.
+    pub unix_ms: i64,
+    /// Time since an arbitrary start. It never jumps, and is for every wait and rate.
+    pub monotonic: Duration,
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        let monotonic = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self { unix_ms: milliseconds(since_epoch), monotonic }
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        self.monotonic.saturating_sub(earlier.monotonic)
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self {
+            unix_ms: self.unix_ms.saturating_add(milliseconds(later)),
+            monotonic: self.monotonic.saturating_add(later),
+        }
+    }
+}
+
+pub fn milliseconds(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}

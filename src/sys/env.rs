@@ -1,0 +1,68 @@
+//! The environment, captured once, and the list of variables that skillgate reads.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+/// A variable that skillgate itself reads. The constants below are all there are.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable(&'static str);
+
+pub const AUDIT_LOG_PATH: Variable = Variable("CEO_AUDIT_LOG_PATH");
+pub const BRIDGE_TRANSPORT: Variable = Variable("CEO_MCP_TRANSPORT");
+pub const CLIENT: Variable = Variable("SKILLGATE_CLIENT");
+pub const CONFIG: Variable = Variable("SKILLGATE_CONFIG");
+pub const HOME: Variable = Variable("HOME");
+pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");
+pub const KILL_SWITCH: Variable = Variable("CEO_SOTA_DISABLE");
+pub const LOG: Variable = Variable("SKILLGATE_LOG");
+pub const NO_COLOR: Variable = Variable("NO_COLOR");
+pub const PATH: Variable = Variable("PATH");
+pub const PROJECT_DIR: Variable = Variable("CLAUDE_PROJECT_DIR");
+pub const SPAWN_DEPTH: Variable = Variable("SKILLGATE_SPAWN_DEPTH");
+pub const STATE_DIR: Variable = Variable("SKILLGATE_STATE_DIR");
+pub const STATE_HOME: Variable = Variable("XDG_STATE_HOME");
+pub const TMPDIR: Variable = Variable("TMPDIR");
+
+impl Variable {
+    pub const fn name(self) -> &'static str {
+        self.0
+    }
+}
+
+/// The variables and working directory that the process started with.
+#[derive(Clone, Default)]
+pub struct Environment {
+    variables: Vec<(OsString, OsString)>,
+    working_directory: PathBuf,
+}
+
+impl Environment {
+    pub fn capture() -> Self {
+        Self {
+            variables: std::env::vars_os().collect(),
+            working_directory: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+        }
+    }
+
+    /// The value of `variable`. An empty one counts as unset.
+    pub fn get(&self, variable: Variable) -> Option<&OsStr> {
+        self.for_child(variable.0).filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self, variable: Variable) -> Option<&str> {
+        self.get(variable)?.to_str()
+    }
+
+    pub fn path(&self, variable: Variable) -> Option<PathBuf> {
+        self.get(variable).map(|path| self.working_directory.join(path))
+    }
+
+    /// The value of a variable that the settings pass through to a child process.
+    pub fn for_child(&self, name: &str) -> Option<&OsStr> {
+        self.variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_os_str())
+    }
+
+    pub fn working_directory(&self) -> &Path {
+        &self.working_directory
+    }
+}

@@ -1,0 +1,115 @@
+//! Child processes that can't outlive this one.
+
+use std::fs::File;
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
+
+use super::orphans;
+
+/// A child in a process group of its own. Dropping it kills the whole group.
+///
+/// The group also holds a warden, which kills the group if this process dies without the chance
+/// to. `PR_SET_PDEATHSIG` would be less code, but is Linux only and reaches no grandchild.
+pub struct Group {
+    child: Child,
+    id: Pid,
+    /// The warden waits for this to close.
+    _lifeline: PipeWriter,
+    _custody: orphans::Custody,
+}
+
+/// Our ends of a child's standard streams. They never block.
+pub struct Pipes {
+    pub stdin: File,
+    pub stdout: File,
+    pub stderr: File,
+}
+
+impl Group {
+    pub fn start(command: &mut Command) -> io::Result<(Self, Pipes)> {
+        let (watched, lifeline) = io::pipe()?;
+        let custody = orphans::Custody::begin();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = command.process_group(0).spawn()?;
+        let mut group =
+            Self { id: Pid::from_child(&child), child, _lifeline: lifeline, _custody: custody };
+        start_warden(group.id, &watched.into())?;
+        let pipes = Pipes {
+            stdin: non_blocking(group.child.stdin.take())?,
+            stdout: non_blocking(group.child.stdout.take())?,
+            stderr: non_blocking(group.child.stderr.take())?,
+        };
+        Ok((group, pipes))
+    }
+
+    /// How the child ended, once it has. Others in its group may still run.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    /// Asks the group to end.
+    pub fn terminate(&self) {
+        let _ = kill_process_group(self.id, Signal::TERM);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // The warden, which only we can reap, keeps the group's id from being used again.
+        let _ = kill_process_group(self.id, Signal::KILL);
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        while let Ok(_) | Err(rustix::io::Errno::INTR) = waitpgid(self.id, WaitOptions::empty()) {}
+    }
+}
+
+/// How a process ended, for a message: `exited with code 3`.
+pub fn describe(status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("exited with code {code}"),
+        (None, signal) => format!("was killed by signal {}", signal.unwrap_or(0)),
+    }
+}
+
+fn non_blocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<File> {
+    let fd = pipe.ok_or(io::ErrorKind::BrokenPipe)?.into();
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    Ok(fd.into())
+}
+
+fn start_warden(group: Pid, watched: &OwnedFd) -> io::Result<()> {
+    let group = group.as_raw_nonzero().get();
+    // SAFETY: between `fork` and `_exit` the copy makes only async-signal-safe calls, on memory of
+    // its own stack, and never returns to code that owns the descriptors it closes.
+    unsafe {
+        // The copy is born with every signal blocked, so our handlers never run in it.
+        let (mut all, mut usual) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut usual);
+        let warden = libc::fork();
+        if warden == 0 {
+            libc::setpgid(0, group);
+            libc::dup2(watched.as_raw_fd(), 0);
+            super::stdio::close_from(1);
+            libc::read(0, [0_u8; 1].as_mut_ptr().cast(), 1);
+            libc::kill(-group, libc::SIGKILL);
+            libc::_exit(0);
+        }
+        let error = io::Error::last_os_error();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const usual, std::ptr::null_mut());
+        if warden < 0 {
+            return Err(error);
+        }
+        // Both sides set the group, since either may run first. It fails if the group is already
+        // empty, and then there is nothing to guard.
+        if libc::setpgid(warden, group) != 0 {
+            libc::kill(warden, libc::SIGKILL);
+            libc::waitpid(warden, std::ptr::null_mut(), 0);
+        }
+    }
+    Ok(())
+}

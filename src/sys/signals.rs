@@ -1,0 +1,49 @@
+//! Signals, turned into a pipe that `poll` can wait on.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+const STOP_SIGNALS: [(i32, &str); 3] =
+    [(SIGTERM, "SIGTERM"), (SIGINT, "SIGINT"), (SIGHUP, "SIGHUP")];
+
+pub struct Signals {
+    wake: File,
+    /// One more than the index in [`STOP_SIGNALS`] of the last one received.
+    stop: Arc<AtomicUsize>,
+}
+
+impl Signals {
+    /// From now on a request to stop, or the end of a child, makes [`Self::fd`] readable.
+    pub fn install() -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        let stop = Arc::new(AtomicUsize::new(0));
+        for (index, (signal, _)) in STOP_SIGNALS.into_iter().enumerate() {
+            signal_hook::flag::register_usize(signal, Arc::clone(&stop), index + 1)?;
+        }
+        // SIGXFSZ is caught so that a file size limit fails one write and doesn't end the process.
+        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGXFSZ] {
+            signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+        }
+        Ok(Self { wake: OwnedFd::from(reader).into(), stop })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.wake.as_fd()
+    }
+
+    pub fn drain(&self) {
+        while (&self.wake).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
+    }
+
+    /// The name of the signal that asked this process to stop, once one has.
+    pub fn stop_requested(&self) -> Option<&'static str> {
+        let index = self.stop.load(Ordering::Relaxed).checked_sub(1)?;
+        STOP_SIGNALS.get(index).map(|(_, name)| *name)
+    }
+}

@@ -1,0 +1,92 @@
+//! Telling from `stat` alone whether a file has changed since it was read.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::clock::Moment;
+
+/// What identifies one version of a file.
+///
+/// It holds the change time, which programs can't set, and not the modification time, which
+/// `cp -p`, `rsync` and `tar` restore. A change of mode or owner moves it too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub identity: Identity,
+    pub size: u64,
+    changed: (i64, i64),
+}
+
+/// What identifies a file under any of its names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    device: u64,
+    pub inode: u64,
+}
+
+impl Stamp {
+    /// The stamp of whatever `path` leads to, if anything.
+    pub fn of(path: &Path) -> Option<Self> {
+        std::fs::metadata(path).ok().as_ref().map(Self::from)
+    }
+
+    /// Whether any further edit is sure to give another stamp.
+    ///
+    /// File times advance in ticks, so a second edit within the tick of the first can leave the
+    /// same stamp. Git calls such a file "racily clean"; like Git, we read it again.
+    pub fn is_settled(&self, now: Moment) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        let tick_ms = if nanoseconds == 0 { 2_000 } else { 20 };
+        let changed_ms = seconds.saturating_mul(1_000).saturating_add(nanoseconds / 1_000_000);
+        now.unix_ms.abs_diff(changed_ms) > tick_ms
+    }
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        Self {
+            identity: Identity { device: metadata.dev(), inode: metadata.ino() },
+            size: metadata.len(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
+/// The paths that some cached value was made from, absent ones included.
+#[derive(Debug)]
+pub struct Tripwires {
+    wires: Vec<(PathBuf, Option<Stamp>)>,
+    laid_at: Moment,
+    settled: bool,
+}
+
+impl Tripwires {
+    pub fn new(now: Moment) -> Self {
+        Self { wires: Vec::new(), laid_at: now, settled: true }
+    }
+
+    /// Notes `path` as it is now. Call this before reading it, so no edit falls in between.
+    pub fn lay(&mut self, path: &Path) -> Option<Stamp> {
+        let stamp = Stamp::of(path);
+        self.settled &= stamp.is_none_or(|stamp| stamp.is_settled(self.laid_at));
+        self.wires.push((path.to_owned(), stamp));
+        stamp
+    }
+
+    /// Notes the file at `path` through the nearest folder on the way to it that is missing, if
+    /// there is one. Files below one missing folder then share a single `stat`.
+    pub fn lay_optional(&mut self, path: &Path) -> Option<Stamp> {
+        let is_missing = |folder: &&Path| Stamp::of(folder).is_none();
+        let Some(folder) = path.ancestors().skip(1).take_while(is_missing).last() else {
+            return self.lay(path);
+        };
+        if !self.wires.iter().any(|(laid, _)| laid == folder) {
+            self.wires.push((folder.to_owned(), None));
+        }
+        None
+    }
+
+    pub fn tripped(&self) -> bool {
+        !self.settled || self.wires.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+    }
+}

@@ -1,0 +1,122 @@
+//! The standard streams, used without blocking and without changing their flags.
+//!
+//! Setting `O_NONBLOCK` would be simpler, but the flag is shared with every other process that
+//! has the stream open, such as the shell that started us.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use rustix::fs::FileType;
+
+use super::poll::{self, Wait};
+
+/// The most that a pipe which `poll` calls writable is sure to take.
+const SURE_WRITE: usize = libc::PIPE_BUF;
+
+pub fn input() -> BorrowedFd<'static> {
+    rustix::stdio::stdin()
+}
+
+/// Reads what standard input has. It blocks unless `poll` has reported it ready.
+pub fn read_input(buffer: &mut [u8]) -> io::Result<usize> {
+    Ok(rustix::io::read(input(), buffer)?)
+}
+
+/// Standard output or standard error.
+pub struct Sink {
+    fd: BorrowedFd<'static>,
+    strategy: Strategy,
+}
+
+#[derive(Clone, Copy)]
+enum Strategy {
+    /// A regular file, which never waits for a reader.
+    Direct,
+    /// One write that the kernel is told not to wait in.
+    #[cfg(target_os = "linux")]
+    NoWait,
+    /// Small writes, each after a `poll`.
+    Polled,
+}
+
+impl Sink {
+    pub fn output() -> Self {
+        Self::new(rustix::stdio::stdout())
+    }
+
+    pub fn error() -> Self {
+        Self::new(rustix::stdio::stderr())
+    }
+
+    fn new(fd: BorrowedFd<'static>) -> Self {
+        let kind = rustix::fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let strategy = match kind {
+            Ok(FileType::RegularFile) => Strategy::Direct,
+            #[cfg(target_os = "linux")]
+            Ok(FileType::Fifo | FileType::Socket) => Strategy::NoWait,
+            _ => Strategy::Polled,
+        };
+        Self { fd, strategy }
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'static> {
+        self.fd
+    }
+
+    /// Writes as much of `bytes` as fits right now, which may be nothing.
+    pub fn write_now(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        use rustix::io::Errno;
+        let written = match self.strategy {
+            Strategy::Direct => rustix::io::write(self.fd, bytes),
+            #[cfg(target_os = "linux")]
+            Strategy::NoWait => {
+                let flags = rustix::io::ReadWriteFlags::NOWAIT;
+                let written =
+                    rustix::io::pwritev2(self.fd, &[io::IoSlice::new(bytes)], u64::MAX, flags);
+                if let Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL | Errno::PERM) = written {
+                    self.strategy = Strategy::Polled;
+                    return self.write_now(bytes);
+                }
+                written
+            }
+            Strategy::Polled if !self.wait(Duration::ZERO)? => Ok(0),
+            Strategy::Polled => rustix::io::write(self.fd, &bytes[..bytes.len().min(SURE_WRITE)]),
+        };
+        match written {
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            written => Ok(written?),
+        }
+    }
+
+    /// Waits up to `timeout` for room, and tells whether there is some.
+    pub fn wait(&self, timeout: Duration) -> io::Result<bool> {
+        let mut waits = [Wait::writable(self.fd)];
+        poll::wait(&mut waits, Some(timeout))?;
+        Ok(waits[0].is_ready())
+    }
+}
+
+/// Closes every descriptor above 2. Call it before anything opens one.
+pub fn close_inherited() {
+    // SAFETY: the caller has opened nothing yet, so no Rust value owns one of these descriptors.
+    unsafe { close_from(3) }
+}
+
+/// Closes `first` and every descriptor above it, with calls that are safe after a `fork`.
+///
+/// # Safety
+///
+/// No value that owns one of these descriptors may be used or dropped afterwards.
+pub(super) unsafe fn close_from(first: i32) {
+    // SAFETY: the calls take no pointers, and the caller gives the descriptors up.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        if libc::syscall(libc::SYS_close_range, first, libc::c_uint::MAX, 0) == 0 {
+            return;
+        }
+        for fd in first..libc::getdtablesize().min(16_384) {
+            libc::close(fd);
+        }
+    }
+}
