@@ -1,0 +1,91 @@
+//! What is recorded.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::redact;
+use crate::failure::{Class, Failure};
+use crate::text;
+
+const MAX_FIELD_BYTES: usize = 1_024;
+
+/// An event before it has a place in the chain. Its text is redacted and bounded on the way in.
+#[derive(Debug)]
+pub struct Event {
+    pub(super) action: &'static str,
+    pub(super) session_id: Option<Rc<str>>,
+    pub(super) fields: Vec<(&'static str, Value)>,
+}
+
+impl Event {
+    pub fn new(action: &'static str) -> Self {
+        Self { action, session_id: None, fields: Vec::with_capacity(8) }
+    }
+
+    /// Adds a field, or replaces the one of that name.
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        let mut value = value.into();
+        redact::value(&mut value);
+        if let Some(long) = value.as_str().filter(|text| text.len() > MAX_FIELD_BYTES) {
+            value = text::clip(long, MAX_FIELD_BYTES).into();
+        }
+        match self.fields.iter_mut().find(|(existing, _)| *existing == name) {
+            Some((_, slot)) => *slot = value,
+            None => self.fields.push((name, value)),
+        }
+        self
+    }
+}
+
+/// Who made a call and what it concerns: the fields that all of its events share.
+#[derive(Clone, Debug, Default)]
+pub struct Attribution {
+    pub handler: &'static str,
+    /// The name that the caller used, where that isn't the handler's.
+    pub method: Option<&'static str>,
+    /// See [`client_digest`]. `None` for a caller with no identity.
+    pub client: Option<Rc<str>>,
+    pub session_id: Option<Rc<str>>,
+    pub subjects: Vec<(&'static str, String)>,
+}
+
+impl Attribution {
+    pub fn event(&self, action: &'static str) -> Event {
+        let mut event = Event { session_id: self.session_id.clone(), ..Event::new(action) };
+        event.fields.push(("handler", self.handler.into()));
+        event.fields.extend(self.method.map(|method| ("method", method.into())));
+        event.fields.push(("client_id", self.client.as_deref().unwrap_or("").into()));
+        self.subjects.iter().fold(event, |event, (name, value)| event.with(name, value.as_str()))
+    }
+
+    pub fn allowed(&self) -> Event {
+        self.outcome("mcp_handler_invoked", "allowed", "")
+    }
+
+    pub fn denied(&self, reason: &'static str) -> Event {
+        self.outcome("mcp_handler_denied", "denied", reason)
+    }
+
+    pub fn failed(&self, failure: &Failure) -> Event {
+        match failure.class {
+            Class::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.kind),
+            Class::Refused | Class::TooFast => self.denied(failure.kind),
+            Class::NotFound | Class::Internal => {
+                self.outcome("mcp_handler_invoked", "allowed", failure.kind)
+            }
+        }
+    }
+
+    fn outcome(&self, action: &'static str, outcome: &'static str, reason: &'static str) -> Event {
+        let mut event = self.event(action);
+        event.fields.extend([("outcome", outcome.into()), ("reason", reason.into())]);
+        event
+    }
+}
+
+/// How a client is named in the log: the first 16 hex digits of the SHA-256 of its id.
+pub fn client_digest(client_id: &str) -> String {
+    hex::encode(&Sha256::digest(client_id)[..8])
+}

@@ -1,0 +1,144 @@
+//! The files of a log, and reading their lines in either direction in bounded memory.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::chain::Line;
+use crate::sys::fs::{self, Regular};
+
+pub const CURRENT: &str = "audit-log.jsonl";
+pub const KEY: &str = "audit.key";
+pub const LOCK: &str = "audit.lock";
+
+/// A longer line is read as an empty one, which no reader takes for an event.
+const MAX_LINE_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 16 << 10;
+
+/// The name that the current file gets when it is full.
+pub fn rotated_name(last_seq: u64) -> String {
+    format!("audit-log.{last_seq:012}.jsonl")
+}
+
+/// Every file of the log in `folder`, oldest first.
+///
+/// They are ordered by content, so a file that `logrotate` renamed keeps its place in the chain.
+pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if fs::is_absent(&error) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut files = Vec::new();
+    for entry in entries {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name == CURRENT {
+            files.push((u64::MAX, entry.path()));
+        } else if name.starts_with("audit-log") {
+            let ours = name.strip_prefix("audit-log.").and_then(|name| name.strip_suffix(".jsonl"));
+            let place = first_seq(&entry.path()).or_else(|| ours?.parse().ok());
+            files.extend(place.map(|place| (place, entry.path())));
+        }
+    }
+    files.sort();
+    Ok(files.into_iter().map(|(_, path)| path).collect())
+}
+
+pub fn first_seq(path: &Path) -> Option<u64> {
+    let mut lines = Forward::new(Regular::open(path).ok()?.file);
+    Line::parse(lines.next_line().ok()??.0).map(|line| line.links.seq)
+}
+
+/// Whether a line was read with its line break.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    Open,
+}
+
+/// The lines of a file, first to last.
+pub struct Forward {
+    reader: BufReader<File>,
+    line: Vec<u8>,
+    pub bytes_read: u64,
+}
+
+impl Forward {
+    pub fn new(file: File) -> Self {
+        Self {
+            reader: BufReader::with_capacity(BLOCK_BYTES, file),
+            line: Vec::new(),
+            bytes_read: 0,
+        }
+    }
+
+    pub fn next_line(&mut self) -> io::Result<Option<(&[u8], Ending)>> {
+        self.line.clear();
+        let count =
+            (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut self.line)?;
+        self.bytes_read += count as u64;
+        Ok(match self.line.strip_suffix(b"\n") {
+            Some(line) => Some((line, Ending::Complete)),
+            None if count == MAX_LINE_BYTES => {
+                self.bytes_read += self.reader.skip_until(b'\n')? as u64;
+                Some((&[], Ending::Complete))
+            }
+            None => (count > 0).then_some((&self.line, Ending::Open)),
+        })
+    }
+}
+
+/// The lines of a file that lie before some offset, last to first.
+pub struct Backward<'file> {
+    file: &'file File,
+    /// The bytes from `start` on that have been read but not yet returned.
+    unread: Vec<u8>,
+    start: u64,
+}
+
+impl<'file> Backward<'file> {
+    pub fn new(file: &'file File, end: u64) -> Self {
+        Self { file, unread: Vec::new(), start: end }
+    }
+
+    /// The offset before which the lines not yet returned lie.
+    pub fn position(&self) -> u64 {
+        self.start + self.unread.len() as u64
+    }
+
+    pub fn previous_line(&mut self) -> io::Result<Option<Vec<u8>>> {
+        if self.position() == 0 {
+            return Ok(None);
+        }
+        if self.unread.is_empty() {
+            self.read_block()?;
+        }
+        self.unread.pop_if(|last| *last == b'\n');
+        let mut is_too_long = false;
+        let line_start = loop {
+            match memchr::memrchr(b'\n', &self.unread) {
+                Some(line_break) => break line_break + 1,
+                None if self.start == 0 => break 0,
+                None if self.unread.len() > MAX_LINE_BYTES => {
+                    is_too_long = true;
+                    self.unread.clear();
+                }
+                None => self.read_block()?,
+            }
+        };
+        let line = self.unread.split_off(line_start);
+        Ok(Some(if is_too_long { Vec::new() } else { line }))
+    }
+
+    fn read_block(&mut self) -> io::Result<()> {
+        // The first block is small: a writer that catches up with others needs just one line.
+        let wanted = if self.unread.capacity() == 0 { 1_024 } else { BLOCK_BYTES };
+        let length = usize::try_from(self.start).map_or(wanted, |start| start.min(wanted));
+        self.start -= length as u64;
+        let mut block = vec![0; length];
+        fs::read_exact_at(self.file, &mut block, self.start)?;
+        block.extend_from_slice(&self.unread);
+        self.unread = block;
+        Ok(())
+    }
+}

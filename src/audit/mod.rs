@@ -1,0 +1,13 @@
+//! The audit log: one chain of events per project, shared by every process that serves it.
+//! Knows nothing of handlers.
+
+mod append;
+mod chain;
+mod event;
+pub mod files;
+pub mod read;
+pub mod redact;
+pub mod verify;
+
+pub use append::{Log, Retention};
+pub use event::{Attribution, Event, client_digest};

@@ -1,0 +1,152 @@
+//! Removing secrets from anything that is logged, stored or repeated back.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+pub const MARK: &str = "<REDACTED>";
+
+const SECRET_KEY_PARTS: [&str; 7] =
+    ["token", "secret", "password", "key", "credential", "signature", "authorization"];
+
+/// How well-known credentials start, and the fewest characters that follow in a real one.
+const SECRET_PREFIXES: [(&str, usize); 19] = [
+    ("sk-", 16),
+    ("sk_live_", 8),
+    ("sk_test_", 8),
+    ("rk_live_", 8),
+    ("ghp_", 16),
+    ("gho_", 16),
+    ("ghs_", 16),
+    ("ghu_", 16),
+    ("github_pat_", 16),
+    ("glpat-", 16),
+    ("xoxb-", 8),
+    ("xoxp-", 8),
+    ("AKIA", 16),
+    ("ASIA", 16),
+    ("AIza", 30),
+    ("hf_", 30),
+    ("npm_", 30),
+    ("eyJ", 30),
+    ("Bearer ", 16),
+];
+
+pub fn is_secret_key(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    SECRET_KEY_PARTS.iter().any(|part| key.contains(part))
+}
+
+/// Redacts every value under a secret-looking key, and every secret-looking string.
+pub fn value(value: &mut Value) {
+    match value {
+        Value::String(string) => {
+            if let Cow::Owned(redacted) = text(string) {
+                *string = redacted;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(self::value),
+        Value::Object(map) => {
+            *map = std::mem::take(map)
+                .into_iter()
+                .map(|(key, mut item)| {
+                    under_key(&key, &mut item);
+                    (text(&key).into_owned(), item)
+                })
+                .collect();
+        }
+        _ => {}
+    }
+}
+
+/// Redacts `item`, knowing the key that it stands under.
+pub fn under_key(key: &str, item: &mut Value) {
+    let is_count = |item: &Value| match item {
+        Value::Object(map) => map.values().all(Value::is_number),
+        item => item.is_number(),
+    };
+    let is_harmless = item.is_boolean()
+        || item.is_null()
+        || matches!(key, "locked_keys" | "require_token")
+        || (key.to_ascii_lowercase().contains("tokens") && is_count(item));
+    if is_secret_key(key) && !is_harmless {
+        *item = MARK.into();
+    } else {
+        value(item);
+    }
+}
+
+/// Replaces whatever is shaped like an API key, a client token or a private key.
+pub fn text(text: &str) -> Cow<'_, str> {
+    let bytes = text.as_bytes();
+    let mut redacted = String::new();
+    let (mut copied, mut position) = (0, 0);
+    while position < bytes.len() {
+        let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
+        let rest = &bytes[position..];
+        let length = client_token(rest).or_else(|| starts_word.then(|| credential(rest))?);
+        match length {
+            Some(length) => {
+                redacted.push_str(&text[copied..position]);
+                redacted.push_str(MARK);
+                position += length;
+                copied = position;
+            }
+            None => position += 1,
+        }
+    }
+    if copied == 0 { text.into() } else { (redacted + &text[copied..]).into() }
+}
+
+/// The length of the `v1.` token at the start of `bytes`. A cut or mistyped one counts too.
+fn client_token(bytes: &[u8]) -> Option<usize> {
+    let rest = bytes.strip_prefix(b"v1.")?;
+    let has_id = rest.get(..16)?.iter().all(u8::is_ascii_hexdigit) && rest.get(16) == Some(&b'.');
+    has_id.then(|| word_length(bytes))
+}
+
+fn credential(bytes: &[u8]) -> Option<usize> {
+    if bytes.starts_with(b"-----BEGIN ") {
+        let heading = &bytes[..bytes.len().min(48)];
+        return memchr::memmem::find(heading, b"PRIVATE KEY").map(|_| bytes.len());
+    }
+    let (prefix, fewest) =
+        SECRET_PREFIXES.iter().find(|(prefix, _)| bytes.starts_with(prefix.as_bytes()))?;
+    let length = word_length(&bytes[prefix.len()..]);
+    (length >= *fewest).then_some(prefix.len() + length)
+}
+
+fn word_length(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn redacts_by_shape() {
+        let token = format!("v1.{0}.{0}.{0}{0}", "0123456789abcdef");
+        for (input, expected) in [
+            (format!("é{token} é"), "é<REDACTED> é"),
+            (format!("x{token}"), "x<REDACTED>"),
+            (format!("key=sk-{}", "a".repeat(24)), "key=<REDACTED>"),
+            ("task-management-for-large-teams".into(), "task-management-for-large-teams"),
+            ("v1.2.3".into(), "v1.2.3"),
+        ] {
+            assert_eq!(text(&input), expected);
+        }
+    }
+
+    #[test]
+    fn redacts_by_key_and_keeps_counts() {
+        let mut event =
+            json!({"a": [{"API_Key": "x"}], "input_tokens": 7, "password": 1234, "tokens": ["x"]});
+        value(&mut event);
+        let expected =
+            json!({"a": [{"API_Key": MARK}], "input_tokens": 7, "password": MARK, "tokens": MARK});
+        assert_eq!(event, expected);
+    }
+}
