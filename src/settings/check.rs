@@ -1,0 +1,131 @@
+//! Holding settings to their schema.
+
+use jsonschema::error::ValidationErrorKind;
+use serde_json::Value;
+
+use super::policy::{HANDLER_NAMES, is_client_id};
+use super::{Settings, Source};
+use crate::failure::quote;
+use crate::problem::Problem;
+use crate::text;
+use crate::violation::{self, Violation};
+
+#[jsonschema::validator(path = "schemas/settings.schema.json", methods = { validate = false, evaluate = false })]
+struct Schema;
+
+const SCHEMA: &str = include_str!("../../schemas/settings.schema.json");
+const TOP_LEVEL_KEYS: [&str; 5] =
+    ["mcp_client_registry", "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
+
+/// Checks one file, and tells whether its values are fit to merge.
+pub fn source(source: &Source, errors: &mut Vec<Problem>, warnings: &mut Vec<Problem>) -> bool {
+    let Value::Object(values) = &source.values else { return true };
+    for key in values.keys().filter(|key| !TOP_LEVEL_KEYS.contains(&key.as_str())) {
+        let is_near = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known) <= 2;
+        if key.starts_with("mcp_") || TOP_LEVEL_KEYS.iter().any(is_near) {
+            warnings.push(unknown(source, &[], key, TOP_LEVEL_KEYS.into_iter()));
+        }
+    }
+    if Schema::is_valid(&source.values) {
+        return true;
+    }
+    let errors_before = errors.len();
+    let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
+    for error in Schema::iter_errors(&source.values) {
+        if let ValidationErrorKind::AdditionalProperties { unexpected } = error.kind() {
+            let section = violation::steps(error.instance_path().as_str());
+            let known = known_keys(&schema, &section);
+            warnings.extend(
+                unexpected.iter().map(|key| unknown(source, &section, key, known.iter().copied())),
+            );
+        } else {
+            let Violation { path, reason } = Violation::from(&error);
+            errors.push(source.problem(
+                &path,
+                format!("`{}` {reason}", path.join(".")),
+                "correct the value",
+            ));
+        }
+    }
+    errors.len() == errors_before
+}
+
+/// The errors and warnings that show only once the layers are merged.
+pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
+    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+    let policy = &settings.policy;
+    for (id, client) in &policy.clients {
+        if !is_client_id(id) {
+            let message = format!("the client id `{}` can't sign requests", quote(id));
+            warnings.push(settings.problem(
+                &["mcp_client_registry", id],
+                message,
+                "use 16 lower-case hex digits",
+            ));
+        }
+        let path = ["mcp_client_registry", id, "handlers"];
+        if client.has_wildcard() {
+            let message = "a wildcard in `handlers` refuses everything";
+            warnings.push(settings.problem(&path, message, "list each handler by name"));
+            continue;
+        }
+        for name in client.unknown_handlers() {
+            let message = format!("there is no handler `{}`", quote(name));
+            warnings.push(settings.problem(
+                &path,
+                message,
+                suggestion(name, HANDLER_NAMES.into_iter()),
+            ));
+        }
+    }
+    for id in policy.rate_limits.keys().filter(|id| !policy.clients.contains_key(*id)) {
+        let message = format!("no client has the id `{}`", quote(id));
+        warnings.push(settings.problem(
+            &["mcp_rate_limits", id],
+            message,
+            "use an id from `mcp_client_registry`",
+        ));
+    }
+    for glob in &policy.own.skills.exclude {
+        if let Err(error) = globset::Glob::new(glob) {
+            errors.push(settings.problem(
+                &["skillgate", "skills", "exclude"],
+                error,
+                "correct the glob",
+            ));
+        }
+    }
+    (errors, warnings)
+}
+
+fn known_keys<'schema>(schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {
+    let schema = section.iter().fold(schema, |schema, key| {
+        schema["properties"].get(key).unwrap_or(&schema["additionalProperties"])
+    });
+    schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|known| known.keys().map(String::as_str))
+        .collect()
+}
+
+fn unknown<'k>(
+    source: &Source,
+    section: &[String],
+    key: &str,
+    known: impl Iterator<Item = &'k str> + Clone,
+) -> Problem {
+    let path: Vec<&str> = section.iter().map(String::as_str).chain([key]).collect();
+    source.problem(
+        &path,
+        format!("unknown key `{}`", quote(&path.join("."))),
+        suggestion(key, known),
+    )
+}
+
+fn suggestion<'k>(wanted: &str, known: impl Iterator<Item = &'k str> + Clone) -> String {
+    match text::nearest(wanted, known.clone()).first() {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("the known ones are {}", known.collect::<Vec<_>>().join(", ")),
+    }
+}

@@ -1,0 +1,207 @@
+//! What Claude Code's project settings say about starting an agent: hooks and deny rules.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::layers::{self, CLAUDE_FILE};
+use crate::document::{self, Node};
+use crate::problem::Problem;
+
+const LOCAL_FILE: &str = ".claude/settings.local.json";
+/// `Task` is the older name of the `Agent` tool.
+pub const TOOL_NAMES: [&str; 2] = ["Agent", "Task"];
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Default)]
+pub struct Governance {
+    /// The `PreToolUse` hooks whose matcher selects the agent tool, in file order.
+    pub hooks: Vec<Hook>,
+    pub env: BTreeMap<String, String>,
+    /// The rules of `permissions.deny`.
+    pub denials: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Hook {
+    pub matcher: String,
+    /// The hook as written. Approval covers all of it.
+    pub definition: Value,
+    pub file: PathBuf,
+    pub line: usize,
+}
+
+/// How a hook is run.
+pub enum Invocation<'a> {
+    Shell(&'a str),
+    Program(&'a str, Vec<String>),
+}
+
+impl Governance {
+    pub fn load(root: &Path) -> Result<Self, Problem> {
+        let mut governance = Self::default();
+        let mut is_disabled = false;
+        for file in [CLAUDE_FILE, LOCAL_FILE].map(|file| root.join(file)) {
+            let Some(text) = layers::read(&file)? else { continue };
+            let document = layers::parse(&file, &text)?;
+            let values = document.to_value();
+            let reader = Reader { file: &file, document: &document, values: &values };
+            governance.hooks.extend(reader.hooks()?);
+            governance.denials.extend(
+                reader.list(&["permissions", "deny"])?.iter().filter_map(document::scalar_text),
+            );
+            for (name, value) in values["env"].as_object().into_iter().flatten() {
+                governance
+                    .env
+                    .extend(document::scalar_text(value).map(|value| (name.clone(), value)));
+            }
+            is_disabled = values["disableAllHooks"].as_bool().unwrap_or(is_disabled);
+        }
+        if is_disabled {
+            governance.hooks.clear();
+        }
+        Ok(governance)
+    }
+}
+
+impl Hook {
+    /// `None` for a type that needs Claude Code itself, such as `prompt` or `http`.
+    pub fn invocation(&self) -> Option<Invocation<'_>> {
+        let command =
+            self.definition["command"].as_str().filter(|_| self.definition["type"] == "command")?;
+        match &self.definition["args"] {
+            Value::Null if self.definition["shell"] == "powershell" => None,
+            Value::Null => Some(Invocation::Shell(command)),
+            Value::Array(args) => Some(Invocation::Program(
+                command,
+                args.iter().filter_map(document::scalar_text).collect(),
+            )),
+            _ => None,
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let seconds = self.definition["timeout"].as_f64().filter(|seconds| *seconds > 0.0);
+        seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(86_400.0)))
+    }
+
+    /// Whether Claude Code runs it in the background, where it decides nothing.
+    pub fn is_async(&self) -> bool {
+        ["async", "asyncRewake"].iter().any(|key| self.definition[key] == true)
+    }
+
+    /// The permission rule that a call must fit for the hook to run.
+    pub fn condition(&self) -> Option<&str> {
+        self.definition["if"].as_str().filter(|rule| !rule.trim().is_empty())
+    }
+
+    /// Whether its matcher names the agent tool, as opposed to catching every tool.
+    pub fn names_the_tool(&self) -> bool {
+        self.matcher
+            .split(|character: char| !character.is_alphanumeric())
+            .any(|word| TOOL_NAMES.contains(&word))
+    }
+
+    pub fn problem(&self, message: impl std::fmt::Display, fix: &str) -> Problem {
+        Problem::new(&self.file, message, fix).at(self.line)
+    }
+}
+
+struct Reader<'a> {
+    file: &'a Path,
+    document: &'a Node,
+    values: &'a Value,
+}
+
+impl Reader<'_> {
+    fn hooks(&self) -> Result<Vec<Hook>, Problem> {
+        let mut hooks = Vec::new();
+        for (group_index, group) in self.list(&["hooks", "PreToolUse"])?.iter().enumerate() {
+            let group_index = group_index.to_string();
+            let place = ["hooks", "PreToolUse", &group_index];
+            let matcher = match &group["matcher"] {
+                Value::Null => "",
+                matcher => matcher
+                    .as_str()
+                    .ok_or_else(|| self.fault(&place, "`matcher` must be a string"))?,
+            };
+            if !selects_agent(matcher).map_err(|error| {
+                self.fault(&place, &format!("the matcher can't be read: {error}"))
+            })? {
+                continue;
+            }
+            let definitions = group["hooks"]
+                .as_array()
+                .ok_or_else(|| self.fault(&place, "`hooks` must be a list"))?;
+            hooks.extend(definitions.iter().enumerate().map(|(index, definition)| Hook {
+                matcher: matcher.to_owned(),
+                definition: definition.clone(),
+                file: self.file.to_owned(),
+                line: self.document.line_of(&[
+                    "hooks",
+                    "PreToolUse",
+                    &group_index,
+                    "hooks",
+                    &index.to_string(),
+                ]),
+            }));
+        }
+        Ok(hooks)
+    }
+
+    fn list(&self, path: &[&str; 2]) -> Result<&[Value], Problem> {
+        let section = &self.values[path[0]];
+        match &section[path[1]] {
+            Value::Array(items) => Ok(items),
+            Value::Null if section.is_object() || section.is_null() => Ok(&[]),
+            _ => Err(self.fault(path, &format!("`{}` must be a list", path.join(".")))),
+        }
+    }
+
+    fn fault(&self, path: &[&str], message: &str) -> Problem {
+        Problem::new(self.file, message, "correct it as Claude Code's hook reference describes")
+            .at(self.document.line_of(path))
+    }
+}
+
+/// Claude Code's rule: everything, a list of exact names, or else an unanchored expression.
+fn selects_agent(matcher: &str) -> Result<bool, String> {
+    if matches!(matcher, "" | "*") {
+        return Ok(true);
+    }
+    if matcher
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "_- ,|".contains(character))
+    {
+        return Ok(matcher.split(['|', ',']).any(|name| TOOL_NAMES.contains(&name.trim())));
+    }
+    let expression = fancy_regex::Regex::new(matcher).map_err(|error| error.to_string())?;
+    Ok(TOOL_NAMES.iter().any(|name| expression.is_match(name).unwrap_or(true)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matchers_follow_the_native_rules() {
+        for (matcher, expected) in [
+            ("", true),
+            ("*", true),
+            ("Task", true),
+            ("Bash, Agent", true),
+            ("Edit|Agent", true),
+            ("agent", false),
+            ("Agents", false),
+            ("TaskCreate", false),
+            ("^Ag", true),
+            ("mcp__.*", false),
+            ("^(?!Bash).*", true),
+        ] {
+            assert_eq!(selects_agent(matcher), Ok(expected), "{matcher}");
+        }
+        assert!(selects_agent("(").is_err());
+    }
+}

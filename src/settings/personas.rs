@@ -1,0 +1,81 @@
+//! Which personas make up the cast.
+
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{Project, Settings, layers};
+use crate::document;
+use crate::problem::Problem;
+
+const IGNORE_FILE: &str = ".augmentignore";
+
+/// What a caller knows that bears on the cast.
+pub struct Casting<'a> {
+    /// The id of each persona, and its file relative to the root.
+    pub files: Vec<(&'a str, &'a Path)>,
+    /// The `personas` of the skill in hand, which replace the configured cast.
+    pub from_skill: Option<&'a [String]>,
+    /// Ids asked for outright, whatever the settings ignore.
+    pub requested: &'a [String],
+}
+
+/// The ids of the cast, in order and each once, and warnings about the settings behind it.
+pub fn cast(
+    project: &Project,
+    settings: &Settings,
+    casting: &Casting<'_>,
+) -> (Vec<String>, Vec<Problem>) {
+    let mut warnings = Vec::new();
+    let mut cast = match casting.from_skill {
+        Some(named) => named.to_vec(),
+        None => configured(project, settings, casting, &mut warnings),
+    };
+    cast.extend_from_slice(casting.requested);
+    let mut seen = std::collections::HashSet::new();
+    cast.retain(|id| seen.insert(id.clone()));
+    (cast, warnings)
+}
+
+fn configured(
+    project: &Project,
+    settings: &Settings,
+    casting: &Casting<'_>,
+    warnings: &mut Vec<Problem>,
+) -> Vec<String> {
+    let mut unless_locked = |key: &str| {
+        let names = settings.names(&format!("personas.{key}"));
+        if names.is_empty() || settings.lock_over("personas.default").is_none() {
+            return names;
+        }
+        let message = format!("`personas.{key}` is skipped, since `personas.default` is locked");
+        warnings.push(settings.problem(&["personas", key], message, "remove it"));
+        Vec::new()
+    };
+    let (replacement, ignored) = (unless_locked("override"), unless_locked("ignore"));
+    let mut cast =
+        if replacement.is_empty() { settings.names("personas.default") } else { replacement };
+    cast.extend(settings.names("personas.specialists.auto_include"));
+    cast.retain(|id| !ignored.contains(id));
+
+    if let Some(patterns) = project.root.as_deref().and_then(|root| ignore_patterns(root, warnings))
+    {
+        let is_hidden = |file: &Path| {
+            file.is_relative() && patterns.matched_path_or_any_parents(file, false).is_ignore()
+        };
+        cast.retain(|id| !casting.files.iter().any(|(known, file)| known == id && is_hidden(file)));
+    }
+    cast
+}
+
+fn ignore_patterns(root: &Path, warnings: &mut Vec<Problem>) -> Option<Gitignore> {
+    let path = root.join(IGNORE_FILE);
+    let text = layers::read(&path).map_err(|problem| warnings.push(problem)).ok()??;
+    let mut builder = GitignoreBuilder::new(root);
+    for (index, line) in document::without_bom(&text).lines().enumerate() {
+        if let Err(error) = builder.add_line(None, line) {
+            warnings.push(Problem::new(&path, error, "correct the pattern").at(index + 1));
+        }
+    }
+    builder.build().ok()
+}

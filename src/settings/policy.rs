@@ -1,0 +1,243 @@
+//! skillgate's own keys as types. `schemas/settings.schema.json` describes each one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::money::Money;
+
+/// The names that an ACL can list. A test holds the handler table to them.
+pub const HANDLER_NAMES: [&str; 7] = [
+    "list_skills",
+    "get_skill",
+    "list_agents",
+    "list_pitfalls",
+    "get_audit_log",
+    "server.capabilities",
+    "spawn_agent",
+];
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Policy {
+    #[serde(rename = "mcp_server_enabled")]
+    pub enabled: bool,
+    #[serde(rename = "mcp_client_registry", default)]
+    pub clients: BTreeMap<String, Client>,
+    #[serde(rename = "mcp_rate_limits", default)]
+    pub rate_limits: BTreeMap<String, RateLimits>,
+    #[serde(rename = "skillgate")]
+    pub own: Own,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Client {
+    pub name: String,
+    pub description: String,
+    pub handlers: Vec<String>,
+    pub require_token: bool,
+    pub cors_origins: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RateLimits {
+    pub readonly: RateOverride,
+    pub audit_read: RateOverride,
+    pub spawn: RateOverride,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RateOverride {
+    #[serde(deserialize_with = "optional_whole")]
+    pub rpm: Option<u32>,
+    #[serde(deserialize_with = "optional_whole")]
+    pub burst: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Own {
+    pub client: Option<String>,
+    pub limits: Limits,
+    pub skills: Skills,
+    pub audit: Audit,
+    pub shared_settings: Vec<String>,
+    pub bridge: Bridge,
+    pub spawn: Spawn,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Limits {
+    #[serde(deserialize_with = "whole")]
+    pub line_bytes: usize,
+    #[serde(deserialize_with = "whole")]
+    pub tool_result_bytes: usize,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Skills {
+    pub paths: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Audit {
+    #[serde(deserialize_with = "whole")]
+    pub rotate_bytes: u64,
+    #[serde(default, deserialize_with = "optional_whole")]
+    pub keep_files: Option<usize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Bridge {
+    pub public_metadata: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Spawn {
+    #[serde(default)]
+    pub runner: String,
+    pub runners: BTreeMap<String, Runner>,
+    pub budget: Budget,
+    pub breaker: Breaker,
+    pub hook_env: Vec<String>,
+    #[serde(rename = "reply_within_seconds", deserialize_with = "seconds")]
+    pub reply_within: Duration,
+    #[serde(deserialize_with = "whole")]
+    pub max_concurrent: usize,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Runner {
+    pub command: Vec<String>,
+    pub output: OutputFormat,
+    pub env: Vec<String>,
+    #[serde(rename = "timeout_seconds", deserialize_with = "seconds")]
+    pub timeout: Duration,
+    #[serde(deserialize_with = "whole")]
+    pub max_output_tokens: u64,
+    #[serde(rename = "usd_per_million_tokens")]
+    pub prices: Prices,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OutputFormat {
+    Text,
+    ClaudeJson,
+    CodexJsonl,
+    GeminiJson,
+}
+
+/// What a million tokens cost.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Prices {
+    #[serde(deserialize_with = "Money::deserialize_usd")]
+    pub input: Money,
+    #[serde(deserialize_with = "Money::deserialize_usd")]
+    pub output: Money,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Budget {
+    #[serde(rename = "per_spawn_usd", deserialize_with = "Money::deserialize_usd")]
+    pub per_spawn: Money,
+    #[serde(rename = "per_plan_usd", deserialize_with = "Money::deserialize_usd")]
+    pub per_plan: Money,
+    #[serde(rename = "per_project_usd", deserialize_with = "Money::deserialize_usd")]
+    pub per_project: Money,
+    #[serde(rename = "window_seconds", deserialize_with = "seconds")]
+    pub window: Duration,
+    #[serde(deserialize_with = "whole")]
+    pub max_rounds: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Breaker {
+    #[serde(deserialize_with = "whole")]
+    pub failures: usize,
+    #[serde(rename = "window_seconds", deserialize_with = "seconds")]
+    pub window: Duration,
+    #[serde(rename = "cooldown_seconds", deserialize_with = "seconds")]
+    pub cooldown: Duration,
+}
+
+impl Policy {
+    pub(super) fn from_view(view: &Value) -> Result<Self, serde_json::Error> {
+        Self::deserialize(view)
+    }
+
+    /// The one client that has `name_or_id` as its id or, failing that, as its name.
+    pub fn find_client(&self, name_or_id: &str) -> Option<(&str, &Client)> {
+        let found = self.clients.get_key_value(name_or_id).or_else(|| {
+            let mut named = self.clients.iter().filter(|(_, client)| client.name == name_or_id);
+            named.next().filter(|_| named.next().is_none())
+        });
+        found.map(|(id, client)| (id.as_str(), client))
+    }
+}
+
+impl Client {
+    pub fn has_wildcard(&self) -> bool {
+        self.handlers.iter().any(|name| name.contains(['*', '?']))
+    }
+
+    pub fn unknown_handlers(&self) -> impl Iterator<Item = &str> {
+        self.handlers
+            .iter()
+            .map(|name| handler_name(name))
+            .filter(|name| !HANDLER_NAMES.contains(name))
+    }
+}
+
+impl Default for Runner {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            output: OutputFormat::Text,
+            env: Vec::new(),
+            timeout: Duration::from_secs(900),
+            max_output_tokens: 4_096,
+            prices: Prices::default(),
+        }
+    }
+}
+
+impl Default for Prices {
+    fn default() -> Self {
+        let usd = |usd| Money::from_usd(usd).unwrap_or_default();
+        Self { input: usd(3.0), output: usd(15.0) }
+    }
+}
+
+/// The handler's own name for either spelling of it.
+pub fn handler_name(spelling: &str) -> &str {
+    if spelling == "server_capabilities" { "server.capabilities" } else { spelling }
+}
+
+pub fn is_client_id(id: &str) -> bool {
+    id.len() == 16 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    Duration::try_from_secs_f64(f64::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
+/// An integer as JSON Schema means it, which includes `5.0`.
+fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<T, D::Error> {
+    let number = crate::document::whole_number(&Value::deserialize(deserializer)?);
+    number
+        .and_then(|number| number.try_into().ok())
+        .ok_or(serde::de::Error::custom("not a whole number"))
+}
+
+fn optional_whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    whole(deserializer).map(Some)
+}
