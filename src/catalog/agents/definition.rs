@@ -1,0 +1,44 @@
+//! A subagent or persona, which has a Markdown file to itself.
+
+use std::path::PathBuf;
+
+use super::{Agent, Tier, add_skills};
+use crate::catalog::frontmatter::Page;
+use crate::document;
+
+/// The agent that the file at `source` defines. A README, or a note without frontmatter, is none.
+pub fn agent(page: &Page<'_>, tier: Tier, source: PathBuf) -> Option<Agent> {
+    let stem = source.file_stem()?.to_str()?;
+    let marked_stem = stem.strip_suffix(".agent");
+    let has_fields =
+        ["name", "description", "id", "role"].iter().any(|key| page.field(key).is_some());
+    if stem.eq_ignore_ascii_case("readme") || !(has_fields || marked_stem.is_some()) {
+        return None;
+    }
+    let name = page.name(if tier == Tier::Persona { "id" } else { "name" });
+    let role = page.name("role").filter(|_| page.field("description").is_none());
+
+    let mut skills = Vec::new();
+    add_skills(
+        &mut skills,
+        ["skill", "skills"].iter().filter_map(|key| page.field(key)).flat_map(document::names),
+    );
+    add_skills(&mut skills, imported_skills(page.body));
+    Some(Agent {
+        tier,
+        domain: String::new(),
+        name: name.unwrap_or_else(|| marked_stem.unwrap_or(stem).to_owned()),
+        description: role.unwrap_or_else(|| page.description()),
+        skills,
+        line: 1,
+        source,
+    })
+}
+
+/// The skills that the text imports with `@path/to/<slug>/SKILL.md`.
+fn imported_skills(body: &str) -> impl Iterator<Item = String> {
+    let slug = |word: &str| {
+        Some(word.strip_prefix('@')?.strip_suffix("/SKILL.md")?.rsplit('/').next()?.to_owned())
+    };
+    body.split_whitespace().filter_map(slug)
+}

@@ -1,0 +1,182 @@
+//! What may be served. Every catalog file is read through here.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::document;
+use crate::problem::Problem;
+use crate::settings::Project;
+use crate::sys::fs::{self, Regular};
+use crate::sys::stamp::Stamp;
+
+/// The largest `SKILL.md`, agent file, team file or list of pitfalls.
+pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
+
+/// The only folders with a leading dot that hold catalog files, directly below the root.
+const TOOL_FOLDERS: [&str; 8] =
+    [".claude", ".agents", ".github", ".cursor", ".gemini", ".codex", ".augment", ".agent-src"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Boundary {
+    root: Option<PathBuf>,
+    skills_folders: Vec<PathBuf>,
+    /// The client keys and the state folder.
+    secret_folders: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+pub enum ReadError {
+    Missing,
+    /// It leads to something that is never served.
+    Escape,
+    Unusable(Problem),
+}
+
+impl Boundary {
+    pub fn new(project: &Project) -> Self {
+        let secret = project.keys_folder().into_iter().chain([project.state_dir.clone()]);
+        let secret_folders = secret.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
+        Self { root: project.root.clone(), skills_folders: Vec::new(), secret_folders }
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        self.root.as_deref()
+    }
+
+    /// Admits what lies in a skills folder, given by its resolved path.
+    pub fn open(&mut self, folder: &Path) {
+        if !folder.iter().any(|part| part == ".git") {
+            self.skills_folders.push(folder.to_owned());
+        }
+    }
+
+    /// Where `path` leads, if that may be served.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
+        let resolved = path.canonicalize().map_err(|error| ReadError::from_io(path, &error))?;
+        if self.admits(&resolved) { Ok(resolved) } else { Err(ReadError::Escape) }
+    }
+
+    pub fn admits(&self, resolved: &Path) -> bool {
+        let in_project =
+            self.root.iter().filter_map(|root| resolved.strip_prefix(root).ok()).map(|below| {
+                let in_tool_folder =
+                    TOOL_FOLDERS.iter().find_map(|tool| below.strip_prefix(tool).ok());
+                in_tool_folder.filter(|rest| rest.iter().next().is_some()).unwrap_or(below)
+            });
+        let in_skills =
+            self.skills_folders.iter().filter_map(|folder| resolved.strip_prefix(folder).ok());
+        in_skills.chain(in_project).any(|below| !has_hidden_part(below))
+            && !self.is_secret(resolved)
+    }
+
+    pub fn is_secret(&self, resolved: &Path) -> bool {
+        // A state folder that holds the project can't mean to hide all of it.
+        let hides = |folder: &PathBuf| match &self.root {
+            Some(root) if root.starts_with(folder) => {
+                resolved.is_file() && resolved.parent() == Some(folder)
+            }
+            _ => resolved.starts_with(folder),
+        };
+        self.secret_folders.iter().any(hides)
+    }
+
+    /// Opens a path that has been resolved and admitted.
+    pub fn open_file(&self, resolved: &Path) -> Result<Regular, ReadError> {
+        let regular = Regular::open_resolved(resolved).map_err(|error| match error.kind() {
+            _ if resolved
+                .metadata()
+                .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) =>
+            {
+                ReadError::Escape
+            }
+            io::ErrorKind::InvalidInput => ReadError::Missing,
+            _ => ReadError::from_io(resolved, &error),
+        })?;
+        if regular.has_other_names() && self.is_hard_link_to_secret(&regular) {
+            return Err(ReadError::Escape);
+        }
+        Ok(regular)
+    }
+
+    /// The text of a catalog file. A link must lead to a file of the same kind, such as Markdown.
+    pub fn read_document(&self, path: &Path) -> Result<String, ReadError> {
+        let resolved = self.resolve(path)?;
+        if kind_of(&resolved) != kind_of(path) {
+            return Err(ReadError::Escape);
+        }
+        self.read_resolved_document(&resolved, path)
+    }
+
+    /// As [`Self::read_document`], for a path already resolved and admitted.
+    pub fn read_resolved_document(
+        &self,
+        resolved: &Path,
+        shown: &Path,
+    ) -> Result<String, ReadError> {
+        let bytes = self
+            .open_file(resolved)?
+            .read(MAX_DOCUMENT_BYTES)
+            .map_err(|error| ReadError::from_io(shown, &error))?;
+        document::decode(shown, bytes).map_err(ReadError::Unusable)
+    }
+
+    fn is_hard_link_to_secret(&self, regular: &Regular) -> bool {
+        let identity = Stamp::from(&regular.metadata).identity;
+        let mut secrets = self
+            .secret_folders
+            .iter()
+            .filter_map(|folder| folder.read_dir().ok())
+            .flatten()
+            .flatten();
+        secrets
+            .any(|entry| Stamp::of(&entry.path()).is_some_and(|stamp| stamp.identity == identity))
+    }
+}
+
+impl ReadError {
+    pub fn from_io(path: &Path, error: &io::Error) -> Self {
+        if error.kind() == io::ErrorKind::FileTooLarge {
+            Self::Unusable(Problem::new(path, format!("is {error}"), "split it into smaller files"))
+        } else if path.is_symlink() {
+            Self::Unusable(Problem::new(
+                path,
+                format!("is a broken link: {error}"),
+                "mend or remove the link",
+            ))
+        } else if fs::is_absent(error) || error.kind() == io::ErrorKind::InvalidFilename {
+            Self::Missing
+        } else {
+            Self::Unusable(Problem::unreadable(path, error))
+        }
+    }
+
+    /// The warning for a file that was to be read from `path`. An absent one needs none.
+    pub fn into_problem(self, path: &Path) -> Option<Problem> {
+        match self {
+            Self::Missing => None,
+            Self::Escape => Some(Problem::new(
+                path,
+                "leads outside the project, or to something hidden, secret or special",
+                "make it an ordinary file or folder of the project",
+            )),
+            Self::Unusable(problem) => Some(problem),
+        }
+    }
+}
+
+pub fn has_hidden_part(relative: &Path) -> bool {
+    relative.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+}
+
+pub fn is_markdown(path: &Path) -> bool {
+    kind_of(path) == "md"
+}
+
+fn kind_of(path: &Path) -> String {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match extension.as_str() {
+        "markdown" | "mdx" | "mdc" => "md".to_owned(),
+        "yml" => "yaml".to_owned(),
+        _ => extension,
+    }
+}

@@ -1,0 +1,234 @@
+//! The YAML block at the top of a skill, subagent or persona.
+//!
+//! It is parsed strictly first. Many real ones aren't valid YAML and yet load in their authors'
+//! tools, so on failure the fields are recovered line by line.
+
+pub mod portable;
+mod recover;
+
+use std::path::Path;
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use serde_json::{Map, Value};
+
+use crate::document::{self, Entry, yaml};
+use crate::problem::Problem;
+use crate::text;
+
+pub const MAX_NAME_BYTES: usize = 256;
+pub const MAX_DESCRIPTION_BYTES: usize = 16_384;
+
+/// A Markdown file, split.
+pub struct Page<'text> {
+    /// Empty if the file has no frontmatter.
+    pub fields: Map<String, Value>,
+    /// All that follows the frontmatter, byte for byte.
+    pub body: &'text str,
+    pub problems: Vec<Problem>,
+}
+
+/// The frontmatter as written.
+struct Block<'text> {
+    /// What lies between the two fences.
+    yaml: &'text str,
+    /// The line of the opening fence.
+    line: usize,
+    body: &'text str,
+}
+
+impl<'text> Page<'text> {
+    pub fn parse(path: &Path, text: &'text str) -> Self {
+        let text = document::without_bom(text);
+        let mut page = Self { fields: Map::new(), body: text, problems: Vec::new() };
+        let block = match Block::find(text) {
+            Ok(Some(block)) => block,
+            Ok(None) => return page,
+            Err(line) => {
+                page.problems.push(
+                    Problem::new(path, "the frontmatter never ends", "close it with a `---` line")
+                        .at(line),
+                );
+                return page;
+            }
+        };
+        page.body = block.body;
+        let source = block.yaml.replace("\r\n", "\n").replace('\r', "\n");
+        let (line, message, fix) = match yaml::parse(&source).map(|root| (root.to_value(), root)) {
+            Ok((Value::Object(fields), root)) => {
+                page.fields = fields;
+                let Some(entry) = root.entry("description") else { return page };
+                let Some(whole) = whole_description(&source, entry) else { return page };
+                let message = if entry.node.to_value().is_string() || entry.node.is_null() {
+                    "strict YAML readers cut the description at `#`"
+                } else {
+                    "strict YAML readers don't take the description for text"
+                };
+                page.fields.insert("description".to_owned(), whole.into());
+                (entry.line, message.to_owned(), "put it in quotes")
+            }
+            Ok((Value::Null, _)) => return page,
+            Ok((_, root)) => {
+                page.fields = recover::fields(&source);
+                (root.line, "the frontmatter is not a map".to_owned(), "write `key: value` lines")
+            }
+            Err(error) => {
+                page.fields = recover::fields(&source);
+                (
+                    error.line,
+                    format!("{} (the fields were recovered)", error.message),
+                    "put the value in quotes",
+                )
+            }
+        };
+        page.problems.push(Problem::new(path, message, fix).at(block.line + line));
+        page
+    }
+
+    /// A field, whatever the case of its key.
+    pub fn field(&self, key: &str) -> Option<&Value> {
+        let in_any_case = || {
+            self.fields
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(key))
+                .map(|(_, value)| value)
+        };
+        self.fields.get(key).or_else(in_any_case).filter(|value| !value.is_null())
+    }
+
+    /// A field as one line of at most [`MAX_NAME_BYTES`], unless it is absent or blank.
+    pub fn name(&self, key: &str) -> Option<String> {
+        Some(one_line(&document::scalar_text(self.field(key)?)?, MAX_NAME_BYTES))
+            .filter(|name| !name.is_empty())
+    }
+
+    /// The description on one line, or else the first paragraph.
+    pub fn description(&self) -> String {
+        let written = self
+            .field("description")
+            .and_then(document::scalar_text)
+            .filter(|text| !text.trim().is_empty());
+        one_line(&written.unwrap_or_else(|| first_paragraph(self.body)), MAX_DESCRIPTION_BYTES)
+    }
+}
+
+impl<'text> Block<'text> {
+    /// The block that `text` starts with. The error is the line of a fence that is never closed.
+    fn find(text: &'text str) -> Result<Option<Self>, usize> {
+        let mut lines = lines(text).enumerate().skip_while(|(_, (_, line))| line.trim().is_empty());
+        let Some((index, (start, opening))) =
+            lines.next().filter(|(_, (_, line))| line.trim() == "---")
+        else {
+            return Ok(None);
+        };
+        let (end, closing) = lines
+            .map(|(_, line)| line)
+            .find(|(_, line)| matches!(line.trim_end(), "---" | "..."))
+            .ok_or(index + 1)?;
+        Ok(Some(Self {
+            yaml: &text[start + opening.len()..end],
+            line: index + 1,
+            body: &text[end + closing.len()..],
+        }))
+    }
+}
+
+/// Each line with its offset and its ending, which may be LF, CRLF or CR.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let rest = text.get(start..).filter(|rest| !rest.is_empty())?;
+        let length = match memchr::memchr2(b'\n', b'\r', rest.as_bytes()) {
+            Some(end) if rest[end..].starts_with("\r\n") => end + 2,
+            Some(end) => end + 1,
+            None => rest.len(),
+        };
+        start += length;
+        Some((start - length, &rest[..length]))
+    })
+}
+
+/// The description as its author meant it, where valid YAML makes something else of it.
+fn whole_description(source: &str, entry: &Entry) -> Option<String> {
+    let after_key =
+        source.get(entry.key_span.end..)?.trim_start_matches([' ', '\t']).strip_prefix(':')?;
+    let start = source.len() - after_key.len();
+    let value_end = if entry.node.is_null() { start } else { entry.node.span.end.max(start) };
+    let (value, rest) =
+        (source.get(start..value_end)?, source.get(value_end..)?.lines().next().unwrap_or(""));
+    let is_cut = rest.trim_start().starts_with('#')
+        && !value.trim_start().starts_with(['"', '\'', '|', '>']);
+    let is_bracketed = value.trim_start().starts_with(['[', '{']);
+    (is_cut || is_bracketed).then(|| format!("{value}{rest}").trim().to_owned())
+}
+
+fn first_paragraph(markdown: &str) -> String {
+    let events = Parser::new(text::prefix(markdown, 64 << 10)).into_offset_iter();
+    let mut paragraph = events.skip_while(|(event, _)| *event != Event::Start(Tag::Paragraph));
+    let end = paragraph.find(|(event, _)| *event == Event::End(TagEnd::Paragraph));
+    end.map(|(_, range)| markdown[range].to_owned()).unwrap_or_default()
+}
+
+pub fn one_line(text: &str, limit: usize) -> String {
+    text::clip(&text::collapse_white_space(text), limit).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every input has the name `n`, and the field `model` after its description.
+    #[track_caller]
+    fn check(description: &str, expected: &str, warning_line: Option<usize>) {
+        let clean = format!("---\nname: n\ndescription: {description}\nmodel: m\n---\nBody\n");
+        for text in
+            [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.replace('\n', "\r"), clean]
+        {
+            let page = Page::parse(Path::new("SKILL.md"), &text);
+            assert_eq!(page.description(), expected);
+            assert_eq!(
+                (page.name("name").unwrap(), page.name("model").unwrap()),
+                ("n".into(), "m".into())
+            );
+            assert_eq!(page.body.trim_end(), "Body");
+            assert_eq!(
+                page.problems.first().map(|problem| problem.line.unwrap()),
+                warning_line,
+                "{description}"
+            );
+        }
+    }
+
+    #[test]
+    fn reads_valid_yaml_without_a_warning() {
+        check("Plain text", "Plain text", None);
+        check(">-\n  Folded\n  text", "Folded text", None);
+        check("|\n  Kept # all\n\n  of it", "Kept # all of it", None);
+        check("'Quoted' # a comment", "Quoted", None);
+        check("For C# code", "For C# code", None);
+    }
+
+    #[test]
+    fn recovers_what_the_author_meant() {
+        check("Two things: tone and length", "Two things: tone and length", Some(3));
+        check(r#""Say "go" first""#, r#"Say "go" first"#, Some(3));
+        check("'It's late'", "It's late", Some(3));
+        check("Fills the ## Risks part", "Fills the ## Risks part", Some(3));
+        check("[draft] Sorts mail", "[draft] Sorts mail", Some(3));
+        check("[draft]", "[draft]", Some(3));
+        check("Use for: mail\nowner: desk\ntags: [a]", "Use for: mail", Some(3));
+        check(
+            "Sorts mail. Example:\n<example>\nuser: \"hi\"\nassistant: \"on it\"\n</example>",
+            "Sorts mail. Example: <example> user: \"hi\" assistant: \"on it\" </example>",
+            Some(3),
+        );
+        check("Fine\nargument-hint: [from] [to]", "Fine", Some(4));
+        check(">\n  Folded\nargument-hint: [from] [to]", "Folded", Some(5));
+    }
+
+    #[test]
+    fn describes_a_bare_file_by_its_first_paragraph() {
+        let page = Page::parse(Path::new("SKILL.md"), "# Title\n\nFirst\nlines.\n\nSecond.\n");
+        assert_eq!(page.description(), "First lines.");
+        assert!(page.problems.is_empty());
+    }
+}

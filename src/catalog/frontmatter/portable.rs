@@ -1,0 +1,114 @@
+//! A `SKILL.md` in the form that hosts of the MCP Skills extension accept.
+
+use std::fmt::Write as _;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::{Block, Page};
+use crate::document::{self, yaml};
+
+const MAX_DESCRIPTION_CHARS: usize = 1_024;
+const MAX_FRONTMATTER_BYTES: usize = 65_000;
+const MAX_DEPTH: usize = 30;
+
+pub struct Portable {
+    /// Exactly what a host reads from the frontmatter of `text`.
+    pub fields: Map<String, Value>,
+    pub text: String,
+}
+
+impl Portable {
+    /// `text` itself if it conforms as the skill `name`; else its body under a repaired frontmatter.
+    pub fn new(text: String, name: &str) -> Self {
+        match conforming_fields(&text, name) {
+            Some(fields) => Self { fields, text },
+            None => repair(&text, name),
+        }
+    }
+}
+
+fn conforming_fields(text: &str, name: &str) -> Option<Map<String, Value>> {
+    let text = text.strip_prefix(document::BOM).unwrap_or(text);
+    let block = Block::find(text).ok()??;
+    let whole = &text[..text.len() - block.body.len()];
+    let has_plain_fences = (whole.starts_with("---\n") || whole.starts_with("---\r\n"))
+        && whole.trim_end().ends_with("---");
+    let has_odd_characters =
+        whole.contains(yaml::is_ambiguous) || whole.replace("\r\n", "").contains('\r');
+    if !has_plain_fences || has_odd_characters || whole.len() > MAX_FRONTMATTER_BYTES {
+        return None;
+    }
+    let parsed = yaml::parse_in_detail(block.yaml).ok().filter(|parsed| parsed.is_portable)?;
+    let Value::Object(fields) = parsed.root.to_value() else { return None };
+    let description_length = fields.get("description")?.as_str()?.chars().count();
+    let conforms = fields.get("name")? == name
+        && (1..=MAX_DESCRIPTION_CHARS).contains(&description_length)
+        && fields.values().all(|value| depth(value) < MAX_DEPTH);
+    conforms.then_some(fields)
+}
+
+fn repair(text: &str, name: &str) -> Portable {
+    let page = Page::parse(Path::new(""), text);
+    let mut description =
+        Some(page.description()).filter(|text| !text.is_empty()).unwrap_or_else(|| name.to_owned());
+    if description.chars().count() > MAX_DESCRIPTION_CHARS {
+        description = description.chars().take(MAX_DESCRIPTION_CHARS - 1).chain(['…']).collect();
+    }
+    let required =
+        [("name".to_owned(), name.into()), ("description".to_owned(), description.into())];
+    let mut portable = Portable { fields: Map::new(), text: "---\n".to_owned() };
+    for (key, value) in required.into_iter().chain(page.fields) {
+        let line = format!("{}: {}", yaml::inline_text(&key), yaml::inline(&value));
+        let fits = portable.text.len() + line.len() < MAX_FRONTMATTER_BYTES
+            && key.len() < 256
+            && depth(&value) < MAX_DEPTH;
+        if fits && !portable.fields.contains_key(&key) {
+            let _ = writeln!(portable.text, "{line}");
+            portable.fields.insert(key, value);
+        }
+    }
+    portable.text.push_str("---\n");
+    portable.text.push_str(page.body);
+    portable
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leaves_a_conforming_file_alone() {
+        let text = "\u{feff}---\r\nname: mail\r\ndescription: Sorts mail # kept\r\n---\r\nBody";
+        assert_eq!(Portable::new(text.to_owned(), "mail").text, text);
+    }
+
+    #[test]
+    fn a_repair_conforms_and_keeps_the_body() {
+        let long = format!("---\nname: mail\ndescription: {}\n---\nBody\r\n", "é".repeat(2_000));
+        for text in [
+            "---\nname: Mail Room\ndescription: d\n---\nBody\r\n",
+            "---\nname: mail\ndescription: a: b\nsize: .inf\n---\nBody\r\n",
+            "---\nname: &n mail\ndescription: *n\n---\nBody\r\n",
+            "\n---\nname: mail\ndescription: \"a\u{2028}b\"\n...\nBody\r\n",
+            "Body\r\n",
+            &long,
+        ] {
+            let repaired = Portable::new(text.to_owned(), "mail");
+            assert!(
+                repaired.text != text && repaired.text.ends_with("---\nBody\r\n"),
+                "{}",
+                repaired.text
+            );
+            assert_eq!(conforming_fields(&repaired.text, "mail"), Some(repaired.fields));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Turning text into the terms that are matched.
+
+use std::collections::HashMap;
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::text;
+
+const MAX_WORD_BYTES: usize = 40;
+const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being but by can \
+    could did do does doing don for from get gets got had has have he her here him his how i if in into is isn it its \
+    just keep keeps ll m me more most much my need needs no nor not now of on once only or other our ours re really s \
+    she should so some such t than that the their them then there these they this those to too us ve very want wants \
+    was we were what when where which while who why will with would you your";
+
+/// Numbers the terms of many texts. It remembers each word, since stemming is the slow part.
+#[derive(Default)]
+pub struct Analyzer {
+    words: HashMap<Box<str>, Option<usize>>,
+    terms: HashMap<Box<str>, usize>,
+}
+
+impl Analyzer {
+    pub fn each_term(&mut self, text: &str, mut found: impl FnMut(usize)) {
+        each_word(text, |word| {
+            let known = self.words.get(word).copied().unwrap_or_else(|| {
+                let next = self.terms.len();
+                let number = term(word).map(|term| *self.terms.entry(term.into()).or_insert(next));
+                self.words.insert(word.into(), number);
+                number
+            });
+            if let Some(number) = known {
+                found(number);
+            }
+        });
+    }
+
+    pub fn into_terms(self) -> HashMap<Box<str>, usize> {
+        self.terms
+    }
+}
+
+/// The terms of a query, each once.
+pub fn of_query(query: &str) -> Vec<String> {
+    let mut terms = Vec::new();
+    each_word(query, |word| terms.extend(term(word)));
+    terms.sort();
+    terms.dedup();
+    terms
+}
+
+fn term(word: &str) -> Option<String> {
+    let is_noise =
+        word.len() > MAX_WORD_BYTES || STOP_WORDS.split_ascii_whitespace().any(|stop| stop == word);
+    (!is_noise).then(|| Stemmer::create(Algorithm::English).stem(word).into_owned())
+}
+
+/// Words in lower case and without accents. Scripts that don't put spaces between words give
+/// each character and each pair of neighbours.
+fn each_word(text: &str, mut found: impl FnMut(&str)) {
+    let folded = text::fold(text);
+    for run in
+        folded.split(|character: char| !character.is_alphanumeric()).filter(|run| !run.is_empty())
+    {
+        if run.is_ascii() {
+            found(run);
+            continue;
+        }
+        run.split(is_unspaced).filter(|word| !word.is_empty()).for_each(&mut found);
+        let mut previous = None;
+        for (start, character) in run.char_indices() {
+            let end = start + character.len_utf8();
+            let pair_start =
+                std::mem::replace(&mut previous, is_unspaced(character).then_some(start));
+            if is_unspaced(character) {
+                found(&run[start..end]);
+                if let Some(pair_start) = pair_start {
+                    found(&run[pair_start..end]);
+                }
+            }
+        }
+    }
+}
+
+/// Thai, kana, Han and Hangul.
+fn is_unspaced(character: char) -> bool {
+    matches!(character, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+}
