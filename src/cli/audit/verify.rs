@@ -1,0 +1,34 @@
+//! `skillgate audit verify`.
+
+use clap::Args;
+
+use crate::audit::verify::verify;
+use crate::cli::console::Colour;
+use crate::cli::{Context, Error, Outcome};
+use crate::text;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A head printed earlier and kept elsewhere. Only this shows that the end was cut off
+    #[arg(long, value_name = "HMAC")]
+    head: Option<String>,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let head = arguments.head.as_deref().map(str::trim);
+    if head.is_some_and(|head| head.len() != 64 || hex::decode(head).is_err()) {
+        return Err(Error::usage("--head must be the 64 hex digits that `audit verify` printed"));
+    }
+    let folder = context.locate()?.state_dir;
+    let summary = verify(&folder, head, &mut |_| {})?;
+    for torn in &summary.torn {
+        context.console.warn(torn);
+    }
+    let Some(head) = summary.head else {
+        return Ok(context.console.say(format_args!("There is no log in {}", folder.display()))?);
+    };
+    let (events, files) = (summary.events, text::count(summary.files, "file"));
+    let found = format_args!("{events} events in {files} under {}", folder.display());
+    context.console.label(Colour::Green, "intact", found)?;
+    Ok(context.console.say(format_args!("head: {head}"))?)
+}

@@ -1,0 +1,60 @@
+//! Printing for a person. Text from files and callers passes through here, so control characters
+//! are spelled out, and colour is added only afterwards.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use crate::sys::env::{self, Environment};
+use crate::text;
+
+pub struct Console {
+    may_colour: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+impl Console {
+    pub fn new(environment: &Environment) -> Self {
+        Self { may_colour: environment.get(env::NO_COLOR).is_none() }
+    }
+
+    /// Prints to standard output, and ends the line.
+    #[allow(clippy::unused_self)] // Commands print only through the console that they are handed.
+    pub fn say(&self, message: impl Display) -> io::Result<()> {
+        writeln!(io::stdout(), "{}", text::escape_controls_keeping_lines(&message.to_string()))
+    }
+
+    /// Prints `label: message` to standard output.
+    pub fn label(&self, colour: Colour, label: &str, message: impl Display) -> io::Result<()> {
+        self.labelled(io::stdout(), colour, label, &message)
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        let _ = self.labelled(io::stderr(), Colour::Yellow, "warning", &message);
+    }
+
+    pub fn error(&self, message: impl Display) {
+        let _ = self.labelled(io::stderr(), Colour::Red, "error", &message);
+    }
+
+    fn labelled(
+        &self,
+        mut stream: impl Write + IsTerminal,
+        colour: Colour,
+        label: &str,
+        message: &dyn Display,
+    ) -> io::Result<()> {
+        let message = message.to_string();
+        let message = text::escape_controls_keeping_lines(&message);
+        if self.may_colour && stream.is_terminal() {
+            writeln!(stream, "\x1b[1;{}m{label}:\x1b[0m {message}", colour as u8)
+        } else {
+            writeln!(stream, "{label}: {message}")
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! From arguments to an exit code, with a file for each command. Knows nothing of the protocol.
+
+mod audit;
+mod console;
+mod context;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use self::context::{Context, Error, Outcome};
+use crate::settings::Options;
+use crate::sys::env::Environment;
+
+const EXAMPLES: &str = "\
+Examples:
+  skillgate init --ide cursor          Set this project up for an IDE
+  skillgate call list_skills           Run one handler and read the result
+  skillgate --client ide < requests    Serve JSON-RPC lines, as an IDE has it do
+  skillgate doctor                     Check settings, keys, hooks and skills
+
+Exit codes: 0 done, 1 refused or failed, 2 wrong arguments or an unreadable --config.";
+
+/// An MCP server that gives any IDE a project's agent skills, and runs agents under the project's
+/// hooks and a hard budget. With no command, it serves on standard input and output.
+#[derive(Parser)]
+#[command(name = "skillgate", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    places: Places,
+    /// Also report the settings that are dropped silently
+    #[arg(long, global = true, help_heading = "Global options")]
+    verbose: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Places {
+    /// The operator's settings, in YAML or JSON [env: SKILLGATE_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    #[allow(clippy::doc_markdown)]
+    config: Option<PathBuf>,
+    /// The project [default: found from the working directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// The registered client to act as [env: SKILLGATE_CLIENT]
+    #[arg(long, global = true, value_name = "NAME_OR_ID")]
+    #[allow(clippy::doc_markdown)]
+    client: Option<String>,
+    /// Where the audit log and the budget ledger are kept [env: SKILLGATE_STATE_DIR]
+    #[arg(long, global = true, value_name = "DIR")]
+    #[allow(clippy::doc_markdown)]
+    state_dir: Option<PathBuf>,
+    /// One more folder of skills; may be repeated
+    #[arg(long, global = true, value_name = "DIR")]
+    skills: Vec<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Verify, follow or sum up the audit log
+    #[command(subcommand)]
+    Audit(audit::Command),
+}
+
+pub fn run() -> ExitCode {
+    crate::sys::stdio::close_inherited();
+    let Arguments { command, places, verbose } = Arguments::parse();
+    let Places { config, root, client, state_dir, skills } = places;
+    let environment = Environment::capture();
+    crate::logging::start(&environment);
+    let context =
+        Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
+    let outcome = match command {
+        Some(Command::Audit(command)) => audit::run(&command, &context),
+        None => Ok(()),
+    };
+    context.exit_code(outcome)
+}

@@ -1,0 +1,19 @@
+//! The inside of the `skillgate` binary. `docs/architecture.md` is the map.
+//!
+//! The public interface is the command line, the wire and the files. This library exists for the
+//! tests and fuzz targets, and any release may change it.
+
+#![doc(hidden)]
+
+pub mod audit;
+pub mod catalog;
+pub mod cli;
+pub mod document;
+pub mod failure;
+pub mod logging;
+pub mod money;
+pub mod problem;
+pub mod settings;
+pub mod sys;
+pub mod text;
+pub mod violation;
