@@ -1,0 +1,78 @@
+//! Measures skillgate beside servers that have no gates, and prints the results as Markdown.
+//!
+//! A missed target is reported in its row. Only a wrong or absent reply fails the run.
+
+mod contender;
+mod lines;
+mod machine;
+mod measure;
+mod project;
+mod prose;
+mod reply;
+mod report;
+mod request;
+mod sections;
+mod server;
+mod traffic;
+mod watchdog;
+mod workbench;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use crate::contender::Baseline;
+use crate::workbench::Workbench;
+
+/// Measure skillgate beside servers that have no gates. Projects and logs go under TMPDIR.
+#[derive(Parser)]
+#[command(bin_name = "tests/bench/run")]
+struct Arguments {
+    /// What to measure
+    #[arg(default_values = ["speed", "scale", "audit", "soak"])]
+    sections: Vec<Section>,
+    /// Measure this binary instead of building one
+    #[arg(long, value_name = "PATH")]
+    skillgate: PathBuf,
+    /// Leave out the TypeScript and Python servers
+    #[arg(long)]
+    rust_only: bool,
+    /// Where `run` put the baselines
+    #[arg(long, hide = true)]
+    build_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Section {
+    /// Round trip, throughput, start and memory, against the SDKs and the floor
+    Speed,
+    /// Catalogs of up to 10,000 skills
+    Scale,
+    /// An audit log of 1,000,000 events
+    Audit,
+    /// 1,000,000 mixed requests
+    Soak,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let baselines: &[Baseline] =
+        if arguments.rust_only { &[] } else { &[Baseline::TypeScript, Baseline::Python] };
+    let skillgate = &arguments.skillgate;
+    let skillgate =
+        skillgate.canonicalize().with_context(|| format!("cannot find {}", skillgate.display()))?;
+
+    watchdog::start();
+    let workbench = Workbench::new(skillgate, arguments.build_dir)?;
+    println!("{}", machine::describe()?);
+    for section in arguments.sections {
+        match section {
+            Section::Speed => sections::speed::run(&workbench, baselines)?,
+            Section::Scale => sections::scale::run(&workbench)?,
+            Section::Audit => sections::audit::run(&workbench)?,
+            Section::Soak => sections::soak::run(&workbench)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Measurements that several sections take. Contenders take turns in short rounds, so that a noisy
+//! spell falls on all of them, and each figure is a median.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::contender::{Baseline, Contender, Identity};
+use crate::project::{Project, SAMPLE};
+use crate::report::{Figure, Row, Target};
+use crate::server::Server;
+use crate::workbench::Workbench;
+
+const CALL_ROUNDS: usize = 15;
+const CALLS_PER_ROUND: u16 = 400;
+const START_ROUNDS: usize = 7;
+/// Long enough for dozens of native starts. An interpreter gets one.
+const START_TURN: Duration = Duration::from_millis(100);
+
+/// The median time of `get_skill` on each server, one call at a time.
+pub fn round_trip(servers: &mut [Server], payload: &Value) -> Result<Vec<Figure>> {
+    let samples = in_rounds(servers, CALL_ROUNDS, |server| {
+        let requests =
+            server.prepare("get_skill", &json!({"slug": SAMPLE}), CALLS_PER_ROUND.into());
+        let (times, results) = server.round_trips(&requests)?;
+        check_payload(&results, payload)?;
+        Ok(times)
+    })?;
+    Ok(samples.into_iter().map(median_time).collect())
+}
+
+/// The median rate of `get_skill` on each server, with a round's calls all sent at once.
+pub fn pipelined(servers: &mut [Server], payload: &Value) -> Result<Vec<Figure>> {
+    let samples = in_rounds(servers, CALL_ROUNDS, |server| {
+        let requests =
+            server.prepare("get_skill", &json!({"slug": SAMPLE}), CALLS_PER_ROUND.into());
+        let (time, results) = server.pipeline(&requests)?;
+        check_payload(&results, payload)?;
+        Ok(vec![f64::from(CALLS_PER_ROUND) / time.as_secs_f64()])
+    })?;
+    Ok(samples.into_iter().map(|rates| Figure::per_second(median(rates))).collect())
+}
+
+/// The median time from each contender's start to its handshake reply.
+pub fn start(contenders: &mut [Contender]) -> Result<Vec<Figure>> {
+    let samples = in_rounds(contenders, START_ROUNDS, |contender| {
+        let clock = Instant::now();
+        let mut times = Vec::new();
+        while clock.elapsed() < START_TURN {
+            times.push(Server::start(contender)?.start_time);
+        }
+        Ok(times)
+    })?;
+    Ok(samples.into_iter().map(median_time).collect())
+}
+
+pub fn start_against_rmcp(workbench: &Workbench, project: &Project, label: &str) -> Result<Row> {
+    let times = start(&mut [
+        workbench.skillgate(project, Identity::Launch),
+        workbench.baseline(Baseline::Rmcp),
+    ])?;
+    Ok(Row::new(label, times[0], ("rmcp", times[1]), Target::AtMost(1.0)))
+}
+
+/// Each subject's samples from `rounds` turns, after one that warms caches and compilers.
+pub fn in_rounds<Subject, Sample>(
+    subjects: &mut [Subject],
+    rounds: usize,
+    mut turn: impl FnMut(&mut Subject) -> Result<Vec<Sample>>,
+) -> Result<Vec<Vec<Sample>>> {
+    for subject in &mut *subjects {
+        turn(subject)?;
+    }
+    let mut samples: Vec<_> = subjects.iter().map(|_| Vec::new()).collect();
+    let mut order: Vec<_> = (0..subjects.len()).collect();
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..rounds {
+        // In a fixed order, the same subject would always inherit the same one's leftovers.
+        random.shuffle(&mut order);
+        for &index in &order {
+            samples[index].extend(turn(&mut subjects[index])?);
+        }
+    }
+    Ok(samples)
+}
+
+pub fn median_time(times: impl IntoIterator<Item = Duration>) -> Figure {
+    Figure::seconds(median(times.into_iter().map(|time| time.as_secs_f64())))
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+fn check_payload(results: &[Value], payload: &Value) -> Result<()> {
+    for key in ["content", "structuredContent"] {
+        ensure!(
+            results.iter().all(|result| result[key] == payload[key]),
+            "a reply's {key} isn't the payload's"
+        );
+    }
+    Ok(())
+}

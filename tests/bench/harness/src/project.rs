@@ -1,0 +1,107 @@
+//! A generated project, with its own state and home folders.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::prose::Prose;
+
+pub const CLIENT_NAME: &str = "bench";
+pub const CLIENT_ID: &str = "00000000000000b1";
+pub const CLIENT_KEY: &[u8] = b"a key that guards only a benchmark";
+/// The slug of the 15 KB skill that every project has and every baseline serves.
+pub const SAMPLE: &str = "sample";
+
+const SAMPLE_BYTES: usize = 15_000;
+const SKILL_BYTES: usize = 5_000;
+/// skillgate doesn't trust its cache of a file that was written a moment ago.
+const SETTLE: Duration = Duration::from_millis(100);
+
+const AGENT: &str =
+    "---\nname: reviewer\ndescription: Reviews a change.\n---\nRead the diff, then the tests.\n";
+const PITFALLS: &str = "\
+pitfalls:
+  - id: MONEY-001
+    rule: Keep money in whole units.
+    whenToUse: Any sum of money
+    agents: [reviewer]
+";
+
+pub struct Project {
+    folder: TempDir,
+    pub skills: usize,
+}
+
+impl Project {
+    /// The sample skill is one of the `skills`.
+    pub fn with_skills(skills: usize) -> Result<Self> {
+        let project = Self { folder: TempDir::new()?, skills };
+        fs::create_dir(project.home())?;
+        project.write(".agent-project-settings.yml", settings())?;
+        project.write(".claude/agents/reviewer.md", AGENT)?;
+        project.write(".claude/pitfalls-catalog.yaml", PITFALLS)?;
+        let key = project.write(format!("state/mcp_client_secrets/{CLIENT_ID}.key"), CLIENT_KEY)?;
+        fs::set_permissions(key, Permissions::from_mode(0o600))?;
+
+        project.write(skill_path(SAMPLE), sample_text())?;
+        let mut prose = Prose::new(1);
+        for slug in (1..skills).map(slug) {
+            project.write(skill_path(&slug), prose.skill(&slug, SKILL_BYTES))?;
+        }
+        std::thread::sleep(SETTLE);
+        Ok(project)
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.folder.path().join("project")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join("home")
+    }
+
+    fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.root().join(path);
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent)?;
+        }
+        fs::write(&path, content)?;
+        Ok(path)
+    }
+}
+
+pub fn sample_text() -> String {
+    Prose::new(0).skill(SAMPLE, SAMPLE_BYTES)
+}
+
+/// The slug of a skill other than the sample. Numbers start at 1.
+pub fn slug(number: usize) -> String {
+    format!("skill-{number:05}")
+}
+
+fn skill_path(slug: &str) -> String {
+    format!(".claude/skills/{slug}/SKILL.md")
+}
+
+/// The rate limiter runs for every call, with limits that no run can reach.
+fn settings() -> String {
+    format!(
+        r#"mcp_client_registry:
+  "{CLIENT_ID}":
+    name: {CLIENT_NAME}
+    handlers: [list_skills, get_skill, list_agents, list_pitfalls, get_audit_log, server.capabilities]
+mcp_rate_limits:
+  "{CLIENT_ID}":
+    readonly: {{rpm: 4000000000, burst: 4000000000}}
+    audit_read: {{rpm: 4000000000, burst: 4000000000}}
+"#
+    )
+}

@@ -1,0 +1,52 @@
+//! Request lines, and the tokens that sign them.
+
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sha2::Sha256;
+
+use crate::contender::Identity;
+use crate::project::{CLIENT_ID, CLIENT_KEY};
+
+pub const INITIALIZED: &[u8] = b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
+
+pub struct Request {
+    pub id: u64,
+    /// With its line end.
+    pub line: Vec<u8>,
+}
+
+impl Request {
+    pub fn new(id: u64, method: &str, params: &Value) -> Self {
+        let line = format!(
+            "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"{method}\",\"params\":{params}}}\n"
+        );
+        Self { id, line: line.into_bytes() }
+    }
+
+    pub fn initialize(id: u64) -> Self {
+        let client = json!({"name": "bench", "version": "0"});
+        Self::new(
+            id,
+            "initialize",
+            &json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
+        )
+    }
+
+    pub fn tool_call(id: u64, tool: &str, arguments: &Value, identity: Identity) -> Self {
+        let mut params = json!({"name": tool, "arguments": arguments});
+        if identity == Identity::Token {
+            params["_meta"] = credentials(id);
+        }
+        Self::new(id, "tools/call", &params)
+    }
+}
+
+fn credentials(nonce: u64) -> Value {
+    let timestamp = Timestamp::now().as_millisecond();
+    let mut mac =
+        Hmac::<Sha256>::new_from_slice(CLIENT_KEY).expect("HMAC takes a key of any length");
+    mac.update(format!("{CLIENT_ID}{nonce:016x}{timestamp}").as_bytes());
+    let mac = hex::encode(&mac.finalize().into_bytes()[..16]);
+    json!({"skillgate/authorization": format!("v1.{CLIENT_ID}.{nonce:016x}.{mac}"), "skillgate/timestamp_ms": timestamp})
+}

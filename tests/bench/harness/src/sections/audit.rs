@@ -1,0 +1,119 @@
+//! How costs grow with the audit log.
+
+use std::ops::RangeInclusive;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::measure::{self, median_time};
+use crate::project::Project;
+use crate::report::{self, Row, Target};
+use crate::server::Server;
+use crate::workbench::Workbench;
+
+const LONG_LOG: usize = 1_000_000;
+const SHORT_LOG: usize = 1_000;
+const CALLS_PER_BATCH: usize = 1_000;
+const ROUNDS: usize = 11;
+const READS_PER_ROUND: usize = 20;
+const RECENT_CALLS: usize = 50;
+/// Keeps the `since` time clear of the events on either side.
+const PAUSE: Duration = Duration::from_millis(20);
+
+enum Log<'a> {
+    Long(&'a Project),
+    /// Made anew for each turn, since reading a log adds to it.
+    Short,
+}
+
+pub fn run(workbench: &Workbench) -> Result<()> {
+    report::heading("Audit log");
+    let long = project_with_events(workbench, LONG_LOG)?;
+    report::targets([
+        measure::start_against_rmcp(
+            workbench,
+            &long,
+            "Start to handshake reply, 1,000,000 events",
+        )?,
+        compare(workbench, &long, "Last 100 of 1,000,000 events", read_last_hundred)?,
+        compare(workbench, &long, "`since` near the end of 1,000,000 events", read_since)?,
+    ]);
+    Ok(())
+}
+
+fn compare(
+    workbench: &Workbench,
+    long: &Project,
+    label: &str,
+    read: fn(&mut Server) -> Result<Vec<Duration>>,
+) -> Result<Row> {
+    let times = measure::in_rounds(&mut [Log::Long(long), Log::Short], ROUNDS, |log| match log {
+        Log::Long(project) => read(&mut workbench.serve(project)?),
+        Log::Short => {
+            let project = project_with_events(workbench, SHORT_LOG)?;
+            read(&mut workbench.serve(&project)?)
+        }
+    })?;
+    let times: Vec<_> = times.into_iter().map(median_time).collect();
+    Ok(Row::new(label, times[0], ("1,000 events", times[1]), Target::Under(2.0)))
+}
+
+fn read_last_hundred(server: &mut Server) -> Result<Vec<Duration>> {
+    read(server, &json!({"limit": 100}), &(100..=100))
+}
+
+/// Each read finds the reads before it too, as many in one log as in the other. The limit is out of
+/// reach, so that it is `since` that ends the search.
+fn read_since(server: &mut Server) -> Result<Vec<Duration>> {
+    sleep(PAUSE);
+    let since = format!("{:.3}", Timestamp::now());
+    sleep(PAUSE);
+    add_events(server, RECENT_CALLS)?;
+    read(
+        server,
+        &json!({"since": since, "limit": 1000}),
+        &(RECENT_CALLS..=RECENT_CALLS + READS_PER_ROUND),
+    )
+}
+
+fn read(
+    server: &mut Server,
+    arguments: &Value,
+    expected: &RangeInclusive<usize>,
+) -> Result<Vec<Duration>> {
+    let requests = server.prepare("get_audit_log", arguments, READS_PER_ROUND);
+    let (times, results) = server.round_trips(&requests)?;
+    for result in results {
+        let count = result["structuredContent"]["events"].as_array().map_or(0, Vec::len);
+        ensure!(
+            expected.contains(&count),
+            "get_audit_log {arguments} gave {count} events, not {expected:?}"
+        );
+    }
+    Ok(times)
+}
+
+/// The server writes the log itself, so the chain and the rotated files are real.
+fn project_with_events(workbench: &Workbench, events: usize) -> Result<Project> {
+    let project = Project::with_skills(1)?;
+    let mut server = workbench.serve(&project)?;
+    for _ in 0..events / CALLS_PER_BATCH {
+        add_events(&mut server, CALLS_PER_BATCH)?;
+    }
+    let (_, result) = server.call("get_audit_log", &json!({"limit": 1}))?;
+    let newest = &result["structuredContent"]["events"][0]["seq"];
+    ensure!(
+        newest.as_u64() >= Some(events.try_into()?),
+        "{events} calls left a log that ends at event {newest}"
+    );
+    Ok(project)
+}
+
+fn add_events(server: &mut Server, count: usize) -> Result<()> {
+    let requests = server.prepare("list_pitfalls", &json!({}), count);
+    server.pipeline(&requests)?;
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! The parts of the benchmark, each of which runs alone.
+
+pub mod audit;
+pub mod scale;
+pub mod soak;
+pub mod speed;

@@ -1,0 +1,62 @@
+//! What the sections share: the programs, a scratch folder and the payload.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::contender::{Baseline, Contender, Identity};
+use crate::project::{self, Project};
+use crate::server::Server;
+
+const PAYLOAD_FILE: &str = "payload.json";
+
+pub struct Workbench {
+    skillgate: PathBuf,
+    build_dir: PathBuf,
+    scratch: TempDir,
+    /// skillgate's own result for the sample skill, which every contender must return.
+    pub payload: Value,
+}
+
+impl Workbench {
+    pub fn new(skillgate: PathBuf, build_dir: PathBuf) -> Result<Self> {
+        let mut workbench =
+            Self { skillgate, build_dir, scratch: TempDir::new()?, payload: Value::Null };
+        workbench.payload = workbench.fetch_payload()?;
+        fs::write(workbench.scratch.path().join(PAYLOAD_FILE), workbench.payload.to_string())?;
+        Ok(workbench)
+    }
+
+    pub fn skillgate(&self, project: &Project, identity: Identity) -> Contender {
+        Contender::skillgate(&self.skillgate, project, identity)
+    }
+
+    pub fn baseline(&self, baseline: Baseline) -> Contender {
+        let scratch = self.scratch.path();
+        Contender::baseline(baseline, &self.build_dir, &scratch.join(PAYLOAD_FILE), scratch)
+    }
+
+    /// Starts skillgate on `project` with a launch identity.
+    pub fn serve(&self, project: &Project) -> Result<Server> {
+        Server::start(&self.skillgate(project, Identity::Launch))
+    }
+
+    fn fetch_payload(&self) -> Result<Value> {
+        let project = Project::with_skills(1)?;
+        let (_, result) =
+            self.serve(&project)?.call("get_skill", &json!({"slug": project::SAMPLE}))?;
+        let (content, structured) = (&result["content"], &result["structuredContent"]);
+        let skill = project::sample_text();
+        ensure!(
+            structured["content"] == skill,
+            "get_skill didn't return the sample skill as structured content"
+        );
+        let text = content[0]["text"].as_str().unwrap_or_default();
+        let last_line = skill.trim_end().lines().next_back().unwrap_or_default();
+        ensure!(text.contains(last_line), "get_skill didn't return the whole sample skill as text");
+        Ok(json!({"content": content, "structuredContent": structured}))
+    }
+}
