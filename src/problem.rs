@@ -21,6 +21,10 @@ impl Problem {
         Self::new(path, format!("can't be read: {error}"), "make it a readable regular file")
     }
 
+    pub fn unwritable(path: &Path, error: &std::io::Error) -> Self {
+        Self::new(path, format!("can't be written: {error}"), "check its folder and the disk")
+    }
+
     pub fn at(self, line: usize) -> Self {
         Self { line: Some(line), ..self }
     }

@@ -66,6 +66,12 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key)
     }
 
+    /// The entry at `path` below this map.
+    pub fn entry_at(&self, path: &[&str]) -> Option<&Entry> {
+        let (first, rest) = path.split_first()?;
+        rest.iter().try_fold(self.entry(first)?, |entry, key| entry.node.entry(key))
+    }
+
     /// The line of the deepest part of `path` that the document has.
     pub fn line_of(&self, path: &[impl AsRef<str>]) -> usize {
         let (mut node, mut line) = (self, self.line);
@@ -137,9 +143,30 @@ pub fn without_bom(text: &str) -> &str {
     text.trim_start_matches(BOM)
 }
 
+/// The line break to write in `text`: the one that its first line has.
+pub fn line_break(text: &str) -> &'static str {
+    let first = text.split_inclusive('\n').next().unwrap_or_default();
+    if first.ends_with("\r\n") { "\r\n" } else { "\n" }
+}
+
 /// The value at `path` below `value`.
 pub fn lookup<'v>(value: &'v Value, path: &[impl AsRef<str>]) -> Option<&'v Value> {
     path.iter().try_fold(value, |value, step| value.get(step.as_ref()))
+}
+
+/// Each value below the map `value` that has no keys of its own, with its path.
+pub fn leaves(value: &Value) -> Vec<(Vec<&str>, &Value)> {
+    let mut found = Vec::new();
+    for (key, value) in value.as_object().into_iter().flatten() {
+        let below = leaves(value);
+        if below.is_empty() {
+            found.push((vec![key.as_str()], value));
+        }
+        found.extend(
+            below.into_iter().map(|(path, leaf)| ([vec![key.as_str()], path].concat(), leaf)),
+        );
+    }
+    found
 }
 
 /// A list of names as people write one: a list, or one string with commas.

@@ -139,12 +139,14 @@ impl<'text> Builder<'text> {
                 (_, span) => return Err(SyntaxError::new(span.start.line(), "a key must be text")),
             };
             let (event, span) = self.next()?;
-            entries.push(Entry {
-                key,
-                line: key_span.start.line(),
-                key_span: key_span.byte_range().unwrap_or_default(),
-                node: self.node(event, span, depth + 1)?,
-            });
+            let (line, key_span) =
+                (key_span.start.line(), key_span.byte_range().unwrap_or_default());
+            let mut node = self.node(event, span, depth + 1)?;
+            if node.span.is_empty() {
+                // The parser may place a missing value at the next key, which is lines further on.
+                node.span = key_span.end..key_span.end;
+            }
+            entries.push(Entry { key, line, key_span, node });
         }
     }
 
@@ -223,6 +225,23 @@ fn with_merged_keys(mut entries: Vec<Entry>) -> Vec<Entry> {
         sources.iter().flat_map(Node::entries).filter(|entry| seen.insert(entry.key.clone()));
     entries.extend(inherited.cloned());
     entries
+}
+
+/// The lines of `key: value`, with each level of maps indented by `step` more spaces.
+pub fn block(key: &str, value: &Value, step: usize) -> Vec<String> {
+    let key = inline_text(key);
+    let below: Vec<String> = match value {
+        Value::Object(map) => map.iter().flat_map(|(key, value)| block(key, value, step)).collect(),
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            items.iter().map(|item| format!("- {}", inline(item))).collect()
+        }
+        _ => Vec::new(),
+    };
+    if below.is_empty() {
+        return vec![format!("{key}: {}", inline(value))];
+    }
+    let indented = below.iter().map(|line| " ".repeat(step) + line);
+    std::iter::once(format!("{key}:")).chain(indented).collect()
 }
 
 /// `value` on one line, spelled so that every YAML reader gets it back.

@@ -119,17 +119,20 @@ pub fn read(path: &Path) -> Result<Option<String>, Problem> {
 /// Parses the text of a settings file: a map, or nothing at all.
 pub fn parse(path: &Path, text: &str) -> Result<Node, Problem> {
     let text = document::without_bom(text);
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let is_json = match extension.to_str() {
-        Some("json" | "jsonc" | "code-workspace") => true,
-        Some("yml" | "yaml") => false,
-        _ => text.trim_start().starts_with(['{', '/']),
-    };
-    let parsed = if is_json { document::json::parse(text) } else { document::yaml::parse(text) };
+    let parsed =
+        if is_json(path, text) { document::json::parse(text) } else { document::yaml::parse(text) };
     let node = parsed.map_err(|error| error.in_file(path))?;
     if !node.is_null() && !matches!(node.kind, Kind::Map(_)) {
         return Err(Problem::new(path, "is not a map of settings", "write `key: value` pairs")
             .at(node.line));
     }
     Ok(node)
+}
+
+pub(super) fn is_json(path: &Path, text: &str) -> bool {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("json" | "jsonc" | "code-workspace") => true,
+        Some("yml" | "yaml") => false,
+        _ => text.trim_start().starts_with(['{', '/']),
+    }
 }

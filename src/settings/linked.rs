@@ -11,6 +11,7 @@ use crate::document;
 use crate::problem::Problem;
 
 pub const KEY: &str = "linked_projects";
+pub const LIMIT_KEY: &str = "linked_projects_max_files";
 const JETBRAINS_FILES: [&str; 2] = [".idea/modules.xml", ".idea/vcs.xml"];
 
 #[derive(Debug, Serialize)]
@@ -28,6 +29,28 @@ pub enum Decision {
     Undecided,
     Included,
     Declined,
+}
+
+impl Sibling {
+    /// Counts the files outside `.git`, and stops once it knows.
+    pub fn has_more_files_than(&self, limit: u64) -> bool {
+        let mut walk = ignore::WalkBuilder::new(&self.path);
+        walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");
+        let is_file =
+            |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| !kind.is_dir());
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        walk.build().flatten().filter(is_file).nth(limit).is_some()
+    }
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Undecided => "undecided",
+            Self::Included => "included",
+            Self::Declined => "declined",
+        }
+    }
 }
 
 /// The attached siblings and those included by hand. It never looks inside one.

@@ -2,6 +2,7 @@
 
 mod check;
 pub mod claude;
+pub mod edit;
 pub mod layers;
 pub mod linked;
 mod merge;

@@ -123,6 +123,11 @@ pub fn replace_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
+/// Replaces `path` in one step with a file that has the mode of `model`.
+pub fn replace_like(path: &Path, bytes: &[u8], model: &Path) -> io::Result<()> {
+    replace(path, bytes, Some(model.metadata()?.permissions()))
+}
+
 fn replace(path: &Path, bytes: &[u8], permissions: Option<Permissions>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let draft = path.with_file_name(format!(".{name}.{}.tmp", super::random::hex(4)));

@@ -1,0 +1,51 @@
+//! The oldest form of the developer's settings: lines of `key=value`.
+
+use std::path::Path;
+
+use super::Draft;
+use super::set::parse_value;
+use crate::document::{self, yaml};
+use crate::problem::Problem;
+use crate::settings::{Project, split};
+
+pub const FILE: &str = ".agent-settings";
+
+/// Stops an edit that would leave the flat file's settings behind unnoticed.
+pub fn check_absent(project: &Project) -> Result<(), Problem> {
+    let Some(path) =
+        project.root.as_ref().map(|root| root.join(FILE)).filter(|path| path.is_file())
+    else {
+        return Ok(());
+    };
+    Err(Problem::new(&path, "has the old flat format", "run `skillgate settings migrate` first"))
+}
+
+/// The same settings and comments as YAML. A dot in a key starts a section.
+pub fn convert(path: &Path, text: &str) -> Result<Draft, Problem> {
+    let converted = path.with_extension("yml");
+    let (mut draft, mut comments) = (Draft::parse(&converted, "")?, String::new());
+    for (index, line) in document::without_bom(text).lines().map(str::trim).enumerate() {
+        let fault = |message: &str, fix: &str| Problem::new(path, message, fix).at(index + 1);
+        if line.starts_with('#') {
+            comments = comments + line + "\n";
+        }
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let (key, value) = line.split_once('=').unwrap_or_default();
+        let keys = split(key.trim());
+        let Some(last) = keys.last().filter(|_| !keys.contains(&"")) else {
+            return Err(fault("this line is not `key=value`", "correct it, or start it with #"));
+        };
+        if !draft.has_room_for(&keys) {
+            return Err(fault("an earlier line sets this key", "keep one of them"));
+        }
+        let value = value.trim();
+        let quoted = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+        let value = quoted.map_or_else(|| parse_value(value), Into::into);
+        let entry = format!("{comments}{}: {}\n", yaml::inline_text(last), yaml::inline(&value));
+        draft.copy(&Draft::parse(&converted, &entry)?, &[last], &keys, None)?;
+        comments.clear();
+    }
+    Draft::parse(&converted, &(draft.contents() + &comments))
+}

@@ -1,0 +1,56 @@
+//! Keeping personal files out of Git, and the team file in.
+
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::Edit;
+use crate::document;
+use crate::problem::Problem;
+use crate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
+
+pub const FILE: &str = ".gitignore";
+pub(super) const BACKUP_PREFIX: &str = ".agent-settings.backup.";
+
+/// Each rule, and a file that it is there for. A rule that starts with `!` keeps its file in Git.
+const RULES: [(&str, &str); 6] = [
+    (".agent-settings.yml", DEVELOPER_FILE),
+    (".agent-settings.yml", OLD_DEVELOPER_FILE),
+    (".agent-settings.local.yml", LOCAL_FILE),
+    (".agent-settings.backup.*", ".agent-settings.backup.20300101T000000Z"),
+    ("/state/mcp_client_secrets/", "state/mcp_client_secrets/0123456789abcdef.key"),
+    ("!.agent-project-settings.yml", TEAM_FILE),
+];
+
+/// Adds the rules whose work the file doesn't do already.
+pub fn update(edit: &mut Edit<'_>) -> Result<(), Problem> {
+    let path = edit.path(FILE);
+    let mut text = edit.read(&path)?.unwrap_or_default();
+    let mut rules: Vec<&str> = unmet(&text).map(|(rule, _)| rule).collect();
+    rules.dedup();
+    if rules.is_empty() {
+        return Ok(());
+    }
+    let line_break = document::line_break(&text);
+    if !text.is_empty() {
+        text += &line_break.repeat(if text.ends_with('\n') { 1 } else { 2 });
+    }
+    for line in ["# skillgate: personal settings and client keys"].into_iter().chain(rules) {
+        text.extend([line, line_break]);
+    }
+    edit.write(&path, text)
+}
+
+/// The rules that the `.gitignore` with this `text` lacks, each with a file that it is there for.
+pub fn unmet(text: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let mut builder = GitignoreBuilder::new("");
+    for line in document::without_bom(text).lines() {
+        // Git passes over a pattern that it can't read.
+        let _ = builder.add_line(None, line);
+    }
+    let patterns = builder.build().unwrap_or_else(|_| Gitignore::empty());
+    RULES.into_iter().filter(move |(rule, file)| {
+        patterns.matched_path_or_any_parents(Path::new(file), false).is_ignore()
+            == rule.starts_with('!')
+    })
+}

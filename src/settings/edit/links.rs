@@ -1,0 +1,31 @@
+//! Recording what the user decided about a sibling repository.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Edit;
+use crate::problem::Problem;
+use crate::settings::linked::{self, Decision};
+use crate::settings::{Layer, edit};
+
+/// Records `decision` in the local layer, in place of any earlier one about `sibling`.
+pub fn record(edit: &mut Edit<'_>, sibling: &Path, decision: Decision) -> Result<(), Problem> {
+    let include = decision == Decision::Included;
+    let draft = edit.open(&edit.file_of(Layer::Local))?;
+    let mut entries = match draft.get(&[linked::KEY]) {
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::Array(entries)) => entries.clone(),
+        Some(_) => {
+            let message = format!("`{}` is not a list", linked::KEY);
+            return Err(draft.problem(&[linked::KEY], message, "correct it, or remove it"));
+        }
+    };
+    let leads_to_sibling =
+        |path: &str| edit.path(path).canonicalize().is_ok_and(|path| path == sibling);
+    match entries.iter_mut().rfind(|entry| entry["path"].as_str().is_some_and(leads_to_sibling)) {
+        Some(entry) => entry["include"] = include.into(),
+        None => entries.push(json!({"path": sibling.to_string_lossy(), "include": include})),
+    }
+    edit::set::set(edit, Layer::Local, &[linked::KEY], &entries.into()).map(drop)
+}
