@@ -7,6 +7,7 @@ mod event;
 pub mod files;
 pub mod read;
 pub mod redact;
+pub mod stats;
 pub mod verify;
 
 pub use append::{Log, Retention};

@@ -4,6 +4,8 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use serde::Serialize;
+
 use crate::sys::env::{self, Environment};
 use crate::text;
 
@@ -34,6 +36,22 @@ impl Console {
         self.labelled(io::stdout(), colour, label, &message)
     }
 
+    /// Prints `value` to standard output as indented JSON.
+    pub fn json(&self, value: &impl Serialize) -> io::Result<()> {
+        self.say(escape_json_controls(&serde_json::to_string_pretty(value)?))
+    }
+
+    /// Prints `value` to standard output as one line of JSON.
+    pub fn json_line(&self, value: &impl Serialize) -> io::Result<()> {
+        self.say(escape_json_controls(&serde_json::to_string(value)?))
+    }
+
+    /// Prints `question` and returns the line typed, trimmed, or `None` if the input has ended.
+    pub fn ask(&self, question: impl Display) -> io::Result<Option<String>> {
+        self.say(question)?;
+        Ok(io::stdin().lines().next().transpose()?.map(|answer| answer.trim().to_owned()))
+    }
+
     pub fn warn(&self, message: impl Display) {
         let _ = self.labelled(io::stderr(), Colour::Yellow, "warning", &message);
     }
@@ -57,4 +75,13 @@ impl Console {
             writeln!(stream, "{label}: {message}")
         }
     }
+}
+
+/// JSON allows DEL and the C1 controls as they are. They are escaped here, in JSON's own way.
+fn escape_json_controls(json: &str) -> String {
+    let escape = |character: char| match character {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
+        _ => character.into(),
+    };
+    json.chars().map(escape).collect()
 }

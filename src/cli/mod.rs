@@ -1,8 +1,15 @@
 //! From arguments to an exit code, with a file for each command. Knows nothing of the protocol.
 
 mod audit;
+mod changes;
+mod client;
+mod completions;
 mod console;
 mod context;
+mod link;
+mod modules;
+mod settings;
+mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -64,6 +71,21 @@ enum Command {
     /// Verify, follow or sum up the audit log
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Add, list, rotate or revoke the clients that may call the server
+    #[command(subcommand)]
+    Client(client::Command),
+    /// Show or change the layered settings
+    #[command(subcommand)]
+    Settings(settings::Command),
+    /// List the modules of a modular project
+    #[command(after_help = modules::EXAMPLES)]
+    Modules(modules::Arguments),
+    /// Decide which sibling repositories agents should keep in mind
+    #[command(after_help = link::EXAMPLES)]
+    Link(link::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Arguments),
 }
 
 pub fn run() -> ExitCode {
@@ -76,6 +98,11 @@ pub fn run() -> ExitCode {
         Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
     let outcome = match command {
         Some(Command::Audit(command)) => audit::run(&command, &context),
+        Some(Command::Client(command)) => client::run(&command, &context),
+        Some(Command::Settings(command)) => settings::run(&command, &context),
+        Some(Command::Modules(arguments)) => modules::run(&arguments, &context),
+        Some(Command::Link(arguments)) => link::run(&arguments, &context),
+        Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
         None => Ok(()),
     };
     context.exit_code(outcome)

@@ -1,5 +1,9 @@
 //! `skillgate audit`.
 
+mod names;
+mod progress;
+mod stats;
+mod tail;
 mod verify;
 
 use clap::Subcommand;
@@ -9,11 +13,20 @@ use super::{Context, Outcome};
 #[derive(Subcommand)]
 pub enum Command {
     /// Check that no line of the log was edited, removed or reordered
+    #[command(after_help = verify::EXAMPLES)]
     Verify(verify::Arguments),
+    /// Print the newest events
+    #[command(after_help = tail::EXAMPLES)]
+    Tail(tail::Arguments),
+    /// Sum up calls and denials by client, the use of each skill, and spend by plan
+    #[command(after_help = stats::EXAMPLES)]
+    Stats(stats::Arguments),
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
     match command {
         Command::Verify(arguments) => verify::run(arguments, context),
+        Command::Tail(arguments) => tail::run(arguments, context),
+        Command::Stats(arguments) => stats::run(arguments, context),
     }
 }

@@ -2,10 +2,16 @@
 
 use clap::Args;
 
+use super::progress::with_progress;
 use crate::audit::verify::verify;
 use crate::cli::console::Colour;
 use crate::cli::{Context, Error, Outcome};
 use crate::text;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate audit verify
+  skillgate audit verify --head \"$(cat last-head.txt)\"";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -20,7 +26,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
         return Err(Error::usage("--head must be the 64 hex digits that `audit verify` printed"));
     }
     let folder = context.locate()?.state_dir;
-    let summary = verify(&folder, head, &mut |_| {})?;
+    let summary = with_progress(&folder, |progress| verify(&folder, head, progress))?;
     for torn in &summary.torn {
         context.console.warn(torn);
     }

@@ -1,0 +1,114 @@
+//! Sums over a whole log.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::files::{self, Forward};
+use super::read::parse_time;
+use crate::money::Money;
+use crate::problem::Problem;
+use crate::sys::fs::Regular;
+
+#[derive(Default)]
+pub struct Stats {
+    pub events: u64,
+    /// Lines that hold no event.
+    pub skipped_lines: usize,
+    /// By [`super::client_digest`], which is empty for callers with no identity.
+    pub clients: BTreeMap<String, Calls>,
+    /// How often each skill was read.
+    pub skills: BTreeMap<String, u64>,
+    /// By plan id, which is empty for unplanned spawns.
+    pub plans: BTreeMap<String, Spend>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    pub allowed: u64,
+    /// By reason.
+    pub denied: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct Spend {
+    pub spawns: u64,
+    pub cost: Money,
+}
+
+/// The fields that are summed, borrowed from their line.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields<'line> {
+    ts: &'line str,
+    action: &'line str,
+    handler: &'line str,
+    client_id: &'line str,
+    #[serde(borrow)]
+    reason: Cow<'line, str>,
+    #[serde(borrow)]
+    skill: Cow<'line, str>,
+    #[serde(borrow)]
+    plan_id: Cow<'line, str>,
+    cost_usd: f64,
+    count: Option<u64>,
+}
+
+/// Sums the events in `folder` from `since` on. `progress` gets the length of each line read.
+pub fn collect(
+    folder: &Path,
+    since: Option<Timestamp>,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Stats, Problem> {
+    let mut stats = Stats::default();
+    let is_wanted = |event: &Fields<'_>| since.is_none() || parse_time(event.ts) >= since;
+    for path in files::list(folder).map_err(|error| Problem::unreadable(folder, &error))? {
+        let unreadable = |error| Problem::unreadable(&path, &error);
+        let mut lines = Forward::new(Regular::open(&path).map_err(unreadable)?.file);
+        while let Some((line, _)) = lines.next_line().map_err(unreadable)? {
+            progress(line.len() as u64 + 1);
+            match serde_json::from_slice(line) {
+                Ok(event) if is_wanted(&event) => stats.add(&event),
+                Ok(_) => {}
+                Err(_) => stats.skipped_lines += 1,
+            }
+        }
+    }
+    Ok(stats)
+}
+
+impl Stats {
+    fn add(&mut self, event: &Fields<'_>) {
+        self.events += 1;
+        match event.action {
+            "mcp_handler_invoked" => {
+                slot(&mut self.clients, event.client_id).allowed += 1;
+                // An allowed call has a reason if it then failed, as for a skill that isn't there.
+                if event.handler == "get_skill"
+                    && event.reason.is_empty()
+                    && !event.skill.is_empty()
+                {
+                    *slot(&mut self.skills, &event.skill) += 1;
+                }
+            }
+            "mcp_handler_denied" | "mcp_schema_rejected" => {
+                let denied =
+                    slot(&mut slot(&mut self.clients, event.client_id).denied, &event.reason);
+                *denied = denied.saturating_add(event.count.unwrap_or(1));
+            }
+            "live_adapter_call_completed" => {
+                let spend = slot(&mut self.plans, &event.plan_id);
+                spend.spawns += 1;
+                spend.cost = Money::from_usd(event.cost_usd).into_iter().chain([spend.cost]).sum();
+            }
+            _ => {}
+        }
+    }
+}
+
+fn slot<'map, T: Default>(map: &'map mut BTreeMap<String, T>, key: &str) -> &'map mut T {
+    map.entry(key.to_owned()).or_default()
+}

@@ -1,0 +1,53 @@
+//! Making and deleting client keys. A key goes from the system's randomness to its file, and
+//! nowhere else.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::cli::console::Colour;
+use crate::cli::{Context, Error, Outcome};
+use crate::problem::Problem;
+use crate::settings::edit::{Edit, gitignore};
+use crate::settings::policy::is_client_id;
+use crate::sys::{fs, random};
+
+const KEY_BYTES: usize = 32;
+
+/// Gives the client a new key, in place of any that it has.
+pub fn create(edit: &Edit<'_>, id: &str, context: &Context) -> Outcome {
+    let path = locate(edit, id)?.ok_or_else(|| {
+        Error::failed(format_args!("the id `{id}` can't have a key; use 16 lower-case hex digits"))
+    })?;
+    write(&path).map_err(|error| Problem::unwritable(&path, &error))?;
+    Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
+}
+
+/// Deletes the client's key, and tells where it was if there was one.
+pub fn delete(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Problem> {
+    let Some(path) = locate(edit, id)? else { return Ok(None) };
+    match std::fs::remove_file(&path) {
+        Ok(()) => Ok(Some(path)),
+        Err(error) if fs::is_absent(&error) => Ok(None),
+        Err(error) => Err(Problem::unwritable(&path, &error)),
+    }
+}
+
+/// The id comes from a settings file, so it is checked before it becomes part of a path.
+fn locate(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Problem> {
+    let path = edit.project().key_path(id).filter(|_| is_client_id(id));
+    path.as_deref()
+        .and_then(Path::parent)
+        .map(|folder| edit.check_within_project(folder))
+        .transpose()?;
+    Ok(path)
+}
+
+fn write(path: &Path) -> io::Result<()> {
+    path.parent().map(fs::create_private_folder).transpose()?;
+    // The folder ignores itself, so no change to the project's own rules can expose a key.
+    let rules = path.with_file_name(gitignore::FILE);
+    if !rules.exists() {
+        fs::replace_private(&rules, b"*\n")?;
+    }
+    fs::replace_private(path, random::hex(KEY_BYTES).as_bytes())
+}

@@ -1,0 +1,82 @@
+//! `skillgate client`.
+
+mod add;
+pub mod key;
+mod list;
+
+use clap::{Args, Subcommand};
+
+use super::console::Colour;
+use super::{Context, Error, Outcome, changes};
+use crate::settings::Settings;
+use crate::settings::edit::{Edit, clients};
+use crate::sys::clock::Moment;
+
+const EXAMPLES: &str = "\
+Examples:
+  skillgate client add ci --handler list_skills --handler get_skill --rpm 600 --burst 100
+  skillgate client list
+  skillgate client rotate ci
+  skillgate client revoke ci";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register a client in the team file and make its key
+    #[command(after_help = EXAMPLES)]
+    Add(add::Arguments),
+    /// List the clients, their handlers and the age of their keys
+    #[command(after_help = EXAMPLES)]
+    List(list::Arguments),
+    /// Replace a client's key, or make it if this machine has none
+    #[command(after_help = EXAMPLES)]
+    Rotate(Named),
+    /// Take a client out of the settings and delete its key
+    #[command(after_help = EXAMPLES)]
+    Revoke(Named),
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The client's name or id
+    name: String,
+}
+
+pub fn run(command: &Command, context: &Context) -> Outcome {
+    let project = context.project()?;
+    let edit = || Edit::begin(&project, Moment::now());
+    match command {
+        Command::Add(arguments) => add::run(arguments, &mut edit()?, context),
+        Command::List(arguments) => list::run(arguments, &project, context),
+        Command::Rotate(Named { name }) => rotate(name, &edit()?, context),
+        Command::Revoke(Named { name }) => revoke(name, &mut edit()?, context),
+    }
+}
+
+fn rotate(name: &str, edit: &Edit<'_>, context: &Context) -> Outcome {
+    key::create(edit, &find_id(&edit.settings()?, name)?, context)
+}
+
+fn revoke(name: &str, edit: &mut Edit<'_>, context: &Context) -> Outcome {
+    let id = find_id(&edit.settings()?, name)?;
+    clients::revoke(edit, &id)?;
+    // The key goes before anything is printed, since printing can end the command.
+    let deleted = key::delete(edit, &id)?;
+    changes::commit(edit, context)?;
+    if let Some(path) = deleted {
+        context.console.label(
+            Colour::Green,
+            "removed",
+            edit.project().relative(&path).display(),
+        )?;
+    }
+    Ok(())
+}
+
+fn find_id(settings: &Settings, name: &str) -> Result<String, Error> {
+    let id = settings.policy.find_client(name).map(|(id, _)| id.to_owned());
+    id.ok_or_else(|| {
+        Error::failed(format_args!(
+            "`{name}` is not the name or id of exactly one client; see `skillgate client list`"
+        ))
+    })
+}

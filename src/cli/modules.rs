@@ -1,0 +1,38 @@
+//! `skillgate modules`.
+
+use clap::Args;
+
+use super::table::table;
+use super::{Context, Outcome};
+use crate::settings::modules::{self, Module};
+
+pub const EXAMPLES: &str = "\
+Example:
+  skillgate settings set modules '{enabled: true, root_paths: [app/Modules]}' --layer team
+  skillgate modules";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let project = context.project()?;
+    let (modules, problems) = modules::list(&project, &context.settings(&project)?);
+    for problem in &problems {
+        context.console.warn(project.shorten(problem));
+    }
+    if arguments.json {
+        return Ok(context.console.json(&modules)?);
+    }
+    if modules.is_empty() {
+        let hint = "There are no modules. They need modules.enabled and modules.root_paths.";
+        return Ok(context.console.say(hint)?);
+    }
+    let rows = modules.into_iter().map(|Module { name, path, namespace, agent_folder }| {
+        [name, path.display().to_string(), namespace, agent_folder.display().to_string()]
+    });
+    Ok(context.console.say(table(["NAME", "PATH", "NAMESPACE", "AGENT FOLDER"], rows))?)
+}
