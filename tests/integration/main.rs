@@ -2,4 +2,12 @@
 
 #![allow(clippy::unwrap_used)] // Clippy exempts test functions, but not their helpers.
 
+mod audit_reports;
+mod clients;
+mod edit_properties;
+mod editing;
+mod layers;
+mod linked_projects;
+mod migration;
+mod modules;
 mod support;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod commands;
 mod sandbox;
 
 pub use sandbox::{CLIENT_ID, KEY, Output, Sandbox};

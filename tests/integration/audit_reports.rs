@@ -1,0 +1,90 @@
+//! `audit tail` and `audit stats`.
+
+use std::io::{BufRead, BufReader};
+
+use serde_json::{Value, json};
+use skillgate::audit::{Attribution, Event, Log, client_digest};
+use skillgate::sys::clock::Moment;
+use skillgate::sys::random;
+
+use crate::support::{CLIENT_ID, Sandbox};
+
+/// Records `events` in a log that starts a new file after every few.
+fn record(sandbox: &Sandbox, events: impl IntoIterator<Item = Event>) {
+    let mut log = Log::new(&sandbox.state(), "cli", random::hex);
+    log.retention.rotate_bytes = 4_096;
+    for event in events {
+        log.record(&event, Moment::now()).unwrap();
+    }
+}
+
+fn reading(skill: &str) -> Attribution {
+    Attribution {
+        handler: "get_skill",
+        client: Some(client_digest(CLIENT_ID).into()),
+        subjects: vec![("skill", skill.to_owned())],
+        ..Attribution::default()
+    }
+}
+
+#[test]
+fn tail_prints_the_newest_events_oldest_first() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.line("audit tail").success(), "");
+    record(&sandbox, (0..50).map(|number| reading(&format!("s{number}\nforged")).allowed()));
+    let events = sandbox.line("audit tail -n 40 --json").json_lines();
+    let numbers: Vec<u64> = events.iter().map(|event| event["seq"].as_u64().unwrap()).collect();
+    assert_eq!(numbers, (numbers[0]..numbers[0] + 40).collect::<Vec<_>>());
+    let line = sandbox.line("audit tail -n 1").success();
+    assert!(line.ends_with("client=tester skill=\"s49\\nforged\" outcome=allowed\n"), "{line}");
+}
+
+#[test]
+fn follow_misses_nothing_across_rotations() {
+    let sandbox = Sandbox::new();
+    record(&sandbox, [reading("0").allowed()]);
+    let mut child = sandbox.command(&["audit", "tail", "--follow", "--json"]).spawn().unwrap();
+    let mut skills = BufReader::new(child.stdout.take().unwrap()).lines().filter_map(|line| {
+        serde_json::from_str::<Value>(&line.unwrap()).unwrap()["skill"].as_str()?.parse().ok()
+    });
+    let mut seen: Vec<u32> = skills.next().into_iter().collect();
+    record(&sandbox, (1..40).map(|number| reading(&number.to_string()).allowed()));
+    seen.extend(skills.take_while(|number| *number != 39));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(seen, (0..39).collect::<Vec<_>>());
+}
+
+#[test]
+fn stats_sum_calls_skills_and_spend() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("skills/unread", "Is never read");
+    let spent = |usd: f64| {
+        Event::new("live_adapter_call_completed").with("plan_id", "P-1").with("cost_usd", usd)
+    };
+    record(
+        &sandbox,
+        [
+            reading("mail").allowed(),
+            reading("mail").allowed(),
+            reading("gone").allowed().with("reason", "skill_not_found"),
+            reading("unread").denied("rate_limit").with("count", 7),
+            Attribution::default().denied("auth_hmac_invalid"),
+            spent(0.1),
+            spent(0.2),
+        ],
+    );
+    let expected = json!({
+        "events": 7,
+        "clients": [
+            {"client": "(unidentified)", "allowed": 0, "denied": 1, "reasons": {"auth_hmac_invalid": 1}},
+            {"client": "tester", "allowed": 3, "denied": 7, "reasons": {"rate_limit": 7}},
+        ],
+        "skills": [{"skill": "mail", "reads": 2}],
+        "never_used": ["unread"],
+        "plans": [{"plan_id": "P-1", "spawns": 2, "cost_usd": 0.3}],
+    });
+    assert_eq!(sandbox.json("audit stats --json"), expected);
+    assert!(sandbox.line("audit stats").success().ends_with("P-1   2       $0.30\n"));
+    assert_eq!(sandbox.json("audit stats --json --since 2999-01-01")["events"], 0);
+}

@@ -1,0 +1,181 @@
+//! What holds for every edit and every lock. The generated cases call the library, which is a
+//! thousand times faster than starting the binary.
+
+use std::path::Path;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+use skillgate::document;
+use skillgate::settings::edit::Draft;
+use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE};
+use skillgate::settings::{Options, Project, Settings};
+use skillgate::sys::clock::Moment;
+use skillgate::sys::env::Environment;
+
+use crate::support::Sandbox;
+
+/// Ways to write a value after its key. `>` stands for one more level of indent.
+const SPELLINGS: [&str; 12] = [
+    " 1",
+    "   'a: b'  # why",
+    " \"é # ü\"",
+    "",
+    " # nothing yet",
+    " [a, {b: 1}]",
+    " [\n>a, # first\n>b]",
+    "\n>- a\n># between\n>- k: 1\n>  l: 2",
+    "\n- a",
+    " |\n>text\n>\n># still text",
+    " >-\n>folded",
+    " runs\n>on",
+];
+
+#[derive(Clone, Debug)]
+enum Tree {
+    Leaf(&'static str),
+    /// Each entry, and the lines above it.
+    Section(Vec<(&'static str, Tree)>),
+}
+
+/// A line, and the path of the entry that it belongs to.
+type Line = (Vec<String>, String);
+
+fn entries(tree: impl Strategy<Value = Tree>) -> impl Strategy<Value = Tree> {
+    let above = select(&["", "", "\n", "# note\n", "\n# one\n#two\n"][..]);
+    prop::collection::vec((above, tree), 1..4).prop_map(Tree::Section)
+}
+
+fn tree() -> impl Strategy<Value = Tree> {
+    entries(select(&SPELLINGS[..]).prop_map(Tree::Leaf).prop_recursive(2, 12, 3, entries))
+}
+
+fn value() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        any::<Option<bool>>().prop_map(|value| json!(value)),
+        any::<i32>().prop_map(Value::from),
+        "[ -~\n\té\u{85}\u{2028}]{0,8}".prop_map(Value::from),
+    ];
+    leaf.prop_recursive(2, 6, 3, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::btree_map("[abc]", inner, 0..3).prop_map(|map| json!(map)),
+        ]
+    })
+}
+
+fn render(tree: &Tree, path: &[String], step: &str, lines: &mut Vec<Line>) {
+    let Tree::Section(entries) = tree else { return };
+    let margin = step.repeat(path.len());
+    for (index, (above, inner)) in entries.iter().enumerate() {
+        let own = [path, &[format!("k{index}")]].concat();
+        lines.extend(above.lines().map(|line| (path.to_vec(), format!("{margin}{line}"))));
+        let spelling = if let Tree::Leaf(spelling) = inner { spelling } else { "" };
+        let text = format!("k{index}:{spelling}").replace("\n>", &format!("\n{step}"));
+        lines.extend(text.lines().map(|line| (own.clone(), format!("{margin}{line}"))));
+        render(inner, &own, step, lines);
+    }
+}
+
+fn settings(project: &Project, files: &[(&str, &Value)]) -> Settings {
+    let root = project.root.as_ref().unwrap();
+    let drafts: Vec<_> =
+        files.iter().map(|(file, value)| (root.join(file), Some(value.to_string()))).collect();
+    Settings::load_with(project, Moment::now(), &drafts)
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn an_edit_means_what_was_intended_and_keeps_all_other_lines(
+        tree in tree(),
+        (bom, step, line_break) in
+            (select(&["", "\u{feff}"][..]), select(&[" ", "  ", "    "][..]), select(&["\n", "\r\n"][..])),
+        (target, is_new_key) in any::<(Index, bool)>(),
+        value in value(),
+    ) {
+        let mut lines = Vec::new();
+        render(&tree, &[], step, &mut lines);
+        let before: String = lines.iter().flat_map(|(_, line)| [line, line_break]).collect();
+        let mut draft = Draft::parse(Path::new("a.yml"), &format!("{bom}{before}")).unwrap();
+        let mut path: Vec<&str> = target.get(&lines).0.iter().map(String::as_str).collect();
+        if is_new_key || path.is_empty() {
+            path.pop();
+            path.push("new");
+        }
+        let mut intended = draft.value().clone();
+        *path.iter().fold(&mut intended, |map, key| &mut map[key]) = value.clone();
+
+        draft.set(&path, &value).unwrap();
+
+        let contents = draft.contents();
+        let after = contents.strip_prefix(bom).unwrap();
+        prop_assert_eq!(document::yaml::parse(after).unwrap().to_value(), intended);
+        let mut remaining = after.split_inclusive('\n');
+        for (owner, line) in &lines {
+            let is_asked = owner.iter().take(path.len()).eq(&path);
+            let line = format!("{line}{line_break}");
+            prop_assert!(is_asked || remaining.any(|kept| kept == line), "{line} in {after}");
+        }
+    }
+
+    #[test]
+    fn no_developer_or_local_file_changes_a_locked_value(
+        [team, developer, local] in [value(), value(), value()],
+        lock in select(&["a", "a.a", "a.b", "a.b.c", "modules.enabled", "modules"][..]),
+    ) {
+        let options = Options { root: Some(env!("CARGO_TARGET_TMPDIR").into()), state_dir: Some("unused".into()), ..Options::default() };
+        let project = Project::locate(&options, &Environment::default()).unwrap();
+        let team = json!({"a": team, "locked_keys": [lock]});
+        let developer = json!({"a": developer, "modules": {"enabled": local}, "locked_keys": []});
+        let local = json!({"a": local, "modules": developer["a"]});
+        let alone = settings(&project, &[(TEAM_FILE, &team)]);
+        let all = settings(&project, &[(TEAM_FILE, &team), (DEVELOPER_FILE, &developer), (LOCAL_FILE, &local)]);
+        prop_assert!(all.errors.is_empty());
+        prop_assert_eq!(all.get(lock), alone.get(lock));
+    }
+}
+
+#[test]
+fn edits_at_once_lose_nothing() {
+    let sandbox = Sandbox::empty();
+    let start = |number| {
+        let key = format!("all.k{number}");
+        sandbox.command(&["settings", "set", &key, "1", "--layer", "team"]).spawn().unwrap()
+    };
+    for child in (0..12).map(start).collect::<Vec<_>>() {
+        assert!(child.wait_with_output().unwrap().status.success());
+    }
+    assert_eq!(sandbox.json("settings get all").as_object().unwrap().len(), 12);
+}
+
+#[test]
+fn a_crash_leaves_the_old_file_or_the_new_one() {
+    let padding = "# A long file takes a while to write.\n".repeat(200);
+    let (old, new) = (format!("{padding}a: 1\n"), format!("{padding}a: 2\n"));
+    let sandbox = Sandbox::empty();
+    let arguments = ["settings", "set", "a", "2", "--layer", "team"];
+    // Each run is killed a little later, until one has got as far as the new file.
+    let mut delay = Duration::from_millis(1);
+    loop {
+        sandbox.write(TEAM_FILE, &old);
+        let mut child = sandbox.command(&arguments).spawn().unwrap();
+        std::thread::sleep(delay);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let found = sandbox.read(TEAM_FILE);
+        if found == new {
+            break;
+        }
+        assert!(found == old && delay < Duration::from_secs(2), "after {delay:?}: {found}");
+        delay = delay.mul_f64(1.1);
+    }
+}

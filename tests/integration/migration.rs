@@ -1,0 +1,91 @@
+//! `settings migrate`.
+
+use serde_json::json;
+use skillgate::settings::layers::{DEVELOPER_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
+
+use crate::support::Sandbox;
+
+/// Migrates twice, checks that the merged view is as it was, and returns the warnings.
+#[track_caller]
+fn check(sandbox: &Sandbox, developer: &str, team: &str) -> String {
+    let view = sandbox.json("settings show --json");
+    let output = sandbox.line("settings migrate");
+    output.ends_with(0, "");
+    assert_eq!(sandbox.read(DEVELOPER_FILE), developer);
+    assert_eq!(sandbox.read(TEAM_FILE), team);
+    assert_eq!(sandbox.json("settings show --json"), view);
+    assert_eq!(sandbox.line("settings migrate").success(), "Nothing to change.\n");
+    output.stderr
+}
+
+fn backups(sandbox: &Sandbox) -> Vec<String> {
+    let names = sandbox.root().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    let names = names.map(|name| name.into_string().unwrap());
+    names.filter(|name| name.starts_with(".agent-settings.backup.")).collect()
+}
+
+#[test]
+fn moves_the_file_and_the_team_sections_with_their_comments() {
+    let old = "ide: zed # mine\n\n# Ours\nproject:\n    # The stack\n    stack: go\n\nlast: 1\n";
+    let sandbox = Sandbox::with(&[(TEAM_FILE, "t:\n  u: 1\n")]);
+    sandbox.write_with_mode(OLD_DEVELOPER_FILE, old, 0o600);
+    let team = "t:\n  u: 1\n\n# Ours\nproject:\n  # The stack\n  stack: go\n";
+    check(&sandbox, "ide: zed # mine\n\nlast: 1\n", team);
+    assert!(!sandbox.path(OLD_DEVELOPER_FILE).exists());
+    let [backup] = &backups(&sandbox)[..] else { panic!("not one backup") };
+    assert_eq!(sandbox.read(backup), old);
+    assert_eq!((sandbox.mode(backup), sandbox.mode(DEVELOPER_FILE)), (0o600, 0o600));
+}
+
+#[test]
+fn what_the_team_has_decided_stays_decided() {
+    let team = "locked_keys: [roles]\nproject:\n  name: ours\n  stack: go\n";
+    let developer = "project:\n  name: mine\n  stack: go\n  slug: s\nroles:\n  default: po\n";
+    let sandbox = Sandbox::with(&[(TEAM_FILE, team), (DEVELOPER_FILE, developer)]);
+    let kept = "project:\n  name: mine\nroles:\n  default: po\n";
+    let warnings = check(&sandbox, kept, &format!("{team}  slug: s\n"));
+    assert!(
+        warnings.contains("`project.name` stays") && warnings.contains("`roles.default` stays")
+    );
+}
+
+#[test]
+fn joins_both_developer_files_and_backs_up_each() {
+    let old = "a: old\n# About b\nb: 1\nmemory:\n  on: true\n";
+    let sandbox = Sandbox::with(&[(OLD_DEVELOPER_FILE, old), (DEVELOPER_FILE, "a: new\n")]);
+    check(&sandbox, "a: new\n# About b\nb: 1\n", "memory:\n  on: true\n");
+    assert_eq!(backups(&sandbox).len(), 2);
+}
+
+#[test]
+fn converts_the_flat_file() {
+    let flat = "\u{feff}# Editor\r\nide = zed\r\npersonal.name='Zoë #1'\r\npersonal.quiet=true\r\nproject.id=007\r\n# End\r\n";
+    let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
+    for blocked in ["settings set a 1 --layer team", "settings sync --layer local"] {
+        sandbox.line(blocked).ends_with(1, "skillgate settings migrate");
+    }
+    sandbox.line("settings migrate").success();
+    let expected = "# Editor\nide: zed\npersonal:\n  name: \"Zoë #1\"\n  quiet: true\n# End\n";
+    assert_eq!(sandbox.read(DEVELOPER_FILE), expected);
+    assert_eq!(sandbox.json("settings get project"), json!({"id": "007"}));
+    assert!(!sandbox.path(".agent-settings").exists());
+}
+
+#[test]
+fn a_fault_stops_it_before_any_file_changes() {
+    for (flat, message) in
+        [("a=1\nb\n", ":2: this line is not"), ("a=1\n\na.b=2\n", ":3: an earlier")]
+    {
+        let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
+        sandbox.line("settings migrate").ends_with(1, message);
+        assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
+    }
+}
+
+#[test]
+fn gitignore_gets_only_the_rules_that_it_lacks() {
+    let sandbox = Sandbox::with(&[(".gitignore", "*.yml\r\nstate/")]);
+    sandbox.line("settings migrate").success();
+    let added = "# skillgate: personal settings and client keys\r\n.agent-settings.backup.*\r\n!.agent-project-settings.yml\r\n";
+    assert_eq!(sandbox.read(".gitignore"), format!("*.yml\r\nstate/\r\n\r\n{added}"));
+}
