@@ -13,12 +13,14 @@ pub struct Failure {
     pub class: Class,
     /// A stable code, such as `acl_missing_handler`.
     pub kind: &'static str,
-    pub message: String,
+    pub message: Box<str>,
     /// The cause, and what to change.
-    pub hint: String,
+    pub hint: Box<str>,
     pub retry: Retry,
     /// A hook's own words, which the caller gets in place of `kind` as the reason.
     verdict: Option<Box<str>>,
+    /// What the audit log says, where the caller mustn't learn as much.
+    pub cause: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,12 +78,16 @@ impl Failure {
     }
 
     fn new(class: Class, kind: &'static str, message: String, hint: &str) -> Self {
-        let hint = redact::text(hint).into_owned();
-        Self { class, kind, message, hint, retry: Retry::AfterChange, verdict: None }
+        let (message, hint) = (message.into(), redact::text(hint).into());
+        Self { class, kind, message, hint, retry: Retry::AfterChange, verdict: None, cause: kind }
     }
 
     pub fn retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
+    }
+
+    pub fn caused_by(self, cause: &'static str) -> Self {
+        Self { cause, ..self }
     }
 
     pub fn reason(&self) -> &str {

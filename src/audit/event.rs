@@ -52,6 +52,14 @@ pub struct Attribution {
 }
 
 impl Attribution {
+    /// Adds a subject, or replaces the one of that name.
+    pub fn concerns(&mut self, field: &'static str, value: &str) {
+        match self.subjects.iter_mut().find(|(known, _)| *known == field) {
+            Some((_, known)) => value.clone_into(known),
+            None => self.subjects.push((field, value.to_owned())),
+        }
+    }
+
     pub fn event(&self, action: &'static str) -> Event {
         let mut event = Event { session_id: self.session_id.clone(), ..Event::new(action) };
         event.fields.push(("handler", self.handler.into()));
@@ -70,10 +78,10 @@ impl Attribution {
 
     pub fn failed(&self, failure: &Failure) -> Event {
         match failure.class {
-            Class::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.kind),
-            Class::Refused | Class::TooFast => self.denied(failure.kind),
+            Class::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.cause),
+            Class::Refused | Class::TooFast => self.denied(failure.cause),
             Class::NotFound | Class::Internal => {
-                self.outcome("mcp_handler_invoked", "allowed", failure.kind)
+                self.outcome("mcp_handler_invoked", "allowed", failure.cause)
             }
         }
     }

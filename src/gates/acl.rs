@@ -1,0 +1,49 @@
+//! The second gate: what a client may call.
+
+use super::Terms;
+use crate::failure::{Failure, quote};
+use crate::settings::policy::{Client, HANDLER_NAMES, handler_name};
+
+/// A set of handlers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Permissions(u8);
+
+impl Permissions {
+    /// A wildcard gives nothing: it would also give whatever a later release adds.
+    pub fn of(client: &Client) -> Self {
+        if client.has_wildcard() {
+            return Self::default();
+        }
+        Self(client.handlers.iter().fold(0, |set, name| set | bit(handler_name(name))))
+    }
+
+    pub fn has(self, handler: &str) -> bool {
+        self.0 & bit(handler) != 0
+    }
+
+    /// The entry that allows an operation, if there is one.
+    pub fn grant(self, terms: &Terms) -> Option<&'static str> {
+        terms.permissions.iter().copied().find(|handler| self.has(handler))
+    }
+}
+
+pub(super) fn check(
+    terms: &Terms,
+    permissions: Permissions,
+    client_id: &str,
+) -> Result<&'static str, Failure> {
+    permissions.grant(terms).ok_or_else(|| missing(terms.permissions[0], &quote(client_id)))
+}
+
+/// The refusal of a client whose ACL lacks `handler`.
+pub fn missing(handler: &str, client_id: &str) -> Failure {
+    let hint = format!(
+        "This client may not call `{handler}`. List it by name, with no wildcard, in \
+         `mcp_client_registry.{client_id}.handlers`."
+    );
+    Failure::refused("acl_missing_handler", hint)
+}
+
+fn bit(handler: &str) -> u8 {
+    HANDLER_NAMES.iter().position(|name| *name == handler).map_or(0, |index| 1 << index)
+}

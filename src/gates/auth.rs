@@ -1,0 +1,161 @@
+//! The first gate: who is calling.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::key::{Key, ROTATION_DUE_DAYS};
+use super::rate_limit;
+use super::replay::{Spent, Unfit};
+use super::token::{Credentials, Token};
+use crate::failure::Failure;
+use crate::settings::policy::Client;
+use crate::settings::{NO_ROOT_HINT, Policy, Project};
+use crate::sys::clock::Moment;
+use crate::sys::stamp::Tripwires;
+
+const MAX_SKEW_MS: i64 = 60_000;
+/// One text for every cause, so that a caller can't probe for clients or keys.
+const HINT: &str = "The caller isn't identified. Start the server with --client naming a registered \
+    client (`skillgate init` makes one), or send a fresh token made with that client's key \
+    (`skillgate sign`). The audit log has the cause.";
+
+/// Whether the pipe to this process vouches for whoever writes to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    /// Requests with no token belong to the client named at launch.
+    Launcher,
+    /// Requests come from elsewhere, and each needs a token.
+    Nobody,
+}
+
+/// Who a caller has shown itself to be. The settings say what that is worth at any moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Identity {
+    Unproven,
+    /// Whichever client was named at launch, if one was.
+    Launch,
+    /// The holder of this client's key.
+    Token(String),
+}
+
+pub struct Auth {
+    project: Rc<Project>,
+    trust: Trust,
+    /// Only registered clients get an entry, so callers can't grow it.
+    holders: HashMap<String, Holder>,
+    rotation_notice: Option<u64>,
+}
+
+#[derive(Default)]
+struct Holder {
+    key: Option<(Key, Tripwires)>,
+    spent: Spent,
+    was_told_to_rotate: bool,
+}
+
+impl Auth {
+    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
+        Self { project, trust, holders: HashMap::new(), rotation_notice: None }
+    }
+
+    pub fn identify(
+        &mut self,
+        credentials: &Credentials,
+        policy: &Policy,
+        now: Moment,
+    ) -> Result<Identity, Failure> {
+        match credentials {
+            Credentials::None if self.trust == Trust::Launcher => Ok(Identity::Launch),
+            Credentials::None => Ok(Identity::Unproven),
+            Credentials::Malformed => Err(self.refusal("auth_token_malformed")),
+            Credentials::Token(token) => {
+                self.verify(token, policy, now)?;
+                Ok(Identity::Token(token.client_id().to_owned()))
+            }
+        }
+    }
+
+    /// The registered client that `identity` stands for, or `None` if it claims to be nobody.
+    pub fn client<'policy>(
+        &self,
+        identity: &Identity,
+        policy: &'policy Policy,
+    ) -> Result<Option<(&'policy str, &'policy Client)>, Failure> {
+        let launched = self.project.client.as_ref().or(policy.own.client.as_ref());
+        let found = match (identity, launched) {
+            (Identity::Unproven, _) | (Identity::Launch, None) => return Ok(None),
+            (Identity::Launch, Some(name)) => policy.find_client(name),
+            (Identity::Token(id), _) => {
+                policy.clients.get_key_value(id).map(|(id, client)| (id.as_str(), client))
+            }
+        };
+        let (id, client) = found.ok_or_else(|| self.refusal("auth_client_unknown"))?;
+        if *identity == Identity::Launch && client.require_token {
+            return Err(self.refusal("auth_token_required"));
+        }
+        Ok(Some((id, client)))
+    }
+
+    /// The age in days of the key just used, the first time that it is found to be old.
+    pub fn take_rotation_notice(&mut self) -> Option<u64> {
+        self.rotation_notice.take()
+    }
+
+    pub fn refusal(&self, cause: &'static str) -> Failure {
+        let hint = if self.project.root.is_some() { HINT } else { NO_ROOT_HINT };
+        Failure::refused("auth_hmac_invalid", hint).caused_by(cause)
+    }
+
+    fn verify(&mut self, token: &Token, policy: &Policy, now: Moment) -> Result<(), Failure> {
+        let id = token.client_id();
+        if !policy.clients.contains_key(id) {
+            return Err(self.refusal("auth_client_unknown"));
+        }
+        let holder = self.holders.entry(id.to_owned()).or_default();
+        let Some(key) = holder.key(&self.project, id, now) else {
+            return Err(self.refusal("auth_key_unusable"));
+        };
+        if !token.is_signed_with(key) {
+            return Err(self.refusal("auth_hmac_invalid"));
+        }
+        if key.is_expired(now) {
+            return Err(self.refusal("auth_key_expired"));
+        }
+        let age_days = key.age_days(now);
+        if token.timestamp_ms().abs_diff(now.unix_ms) > MAX_SKEW_MS.unsigned_abs() {
+            let hint =
+                "`timestamp_ms` is over 60 s from the server's clock. Sign just before sending.";
+            return Err(Failure::refused("timestamp_skew", hint));
+        }
+        holder.spent.forget_before(now.unix_ms - MAX_SKEW_MS);
+        let capacity = rate_limit::most_calls_in_two_minutes(id, policy);
+        match holder.spent.spend(token.fingerprint(), token.timestamp_ms(), capacity) {
+            Ok(()) => {}
+            Err(Unfit::Replayed) => return Err(self.refusal("auth_replay")),
+            Err(Unfit::Full { oldest_ms }) => {
+                let wait_ms = (oldest_ms + MAX_SKEW_MS - now.unix_ms).unsigned_abs();
+                let hint = "This client sent more tokens than its rate limits allow. Slow down.";
+                return Err(Failure::too_fast(std::time::Duration::from_millis(wait_ms), hint));
+            }
+        }
+        if age_days >= ROTATION_DUE_DAYS && !std::mem::replace(&mut holder.was_told_to_rotate, true)
+        {
+            self.rotation_notice = Some(age_days);
+        }
+        Ok(())
+    }
+}
+
+impl Holder {
+    /// The key as it is on disk now.
+    fn key(&mut self, project: &Project, id: &str, now: Moment) -> Option<&Key> {
+        if self.key.as_ref().is_none_or(|(_, tripwires)| tripwires.tripped()) {
+            let path = project.key_path(id)?;
+            let mut tripwires = Tripwires::new(now);
+            tripwires.lay(&path);
+            let loaded = Key::load(&path).inspect_err(|problem| tracing::warn!("{problem}"));
+            self.key = loaded.ok().map(|key| (key, tripwires));
+        }
+        self.key.as_ref().map(|(key, _)| key)
+    }
+}

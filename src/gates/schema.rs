@@ -1,0 +1,74 @@
+//! The fourth gate: arguments that fit their schema.
+
+use serde_json::Value;
+
+use super::Audience;
+use crate::document;
+use crate::failure::Failure;
+use crate::violation::Violation;
+
+/// A file of `schemas/` and the validator that is compiled from it. See [`schema!`].
+pub struct Schema {
+    pub source: &'static str,
+    pub violation: fn(&Value) -> Option<Violation>,
+}
+
+/// The [`Schema`] of a file, given by its path from the crate's root.
+macro_rules! schema {
+    ($path:tt) => {{
+        #[jsonschema::validator(path = $path, methods = { iter_errors = false, evaluate = false })]
+        struct Validator;
+        $crate::gates::schema::Schema {
+            source: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $path)),
+            violation: |value| Validator::validate(value).err().as_ref().map(Into::into),
+        }
+    }};
+}
+pub(crate) use schema;
+
+pub(super) fn check(
+    schema: &Schema,
+    arguments: &mut Value,
+    audience: Audience,
+) -> Result<(), Failure> {
+    let mut violation = (schema.violation)(arguments);
+    if violation.is_some() && audience != Audience::Program {
+        repair(&serde_json::from_str(schema.source).unwrap_or_default(), arguments);
+        violation = (schema.violation)(arguments);
+    }
+    violation.map_or(Ok(()), |Violation { path, reason }| {
+        let field = if path.is_empty() { "arguments".to_owned() } else { path.join(".") };
+        Err(Failure::invalid(&field, reason))
+    })
+}
+
+/// Undoes what models and their hosts are known to do to arguments. Nothing here is a guess.
+fn repair(schema: &Value, arguments: &mut Value) {
+    let Value::Object(arguments) = arguments else { return };
+    let required = document::names(&schema["required"]);
+    arguments.retain(|name, value| {
+        let Some(expected) = schema["properties"][name]["type"].as_str() else {
+            // Gemini CLI adds this to every tool, for its own scheduling.
+            return name != "wait_for_previous";
+        };
+        if value.is_null() || *value == "" {
+            return required.contains(name);
+        }
+        if let Some(typed) = value.as_str().and_then(|text| read_as(expected, text)) {
+            *value = typed;
+        }
+        true
+    });
+}
+
+fn read_as(expected: &str, text: &str) -> Option<Value> {
+    match expected {
+        "integer" => text.trim().parse::<i64>().ok().map(Value::from),
+        "boolean" => text.trim().to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
+        "array" if text.starts_with('[') => {
+            serde_json::from_str::<Vec<String>>(text).ok().map(Value::from)
+        }
+        "array" => Some(document::names(&text.into()).into()),
+        _ => None,
+    }
+}
