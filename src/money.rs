@@ -22,6 +22,10 @@ impl Money {
         (usd >= 0.0).then(|| Self(((usd * MICROS_PER_USD as f64).round() as u64).min(MAX_MICROS)))
     }
 
+    pub fn from_micros(micros: u64) -> Self {
+        Self(micros.min(MAX_MICROS))
+    }
+
     pub fn usd(self) -> f64 {
         self.0 as f64 / MICROS_PER_USD as f64
     }

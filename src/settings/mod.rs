@@ -153,7 +153,7 @@ impl Settings {
         match Policy::from_view(&self.view) {
             Ok(policy) => self.policy = policy,
             Err(error) => {
-                self.errors.push(self.problem(&["skillgate"], error, "correct the value"))
+                self.errors.push(self.problem(&["skillgate"], error, "correct the value"));
             }
         }
         let (errors, warnings) = check::merged(self);

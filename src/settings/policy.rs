@@ -208,6 +208,14 @@ impl Default for Runner {
     }
 }
 
+impl Prices {
+    pub fn of(&self, input_tokens: u64, output_tokens: u64) -> Money {
+        [self.input.for_tokens(input_tokens), self.output.for_tokens(output_tokens)]
+            .into_iter()
+            .sum()
+    }
+}
+
 impl Default for Prices {
     fn default() -> Self {
         let usd = |usd| Money::from_usd(usd).unwrap_or_default();

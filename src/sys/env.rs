@@ -62,6 +62,14 @@ impl Environment {
         self.variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_os_str())
     }
 
+    /// Those of `names` that are set, with their values.
+    pub fn select<'a>(
+        &'a self,
+        names: impl Iterator<Item = &'a str>,
+    ) -> impl Iterator<Item = (&'a str, &'a OsStr)> {
+        names.filter_map(|name| Some((name, self.for_child(name)?)))
+    }
+
     pub fn working_directory(&self) -> &Path {
         &self.working_directory
     }

@@ -1,0 +1,98 @@
+//! The program that is an agent: finding it, pricing it and starting it with nothing to spare.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::failure::{Failure, quote};
+use crate::money::Money;
+use crate::settings::policy::{self, OutputFormat, Spawn};
+use crate::sys::env::{self, Environment};
+use crate::sys::fs;
+
+const CHILD_PATH: &str = "/usr/bin:/bin";
+const CAP_PLACEHOLDER: &str = "{max_usd}";
+
+pub struct Runner {
+    pub name: String,
+    pub settings: policy::Runner,
+    program: PathBuf,
+}
+
+impl Runner {
+    /// The runner called `wanted`, or else the project's own, if it can be started.
+    pub fn find(
+        wanted: Option<&str>,
+        spawn: &Spawn,
+        root: &Path,
+        environment: &Environment,
+    ) -> Result<Self, Failure> {
+        let mut runner = Self::priced_as(wanted, spawn);
+        let known = spawn.runners.keys().cloned().collect::<Vec<_>>().join(", ");
+        let name = quote(&runner.name);
+        let hint = match runner.settings.command.first() {
+            Some(program) => match locate(program, root, environment) {
+                Some(program) => {
+                    runner.program = program;
+                    return Ok(runner);
+                }
+                None => format!(
+                    "The runner `{name}` needs `{program}`, which isn't an executable on PATH or in the project."
+                ),
+            },
+            None if name.is_empty() => format!(
+                "No runner is set. Set `skillgate.spawn.runner` to one of {known}, then run `skillgate approve`."
+            ),
+            None => format!(
+                "There is no runner `{name}` with a `command` in `skillgate.spawn.runners`, which has {known}."
+            ),
+        };
+        Err(Failure::refused("runner_not_configured", hint))
+    }
+
+    /// A runner that is good for an estimate, whether or not it is set or installed.
+    pub fn priced_as(wanted: Option<&str>, spawn: &Spawn) -> Self {
+        let name = wanted.unwrap_or(&spawn.runner).to_owned();
+        let settings = spawn.runners.get(&name).cloned().unwrap_or_default();
+        Self { name, settings, program: PathBuf::new() }
+    }
+
+    pub fn estimate(&self, prompt: &str) -> Money {
+        let estimate = self
+            .settings
+            .prices
+            .of(tokens_in(prompt.len() as u64), self.settings.max_output_tokens);
+        // A runner that reports dollars costs money, whatever prices it is given.
+        let least = u64::from(self.settings.output == OutputFormat::ClaudeJson);
+        estimate.max(Money::from_micros(least))
+    }
+
+    pub fn command(&self, cap: Money, root: &Path, environment: &Environment) -> Command {
+        let arguments = self.settings.command.iter().skip(1);
+        let mut command = Command::new(&self.program);
+        command.args(arguments.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())));
+        command
+            .current_dir(root)
+            .env_clear()
+            .env(env::PATH.name(), CHILD_PATH)
+            .env(env::HOME.name(), root);
+        command.envs(environment.select(self.settings.env.iter().map(String::as_str)));
+        command.env(env::PROJECT_DIR.name(), root).env(env::SPAWN_DEPTH.name(), "1");
+        command
+    }
+}
+
+/// About how many tokens a text of `bytes` has.
+pub fn tokens_in(bytes: u64) -> u64 {
+    bytes.div_ceil(4)
+}
+
+/// Where `program` is: below the root if it has a slash, else on this process's `PATH`.
+pub fn locate(program: &str, root: &Path, environment: &Environment) -> Option<PathBuf> {
+    if program.contains('/') {
+        return Some(root.join(program)).filter(|path| fs::is_executable(path));
+    }
+    let paths = environment.get(env::PATH).into_iter().chain([CHILD_PATH.as_ref()]);
+    // A relative entry would let a file in the project stand in for an approved command.
+    let folders = paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(program)).find(|path| fs::is_executable(path))
+}
