@@ -82,7 +82,7 @@ impl Layout {
         };
         match path.canonicalize() {
             Ok(resolved) if project.inside(&resolved).is_some() || is_operators(&resolved) => {
-                self.add(path, module)
+                self.add(path, module);
             }
             Ok(_) => self.problems.push(Problem::new(
                 &path,
@@ -90,7 +90,7 @@ impl Layout {
                 "name it with --skills to serve it",
             )),
             Err(error) if path.is_symlink() => {
-                self.problems.push(Problem::unreadable(&path, &error))
+                self.problems.push(Problem::unreadable(&path, &error));
             }
             Err(_) => {}
         }

@@ -57,8 +57,11 @@ impl Catalog {
     pub fn skills(&mut self, now: Moment) -> Rc<Skills> {
         let layout = self.layout(now);
         let Some(scan) = &mut self.scan else { return self.scan(layout, now) };
-        let is_time_to_look = now.since(scan.looked_at) >= LOOK_INTERVAL;
         let changed = scan.watcher.changed();
+        // Without notifications a look is a whole scan, which a large catalog can afford less often.
+        let thousands = if changed.is_none() { scan.skills.all().len() / 1_000 } else { 0 };
+        let interval = LOOK_INTERVAL * u32::try_from(thousands).unwrap_or(1).max(1);
+        let is_time_to_look = now.since(scan.looked_at) >= interval;
         let is_stale = !scan.skills.has_layout(&layout)
             || changed.unwrap_or(is_time_to_look)
             || (is_time_to_look && scan.skills.has_changed_links());

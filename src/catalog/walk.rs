@@ -104,7 +104,7 @@ impl Walk<'_> {
             };
             match resolved {
                 Some(resolved) if kind.is_dir() || (kind.is_symlink() && resolved.is_dir()) => {
-                    subfolders.push(Place { path, resolved })
+                    subfolders.push(Place { path, resolved });
                 }
                 resolved => items.push(Item { name, resolved, is_link: kind.is_symlink() }),
             }
@@ -123,7 +123,7 @@ impl Walk<'_> {
         let is_root = |resolved: &Path| self.boundary.root() == Some(resolved);
         match self.boundary.resolve(link) {
             Ok(resolved) if is_root(&resolved) || !self.visitor.may_follow(&resolved) => {
-                self.visitor.refused(link, ReadError::Escape)
+                self.visitor.refused(link, ReadError::Escape);
             }
             Ok(resolved)
                 if self.ancestors.iter().any(|ancestor| ancestor.starts_with(&resolved)) =>

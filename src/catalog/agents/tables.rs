@@ -36,7 +36,7 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Problem>) {
         match (event, row.last_mut()) {
             (Event::Start(Tag::TableCell), _) => row.push(Cell::default()),
             (Event::End(TagEnd::TableHead), _) => {
-                columns = Columns::find(row.drain(..).map(|cell| cell.text))
+                columns = Columns::find(row.drain(..).map(|cell| cell.text));
             }
             (Event::End(TagEnd::TableRow), _) => {
                 roles.extend(

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use contents::{Contents, ENTRY_FILE, SupportingFile};
-pub use identity::Tier;
+pub use identity::{Tier, address_part};
 use serde::Serialize;
 
 use super::ReadError;
@@ -63,6 +63,8 @@ pub struct Skills {
     pub problems: Vec<Problem>,
     /// Differs whenever any file of any skill does.
     pub version: u64,
+    /// Differs whenever the ids, names or descriptions do.
+    pub listing_version: u64,
     headers: scan::Headers,
     links: Tripwires,
     index: Rc<OnceCell<Index>>,

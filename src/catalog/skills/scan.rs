@@ -62,14 +62,16 @@ impl Skills {
         let mut all = name_uniquely(without_copies(found.skills, &layout, now));
         all.sort_by(|left, right| left.id.cmp(&right.id));
         let mut by_slug = HashMap::<String, Vec<usize>>::new();
+        let mut listing = DefaultHasher::new();
         for (position, skill) in all.iter().enumerate() {
             by_slug.entry(skill.slug.clone()).or_default().push(position);
             found.problems.extend(skill.header.problems.iter().cloned());
-            (&skill.id, &skill.header.description).hash(&mut found.version);
+            (&skill.id, &skill.header.name, &skill.header.description).hash(&mut listing);
         }
         let mut by_address: Vec<usize> = (0..all.len()).collect();
         by_address.sort_by_key(|position| &all[*position].address);
-        let version = found.version.finish();
+        let listing_version = listing.finish();
+        let version = found.version.finish() ^ listing_version;
         let index = previous
             .filter(|previous| previous.version == version)
             .map(|previous| Rc::clone(&previous.index));
@@ -82,6 +84,7 @@ impl Skills {
             withheld,
             problems,
             version,
+            listing_version,
             headers,
             links,
             index: index.unwrap_or_default(),

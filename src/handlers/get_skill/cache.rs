@@ -1,0 +1,89 @@
+//! Finished replies, so that a repeated `get_skill` reads, parses and escapes nothing.
+
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use crate::catalog::skills::Skills;
+use crate::gates::{Admitted, Audience};
+use crate::handlers::Reply;
+use crate::handlers::reply::to_json;
+use crate::sys::stamp::Tripwires;
+
+const MAX_BYTES: usize = 4 << 20;
+/// About what an entry takes besides its text.
+const ENTRY_BYTES: usize = 1_024;
+
+#[derive(Default)]
+pub struct Cache {
+    entries: HashMap<Key, Entry>,
+    bytes: usize,
+    turn: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key(String, Audience);
+
+pub(super) struct Entry {
+    pub reply: Rc<Reply>,
+    pub skill_id: String,
+    /// The set of skills in which the name meant this one.
+    skills: Weak<Skills>,
+    tripwires: Tripwires,
+    checked_in_turn: u64,
+}
+
+impl Key {
+    pub fn of(call: &Admitted) -> Self {
+        Self(to_json(call.arguments()), call.audience())
+    }
+}
+
+impl Entry {
+    pub fn new(
+        reply: Rc<Reply>,
+        skill_id: String,
+        skills: &Rc<Skills>,
+        tripwires: Tripwires,
+    ) -> Self {
+        Self { reply, skill_id, skills: Rc::downgrade(skills), tripwires, checked_in_turn: 0 }
+    }
+}
+
+impl Cache {
+    /// New requests have been read. Each was sent before now, so one look at the disk from now on
+    /// is fresh enough for all of them.
+    pub fn begin_turn(&mut self) {
+        self.turn += 1;
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes = 0;
+    }
+
+    pub(super) fn get(&mut self, key: &Key, skills: impl FnOnce() -> Rc<Skills>) -> Option<&Entry> {
+        let entry = self.entries.get_mut(key)?;
+        if entry.checked_in_turn != self.turn {
+            if entry.skills.as_ptr() != Rc::as_ptr(&skills()) || entry.tripwires.tripped() {
+                return None;
+            }
+            entry.checked_in_turn = self.turn;
+        }
+        Some(entry)
+    }
+
+    /// A full cache starts again empty. A session uses a few skills, and any is quick to read.
+    pub(super) fn keep(&mut self, key: Key, entry: Entry) {
+        let size =
+            |entry: &Entry| ENTRY_BYTES + entry.reply.structured.len() + entry.reply.text.len();
+        self.bytes -= self.entries.remove(&key).as_ref().map_or(0, size);
+        if size(&entry) > MAX_BYTES {
+            return;
+        }
+        if self.bytes + size(&entry) > MAX_BYTES {
+            self.clear();
+        }
+        self.bytes += size(&entry);
+        self.entries.insert(key, Entry { checked_in_turn: self.turn, ..entry });
+    }
+}

@@ -1,0 +1,86 @@
+//! Finding and reading a skill for a caller, with a failure that says what to do instead.
+
+use crate::catalog::ReadError;
+use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
+use crate::failure::{Failure, Retry};
+use crate::problem::Problem;
+use crate::settings::{NO_ROOT_HINT, Project};
+use crate::sys::clock::Moment;
+use crate::text;
+
+pub fn find<'a>(
+    project: &Project,
+    skills: &'a Skills,
+    name: &str,
+    filter: Filter<'_>,
+) -> Result<&'a Skill, Failure> {
+    skills.find(name, filter).map_err(|error| match error {
+        LookupError::Unknown if project.root.is_none() => missing(name, NO_ROOT_HINT),
+        LookupError::Unknown => {
+            let names = skills
+                .all()
+                .iter()
+                .map(|skill| if name.contains('/') { &*skill.id } else { &*skill.slug });
+            missing(name, &suggest(name, names, "Find skills with list_skills."))
+        }
+        LookupError::Ambiguous(ids) => {
+            let ids = ids.join(", ");
+            Failure::invalid(
+                "slug",
+                format!("names several skills; use one of {}", text::clip(&ids, 2_000)),
+            )
+        }
+        LookupError::Escape => escape(),
+        LookupError::Unusable(problem) => unusable(project, name, problem),
+    })
+}
+
+pub fn open<'a>(
+    project: &Project,
+    skills: &'a Skills,
+    skill: &Skill,
+    now: Moment,
+) -> Result<Contents<'a>, Failure> {
+    skills
+        .open(skill, now)
+        .map_err(|error| unreadable(project, &skill.id, error, "It was just removed."))
+}
+
+pub fn read_file(
+    project: &Project,
+    contents: &Contents<'_>,
+    file: &str,
+) -> Result<Vec<u8>, Failure> {
+    contents.read_file(file).map_err(|error| {
+        let paths = contents.files.iter().map(|file| file.path.as_str());
+        unreadable(project, file, error, &suggest(file, paths, "The skill lists its files."))
+    })
+}
+
+pub fn missing(name: &str, hint: &str) -> Failure {
+    Failure::not_found("skill_not_found", name, hint)
+}
+
+pub fn escape() -> Failure {
+    let hint = "That path leaves the skill's folder, or leads to something that is never served.";
+    Failure::refused("path_escape", hint).retry(Retry::Never)
+}
+
+pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &str) -> Failure {
+    match error {
+        ReadError::Missing => missing(name, if_missing),
+        ReadError::Escape => escape(),
+        ReadError::Unusable(problem) => unusable(project, name, &problem),
+    }
+}
+
+fn unusable(project: &Project, name: &str, problem: &Problem) -> Failure {
+    missing(name, &project.shorten(problem).to_string())
+}
+
+fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>, advice: &str) -> String {
+    match text::nearest(wanted, known).as_slice() {
+        [] => advice.to_owned(),
+        nearest => format!("Did you mean {}? {advice}", nearest.join(" or ")),
+    }
+}

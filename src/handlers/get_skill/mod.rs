@@ -1,0 +1,129 @@
+//! `get_skill`.
+
+mod cache;
+pub mod lookup;
+
+use std::rc::Rc;
+
+use serde::Serialize;
+
+pub use self::cache::Cache;
+use self::cache::{Entry, Key};
+use super::page::next_call;
+use super::reply::{Draft, Reply};
+use super::{Answer, Context};
+use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Header, Skill, SupportingFile};
+use crate::failure::Failure;
+use crate::gates::Admitted;
+use crate::text;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    skill: &'a Skill,
+    content: &'a str,
+    files: &'a [SupportingFile],
+    next_offset: usize,
+}
+
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+    let key = Key::of(call);
+    let now = call.now();
+    if let Some(entry) = context.skill_replies.get(&key, || context.catalog.skills(now)) {
+        call.concerns("skill", &entry.skill_id);
+        return Ok(Answer::Reply(Rc::clone(&entry.reply)));
+    }
+    let entry = read(context, call)?;
+    call.concerns("skill", &entry.skill_id);
+    let reply = Rc::clone(&entry.reply);
+    context.skill_replies.keep(key, entry);
+    Ok(Answer::Reply(reply))
+}
+
+fn read(context: &mut Context, call: &Admitted) -> Result<Entry, Failure> {
+    let name = call.text("slug").unwrap_or_default();
+    let filter = Filter { tier: call.text("tier"), domain: call.text("domain") };
+    let mut skills = context.catalog.skills(call.now());
+    if skills.find(name, filter).is_err() {
+        skills = context.catalog.skills_now(call.now());
+    }
+    let project = &context.project;
+    let skill = lookup::find(project, &skills, name, filter)?;
+    let contents = lookup::open(project, &skills, skill, call.now())?;
+    let supporting = match call.text("file").filter(|file| !contents.is_entry(file)) {
+        Some(file) => Some((file, read_text(context, &contents, file)?)),
+        None => None,
+    };
+    // The list may be a moment behind the file.
+    let header = Rc::new(Header::parse(&skill.file, &contents.text, &skill.slug));
+    let skill = Skill { header, ..skill.clone() };
+    let (file, text) =
+        supporting.as_ref().map_or((ENTRY_FILE, &contents.text), |(file, text)| (file, text));
+    let reply = page(context, call, &skill, &contents, (file, text))?;
+    Ok(Entry::new(reply, skill.id, &skills, contents.tripwires))
+}
+
+fn read_text(context: &Context, contents: &Contents<'_>, file: &str) -> Result<String, Failure> {
+    let bytes = lookup::read_file(&context.project, contents, file)?;
+    String::from_utf8(bytes).map_err(|_| {
+        Failure::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
+    })
+}
+
+fn page(
+    context: &Context,
+    call: &Admitted,
+    skill: &Skill,
+    contents: &Contents<'_>,
+    (file, whole): (&str, &str),
+) -> Result<Rc<Reply>, Failure> {
+    let offset = call.number("offset").unwrap_or(0);
+    let rest = whole.get(offset..).ok_or_else(|| {
+        Failure::invalid("offset", "must be the `next_offset` that the previous page gave")
+    })?;
+    let page_bytes = context.page_bytes(call.audience());
+    let mut draft =
+        Draft::about(&context.project, skill.header.problems.iter().chain(&contents.problems));
+    draft.limit_warnings(page_bytes / 4);
+    let listed = if offset == 0 && file == ENTRY_FILE { contents.files.as_slice() } else { &[] };
+    let next = |end: usize| next_call("get_skill", call, "offset", end);
+
+    let mut content = rest;
+    let footer_bytes = footer(listed, &draft).len();
+    if rest.len() + footer_bytes > page_bytes {
+        let room = page_bytes.saturating_sub(footer_bytes + next(whole.len()).len() + 16);
+        content = first_lines(rest, room.max(page_bytes / 4));
+    }
+    let end = offset + content.len();
+    let next_offset = if end < whole.len() { end } else { 0 };
+    draft.summary = format!("{file} of {}, {}", skill.id, text::count(whole.len(), "byte"));
+    if content.len() < whole.len() {
+        draft.summary = format!("{}; this page has bytes {offset} to {end}", draft.summary);
+    }
+    if next_offset > 0 {
+        draft.next_actions.push(next(end));
+    }
+    let body = Body { skill, content, files: &contents.files, next_offset };
+    Ok(draft.finish(call.audience(), body, |draft| format!("{content}{}", footer(listed, draft))))
+}
+
+/// At most `limit` bytes of `text`, ending with a line where that loses little.
+fn first_lines(text: &str, limit: usize) -> &str {
+    let start = text::prefix(text, limit);
+    match start.rfind('\n') {
+        Some(end) if start.len() < text.len() && end >= limit - limit / 4 => &start[..=end],
+        _ => start,
+    }
+}
+
+/// What a reader of the text alone would miss. Mostly nothing, and then the text is the file.
+fn footer(files: &[SupportingFile], draft: &Draft) -> String {
+    let mut footer = String::new();
+    if !files.is_empty() {
+        let sized = |file: &SupportingFile| format!("{} ({} bytes)", file.path, file.size);
+        let files: Vec<String> = files.iter().map(sized).collect();
+        footer = format!("\nSupporting files, for get_skill's `file`: {}", files.join(", "));
+    }
+    footer += &draft.notes();
+    if footer.is_empty() { footer } else { format!("\n\n---{footer}") }
+}

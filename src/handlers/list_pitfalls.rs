@@ -1,0 +1,44 @@
+//! `list_pitfalls`.
+
+use super::page::{Listing, Page};
+use super::reply::Draft;
+use super::{Answer, Context};
+use crate::catalog::pitfalls::{self, Pitfall};
+use crate::failure::{Failure, quote};
+use crate::gates::Admitted;
+
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+    let files = context.catalog.pitfalls(call.now());
+    let (all, problems) = files.read(call.text("domain"));
+    let mut rows = match call.text("query") {
+        Some(query) => pitfalls::search(&all, query),
+        None => all.iter().collect(),
+    };
+    rows.retain(|pitfall| call.text("agent").is_none_or(|agent| pitfall.concerns(agent)));
+
+    let mut draft = Draft::about(&context.project, &problems);
+    if let Some(domain) = call.text("domain") {
+        let domains = files.domains();
+        if !domains.iter().any(|known| known == domain) {
+            let known = if domains.is_empty() { "none".to_owned() } else { domains.join(", ") };
+            draft
+                .warn(&format!("there is no domain `{}`; the domains are: {known}", quote(domain)));
+        }
+    }
+    let listing = Listing {
+        tool: "list_pitfalls",
+        noun: "pitfall",
+        line: |pitfall: &&Pitfall| line(pitfall),
+    };
+    Ok(Page::cut(&listing, &rows, draft, context, call)?.answer(call, "pitfalls", &[]))
+}
+
+fn line(Pitfall { id, rule, when_to_use, agents, scope, domain }: &Pitfall) -> String {
+    let details = [("When", when_to_use), ("Agents", &agents.join(", "))]
+        .iter()
+        .filter(|(_, detail)| !detail.is_empty())
+        .map(|(label, detail)| format!("\n  {label}: {detail}"))
+        .collect::<Vec<_>>();
+    let scope = if domain.is_empty() { scope } else { domain.as_str() };
+    format!("- {id} ({scope}): {rule}{}", details.concat())
+}
