@@ -5,10 +5,13 @@ use std::io;
 use std::process::ExitCode;
 
 use super::console::Console;
+use crate::gates::Trust;
 use crate::problem::Problem;
+use crate::service::Setup;
 use crate::settings::{Options, Project, Settings};
 use crate::sys::clock::Moment;
 use crate::sys::env::Environment;
+use crate::sys::random;
 
 pub struct Context {
     pub environment: Environment,
@@ -58,6 +61,10 @@ impl Context {
             self.console.error(project.shorten(error));
         }
         if settings.errors.is_empty() { Ok(settings) } else { Err(Error::Reported) }
+    }
+
+    pub fn setup(&self, trust: Trust, transport: &'static str) -> Setup {
+        Setup { environment: self.environment.clone(), trust, transport, random: random::hex }
     }
 
     /// What the settings dropped, if `--verbose` asks for that.

@@ -1,14 +1,19 @@
 //! From arguments to an exit code, with a file for each command. Knows nothing of the protocol.
 
+mod approve;
 mod audit;
+mod call;
 mod changes;
 mod client;
 mod completions;
 mod console;
 mod context;
+mod hook;
 mod link;
 mod modules;
+mod serve;
 mod settings;
+mod sign;
 mod table;
 
 use std::path::PathBuf;
@@ -68,6 +73,20 @@ struct Places {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve on standard input and output, which is also the default
+    Serve(serve::Arguments),
+    /// Run one handler through the gates, and print its result
+    #[command(after_help = call::EXAMPLES)]
+    Call(call::Arguments),
+    /// Add a fresh token to each request on standard input
+    #[command(after_help = sign::EXAMPLES)]
+    Sign(sign::Arguments),
+    /// Review the hooks, runners and ceilings, and let agents be spawned with them
+    #[command(after_help = approve::EXAMPLES)]
+    Approve(approve::Arguments),
+    /// Hold Claude Code's own spawns to the built-in rule and the budget, as its hook
+    #[command(after_help = hook::EXAMPLES)]
+    Hook,
     /// Verify, follow or sum up the audit log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -97,13 +116,18 @@ pub fn run() -> ExitCode {
     let context =
         Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
     let outcome = match command {
+        Some(Command::Serve(arguments)) => serve::run(&arguments, &context),
+        Some(Command::Call(arguments)) => call::run(&arguments, &context),
+        Some(Command::Sign(arguments)) => sign::run(&arguments, &context),
+        Some(Command::Approve(arguments)) => approve::run(&arguments, &context),
+        Some(Command::Hook) => hook::run(&context),
         Some(Command::Audit(command)) => audit::run(&command, &context),
         Some(Command::Client(command)) => client::run(&command, &context),
         Some(Command::Settings(command)) => settings::run(&command, &context),
         Some(Command::Modules(arguments)) => modules::run(&arguments, &context),
         Some(Command::Link(arguments)) => link::run(&arguments, &context),
         Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
-        None => Ok(()),
+        None => serve::run(&serve::Arguments::default(), &context),
     };
     context.exit_code(outcome)
 }

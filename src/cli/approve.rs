@@ -1,0 +1,101 @@
+//! `skillgate approve`.
+
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+use serde_json::json;
+
+use super::console::{Colour, Console};
+use super::{Context, Error, Outcome};
+use crate::audit::redact;
+use crate::settings::Project;
+use crate::settings::claude::Governance;
+use crate::settings::policy::Spawn;
+use crate::spawn::approval::Commands;
+use crate::text::escape_controls;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate approve          Read what spawn_agent would run, and answer
+  skillgate approve --yes    Print it and approve, as in CI";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Approve without being asked
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let (project, console) = (context.project()?, &context.console);
+    let settings = context.settings(&project)?;
+    let commands =
+        Commands::gather(&project, &settings).map_err(|problem| project.shorten(&problem))?;
+    show_hooks(console, &commands.governance, &project)?;
+    show_runners(console, &settings.policy.own.spawn)?;
+    if commands.is_approved(&project.state_dir) {
+        return Ok(console.label(Colour::Green, "approved", "nothing has changed")?);
+    }
+    if !arguments.yes {
+        if !io::stdin().is_terminal() {
+            return Err(Error::failed(
+                "not approved: there is no terminal to ask on, so pass --yes",
+            ));
+        }
+        let answer = console.ask("Let spawn_agent run these commands on this machine? [y/N]")?;
+        if !answer.is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")) {
+            return Err(Error::failed("not approved"));
+        }
+    }
+    let folder = &project.state_dir;
+    commands
+        .approve(folder)
+        .map_err(|error| Error::failed(format!("{}: {error}", folder.display())))?;
+    let limit = "until any of the above changes. The contents of scripts aren't covered";
+    Ok(console.label(Colour::Green, "approved", limit)?)
+}
+
+/// Commands are shown as JSON, so that a line break or a quote in one can't hide a part of it.
+fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> io::Result<()> {
+    console.say(if governance.hooks.is_empty() { "Hooks: none" } else { "Hooks:" })?;
+    for hook in &governance.hooks {
+        let file = project.relative(&hook.file).display();
+        console.say(format_args!("  {file}:{}: {}", hook.line, hook.definition))?;
+    }
+    for (name, value) in &governance.env {
+        // Judged by its shape and not its name, or a name could hide what the value makes run.
+        console.say(format_args!(
+            "  with {}={}",
+            escape_controls(name),
+            json!(redact::text(value))
+        ))?;
+    }
+    Ok(())
+}
+
+fn show_runners(console: &Console, spawn: &Spawn) -> io::Result<()> {
+    if !spawn.hook_env.is_empty() {
+        console.say(format_args!("  given {}", json!(spawn.hook_env)))?;
+    }
+    console.say("Runners:")?;
+    for (name, runner) in &spawn.runners {
+        let mark = if *name == spawn.runner { " (the default)" } else { "" };
+        console.say(format_args!(
+            "  {}{mark}: {}",
+            escape_controls(name),
+            json!(runner.command)
+        ))?;
+        console.say(format_args!(
+            "    given {}, for up to {:?}, at {} in and {} out a million tokens",
+            json!(runner.env),
+            runner.timeout,
+            runner.prices.input,
+            runner.prices.output
+        ))?;
+    }
+    let budget = &spawn.budget;
+    console.say(format_args!(
+        "Ceilings: {} a spawn; {} a plan and {} in all, in any {:?}; {} at once",
+        budget.per_spawn, budget.per_plan, budget.per_project, budget.window, spawn.max_concurrent
+    ))
+}

@@ -1,0 +1,58 @@
+//! `skillgate serve`, which is also what runs when no command is given.
+
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+
+use super::{Context, Error, Outcome};
+use crate::gates::Trust;
+use crate::protocol::Session;
+use crate::service::{Service, Standing};
+use crate::sys::clock::Moment;
+use crate::sys::signals::Signals;
+use crate::transport;
+
+#[derive(Args, Default)]
+pub struct Arguments {
+    /// Serve requests that an HTTP front relays: each needs a token, whatever --client says
+    #[arg(long)]
+    remote: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let signals = Signals::install()?;
+    let (trust, transport) =
+        if arguments.remote { (Trust::Nobody, "http") } else { (Trust::Launcher, "stdio") };
+    let mut service =
+        Service::new(context.locate()?, context.setup(trust, transport), Moment::now());
+    if let Standing::Off(reason) = service.standing(Moment::now()) {
+        tracing::warn!("not serving: {reason}");
+        return Ok(());
+    }
+    for dropped in context.dropped(service.settings()) {
+        tracing::info!("{dropped}");
+    }
+    if service.project().root.is_none() {
+        tracing::warn!("{}", crate::settings::NO_ROOT_HINT);
+    }
+    if io::stdin().is_terminal() {
+        tracing::warn!(
+            "waiting for JSON-RPC requests, one a line; Ctrl-D ends it, and --help has the commands"
+        );
+    }
+    service.note("mcp_server_started", None, Moment::now());
+
+    let mut session = Session::new(service);
+    let ending = transport::serve(&mut session, &signals);
+    let reason = ending.as_ref().map_or("io_error", |ending| ending.reason());
+    session.into_service().note("mcp_server_stopped", Some(reason), Moment::now());
+    match ending {
+        Ok(transport::Ending::Signal(name)) => tracing::info!("stopped by {name}"),
+        Ok(_) => tracing::debug!("stopped: {reason}"),
+        Err(error) => {
+            tracing::error!("stopped, since standard input or output failed: {error}");
+            return Err(Error::Reported);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! `skillgate sign`.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::{Context, Error, Outcome};
+use crate::failure::quote;
+use crate::gates::key::Key;
+use crate::gates::token::Signer;
+use crate::protocol;
+use crate::settings::policy::is_client_id;
+use crate::settings::{Project, Settings};
+use crate::sys::clock::Moment;
+use crate::sys::random;
+use crate::transport::framing::{Frame, Framer};
+
+pub const EXAMPLES: &str = r#"Examples:
+  echo '{"jsonrpc":"2.0","id":1,"method":"list_skills"}' | skillgate sign --client ci | skillgate"#;
+
+/// As long as `skillgate.limits.line_bytes` can make a line.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The client's key [default: the one in the project]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let project = context.locate()?;
+    let signer = signer(&project, arguments.key.as_deref())?;
+    let (mut framer, mut stdout) = (Framer::default(), io::stdout().lock());
+    loop {
+        let has_ended = framer.fill(|buffer| io::stdin().read(buffer))? == 0;
+        if has_ended {
+            framer.finish();
+        }
+        while let Some(frame) = framer.next_frame(MAX_LINE_BYTES) {
+            let Frame::Line(line) = frame else {
+                return Err(Error::failed("a line has more than 64 MiB"));
+            };
+            // What isn't a request goes through as it is, and the server says what is wrong with it.
+            let signed = protocol::sign::line(line, &|| signer.sign(random::hex, Moment::now()));
+            stdout.write_all(signed.as_ref().map_or(line, String::as_bytes))?;
+            stdout.write_all(b"\n")?;
+        }
+        if has_ended {
+            return Ok(());
+        }
+    }
+}
+
+/// The signer of `--client`. With `key_file`, a client id needs no project around it.
+pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Error> {
+    let settings = Settings::load(project, Moment::now());
+    let name = project.client.as_ref().or(settings.policy.own.client.as_ref());
+    let name = name.ok_or_else(|| Error::usage("say who signs, with --client NAME"))?;
+    let id = match (settings.policy.find_client(name), settings.errors.first()) {
+        (Some((id, _)), _) => id,
+        (None, _) if is_client_id(name) => name,
+        (None, Some(error)) => return Err(project.shorten(error).into()),
+        (None, None) => {
+            return Err(Error::failed(format!(
+                "no one client is named `{}`; see `skillgate client list`",
+                quote(name)
+            )));
+        }
+    };
+    let key = match (key_file, project.key_path(id)) {
+        (Some(file), _) => Key::read(file),
+        (None, Some(own)) => Key::load(&own),
+        (None, None) => {
+            return Err(Error::usage("pass --root with the project's folder, or --key"));
+        }
+    };
+    Ok(Signer::new(id, key.map_err(|problem| project.shorten(&problem))?))
+}

@@ -1,0 +1,94 @@
+//! A request's `params`, with the credentials taken out before anything else sees them.
+
+use std::rc::Rc;
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::error::Error;
+use crate::gates::token::Credentials;
+use crate::gates::{Audience, Call};
+use crate::revision::Revision;
+
+pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+const MAX_SESSION_ID_CHARS: usize = 128;
+
+pub struct Params {
+    pub credentials: Credentials,
+    session_id: Option<Rc<str>>,
+    /// The revision that `_meta` names.
+    pub revision: Option<Revision>,
+    pub progress_token: Option<Value>,
+    /// All the rest.
+    pub fields: Map<String, Value>,
+}
+
+impl Params {
+    pub fn parse(raw: Option<&RawValue>) -> Result<Self, Error> {
+        let mut fields = match raw.map(|raw| serde_json::from_str(raw.get())) {
+            None => Map::new(),
+            Some(Ok(Value::Object(fields))) => fields,
+            Some(Ok(_)) => return Err(Error::invalid_params("params", "must be an object")),
+            Some(Err(error)) => return Err(Error::invalid_params("params", error)),
+        };
+        let mut meta = match fields.shift_remove("_meta") {
+            None | Some(Value::Null) => Map::new(),
+            Some(Value::Object(meta)) => meta,
+            Some(_) => return Err(Error::invalid_params("_meta", "must be an object")),
+        };
+        let [authorization, timestamp_ms, session_id] = OWN_KEYS.map(|(plain, prefixed)| {
+            let in_meta = meta.swap_remove(prefixed);
+            fields.shift_remove(plain).or(in_meta)
+        });
+        let is_token = |token: &Value| token.is_string() || token.is_number();
+        Ok(Self {
+            credentials: Credentials::new(authorization.as_ref(), timestamp_ms.as_ref()),
+            session_id: parse_session_id(session_id)?,
+            revision: parse_revision(&meta)?,
+            progress_token: meta.swap_remove("progressToken").filter(is_token),
+            fields,
+        })
+    }
+
+    /// A call with `arguments`, or else with the remaining fields as its arguments.
+    pub fn into_call(self, arguments: Option<Value>, audience: Audience) -> Call {
+        let Self { credentials, session_id, fields, .. } = self;
+        let arguments = arguments.unwrap_or(Value::Object(fields));
+        Call { credentials, session_id, arguments, audience, retry_id: None }
+    }
+}
+
+/// Our own keys, as they are written in `params` and in `_meta`.
+pub(super) const OWN_KEYS: [(&str, &str); 3] = [
+    ("authorization", "skillgate/authorization"),
+    ("timestamp_ms", "skillgate/timestamp_ms"),
+    ("session_id", "skillgate/session_id"),
+];
+
+fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error> {
+    match session_id {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(id)) if id.chars().count() <= MAX_SESSION_ID_CHARS => {
+            Ok((!id.is_empty()).then(|| crate::audit::redact::text(&id).into()))
+        }
+        Some(_) => {
+            let reason = format!("must be a string of at most {MAX_SESSION_ID_CHARS} characters");
+            Err(Error::invalid_params("session_id", reason))
+        }
+    }
+}
+
+fn parse_revision(meta: &Map<String, Value>) -> Result<Option<Revision>, Error> {
+    let Some(name) = meta.get(REVISION_KEY) else { return Ok(None) };
+    let name =
+        name.as_str().ok_or_else(|| Error::invalid_params(REVISION_KEY, "must be a string"))?;
+    let revision = Revision::parse(name).ok_or_else(|| Error::unsupported_revision(name))?;
+    if revision.is_stateless() && !meta.get(CAPABILITIES_KEY).is_some_and(Value::is_object) {
+        return Err(Error::invalid_params(
+            CAPABILITIES_KEY,
+            "is required in `_meta`, as an object",
+        ));
+    }
+    Ok(Some(revision))
+}
