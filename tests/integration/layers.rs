@@ -60,6 +60,7 @@ fn a_broken_policy_file_is_an_error_with_its_line() {
     for (file, content, message) in [
         (TEAM_FILE, &b"a: 1\na: 2"[..], ":2: the key `a` is written twice"),
         (TEAM_FILE, b"a:\n\tb: 1", ":2: not valid YAML"),
+        (TEAM_FILE, "a: 1\nb:\u{a0}2\nc: 3".as_bytes(), ":2: a no-break space"),
         (TEAM_FILE, &utf16, ":1: is UTF-16"),
         (LOCAL_FILE, b"\nname: Zo\xeb", ":2: is not valid UTF-8"),
         (LOCAL_FILE, b"\nmcp_server_enabled: no", ":2: `mcp_server_enabled`"),
