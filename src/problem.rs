@@ -3,8 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
+    #[serde(rename = "file", serialize_with = "even_if_not_unicode")]
     pub path: PathBuf,
     /// Counted from 1. `None` when the file as a whole is at fault.
     pub line: Option<usize>,
@@ -41,3 +44,7 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
+
+fn even_if_not_unicode<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}

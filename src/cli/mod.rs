@@ -8,7 +8,10 @@ mod client;
 mod completions;
 mod console;
 mod context;
+mod doctor;
 mod hook;
+mod ide;
+mod init;
 mod link;
 mod modules;
 mod serve;
@@ -73,6 +76,12 @@ struct Places {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set this project up for an IDE
+    #[command(after_help = init::EXAMPLES)]
+    Init(init::Arguments),
+    /// Check the settings, keys, IDE entries, hooks, audit log and catalog
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Arguments),
     /// Serve on standard input and output, which is also the default
     Serve(serve::Arguments),
     /// Run one handler through the gates, and print its result
@@ -116,6 +125,8 @@ pub fn run() -> ExitCode {
     let context =
         Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
     let outcome = match command {
+        Some(Command::Init(arguments)) => init::run(&arguments, &context),
+        Some(Command::Doctor(arguments)) => doctor::run(&arguments, &context),
         Some(Command::Serve(arguments)) => serve::run(&arguments, &context),
         Some(Command::Call(arguments)) => call::run(&arguments, &context),
         Some(Command::Sign(arguments)) => sign::run(&arguments, &context),

@@ -65,8 +65,7 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
         }
         let path = ["mcp_client_registry", id, "handlers"];
         if client.has_wildcard() {
-            let message = "a wildcard in `handlers` refuses everything";
-            warnings.push(settings.problem(&path, message, "list each handler by name"));
+            warnings.push(wildcard_problem(settings, id));
             continue;
         }
         for name in client.unknown_handlers() {
@@ -96,6 +95,11 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
         }
     }
     (errors, warnings)
+}
+
+pub fn wildcard_problem(settings: &Settings, id: &str) -> Problem {
+    let message = "a wildcard in `handlers` refuses everything";
+    settings.problem(&["mcp_client_registry", id, "handlers"], message, "list each handler by name")
 }
 
 fn known_keys<'schema>(schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {

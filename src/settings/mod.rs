@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+pub use check::wildcard_problem;
 pub use layers::{Layer, Source};
 pub use policy::Policy;
 pub use project::{NO_ROOT_HINT, Options, Project};

@@ -1,7 +1,7 @@
 //! `skillgate audit`.
 
 mod names;
-mod progress;
+pub mod progress;
 mod stats;
 mod tail;
 mod verify;

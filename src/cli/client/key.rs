@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::cli::console::Colour;
 use crate::cli::{Context, Error, Outcome};
 use crate::problem::Problem;
+use crate::settings::Project;
 use crate::settings::edit::{Edit, gitignore};
 use crate::settings::policy::is_client_id;
 use crate::sys::{fs, random};
@@ -20,6 +21,11 @@ pub fn create(edit: &Edit<'_>, id: &str, context: &Context) -> Outcome {
     })?;
     write(&path).map_err(|error| Problem::unwritable(&path, &error))?;
     Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
+}
+
+/// Whether the client could have a key, and has none.
+pub fn is_missing(project: &Project, id: &str) -> bool {
+    is_client_id(id) && project.key_path(id).is_some_and(|path| path.symlink_metadata().is_err())
 }
 
 /// Deletes the client's key, and tells where it was if there was one.

@@ -5,7 +5,9 @@ use serde::Serialize;
 
 use crate::cli::table::table;
 use crate::cli::{Context, Outcome};
+use crate::gates::key::{EXPIRY_DAYS, Key};
 use crate::settings::Project;
+use crate::sys::clock::Moment;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -19,7 +21,7 @@ struct Row<'a> {
     name: &'a str,
     id: &'a str,
     require_token: bool,
-    /// `None` if this machine has no key for it.
+    /// `None` if this machine has no usable key for it.
     key_age_days: Option<u64>,
     handlers: &'a [String],
 }
@@ -47,8 +49,7 @@ pub fn run(arguments: &Arguments, project: &Project, context: &Context) -> Outco
 }
 
 fn key_age_days(project: &Project, id: &str) -> Option<u64> {
-    let modified = project.key_path(id)?.symlink_metadata().ok()?.modified().ok()?;
-    Some(modified.elapsed().unwrap_or_default().as_secs() / 86_400)
+    Some(Key::load(&project.key_path(id)?).ok()?.age_days(Moment::now()))
 }
 
 impl Row<'_> {
@@ -57,7 +58,11 @@ impl Row<'_> {
             self.name.to_owned(),
             self.id.to_owned(),
             if self.require_token { "required" } else { "optional" }.to_owned(),
-            self.key_age_days.map_or("no key".to_owned(), |days| format!("{days} d")),
+            match self.key_age_days {
+                Some(days) if days >= EXPIRY_DAYS => format!("{days} d, expired"),
+                Some(days) => format!("{days} d"),
+                None => "no usable key".to_owned(),
+            },
             self.handlers.join(", "),
         ]
     }

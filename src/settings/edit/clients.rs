@@ -13,6 +13,8 @@ const RATE_LIMITS: &str = "mcp_rate_limits";
 pub const READ_ONLY_HANDLERS: [&str; 5] =
     ["list_skills", "get_skill", "list_agents", "list_pitfalls", "server.capabilities"];
 
+pub const SPAWN_HANDLER: &str = "spawn_agent";
+
 /// Adds a client to the team file, with its own `limits` if it has any.
 pub fn register(
     edit: &mut Edit<'_>,

@@ -6,7 +6,7 @@
 pub mod clients;
 mod draft;
 mod extent;
-mod flat;
+pub mod flat;
 pub mod gitignore;
 mod json;
 pub mod links;

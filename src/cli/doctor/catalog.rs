@@ -1,0 +1,56 @@
+//! Reading every skill, agent and pitfall, and checking the names by which they refer to others.
+
+use std::rc::Rc;
+
+use crate::catalog::Catalog;
+use crate::catalog::agents::{Roster, Tier};
+use crate::catalog::skills::Skills;
+use crate::problem::Problem;
+use crate::settings::personas::{self, Casting};
+use crate::settings::{Project, Settings};
+use crate::sys::clock::Moment;
+use crate::text;
+
+pub fn problems(project: &Rc<Project>, settings: &Rc<Settings>, now: Moment) -> Vec<Problem> {
+    let mut catalog = Catalog::new(Rc::clone(project), Rc::clone(settings));
+    let (skills, roster, pitfalls) =
+        (catalog.skills(now), catalog.roster(now), catalog.pitfalls(now));
+    let mut problems = [skills.problems.as_slice(), &roster.problems].concat();
+    problems.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
+    problems.extend(pitfalls.read(None).1);
+    problems.extend(pitfalls.domains().iter().flat_map(|domain| pitfalls.read(Some(domain)).1));
+    problems.extend(missing_skills(&roster, &skills));
+    problems.extend(missing_personas(project, settings, &roster));
+    problems
+}
+
+fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for agent in &roster.agents {
+        let is_missing = |name: &&String| skills.find_for_agent(name, &agent.domain).is_none();
+        for name in agent.skills.iter().filter(is_missing) {
+            let nearest = text::nearest(name, skills.all().iter().map(|skill| skill.slug.as_str()));
+            let fix = match nearest.first() {
+                Some(nearest) => {
+                    format!("add it, or correct the name (the nearest is `{nearest}`)")
+                }
+                None => "add it, or correct the name".to_owned(),
+            };
+            let message = format!("`{}` names the skill `{name}`, which doesn't exist", agent.name);
+            problems.push(Problem::new(&agent.source, message, fix).at(agent.line));
+        }
+    }
+    problems
+}
+
+fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> Vec<Problem> {
+    let casting = Casting { files: Vec::new(), from_skill: None, requested: &[] };
+    let (cast, mut problems) = personas::cast(project, settings, &casting);
+    let is_missing =
+        |id: &&String| roster.of_tier(Tier::Persona).all(|persona| persona.name != **id);
+    problems.extend(cast.iter().filter(is_missing).map(|id| {
+        let message = format!("no persona file has the id `{id}`");
+        settings.problem(&["personas"], message, "add one to agents/personas, or correct the id")
+    }));
+    problems
+}

@@ -1,0 +1,57 @@
+//! Checking each client's ACL and key.
+
+use super::findings::Findings;
+use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
+use crate::problem::Problem;
+use crate::settings::edit::clients::REGISTRY;
+use crate::settings::policy::{Client, is_client_id};
+use crate::settings::{self, Project, Settings};
+use crate::sys::clock::Moment;
+
+pub fn check(project: &Project, settings: &Settings, now: Moment, findings: &mut Findings) {
+    let policy = &settings.policy;
+    if !policy.enabled {
+        let problem =
+            settings.problem(&["mcp_server_enabled"], "the server is off", "set it to true");
+        findings.warnings([problem]);
+    }
+    if policy.clients.is_empty() {
+        let message = "no client is registered, so every call is refused";
+        findings.warnings([settings.problem(&[REGISTRY], message, "run `skillgate init`")]);
+    }
+    for (id, client) in &policy.clients {
+        let at_client = |message, fix| settings.problem(&[REGISTRY, id], message, fix);
+        if client.has_wildcard() {
+            findings.errors([settings::wildcard_problem(settings, id)]);
+        }
+        if client.handlers.is_empty() {
+            findings.warnings([at_client("this client may call nothing", "list its `handlers`")]);
+        }
+        if !client.name.is_empty() && policy.find_client(&client.name).is_none() {
+            findings.warnings([at_client("another client has this name", "rename one of them")]);
+        }
+        check_key(project, id, client, now, findings);
+    }
+}
+
+fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings: &mut Findings) {
+    let Some(path) = project.key_path(id).filter(|_| is_client_id(id)) else { return };
+    let too_old = |key: &Key| {
+        let age = key.age_days(now);
+        let message = format!("is {age} days old, and keys work for {EXPIRY_DAYS}");
+        Problem::new(&path, message, format!("run `skillgate client rotate {id}`"))
+    };
+    let unusable = match Key::load(&path) {
+        Ok(key) if key.is_expired(now) => too_old(&key),
+        Ok(key) if key.age_days(now) >= ROTATION_DUE_DAYS => {
+            return findings.warnings([too_old(&key)]);
+        }
+        Ok(_) => return,
+        Err(problem) => problem,
+    };
+    if client.require_token {
+        findings.errors([unusable]);
+    } else {
+        findings.warnings([unusable]);
+    }
+}

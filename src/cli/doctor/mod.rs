@@ -1,0 +1,86 @@
+//! `skillgate doctor`. It only reads: no hook or runner is started, and no file is changed.
+
+mod catalog;
+mod clients;
+mod findings;
+pub mod ides;
+mod spawning;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use clap::Args;
+
+use self::findings::Findings;
+use super::audit::progress::with_progress;
+use super::{Context, Error, Outcome};
+use crate::audit::verify::verify;
+use crate::problem::Problem;
+use crate::settings::edit::{flat, gitignore};
+use crate::settings::{Project, Settings, layers, linked};
+use crate::sys::clock::Moment;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate doctor
+  skillgate doctor --strict --json    In CI, where a warning should fail the build";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let (project, now) = (Rc::new(context.project()?), Moment::now());
+    let root = project.require_root()?;
+    let settings = Rc::new(Settings::load(&project, now));
+    let mut findings = Findings::default();
+    findings.errors(settings.errors.clone());
+    findings.warnings([&settings.warnings, context.dropped(&settings)].concat());
+    // A broken file is left out of the merged view, so what it sets would seem to be missing.
+    if settings.errors.is_empty() {
+        clients::check(&project, &settings, now, &mut findings);
+        ides::check(root, &settings, &context.environment, &mut findings);
+        spawning::check(&project, &settings, &context.environment, &mut findings);
+    }
+    findings.warnings(flat::check_absent(&project).err());
+    findings.warnings(misplaced_in_git(root));
+    findings.warnings(linked::siblings(&project, &settings).1);
+    check_audit_log(&project, &mut findings);
+    findings.warnings(catalog::problems(&project, &settings, now));
+
+    let report = findings.report(&project);
+    let printed =
+        if arguments.json { context.console.json(&report) } else { report.print(&context.console) };
+    // The verdict comes first, so that a reader that stops early can't turn it into success.
+    if report.errors > 0 || (arguments.strict && report.warnings > 0) {
+        return Err(Error::Reported);
+    }
+    Ok(printed?)
+}
+
+fn misplaced_in_git(root: &Path) -> Vec<Problem> {
+    let path = root.join(gitignore::FILE);
+    let text = match layers::read(&path) {
+        Ok(text) => text.unwrap_or_default(),
+        Err(problem) => return vec![problem],
+    };
+    let problem = |(rule, file): (&str, &str)| {
+        let verb = if rule.starts_with('!') { "ignores" } else { "doesn't ignore" };
+        Problem::new(&path, format!("{verb} {file}"), format!("add the line `{rule}`"))
+    };
+    gitignore::unmet(&text).filter(|(_, file)| root.join(file).exists()).map(problem).collect()
+}
+
+fn check_audit_log(project: &Project, findings: &mut Findings) {
+    let folder = &project.state_dir;
+    match with_progress(folder, |progress| verify(folder, None, progress)) {
+        Ok(summary) => findings.warnings(summary.torn),
+        Err(problem) => findings.errors([problem]),
+    }
+}

@@ -1,0 +1,77 @@
+//! The server entry in a TOML file.
+
+use std::path::Path;
+
+use serde_json::Value;
+use toml_edit::{Array, Document, Item, Table, TableLike};
+
+use super::SERVER;
+use crate::document;
+use crate::problem::Problem;
+use crate::text;
+
+/// The entry's texts and lists of texts, and its line.
+pub fn find(path: &Path, text: &str, section: &str) -> Result<Option<(Value, usize)>, Problem> {
+    let text = document::without_bom(text);
+    let document = parse(path, text)?;
+    let servers = document.get(section).and_then(Item::as_table_like);
+    Ok(servers.and_then(|servers| servers.get_key_value(SERVER)).map(|(key, entry)| {
+        (to_json(entry), text::line_of(text.as_bytes(), key.span().unwrap_or_default().start))
+    }))
+}
+
+/// `contents` with those of `fields` that the entry lacks.
+pub fn add_missing<'a>(
+    path: &Path,
+    contents: &str,
+    section: &str,
+    fields: impl Iterator<Item = (&'a String, &'a Value)>,
+) -> Result<String, Problem> {
+    let text = document::without_bom(contents);
+    let mut document = parse(path, text)?.into_mut();
+    let unchanged = document.to_string();
+    let entry = table(document.as_table_mut(), section).and_then(|servers| table(servers, SERVER));
+    let entry = entry.ok_or_else(|| {
+        Problem::new(path, format!("`{section}.{SERVER}` can't be a table"), "correct it by hand")
+    })?;
+    for (key, value) in fields {
+        entry.entry(key).or_insert(match value {
+            Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Array>().into(),
+            value => value.as_str().unwrap_or_default().into(),
+        });
+    }
+    let edited = document.to_string();
+    if edited == unchanged {
+        return Ok(contents.to_owned());
+    }
+    // The library writes LF, except inside strings.
+    let edited = edited.replace("\r\n", "\n").replace('\n', document::line_break(text));
+    Ok([&contents[..contents.len() - text.len()], &edited].concat())
+}
+
+fn parse<'text>(path: &Path, text: &'text str) -> Result<Document<&'text str>, Problem> {
+    Document::parse(text).map_err(|error| {
+        Problem::new(path, format!("not valid TOML: {}", error.message()), "mend the syntax there")
+            .at(text::line_of(text.as_bytes(), error.span().unwrap_or_default().start))
+    })
+}
+
+/// The table under `key`, added if it is missing.
+fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, table.into());
+    }
+    parent.get_mut(key)?.as_table_like_mut()
+}
+
+fn to_json(item: &Item) -> Value {
+    if let Some(table) = item.as_table_like() {
+        return table.iter().map(|(key, item)| (key, to_json(item))).collect();
+    }
+    match item.as_array() {
+        Some(items) => items.iter().map(toml_edit::Value::as_str).collect(),
+        None => item.as_str().into(),
+    }
+}

@@ -1,0 +1,140 @@
+//! `skillgate init`.
+
+mod probe;
+
+use std::path::Path;
+
+use clap::Args;
+use serde_json::json;
+
+use super::changes::Writing;
+use super::client::key;
+use super::console::Colour;
+use super::doctor::ides;
+use super::ide::{CLIENT, Ide, SERVER};
+use super::{Context, Error, Outcome, approve};
+use crate::problem::Problem;
+use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS, REGISTRY, SPAWN_HANDLER};
+use crate::settings::edit::set::set;
+use crate::settings::edit::{Edit, gitignore, sync};
+use crate::settings::{Layer, Project};
+use crate::sys::clock::Moment;
+use crate::sys::random;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate init                                  For the IDEs that this project shows signs of
+  skillgate init --ide cursor --ide codex --dry-run
+  skillgate init --ide claude --allow-spawn claude";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An IDE to set up; may be repeated [default: those detected, or else claude]
+    #[arg(long = "ide", value_name = "NAME", value_delimiter = ',')]
+    ides: Vec<Ide>,
+    /// Also let the IDE spawn agents with this runner, once you have approved it
+    #[arg(long, value_name = "RUNNER")]
+    allow_spawn: Option<String>,
+    /// With --allow-spawn, approve without being asked
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let project = context.project()?;
+    let root = project.require_root()?;
+    let ides = if arguments.ides.is_empty() { Ide::detect(root) } else { arguments.ides.clone() };
+    let ides = if ides.is_empty() { vec![Ide::Claude] } else { ides };
+    write_files(arguments, &ides, &project, context)?;
+    if ides.contains(&Ide::ClaudeDesktop) {
+        print_desktop_entry(root, context)?;
+    }
+    if arguments.writing.dry_run {
+        return Ok(());
+    }
+    check_entries(&ides, &project, context)?;
+    if arguments.allow_spawn.is_some() {
+        approve::run(&approve::Arguments { yes: arguments.yes }, context)?;
+    }
+    let found = probe::probe(ides[0], root, &project)?;
+    Ok(context.console.label(Colour::Green, "ready", format_args!("the server offers {found}"))?)
+}
+
+fn write_files(
+    arguments: &Arguments,
+    ides: &[Ide],
+    project: &Project,
+    context: &Context,
+) -> Outcome {
+    let mut edit = Edit::begin(project, Moment::now())?;
+    if !edit.file_of(Layer::Team).exists() {
+        sync::sync(&mut edit, Layer::Team, &sync::built_in_template(Layer::Team)?)?;
+    }
+    let id = register(&mut edit)?;
+    let warnings = match &arguments.allow_spawn {
+        Some(runner) => allow_spawn(&mut edit, &id, runner)?,
+        None => Vec::new(),
+    };
+    ides.iter().try_for_each(|ide| ide.install(&mut edit))?;
+    gitignore::update(&mut edit)?;
+    arguments.writing.finish(&edit, &warnings, context)?;
+    if !arguments.writing.dry_run && key::is_missing(project, &id) {
+        key::create(&edit, &id, context)?;
+    }
+    Ok(())
+}
+
+/// The id of the IDE's client, which is registered if it is new.
+fn register(edit: &mut Edit<'_>) -> Result<String, Problem> {
+    let settings = edit.settings()?;
+    if let Some((id, _)) = settings.policy.clients.iter().find(|(_, client)| client.name == CLIENT)
+    {
+        return Ok(id.clone());
+    }
+    let id = random::hex(8);
+    let client = json!({"name": CLIENT, "handlers": READ_ONLY_HANDLERS, "require_token": false});
+    // An IDE lists everything when it connects, and a model reads several skills in one turn.
+    let limits = json!({"readonly": {"rpm": 1_200, "burst": 200}});
+    clients::register(edit, &id, &client, Some(&limits)).map(|()| id)
+}
+
+fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Problem>, Error> {
+    let policy = edit.settings()?.policy;
+    let runners = &policy.own.spawn.runners;
+    if !runners.contains_key(runner) {
+        let known = runners.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        return Err(Error::usage(format_args!("there is no runner `{runner}`; there are {known}")));
+    }
+    let mut warnings = set(edit, Layer::Team, &["skillgate", "spawn", "runner"], &runner.into())?;
+    let mut handlers = policy.clients[id].handlers.clone();
+    if !handlers.iter().any(|name| name == SPAWN_HANDLER) {
+        handlers.push(SPAWN_HANDLER.to_owned());
+        warnings.extend(set(edit, Layer::Team, &[REGISTRY, id, "handlers"], &handlers.into())?);
+    }
+    Ok(warnings)
+}
+
+/// An entry that was there before is kept as it was, so it may not work.
+fn check_entries(ides: &[Ide], project: &Project, context: &Context) -> Outcome {
+    let (root, settings) = (project.require_root()?, context.settings(project)?);
+    for ide in ides {
+        let Some(installed) = ide.installed(root)? else { continue };
+        for doubt in ides::doubts(*ide, &installed, root, &context.environment) {
+            context.console.warn(project.shorten(&doubt));
+        }
+        if let Some(fault) = ides::fault(&installed, &settings) {
+            return Err(project.shorten(&fault).into());
+        }
+    }
+    Ok(())
+}
+
+/// Claude Desktop has no project file, and starts its servers without the shell's `PATH`.
+fn print_desktop_entry(root: &Path, context: &Context) -> Outcome {
+    let mut entry = Ide::ClaudeDesktop.entry(root);
+    entry["command"] = std::env::current_exe()?.to_string_lossy().into();
+    context.console.say("Add this to Claude Desktop's claude_desktop_config.json:")?;
+    Ok(context.console.json(&json!({"mcpServers": {SERVER: entry}}))?)
+}
