@@ -65,7 +65,7 @@ fn rotate_renews_an_old_or_missing_key() {
     assert_ne!(sandbox.read(key_file(CLIENT_ID)), KEY);
 
     std::fs::remove_dir_all(sandbox.path("state")).unwrap();
-    assert!(sandbox.line("client list").success().contains("no key"));
+    assert!(sandbox.line("client list").success().contains("no usable key"));
     sandbox.line("client rotate tester").success();
     assert_eq!(age(), 0);
 }

@@ -4,10 +4,13 @@
 
 mod audit_reports;
 mod clients;
+mod doctor;
 mod edit_properties;
 mod editing;
+mod init;
 mod layers;
 mod linked_projects;
+mod manual;
 mod migration;
 mod modules;
 mod support;

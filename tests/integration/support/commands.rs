@@ -1,7 +1,9 @@
 //! Shorthands for tests of the operator's commands.
 
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
@@ -17,9 +19,20 @@ impl Sandbox {
         sandbox
     }
 
-    /// Runs a command line whose arguments have no spaces.
+    /// Runs a command line whose arguments have no spaces, with the binary on `PATH`.
     pub fn line(&self, line: &str) -> Output {
-        self.run(&line.split(' ').collect::<Vec<_>>())
+        let mut command = self.command(&line.split(' ').collect::<Vec<_>>());
+        Output::of(command.env("PATH", path_with_binary()), "")
+    }
+
+    /// Runs a script as a user who has installed the binary would. It stops at the first failure.
+    pub fn shell(&self, script: &str) -> Output {
+        let usual = self.command(&[]);
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.root()).env_clear();
+        shell.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Output::of(shell.env("PATH", path_with_binary()), "")
     }
 
     /// The JSON that a successful command line prints.
@@ -39,4 +52,11 @@ impl Output {
     pub fn ends_with(&self, code: i32, message: &str) {
         assert!(self.code == code && self.stderr.contains(message), "{message}: {self:#?}");
     }
+}
+
+/// The real `PATH`, after the folder of the binary under test.
+fn path_with_binary() -> OsString {
+    let folder = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap().to_owned();
+    let path = std::env::var_os("PATH").unwrap();
+    std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&path))).unwrap()
 }

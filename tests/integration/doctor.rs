@@ -1,0 +1,148 @@
+//! `skillgate doctor`.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use skillgate::settings::layers::{CLAUDE_FILE, LOCAL_FILE};
+
+use crate::support::{CLIENT_ID, KEY, Sandbox};
+
+fn healthy() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", ".agent-settings*\n");
+    sandbox
+}
+
+/// Checks that the one finding starts with `expected`, and that the exit code fits it.
+#[track_caller]
+fn check(sandbox: &Sandbox, expected: &str) {
+    let output = sandbox.line("doctor");
+    let lines: Vec<&str> = output.stdout.lines().collect();
+    assert!(lines.len() == 2 && lines[0].starts_with(expected), "{expected}: {output:#?}");
+    assert_eq!(output.code, i32::from(expected.starts_with("error")));
+}
+
+#[test]
+fn names_the_file_and_line_of_each_fault() {
+    let client = |fields: &str| format!("mcp_client_registry:\n  {CLIENT_ID}:\n    {fields}\n");
+    let entry = |fields: &str| format!("{{\"mcpServers\": {{\n\"skillgate\": {{{fields}}}}}}}");
+    let codex = "\n[mcp_servers.skillgate]\ncommand = 'skillgate'\nargs = ['--client', 'tester']\n\
+                 env_vars = ['CEO_SOTA_DISABLE', 'XDG_STATE_HOME']";
+    let hook = r#"{"hooks": {"PreToolUse": [{"hooks": [{"type": "command",
+        "command": "sh \"$CLAUDE_PROJECT_DIR\"/gate.sh > $CLAUDE_PROJECT_DIR/log"}]}]}}"#;
+    let team = "| Role | Primary skill |\n|---|---|\n| Clerk | `mail` |\n| Courier | `mial` |\n";
+    for (file, text, severity, found) in [
+        (LOCAL_FILE, "\na: [", "error", "2: not valid YAML"),
+        (LOCAL_FILE, "mcp_server_enabled: false", "warning", "1: the server is off"),
+        (LOCAL_FILE, &client("handlers: ['*']"), "error", "3: a wildcard"),
+        (LOCAL_FILE, &client("handlers: []"), "warning", "2: this client may call nothing"),
+        (LOCAL_FILE, &client("handlers: [get_skil]"), "warning", "3: there is no handler"),
+        (LOCAL_FILE, "personas: {default: [qa]}", "warning", "1: no persona file has the id `qa`"),
+        (".agent-settings", "a=1", "warning", " has the old flat format"),
+        (".gitignore", "*.yml", "warning", " ignores .agent-project-settings.yml"),
+        (".mcp.json", "{\n[", "error", "2: not valid JSON"),
+        (".mcp.json", &entry(r#""command": "skillgate""#), "error", "2: the entry names no client"),
+        (
+            ".mcp.json",
+            &entry(r#""command": "skillgate", "args": ["--client=x"]"#),
+            "error",
+            "2: there is no client `x`",
+        ),
+        (
+            ".mcp.json",
+            &entry(r#""command": "skillgate", "args": ["--port"]"#),
+            "error",
+            "2: the entry's `args` start no server",
+        ),
+        (
+            ".mcp.json",
+            &entry(r#""command": "/gone/wrapper""#),
+            "warning",
+            "2: `/gone/wrapper` is not",
+        ),
+        (".codex/config.toml", codex, "warning", "2: Codex hides SKILLGATE_SPAWN_DEPTH"),
+        (
+            CLAUDE_FILE,
+            "{\"hooks\": {\n\"PreToolUse\": 1}}",
+            "error",
+            "2: `hooks.PreToolUse` must be a list",
+        ),
+        (CLAUDE_FILE, hook, "warning", "1: the hook names gate.sh, which doesn't exist"),
+        (".claude/team.md", team, "warning", "4: `Courier` names the skill `mial`"),
+        (".claude/pitfalls-catalog.yaml", "a: 1\nb: [", "warning", "2: not valid YAML"),
+        ("skills/x/SKILL.md", "---\nname: x\ndescription: a: b\n---\n", "warning", "3: "),
+    ] {
+        let sandbox = healthy();
+        sandbox.write(file, text);
+        check(&sandbox, &format!("{severity}: {file}:{found}"));
+    }
+}
+
+#[test]
+fn a_bad_key_is_an_error_only_where_tokens_are_required() {
+    let file = format!("state/mcp_client_secrets/{CLIENT_ID}.key");
+    for (require_token, mode, days, severity, found) in [
+        (true, 0o644, 0, "error", "isn't private"),
+        (false, 0o644, 0, "warning", "isn't private"),
+        (true, 0o600, 80, "warning", "is 80 days old"),
+        (true, 0o600, 91, "error", "is 91 days old"),
+    ] {
+        let sandbox = healthy();
+        sandbox.configure(
+            &json!({"mcp_client_registry": {CLIENT_ID: {"require_token": require_token}}}),
+        );
+        let key = std::fs::File::open(sandbox.write_with_mode(&file, KEY, mode)).unwrap();
+        key.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400 + 60)).unwrap();
+        check(&sandbox, &format!("{severity}: {file}: {found}"));
+    }
+}
+
+#[test]
+fn checks_what_a_spawn_would_run() {
+    let sandbox = healthy();
+    let use_runner = |program: &str| {
+        let spawn = json!({"runner": "own", "runners": {"own": {"command": [program]}}});
+        sandbox.write(LOCAL_FILE, json!({"skillgate": {"spawn": spawn}}).to_string());
+    };
+    use_runner("cat");
+    check(&sandbox, &format!("warning: {LOCAL_FILE}:1: the hooks and runners are not approved"));
+    use_runner("no-such-agent");
+    sandbox.line("approve --yes").success();
+    check(&sandbox, &format!("error: {LOCAL_FILE}:1: "));
+
+    use_runner("cat");
+    let hooks =
+        json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [{"type": "prompt"}]}]}});
+    sandbox.write(CLAUDE_FILE, hooks.to_string());
+    sandbox.line("approve --yes").success();
+    check(&sandbox, &format!("error: {CLAUDE_FILE}:1: only Claude Code can run this hook"));
+}
+
+#[test]
+fn an_edited_audit_log_is_an_error() {
+    let sandbox = healthy();
+    sandbox.line("call list_skills").success();
+    let log = sandbox.state().join("audit-log.jsonl");
+    sandbox.write(&log, sandbox.read(&log).replace("list_skills", "list_agents"));
+    check(&sandbox, &format!("error: {}:", log.display()));
+}
+
+#[test]
+fn strict_fails_on_warnings_and_json_has_the_fix() {
+    let sandbox = healthy();
+    sandbox.line("doctor --strict").success();
+    sandbox.write(LOCAL_FILE, "mcp_server_enabled: false");
+    let output = sandbox.line("doctor --strict --json");
+    let finding = json!({
+        "severity": "warning",
+        "file": LOCAL_FILE,
+        "line": 1,
+        "message": "the server is off",
+        "fix": "set it to true",
+    });
+    let expected = json!({"errors": 0, "warnings": 1, "findings": [finding]});
+    assert_eq!(
+        (output.code, serde_json::from_str::<Value>(&output.stdout).unwrap()),
+        (1, expected)
+    );
+}

@@ -1,0 +1,130 @@
+//! `skillgate init`.
+
+use serde_json::{Value, json};
+use skillgate::settings::layers::TEAM_FILE;
+
+use crate::support::{Output, Sandbox};
+
+const READY: &str = "ready: the server offers 1 skill, 0 agents, 0 pitfalls\n";
+const CODEX_ENTRY: &str = r#"[mcp_servers.skillgate]
+command = "skillgate"
+args = ["--client", "ide"]
+env_vars = ["SKILLGATE_SPAWN_DEPTH", "CEO_SOTA_DISABLE", "XDG_STATE_HOME"]
+"#;
+
+fn project(files: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::with(files);
+    sandbox.skill("skills/mail", "Sorts mail");
+    sandbox
+}
+
+/// Runs `line` twice. It must end with a working server, and change nothing the second time.
+#[track_caller]
+fn check(sandbox: &Sandbox, line: &str) {
+    let first = sandbox.line(line);
+    assert!(first.stdout.ends_with(READY) && first.stderr.is_empty(), "{first:#?}");
+    assert_eq!(sandbox.line(line).success(), format!("Nothing to change.\n{READY}"));
+}
+
+#[test]
+fn writes_an_entry_for_each_ide_that_names_no_path() {
+    let sandbox = project(&[]);
+    check(&sandbox, "init --ide claude,cursor,vscode,gemini,zed --ide codex");
+    let plain = json!({"command": "skillgate", "args": ["--client", "ide"]});
+    let args = ["--client", "ide", "--root", "${workspaceFolder}"];
+    let rooted = json!({"type": "stdio", "command": "skillgate", "args": args});
+    for (file, section, entry) in [
+        (".mcp.json", "mcpServers", &plain),
+        (".cursor/mcp.json", "mcpServers", &rooted),
+        (".vscode/mcp.json", "servers", &rooted),
+        (".gemini/settings.json", "mcpServers", &plain),
+        (".zed/settings.json", "context_servers", &plain),
+    ] {
+        let written: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+        assert_eq!(written, json!({section: {"skillgate": entry}}));
+    }
+    assert_eq!(sandbox.read(".codex/config.toml"), CODEX_ENTRY);
+    assert_eq!(sandbox.line("doctor --strict").success(), "0 errors, 0 warnings\n");
+    sandbox.line("call get_audit_log").ends_with(1, "acl_missing_handler");
+}
+
+#[test]
+fn keeps_what_the_detected_files_hold() {
+    let zed = "\u{feff}// Mine\r\n{\r\n\t\"theme\": \"dark\", /* why */\r\n\t\"context_servers\": {\r\n\t\t\"other\": {},\r\n";
+    let codex = "\u{feff}model = 'x' # mine\r\n\r\n[mcp_servers.other]\r\ncommand = 'o'\r\n";
+    let vscode =
+        r#"{"servers": {"skillgate": {"type": "stdio", "command": "sh", "args": ["own.sh"]}}}"#;
+    let sandbox = project(&[
+        (".zed/settings.json", &format!("{zed}\t}},\r\n}}\r\n")),
+        (".codex/config.toml", codex),
+        (".vscode/mcp.json", vscode),
+        ("own.sh", "touch ran"),
+    ]);
+    check(&sandbox, "init");
+    let added = "\t\t\"skillgate\": {\r\n\t\t\t\"command\": \"skillgate\",\r\n";
+    assert!(sandbox.read(".zed/settings.json").starts_with(&format!("{zed}{added}")));
+    let added = CODEX_ENTRY.replace('\n', "\r\n");
+    assert_eq!(sandbox.read(".codex/config.toml"), format!("{codex}\r\n{added}"));
+    assert_eq!(sandbox.read(".vscode/mcp.json"), vscode);
+    assert!(!sandbox.path(".mcp.json").exists() && !sandbox.path("ran").exists());
+}
+
+#[test]
+fn adds_to_a_codex_file_in_any_layout() {
+    for codex in [
+        "mcp_servers = { other = { command = 'o' } }\n",
+        "mcp_servers.other.command = 'o'\n",
+        "[mcp_servers.skillgate.env]\nA = 'b'\n\n[other]\nc = 1",
+    ] {
+        let sandbox = project(&[(".codex/config.toml", codex)]);
+        check(&sandbox, "init");
+        assert!(sandbox.read(".codex/config.toml").contains("XDG_STATE_HOME"));
+    }
+}
+
+#[test]
+fn a_fault_or_a_dry_run_writes_nothing() {
+    for (file, text, line, code, message) in [
+        (".cursor/mcp.json", "{\n\"a\" 1}", "init", 1, "mcp.json:2: not valid JSON"),
+        (".cursor/mcp.json", "{\"mcpServers\": []}", "init", 1, "is a value, not a section"),
+        (".codex/config.toml", "a = 1\nb =", "init", 1, "config.toml:2: not valid TOML"),
+        (".codex/config.toml", "mcp_servers = 1", "init", 1, "can't be a table"),
+        (".mcp.json", "{}", "init --allow-spawn nobody", 2, "claude, codex, gemini"),
+        (".mcp.json", "{}", "init --dry-run", 0, ""),
+    ] {
+        let sandbox = Sandbox::with(&[(file, text)]);
+        sandbox.line(line).ends_with(code, message);
+        assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
+        assert_eq!(sandbox.read(file), text);
+    }
+}
+
+#[test]
+fn says_what_will_keep_the_ide_from_working() {
+    let sandbox = project(&[]);
+    let without_path = Output::of(sandbox.command(&["init"]).env("PATH", "/nowhere"), "");
+    without_path.ends_with(0, "`skillgate` is not on PATH");
+    sandbox.configure(&json!({"mcp_server_enabled": false}));
+    sandbox.line("init").ends_with(1, "mcp_server_enabled");
+}
+
+#[test]
+fn claude_desktop_gets_a_snippet_with_absolute_paths() {
+    let sandbox = project(&[]);
+    let printed = sandbox.line("init --ide claude-desktop").success();
+    let snippet = &printed[printed.find('{').unwrap()..=printed.rfind('}').unwrap()];
+    let entry = &serde_json::from_str::<Value>(snippet).unwrap()["mcpServers"]["skillgate"];
+    assert_eq!(entry["args"], json!(["--client", "ide", "--root", sandbox.root()]));
+    assert!(entry["command"].as_str().unwrap().starts_with('/'));
+}
+
+#[test]
+fn allow_spawn_grants_the_handler_and_asks_for_approval() {
+    let sandbox =
+        project(&[(TEAM_FILE, "skillgate: {spawn: {runners: {echo: {command: [cat]}}}}\n")]);
+    let spawn = || sandbox.line("call spawn_agent description=greet prompt=hello");
+    assert_eq!(sandbox.line("init --allow-spawn echo").code, 1);
+    spawn().ends_with(1, "not_approved");
+    sandbox.line("init --allow-spawn echo --yes").success();
+    assert!(spawn().success().contains("hello"));
+}
