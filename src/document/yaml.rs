@@ -22,7 +22,13 @@ pub struct Parsed {
 
 /// Parses one document. `text` must not start with a BOM.
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
-    parse_in_detail(text).map(|parsed| parsed.root)
+    parse_in_detail(text).map(|parsed| parsed.root).map_err(|error| {
+        // Text pasted from a web page has these, and they look like any other space.
+        match text.lines().take(error.line).position(|line| line.contains(":\u{a0}")) {
+            Some(index) => SyntaxError::new(index + 1, "a no-break space follows a key"),
+            None => error,
+        }
+    })
 }
 
 pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {

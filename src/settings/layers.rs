@@ -121,12 +121,7 @@ pub fn parse(path: &Path, text: &str) -> Result<Node, Problem> {
     let text = document::without_bom(text);
     let parsed =
         if is_json(path, text) { document::json::parse(text) } else { document::yaml::parse(text) };
-    let node = parsed.map_err(|error| match text.find(":\u{a0}") {
-        // Text pasted from a web page has these, and they look like any other space.
-        Some(offset) => Problem::new(path, "a no-break space follows a key", "type a plain space")
-            .at(crate::text::line_of(text.as_bytes(), offset)),
-        None => error.in_file(path),
-    })?;
+    let node = parsed.map_err(|error| error.in_file(path))?;
     if !node.is_null() && !matches!(node.kind, Kind::Map(_)) {
         return Err(Problem::new(path, "is not a map of settings", "write `key: value` pairs")
             .at(node.line));
