@@ -38,7 +38,9 @@ pub fn probe(ide: Ide, root: &Path, project: &Project) -> Result<String, Error> 
         })?;
         Ok(text::count(total, noun))
     };
-    Ok(LISTS.into_iter().map(count).collect::<Result<Vec<_>, _>>()?.join(", "))
+    // A team may have taken the other lists from the client on purpose.
+    let [skills, others @ ..] = LISTS.map(count);
+    Ok([skills?].into_iter().chain(others.into_iter().flatten()).collect::<Vec<_>>().join(", "))
 }
 
 fn converse(ide: Ide, root: &Path, project: &Project) -> std::io::Result<Output> {
