@@ -9,7 +9,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use skillgate::document;
-use skillgate::settings::edit::Draft;
+use skillgate::settings::edit::{Comments, Draft};
 use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE};
 use skillgate::settings::{Options, Project, Settings};
 use skillgate::sys::clock::Moment;
@@ -31,6 +31,30 @@ const SPELLINGS: [&str; 12] = [
     " |\n>text\n>\n># still text",
     " >-\n>folded",
     " runs\n>on",
+];
+
+/// Pieces of the YAML that few people write: explicit keys, anchors, tags and document marks.
+const ODD_PIECES: [&str; 20] = [
+    "a:",
+    "b: ",
+    "\n  a:",
+    "\nb:",
+    "? a\n",
+    ": ",
+    " &x",
+    " *x",
+    "\n  <<: *x",
+    " !!map",
+    " {a}",
+    " {a\n : é}",
+    " |+\n",
+    " ~",
+    "\n",
+    "\n  - ",
+    " é",
+    " # é\n",
+    "---\n",
+    "\n...\n",
 ];
 
 #[derive(Clone, Debug)]
@@ -124,6 +148,28 @@ proptest! {
             let is_asked = owner.iter().take(path.len()).eq(&path);
             let line = format!("{line}{line_break}");
             prop_assert!(is_asked || remaining.any(|kept| kept == line), "{line} in {after}");
+        }
+    }
+
+    #[test]
+    fn odd_yaml_is_edited_rightly_or_left_alone(
+        pieces in prop::collection::vec(select(&ODD_PIECES[..]), 1..8),
+        path in prop::collection::vec(select(&["a", "b"][..]), 1..3),
+        value in value(),
+    ) {
+        let (text, path) = (pieces.concat(), path.as_slice());
+        let Ok(original) = Draft::parse(Path::new("a.yml"), &text) else { return Ok(()) };
+        let [mut set, mut removed] = [original.clone(), original.clone()];
+        match set.set(path, &value) {
+            Ok(()) => prop_assert!(set.get(path) == Some(&value) || value.is_object() || value.is_null()),
+            Err(_) => prop_assert_eq!(set.contents(), text.as_str()),
+        }
+        match removed.remove(path, Comments::Go) {
+            Ok(()) => prop_assert_eq!(removed.get(path), None),
+            Err(_) => prop_assert_eq!(removed.contents(), text.as_str()),
+        }
+        if removed.has_room_for(path) && removed.copy(&original, path, path, None).is_ok() {
+            prop_assert_eq!(removed.get(path), original.get(path));
         }
     }
 

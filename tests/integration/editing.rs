@@ -39,6 +39,7 @@ fn set_changes_only_what_it_is_asked_to() {
             "a: &a {x: 1}\nb:\n  <<: *a\n  w: 2\n  x: -3\n",
         ),
         ("---\na: 1\n...\n", "0012", "x", "---\na: 1\n\"0012\": x\n...\n"),
+        ("a: 1\n\n# b\nb: 2\n", "c", "3", "a: 1\n\n# b\nb: 2\n\nc: 3\n"),
         ("# only this", "a", "1", "# only this\na: 1\n"),
     ] {
         check(&sandbox, before, &["set", key, value], after);

@@ -79,9 +79,16 @@ pub fn column(text: &str, entry: &Entry) -> usize {
     entry.key_span.start - line_start(text, entry.key_span.start)
 }
 
-pub fn after_colon(text: &str, entry: &Entry) -> usize {
-    let key_end = entry.key_span.end;
-    text[key_end..].find(':').map_or(key_end, |colon| key_end + colon + 1)
+/// Whether a blank line stands above `entry` and its comments. `None` at the top of the file.
+pub fn is_set_apart(text: &str, entry: &Entry) -> Option<bool> {
+    let above = text[..Extent::of(text, entry).comments].lines().next_back();
+    above.map(|line| line.trim().is_empty())
+}
+
+/// The end of the key itself if no colon follows on its line, as in `{a}` or `? a`.
+fn after_colon(text: &str, entry: &Entry) -> usize {
+    let rest = text[entry.key_span.end..].trim_start_matches([' ', '\t']).strip_prefix(':');
+    rest.map_or(entry.key_span.end, |rest| text.len() - rest.len())
 }
 
 /// Where `node` ends, without the blank lines that the parser counts to a block of text.

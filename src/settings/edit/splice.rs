@@ -30,7 +30,11 @@ impl Yaml<'_> {
         }
         let margin = " ".repeat(self.inner_column(section));
         let lines = yaml::block(key, &value, self.step());
-        let lines: Vec<String> = lines.iter().map(|line| margin.clone() + line).collect();
+        let mut lines: Vec<String> = lines.iter().map(|line| margin.clone() + line).collect();
+        let last = own_entries(self.node(section)).pop();
+        if last.and_then(|last| extent::is_set_apart(self.text, last)) == Some(true) {
+            lines.insert(0, String::new());
+        }
         self.add_lines(section, None, &lines)
     }
 
@@ -43,8 +47,7 @@ impl Yaml<'_> {
         after: Option<&str>,
     ) -> String {
         let mut lines = extent::reindented(source, entry, self.inner_column(section), self.step());
-        let above = source[..Extent::of(source, entry).comments].lines().next_back();
-        let is_set_apart = above.map_or(section.is_empty(), |line| line.trim().is_empty());
+        let is_set_apart = extent::is_set_apart(source, entry).unwrap_or(section.is_empty());
         if is_set_apart && !self.node(section).entries().is_empty() {
             lines.insert(0, String::new());
         }
