@@ -2,15 +2,26 @@
 
 #![allow(clippy::unwrap_used)] // Clippy exempts test functions, but not their helpers.
 
+mod audit_log;
 mod audit_reports;
+mod catalog;
 mod clients;
+mod contract;
+mod dialects;
 mod doctor;
 mod edit_properties;
 mod editing;
+mod framing;
+mod gates;
 mod init;
 mod layers;
 mod linked_projects;
 mod manual;
 mod migration;
 mod modules;
+mod paging;
+mod paths;
+mod smoke;
+mod spawn;
 mod support;
+mod views;
