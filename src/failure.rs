@@ -43,7 +43,7 @@ impl Failure {
     pub fn invalid(field: &str, reason: impl Display) -> Self {
         let field = quote(field);
         let message = format!("Invalid params: {field}: {reason}");
-        let hint = format!("Correct `{field}` and call again: {reason}.");
+        let hint = format!("Correct `{field}` and call again ({reason}).");
         Self::new(Class::Invalid, "invalid_params", message, &hint)
     }
 

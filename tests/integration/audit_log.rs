@@ -140,7 +140,7 @@ fn the_chain_crosses_files_and_only_a_setting_deletes_them() {
     ));
     assert_eq!(
         column(&events, "session_id"),
-        Vec::from_iter((0..100).rev().map(|id| id.to_string()))
+        (0..100).rev().map(|id| id.to_string()).collect::<Vec<_>>()
     );
     whole.line("audit verify").success();
     std::fs::remove_file(&files(&whole)[0]).unwrap();
@@ -157,7 +157,7 @@ fn since_is_inclusive_and_must_be_a_time() {
     let is_wanted = |event: &&Value| {
         event["handler"] == "get_skill" && event["ts"].as_str().unwrap() >= since.as_str()
     };
-    assert_eq!(found, Vec::from_iter(sandbox.events().iter().rev().filter(is_wanted).cloned()));
+    assert_eq!(found, sandbox.events().iter().rev().filter(is_wanted).cloned().collect::<Vec<_>>());
     assert_eq!(
         server.result("get_audit_log", &json!({"since": "2999-01-01"}))["total_returned"],
         0

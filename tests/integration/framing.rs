@@ -205,7 +205,7 @@ fn any_stream_yields_valid_envelopes_and_one_reply_a_request() {
             prop_assert_ne!(&reply["error"]["code"], &json!(-32603));
         }
         let answered: Vec<u64> = replies.iter().filter_map(|reply| reply["id"].as_u64()).collect();
-        prop_assert_eq!((output.code, answered), (0, Vec::from_iter(0..steps.len() as u64)));
+        prop_assert_eq!((output.code, answered), (0, (0..steps.len() as u64).collect()));
         Ok(())
     };
     runner.run(&prop::collection::vec(step, 40), property).unwrap();

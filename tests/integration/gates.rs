@@ -289,7 +289,7 @@ fn no_token_or_key_reaches_any_output() {
         input += &request(5, "list_skills", &json!({leaked: leaked}));
         input += &request(6, "tools/call", &json!({"name": leaked, "arguments": secret}));
         input += &request(7, "resources/read", &json!({"uri": format!("skill://{leaked}")}));
-        input += &format!("{{\"authorization\":\"{leaked}\"\n");
+        input.extend(["{\"authorization\":\"", leaked, "\"\n"]);
     }
     input +=
         &request(8, "get_skill", &json!({"slug": "mail", "file": format!("../../../{KEY_FILE}")}));

@@ -35,7 +35,7 @@ fn all_that_was_received_is_answered_before_the_exit() {
         .filter(|reply| reply["result"]["slug"] == "mail")
         .map(|reply| reply["id"].as_u64().unwrap())
         .collect();
-    assert_eq!((output.code, ids), (0, Vec::from_iter(0..2_000)));
+    assert_eq!((output.code, ids), (0, (0..2_000).collect()));
     assert_eq!(sandbox.last_event()["reason"], "end_of_input");
 }
 

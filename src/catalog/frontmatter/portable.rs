@@ -9,6 +9,7 @@ use super::{Block, Page};
 use crate::document::{self, yaml};
 
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
+const MAX_COMPATIBILITY_CHARS: usize = 500;
 const MAX_FRONTMATTER_BYTES: usize = 65_000;
 const MAX_DEPTH: usize = 30;
 
@@ -41,28 +42,23 @@ fn conforming_fields(text: &str, name: &str) -> Option<Map<String, Value>> {
     }
     let parsed = yaml::parse_in_detail(block.yaml).ok().filter(|parsed| parsed.is_portable)?;
     let Value::Object(fields) = parsed.root.to_value() else { return None };
-    let description_length = fields.get("description")?.as_str()?.chars().count();
     let conforms = fields.get("name")? == name
-        && (1..=MAX_DESCRIPTION_CHARS).contains(&description_length)
-        && fields.values().all(|value| depth(value) < MAX_DEPTH);
+        && fields.contains_key("description")
+        && fields.iter().all(|(key, value)| fitted(key, value).as_ref() == Some(value));
     conforms.then_some(fields)
 }
 
 fn repair(text: &str, name: &str) -> Portable {
     let page = Page::parse(Path::new(""), text);
-    let mut description =
+    let description =
         Some(page.description()).filter(|text| !text.is_empty()).unwrap_or_else(|| name.to_owned());
-    if description.chars().count() > MAX_DESCRIPTION_CHARS {
-        description = description.chars().take(MAX_DESCRIPTION_CHARS - 1).chain(['…']).collect();
-    }
     let required =
         [("name".to_owned(), name.into()), ("description".to_owned(), description.into())];
     let mut portable = Portable { fields: Map::new(), text: "---\n".to_owned() };
     for (key, value) in required.into_iter().chain(page.fields) {
+        let Some(value) = fitted(&key, &value) else { continue };
         let line = format!("{}: {}", yaml::inline_text(&key), yaml::inline(&value));
-        let fits = portable.text.len() + line.len() < MAX_FRONTMATTER_BYTES
-            && key.len() < 256
-            && depth(&value) < MAX_DEPTH;
+        let fits = portable.text.len() + line.len() < MAX_FRONTMATTER_BYTES && key.len() < 256;
         if fits && !portable.fields.contains_key(&key) {
             let _ = writeln!(portable.text, "{line}");
             portable.fields.insert(key, value);
@@ -71,6 +67,26 @@ fn repair(text: &str, name: &str) -> Portable {
     portable.text.push_str("---\n");
     portable.text.push_str(page.body);
     portable
+}
+
+/// A field's value within the Agent Skills format's rules for it, or `None` if it has to go.
+fn fitted(key: &str, value: &Value) -> Option<Value> {
+    let as_text = |value: &Value| document::scalar_text(value).unwrap_or_else(|| value.to_string());
+    let within = |limit: usize| {
+        let text = Some(as_text(value)).filter(|text| !text.is_empty() && !value.is_null())?;
+        let is_long = text.chars().count() > limit;
+        Some(
+            if is_long { text.chars().take(limit - 1).chain(['…']).collect() } else { text }.into(),
+        )
+    };
+    match key {
+        "description" => within(MAX_DESCRIPTION_CHARS),
+        "compatibility" => within(MAX_COMPATIBILITY_CHARS),
+        "metadata" => {
+            Some(value.as_object()?.iter().map(|(key, value)| (key, as_text(value))).collect())
+        }
+        _ => Some(value.clone()).filter(|value| depth(value) < MAX_DEPTH),
+    }
 }
 
 fn depth(value: &Value) -> usize {
@@ -99,6 +115,8 @@ mod tests {
             "---\nname: mail\ndescription: a: b\nsize: .inf\n---\nBody\r\n",
             "---\nname: &n mail\ndescription: *n\n---\nBody\r\n",
             "\n---\nname: mail\ndescription: \"a\u{2028}b\"\n...\nBody\r\n",
+            "---\nname: mail\ndescription: d\nmetadata: {tags: [a], version: 2}\n---\nBody\r\n",
+            "---\nname: mail\ndescription: d\ncompatibility: [a, b]\nmetadata:\n---\nBody\r\n",
             "Body\r\n",
             &long,
         ] {

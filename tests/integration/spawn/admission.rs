@@ -162,7 +162,7 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
     let headings: Vec<_> = prompt.lines().filter(|line| line.starts_with("## ")).collect();
     assert_eq!(
         headings,
-        ["## AGENT PROFILE", "## SKILL CONTENT", "## PITFALLS", "## TASK"],
+        ["## AGENT PROFILE", "## SKILL CONTENT", "## PITFALLS", "## PROMPT DEFENSE", "## TASK"],
         "{prompt}"
     );
     assert!(

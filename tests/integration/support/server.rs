@@ -105,7 +105,7 @@ impl Server {
         let result = reply["result"].take();
         match (method, result.get("structuredContent")) {
             ("tools/call", Some(structured)) => {
-                check_output(params["name"].as_str().unwrap(), structured)
+                check_output(params["name"].as_str().unwrap(), structured);
             }
             _ => check_output(method, &result),
         }
