@@ -160,13 +160,15 @@ proptest! {
         let (text, path) = (pieces.concat(), path.as_slice());
         let Ok(original) = Draft::parse(Path::new("a.yml"), &text) else { return Ok(()) };
         let [mut set, mut removed] = [original.clone(), original.clone()];
-        match set.set(path, &value) {
-            Ok(()) => prop_assert!(set.get(path) == Some(&value) || value.is_object() || value.is_null()),
-            Err(_) => prop_assert_eq!(set.contents(), text.as_str()),
+        if set.set(path, &value).is_err() {
+            prop_assert_eq!(set.contents(), text.as_str());
+        } else if !value.is_object() && !value.is_null() {
+            prop_assert_eq!(set.get(path), Some(&value));
         }
-        match removed.remove(path, Comments::Go) {
-            Ok(()) => prop_assert_eq!(removed.get(path), None),
-            Err(_) => prop_assert_eq!(removed.contents(), text.as_str()),
+        if removed.remove(path, Comments::Go).is_err() {
+            prop_assert_eq!(removed.contents(), text.as_str());
+        } else {
+            prop_assert_eq!(removed.get(path), None);
         }
         if removed.has_room_for(path) && removed.copy(&original, path, path, None).is_ok() {
             prop_assert_eq!(removed.get(path), original.get(path));
