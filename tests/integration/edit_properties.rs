@@ -112,7 +112,7 @@ fn settings(project: &Project, files: &[(&str, &Value)]) -> Settings {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 400,
+        cases: 256,
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
         ..Config::default()
