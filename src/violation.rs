@@ -36,8 +36,6 @@ impl From<&ValidationError<'_>> for Violation {
             Kind::MinLength { .. } | Kind::MinItems { .. } => "must not be empty".to_owned(),
             Kind::MaxLength { limit } => format!("must have at most {limit} characters"),
             Kind::MaxItems { limit } => format!("must have at most {limit} items"),
-            // Our input schemas use patterns for this alone.
-            Kind::Pattern { .. } => "must not hold control characters".to_owned(),
             kind => format!("breaks the schema's `{}` rule", kind.keyword()),
         };
         Self { path, reason }

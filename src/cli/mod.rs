@@ -74,7 +74,9 @@ struct Places {
     skills: Vec<PathBuf>,
 }
 
+// Building only the command that is called saves every server's start the rest.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Set this project up for an IDE
     #[command(after_help = init::EXAMPLES)]

@@ -36,10 +36,27 @@ pub(super) fn check(
         repair(&serde_json::from_str(schema.source).unwrap_or_default(), arguments);
         violation = (schema.violation)(arguments);
     }
-    violation.map_or(Ok(()), |Violation { path, reason }| {
+    violation.or_else(|| find_nul(arguments)).map_or(Ok(()), |Violation { path, reason }| {
         let field = if path.is_empty() { "arguments".to_owned() } else { path.join(".") };
         Err(Failure::invalid(&field, reason))
     })
+}
+
+/// No text may hold a NUL, which paths and programs take for its end. A `pattern` on each string
+/// could say so, but hosts differ on patterns, and the regex engine would cost a megabyte.
+fn find_nul(value: &Value) -> Option<Violation> {
+    match value {
+        Value::String(text) if text.contains('\0') => {
+            Some(Violation { path: Vec::new(), reason: "must not hold a NUL character".to_owned() })
+        }
+        Value::Array(items) => items.iter().find_map(find_nul),
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| {
+            let mut violation = find_nul(value)?;
+            violation.path.insert(0, name.clone());
+            Some(violation)
+        }),
+        _ => None,
+    }
 }
 
 /// Undoes what models and their hosts are known to do to arguments. Nothing here is a guess.
