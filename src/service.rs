@@ -243,3 +243,55 @@ fn panicked() -> Failure {
     let hint = "This is a fault in skillgate. Its standard error has the details.";
     Failure::internal("internal_error", hint).retry(Retry::Never)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gates::Terms;
+    use crate::gates::rate_limit::RateClass;
+    use crate::gates::schema::Schema;
+
+    static FAULTY: Operation = Operation {
+        terms: Terms {
+            name: "faulty",
+            permissions: &["faulty"],
+            is_public: true,
+            class: RateClass::Readonly,
+            schema: Schema { source: "{}", violation: |_| None },
+            subjects: &[],
+        },
+        run: |_, _| panic!("on purpose"),
+    };
+
+    #[test]
+    fn a_panic_fails_one_call_and_is_recorded() {
+        let state = tempfile::tempdir().unwrap();
+        let state_dir = state.path().to_owned();
+        let project = Project {
+            root: None,
+            state_dir,
+            config: None,
+            home: None,
+            client: None,
+            skills: Vec::new(),
+        };
+        let (environment, random) = (Environment::default(), crate::sys::random::hex);
+        let setup = Setup { environment, trust: Trust::Nobody, transport: "stdio", random };
+        let mut service = Service::new(project, setup, Moment::default());
+        let mut call = |operation| {
+            let (credentials, arguments) = (Credentials::None, serde_json::json!({}));
+            let call = Call {
+                credentials,
+                session_id: None,
+                arguments,
+                audience: Audience::Program,
+                retry_id: None,
+            };
+            service.call(operation, call, Moment::default()).err().map(|failure| failure.kind)
+        };
+        assert_eq!(call(&FAULTY), Some("internal_error"));
+        assert_eq!(call(&crate::handlers::find("server.capabilities").unwrap().operation), None);
+        let log = std::fs::read_to_string(state.path().join("audit-log.jsonl")).unwrap();
+        assert!(log.lines().next().unwrap().contains(r#""reason":"internal_error""#));
+    }
+}

@@ -21,7 +21,7 @@ mod retry;
 mod rule;
 mod run;
 pub mod runner;
-mod verdict;
+pub mod verdict;
 mod waiter;
 
 use std::time::Duration;

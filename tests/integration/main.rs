@@ -4,6 +4,7 @@
 
 mod audit_log;
 mod audit_reports;
+mod call;
 mod catalog;
 mod clients;
 mod contract;
@@ -23,5 +24,6 @@ mod paging;
 mod paths;
 mod smoke;
 mod spawn;
+mod stored_formats;
 mod support;
 mod views;

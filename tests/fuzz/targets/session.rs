@@ -1,0 +1,79 @@
+//! Framing and dispatch: any stream gives only envelopes, and a request exactly one reply.
+
+#![no_main]
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use skillgate::gates::Trust;
+use skillgate::protocol::Session;
+use skillgate::service::{Service, Setup};
+use skillgate::settings::Project;
+use skillgate::sys::clock::Moment;
+use skillgate::sys::env::Environment;
+use skillgate::transport::framing::{Frame, Framer};
+use skillgate::transport::{Output, Peer};
+use tempfile::TempDir;
+
+static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {
+    let scratch = TempDir::new().unwrap();
+    let settings = "skillgate: {audit: {rotate_bytes: 100000, keep_files: 1}}";
+    std::fs::write(scratch.path().join("operator.yml"), settings).unwrap();
+    scratch
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (mut session, mut framer, mut output) = (session(), Framer::default(), Output::default());
+    let mut requests = 0;
+    for chunk in bytes.chunks(61).map(Some).chain([None]) {
+        match chunk {
+            Some(mut chunk) => framer.fill(|buffer| chunk.read(buffer)).map(drop).unwrap(),
+            None => framer.finish(),
+        }
+        while let Some(frame) = framer.next_frame(1_024) {
+            requests += usize::from(matches!(frame, Frame::Line(line) if is_request(line)));
+            session.begin_turn(Moment::now());
+            session.receive(frame, &mut output, Moment::now());
+        }
+    }
+    session.input_ended(&mut output, Moment::now());
+
+    let text = String::from_utf8(output.bytes).unwrap();
+    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    for message in lines
+        .iter()
+        .flat_map(|line| line.as_array().map_or(std::slice::from_ref(line), Vec::as_slice))
+    {
+        let parts = ["result", "error", "method"].iter().filter(|key| message.get(key).is_some());
+        assert!(message["jsonrpc"] == "2.0" && parts.count() == 1, "{message}");
+    }
+    let replies = lines.iter().filter(|line| line.get("method").is_none()).count();
+    // A cancelled stream is the one request that gets no reply.
+    assert!(replies >= requests || text.contains("subscriptions/acknowledged"));
+    assert!(replies <= bytes.split(|byte| *byte == b'\n').count());
+});
+
+fn is_request(line: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(line)
+        .is_ok_and(|line| line.get("id").and(line.get("method")).is_some())
+}
+
+fn session() -> Session {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/example");
+    let project = Project {
+        root: std::fs::canonicalize(example).ok(),
+        state_dir: SCRATCH.path().join("state"),
+        config: Some(SCRATCH.path().join("operator.yml")),
+        home: None,
+        client: Some("demo".to_owned()),
+        skills: Vec::new(),
+    };
+    let setup = Setup {
+        environment: Environment::default(),
+        trust: Trust::Launcher,
+        transport: "stdio",
+        random: skillgate::sys::random::hex,
+    };
+    Session::new(Service::new(project, setup, Moment::now()))
+}

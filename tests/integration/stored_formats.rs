@@ -1,0 +1,87 @@
+//! What a release stored opens whole in this one. Never change a fixture: add one for a new format.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use skillgate::settings::{Project, Settings};
+use skillgate::spawn::approval::Commands;
+
+use crate::support::Sandbox;
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+const HEAD: &str = "bf6d0ca1596f0d314b7ddac9b2ed5c1dea139313cfaf89ad0a3bdc3f039c658b";
+
+fn with_first_formats() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox
+        .write(".agent-project-settings.yml", sandbox.read(format!("{FIXTURES}/settings-v1.yml")));
+    sandbox.write(".claude/plans/launch.md", "");
+    let mut copy = std::process::Command::new("cp");
+    assert!(
+        copy.arg("-R")
+            .arg(format!("{FIXTURES}/state-v1"))
+            .arg(sandbox.state())
+            .status()
+            .unwrap()
+            .success()
+    );
+    sandbox
+}
+
+#[test]
+fn settings_load_without_a_warning_unless_they_are_newer() {
+    let sandbox = with_first_formats();
+    let output = sandbox.line("settings get skillgate.spawn.budget.per_plan_usd");
+    assert_eq!([output.stdout, output.stderr], ["0.501\n", ""]);
+    sandbox.configure(&json!({"skillgate": {"version": 2}}));
+    assert_eq!(sandbox.serve().outcome("list_skills", &json!({})), "settings_invalid");
+}
+
+#[test]
+fn the_audit_log_verifies_reads_and_goes_on() {
+    let sandbox = with_first_formats();
+    let page = sandbox.serve().result("get_audit_log", &json!({}));
+    let numbers: Vec<_> = page["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .map(|event| event["seq"].as_u64().unwrap())
+        .collect();
+    assert!(
+        numbers.len() > 17 && (1..).zip(&numbers).all(|(expected, number)| expected == *number)
+    );
+    sandbox.line(&format!("audit verify --head {HEAD}")).ends_with(0, "a crash tore this line");
+}
+
+#[test]
+fn the_ledger_and_the_spawns_still_count() {
+    let sandbox = with_first_formats();
+    // Only the times are moved, so that nothing in it has expired.
+    let ledger =
+        sandbox.read("../state/budget.json").replace("\"expires_ms\":", "\"expires_ms\":9");
+    sandbox.write("../state/budget.json", ledger);
+    sandbox.line("approve --yes").success();
+    let mut server = sandbox.serve();
+    let spent = json!({"description": "d", "prompt": "p", "session_id": "s"});
+    assert_eq!(server.outcome("spawn_agent", &spent), "budget_hard_stop_per_plan_5min");
+    let repeat = json!({"description": "d", "prompt": "echo kept", "idempotency_key": "k"});
+    let result = server.result("spawn_agent", &repeat);
+    let found = ["spawn_id", "output", "cost_usd"].map(|key| result[key].clone());
+    assert_eq!(Value::from(found), json!(["b53ff8a9dcf93d16", "kept\n", 0.000_039]));
+}
+
+#[test]
+fn an_approval_still_holds() {
+    // An approval is bound to its root, so this one can't be tried in a scratch folder.
+    let project = Project {
+        root: Some("/skillgate-fixture".into()),
+        state_dir: Path::new(FIXTURES).join("state-v1"),
+        config: Some(Path::new(FIXTURES).join("settings-v1.yml")),
+        home: None,
+        client: None,
+        skills: Vec::new(),
+    };
+    let settings = Settings::load(&project, skillgate::sys::clock::Moment::now());
+    assert!(Commands::gather(&project, &settings).unwrap().is_approved(&project.state_dir));
+}
