@@ -19,6 +19,7 @@ use crate::settings::{Project, Settings};
 use crate::spawn::{self, Spawner, Ticket};
 use crate::sys::clock::Moment;
 use crate::sys::env::{self, Environment};
+use crate::sys::lookout::Lookout;
 use crate::sys::poll::Wait;
 use crate::sys::random::Random;
 use crate::views::changes::{Change, Sight, Watch};
@@ -54,7 +55,9 @@ impl Service {
     pub fn new(project: Project, setup: Setup, now: Moment) -> Self {
         let project = Rc::new(project);
         let settings = Rc::new(Settings::load(&project, now));
+        let lookout = Rc::new(Lookout::default());
         let context = Context {
+            lookout: Rc::clone(&lookout),
             catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings)),
             log: Log::new(&project.state_dir, setup.transport, setup.random),
             spawner: Spawner::new(setup.random),
@@ -64,8 +67,11 @@ impl Service {
             trust: setup.trust,
             settings,
         };
-        let mut service =
-            Self { gates: Gates::new(project, setup.trust), context, audiences: HashMap::new() };
+        let mut service = Self {
+            gates: Gates::new(project, setup.trust, lookout),
+            context,
+            audiences: HashMap::new(),
+        };
         service.adopt_settings(&[]);
         service
     }
@@ -97,8 +103,8 @@ impl Service {
 
     /// Catches up with the settings. Call it after reading requests and before serving them.
     pub fn begin_turn(&mut self, now: Moment) {
-        self.context.skill_replies.begin_turn();
-        if self.context.settings.is_stale() {
+        self.context.lookout.begin_turn(now);
+        if self.context.lookout.is_tripped(&self.context.settings.tripwires) {
             let fresh = Rc::new(Settings::load(&self.context.project, now));
             let old = std::mem::replace(&mut self.context.settings, fresh);
             self.adopt_settings(&[old.errors.as_slice(), &old.warnings].concat());
@@ -134,6 +140,10 @@ impl Service {
             Err(failure) => context.log.record(&call.attribution().failed(failure), now)?,
         }
         Ok((answer?, call.identity()))
+    }
+
+    pub fn launch_fault(&self) -> Option<&'static str> {
+        self.gates.launch_fault(&self.context.settings)
     }
 
     pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {

@@ -8,11 +8,11 @@ use std::time::Duration;
 use super::Event;
 use super::chain::{self, ChainKey, Context, Head, Line};
 use super::files::{self, Backward};
-use crate::failure::Failure;
+use crate::failure::{Failure, Retry};
 use crate::sys::clock::Moment;
 use crate::sys::fs::{self, Regular};
 use crate::sys::random::Random;
-use crate::sys::stamp::{Identity, Stamp};
+use crate::sys::stamp::{self, Extent, Identity, Stamp};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Once the lock has timed out, each further call waits only this long until it is free again.
@@ -100,7 +100,9 @@ impl Log {
     fn unavailable(&self, error: &io::Error) -> Failure {
         let cause = format!("The audit log in {} can't be written: {error}", self.folder.display());
         tracing::error!("{cause}");
+        let is_busy = error.kind() == io::ErrorKind::TimedOut;
         Failure::internal("audit_unavailable", format!("{cause}. No call is served unrecorded."))
+            .retry(if is_busy { Retry::AfterWait(None) } else { Retry::AfterChange })
     }
 
     fn append(&mut self, event: &Event, now: Moment) -> io::Result<()> {
@@ -114,12 +116,12 @@ impl Log {
         result
     }
 
-    /// Takes the lock, and returns the chain with the stamp that the log has under that lock.
-    fn lock(&mut self) -> io::Result<(Chain, Option<Stamp>)> {
+    /// Takes the lock, and returns the chain with the extent that the log has under that lock.
+    fn lock(&mut self) -> io::Result<(Chain, Option<Extent>)> {
         if let Some(chain) = self.chain.take() {
             fs::lock(&chain.lock, self.patience)?;
-            let on_disk = Stamp::of(&self.current);
-            let identity = on_disk.map(|stamp| stamp.identity);
+            let on_disk = stamp::extent(&self.current);
+            let identity = on_disk.map(|(identity, _)| identity);
             let is_same_file =
                 chain.tail.as_ref().is_some_and(|tail| Some(tail.identity) == identity);
             // Another file may mean that the whole folder was replaced, with its lock and key.
@@ -138,7 +140,7 @@ impl Log {
         let lock_identity = Stamp::from(&lock.metadata()?).identity;
         let chain =
             Chain { lock, lock_identity, key: self.load_key()?, head: Head::EMPTY, tail: None };
-        Ok((chain, Stamp::of(&self.current)))
+        Ok((chain, stamp::extent(&self.current)))
     }
 
     fn load_key(&self) -> io::Result<ChainKey> {
@@ -163,7 +165,7 @@ impl Log {
     fn append_locked(
         &mut self,
         chain: &mut Chain,
-        on_disk: Option<Stamp>,
+        on_disk: Option<Extent>,
         event: &Event,
         now: Moment,
     ) -> io::Result<()> {
@@ -208,10 +210,10 @@ impl Log {
     }
 
     /// The end of the current file, read again if anyone else has touched it.
-    fn catch_up(&self, chain: &mut Chain, on_disk: Option<Stamp>) -> io::Result<Tail> {
+    fn catch_up(&self, chain: &mut Chain, on_disk: Option<Extent>) -> io::Result<Tail> {
         let file = match (chain.tail.take(), on_disk) {
-            (Some(tail), Some(stamp)) if tail.identity == stamp.identity => {
-                if tail.size == stamp.size {
+            (Some(tail), Some((identity, size))) if tail.identity == identity => {
+                if tail.size == size {
                     return Ok(tail);
                 }
                 tail.file

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
-use similar::TextDiff;
+use diffy::DiffOptions;
 
 use super::console::Colour;
 use super::{Context, Outcome};
@@ -57,9 +57,10 @@ fn diff(change: &Change, project: &Project) -> String {
         None => (Path::new("/dev/null"), String::new()),
     };
     let ((old_path, old), (new_path, new)) = (side(&change.before), side(&change.after));
-    let diff = TextDiff::from_lines(&old, &new)
-        .unified_diff()
-        .header(&old_path.to_string_lossy(), &new_path.to_string_lossy())
+    let diff = DiffOptions::new()
+        .set_original_filename(old_path.display().to_string())
+        .set_modified_filename(new_path.display().to_string())
+        .create_patch(&old, &new)
         .to_string();
     redact::text(&diff).into_owned()
 }

@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::settings::policy::Client;
 use crate::settings::{NO_ROOT_HINT, Policy, Project};
 use crate::sys::clock::Moment;
+use crate::sys::lookout::Lookout;
 use crate::sys::stamp::Tripwires;
 
 const MAX_SKEW_MS: i64 = 60_000;
@@ -41,6 +42,7 @@ pub enum Identity {
 pub struct Auth {
     project: Rc<Project>,
     trust: Trust,
+    lookout: Rc<Lookout>,
     /// Only registered clients get an entry, so callers can't grow it.
     holders: HashMap<String, Holder>,
     rotation_notice: Option<u64>,
@@ -54,8 +56,8 @@ struct Holder {
 }
 
 impl Auth {
-    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
-        Self { project, trust, holders: HashMap::new(), rotation_notice: None }
+    pub fn new(project: Rc<Project>, trust: Trust, lookout: Rc<Lookout>) -> Self {
+        Self { project, trust, lookout, holders: HashMap::new(), rotation_notice: None }
     }
 
     pub fn identify(
@@ -112,7 +114,7 @@ impl Auth {
             return Err(self.refusal("auth_client_unknown"));
         }
         let holder = self.holders.entry(id.to_owned()).or_default();
-        let Some(key) = holder.key(&self.project, id, now) else {
+        let Some(key) = holder.key(&self.project, id, &self.lookout, now) else {
             return Err(self.refusal("auth_key_unusable"));
         };
         if !token.is_signed_with(key) {
@@ -148,8 +150,8 @@ impl Auth {
 
 impl Holder {
     /// The key as it is on disk now.
-    fn key(&mut self, project: &Project, id: &str, now: Moment) -> Option<&Key> {
-        if self.key.as_ref().is_none_or(|(_, tripwires)| tripwires.tripped()) {
+    fn key(&mut self, project: &Project, id: &str, lookout: &Lookout, now: Moment) -> Option<&Key> {
+        if self.key.as_ref().is_none_or(|(_, tripwires)| lookout.is_tripped(tripwires)) {
             let path = project.key_path(id)?;
             let mut tripwires = Tripwires::new(now);
             tripwires.lay(&path);

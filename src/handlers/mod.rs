@@ -26,6 +26,7 @@ use crate::settings::{Project, Settings};
 use crate::spawn::{Host, Spawner, Ticket};
 use crate::sys::clock::Moment;
 use crate::sys::env::Environment;
+use crate::sys::lookout::Lookout;
 
 /// Anything that can be called through the gates.
 pub struct Operation {
@@ -58,6 +59,7 @@ pub struct Context {
     pub settings: Rc<Settings>,
     pub environment: Environment,
     pub trust: Trust,
+    pub lookout: Rc<Lookout>,
     pub catalog: Catalog,
     pub log: Log,
     pub spawner: Spawner,

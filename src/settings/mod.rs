@@ -40,7 +40,7 @@ pub struct Settings {
     pub sources: Vec<Source>,
     /// The dotted paths in the team file's `locked_keys`.
     pub locks: Vec<String>,
-    tripwires: Tripwires,
+    pub tripwires: Tripwires,
 }
 
 impl Settings {

@@ -5,6 +5,7 @@
 pub mod clock;
 pub mod env;
 pub mod fs;
+pub mod lookout;
 mod orphans;
 pub mod poll;
 pub mod process;

@@ -1,10 +1,12 @@
 //! Telling from `stat` alone whether a file has changed since it was read.
 
+use std::cell::Cell;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::clock::Moment;
+use super::lookout::Look;
 
 /// What identifies one version of a file.
 ///
@@ -52,17 +54,37 @@ impl From<&Metadata> for Stamp {
     }
 }
 
+/// A file's identity and size.
+pub type Extent = (Identity, u64);
+
+/// The extent of whatever `path` leads to, for a file that we keep writing.
+///
+/// Once Linux has been asked for a file's times, it makes the next write record exact ones, which
+/// costs that write a journal entry. So this doesn't ask.
+pub fn extent(path: &Path) -> Option<Extent> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        if let Ok(stat) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            let device = makedev(stat.stx_dev_major, stat.stx_dev_minor);
+            return Some((Identity { device, inode: stat.stx_ino }, stat.stx_size));
+        }
+    }
+    Stamp::of(path).map(|stamp| (stamp.identity, stamp.size))
+}
+
 /// The paths that some cached value was made from, absent ones included.
 #[derive(Debug)]
 pub struct Tripwires {
     wires: Vec<(PathBuf, Option<Stamp>)>,
     laid_at: Moment,
     settled: bool,
+    pub(super) last_look: Cell<Option<Look>>,
 }
 
 impl Tripwires {
     pub fn new(now: Moment) -> Self {
-        Self { wires: Vec::new(), laid_at: now, settled: true }
+        Self { wires: Vec::new(), laid_at: now, settled: true, last_look: Cell::new(None) }
     }
 
     /// Notes `path` as it is now. Call this before reading it, so no edit falls in between.
@@ -84,6 +106,10 @@ impl Tripwires {
             self.wires.push((folder.to_owned(), None));
         }
         None
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.wires.iter().map(|(path, _)| path.as_path())
     }
 
     pub fn tripped(&self) -> bool {

@@ -16,26 +16,29 @@ impl Watcher {
         Self { inotify: init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok() }
     }
 
-    /// Gives up on notifications if `folder` is on a file system that other machines can change.
+    /// Gives up on notifications if `folder` may be on a file system that other machines change.
     pub fn require_local(&mut self, folder: &Path) {
-        // NFS, SMB, CIFS, SMB2, 9P (the Windows drives of WSL) and FUSE (container mounts).
-        const REMOTE: [i128; 6] =
-            [0x6969, 0x517B, 0xFF53_4D42, 0xFE53_4D42, 0x0102_1997, 0x6573_5546];
-        if rustix::fs::statfs(folder).is_ok_and(|stat| REMOTE.contains(&i128::from(stat.f_type))) {
+        if !is_local(folder) {
             self.inotify = None;
         }
     }
 
-    /// Watches the direct children of `folder`.
-    pub fn add(&mut self, folder: &Path) {
+    /// Watches `path` and its direct children, and tells whether every change there will be seen.
+    pub fn add_if_local(&mut self, path: &Path) -> bool {
+        is_local(path) && self.add(path)
+    }
+
+    /// Watches `path` and its direct children, and tells whether that worked.
+    pub fn add(&mut self, path: &Path) -> bool {
         use rustix::fs::inotify::{WatchFlags as Flags, add_watch};
-        let Some(inotify) = &self.inotify else { return };
+        let Some(inotify) = &self.inotify else { return false };
         let names = Flags::CREATE | Flags::DELETE | Flags::MOVE;
         let itself = Flags::DELETE_SELF | Flags::MOVE_SELF;
-        let added = add_watch(inotify, folder, names | itself | Flags::MODIFY | Flags::ATTRIB);
+        let added = add_watch(inotify, path, names | itself | Flags::MODIFY | Flags::ATTRIB);
         if let Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) = added {
             self.inotify = None;
         }
+        added.is_ok()
     }
 
     /// Whether anything changed since the last call, or `None` if that can't be known.
@@ -50,6 +53,22 @@ impl Watcher {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn is_local(path: &Path) -> bool {
+    // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
+    const LOCAL: [i128; 8] = [
+        0xEF53,
+        0x5846_5342,
+        0x9123_683E,
+        0x0102_1994,
+        0x794C_7630,
+        0xF2F5_2010,
+        0x2FC1_2FC1,
+        0xCA45_1A4E,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|stat| LOCAL.contains(&i128::from(stat.f_type)))
+}
+
 #[cfg(not(target_os = "linux"))]
 #[allow(clippy::unused_self)]
 impl Watcher {
@@ -59,7 +78,13 @@ impl Watcher {
 
     pub fn require_local(&mut self, _folder: &Path) {}
 
-    pub fn add(&mut self, _folder: &Path) {}
+    pub fn add_if_local(&mut self, _path: &Path) -> bool {
+        false
+    }
+
+    pub fn add(&mut self, _path: &Path) -> bool {
+        false
+    }
 
     pub fn changed(&mut self) -> Option<bool> {
         None

@@ -7,6 +7,7 @@ use crate::catalog::skills::Skills;
 use crate::gates::{Admitted, Audience};
 use crate::handlers::Reply;
 use crate::handlers::reply::to_json;
+use crate::sys::lookout::Lookout;
 use crate::sys::stamp::Tripwires;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -17,7 +18,6 @@ const ENTRY_BYTES: usize = 1_024;
 pub struct Cache {
     entries: HashMap<Key, Entry>,
     bytes: usize,
-    turn: u64,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -29,7 +29,6 @@ pub(super) struct Entry {
     /// The set of skills in which the name meant this one.
     skills: Weak<Skills>,
     tripwires: Tripwires,
-    checked_in_turn: u64,
 }
 
 impl Key {
@@ -45,31 +44,20 @@ impl Entry {
         skills: &Rc<Skills>,
         tripwires: Tripwires,
     ) -> Self {
-        Self { reply, skill_id, skills: Rc::downgrade(skills), tripwires, checked_in_turn: 0 }
+        Self { reply, skill_id, skills: Rc::downgrade(skills), tripwires }
     }
 }
 
 impl Cache {
-    /// New requests have been read. Each was sent before now, so one look at the disk from now on
-    /// is fresh enough for all of them.
-    pub fn begin_turn(&mut self) {
-        self.turn += 1;
-    }
-
     pub fn clear(&mut self) {
         self.entries.clear();
         self.bytes = 0;
     }
 
-    pub(super) fn get(&mut self, key: &Key, skills: impl FnOnce() -> Rc<Skills>) -> Option<&Entry> {
-        let entry = self.entries.get_mut(key)?;
-        if entry.checked_in_turn != self.turn {
-            if entry.skills.as_ptr() != Rc::as_ptr(&skills()) || entry.tripwires.tripped() {
-                return None;
-            }
-            entry.checked_in_turn = self.turn;
-        }
-        Some(entry)
+    pub(super) fn get(&self, key: &Key, skills: &Rc<Skills>, lookout: &Lookout) -> Option<&Entry> {
+        let entry = self.entries.get(key)?;
+        (entry.skills.as_ptr() == Rc::as_ptr(skills) && !lookout.is_tripped(&entry.tripwires))
+            .then_some(entry)
     }
 
     /// A full cache starts again empty. A session uses a few skills, and any is quick to read.
@@ -84,6 +72,6 @@ impl Cache {
             self.clear();
         }
         self.bytes += size(&entry);
-        self.entries.insert(key, Entry { checked_in_turn: self.turn, ..entry });
+        self.entries.insert(key, entry);
     }
 }
