@@ -24,6 +24,8 @@ pub struct Stats {
     pub skills: BTreeMap<String, u64>,
     /// By plan id, which is empty for unplanned spawns.
     pub plans: BTreeMap<String, Spend>,
+    /// The plan and reservation of each run that has started and not ended, by spawn id.
+    unsettled: BTreeMap<String, (String, f64)>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,9 @@ struct Fields<'line> {
     skill: Cow<'line, str>,
     #[serde(borrow)]
     plan_id: Cow<'line, str>,
-    cost_usd: f64,
+    spawn_id: &'line str,
+    cost_usd: Option<f64>,
+    reserved_usd: Option<f64>,
     count: Option<u64>,
 }
 
@@ -77,12 +81,22 @@ pub fn collect(
             }
         }
     }
+    for (plan, reserved_usd) in std::mem::take(&mut stats.unsettled).into_values() {
+        stats.spend(&plan, reserved_usd);
+    }
     Ok(stats)
 }
 
 impl Stats {
     fn add(&mut self, event: &Fields<'_>) {
         self.events += 1;
+        if let Some(usd) = event.reserved_usd {
+            self.unsettled.insert(event.spawn_id.to_owned(), (event.plan_id.to_string(), usd));
+        }
+        if let Some(usd) = event.cost_usd {
+            self.unsettled.remove(event.spawn_id);
+            self.spend(&event.plan_id, usd);
+        }
         match event.action {
             "mcp_handler_invoked" => {
                 slot(&mut self.clients, event.client_id).allowed += 1;
@@ -99,13 +113,14 @@ impl Stats {
                     slot(&mut slot(&mut self.clients, event.client_id).denied, &event.reason);
                 *denied = denied.saturating_add(event.count.unwrap_or(1));
             }
-            "live_adapter_call_completed" => {
-                let spend = slot(&mut self.plans, &event.plan_id);
-                spend.spawns += 1;
-                spend.cost = Money::from_usd(event.cost_usd).into_iter().chain([spend.cost]).sum();
-            }
             _ => {}
         }
+    }
+
+    fn spend(&mut self, plan: &str, usd: f64) {
+        let spend = slot(&mut self.plans, plan);
+        spend.spawns += 1;
+        spend.cost = Money::from_usd(usd).into_iter().chain([spend.cost]).sum();
     }
 }
 

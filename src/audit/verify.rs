@@ -50,6 +50,11 @@ pub fn verify(
         }
         summary.head = walk.head.map(|head| String::from_utf8_lossy(&head.seal).into_owned());
     }
+    // The key is made for the first event.
+    if summary.events == 0 && summary.torn.is_empty() && folder.join(files::KEY).exists() {
+        let message = "the log has a key but no events, so it was removed or emptied";
+        return Err(Problem::new(&folder.join(files::CURRENT), message, FIX));
+    }
     if lacks_head {
         let message = "no line has the given head, so the end of the log was cut off or replaced";
         return Err(Problem::new(&folder.join(files::CURRENT), message, FIX));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::boundary::Boundary;
 use crate::problem::Problem;
 use crate::settings::{self, Layer, Project, Settings};
+use crate::sys::stamp::{Identity, Stamp};
 
 const USUAL_FOLDERS: [&str; 7] = [
     ".claude/skills",
@@ -30,6 +31,8 @@ pub struct Folder {
     /// The path as configured, and where it leads.
     pub path: PathBuf,
     pub resolved: PathBuf,
+    /// Tells it from a folder that has taken its place, of which no watch would say anything.
+    identity: Option<Identity>,
     /// The module whose name goes before the ids in it.
     pub module: Option<String>,
 }
@@ -100,7 +103,8 @@ impl Layout {
         let Ok(resolved) = path.canonicalize() else { return };
         if resolved.is_dir() && self.folders.iter().all(|folder| folder.resolved != resolved) {
             self.boundary.open(&resolved);
-            self.folders.push(Folder { path, resolved, module });
+            let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
+            self.folders.push(Folder { path, resolved, identity, module });
         }
     }
 }

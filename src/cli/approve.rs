@@ -93,9 +93,18 @@ fn show_runners(console: &Console, spawn: &Spawn) -> io::Result<()> {
             runner.prices.output
         ))?;
     }
-    let budget = &spawn.budget;
+    let (budget, breaker) = (&spawn.budget, &spawn.breaker);
     console.say(format_args!(
-        "Ceilings: {} a spawn; {} a plan and {} in all, in any {:?}; {} at once",
-        budget.per_spawn, budget.per_plan, budget.per_project, budget.window, spawn.max_concurrent
+        "Breaker: {} failures in {:?} rest a runner for {:?}",
+        breaker.failures, breaker.window, breaker.cooldown
+    ))?;
+    console.say(format_args!(
+        "Ceilings: {} a spawn; {} a plan and {} in all, in any {:?}; {} at once; {} rounds",
+        budget.per_spawn,
+        budget.per_plan,
+        budget.per_project,
+        budget.window,
+        spawn.max_concurrent,
+        budget.max_rounds
     ))
 }

@@ -98,6 +98,9 @@ fn identify(context: &Context) -> Result<(Project, Credentials), Error> {
     }
     project.client = project.client.or_else(|| policy.clients.keys().next().cloned());
     let client = project.client.as_ref().and_then(|name| policy.find_client(name));
+    if let (Some(name), None, []) = (&project.client, client, settings.errors.as_slice()) {
+        context.console.warn(format_args!("no one client is named `{}`", quote(name)));
+    }
     if !client.is_some_and(|(_, client)| client.require_token) {
         return Ok((project, Credentials::None));
     }

@@ -19,10 +19,11 @@ mod settings;
 mod sign;
 mod table;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use self::context::{Context, Error, Outcome};
 use crate::settings::Options;
@@ -45,15 +46,12 @@ struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    places: Places,
-    /// Also report the settings that are dropped silently
-    #[arg(long, global = true, help_heading = "Global options")]
-    verbose: bool,
+    global: Global,
 }
 
-#[derive(Args)]
+#[derive(Parser)]
 #[command(next_help_heading = "Global options")]
-struct Places {
+struct Global {
     /// The operator's settings, in YAML or JSON [env: SKILLGATE_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     #[allow(clippy::doc_markdown)]
@@ -72,11 +70,12 @@ struct Places {
     /// One more folder of skills; may be repeated
     #[arg(long, global = true, value_name = "DIR")]
     skills: Vec<PathBuf>,
+    /// Also report the settings that are dropped silently
+    #[arg(long, global = true)]
+    verbose: bool,
 }
 
-// Building only the command that is called saves every server's start the rest.
 #[derive(Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Set this project up for an IDE
     #[command(after_help = init::EXAMPLES)]
@@ -120,8 +119,11 @@ enum Command {
 
 pub fn run() -> ExitCode {
     crate::sys::stdio::close_inherited();
-    let Arguments { command, places, verbose } = Arguments::parse();
-    let Places { config, root, client, state_dir, skills } = places;
+    // An IDE passes no command, so its server starts without building them all.
+    let Arguments { command, global } = Global::try_parse()
+        .map_or_else(|_| Arguments::parse(), |global| Arguments { command: None, global });
+    let Global { config, root, client, state_dir, verbose, .. } = global;
+    let skills = skills_folders();
     let environment = Environment::capture();
     crate::logging::start(&environment);
     let context =
@@ -143,4 +145,15 @@ pub fn run() -> ExitCode {
         None => serve::run(&serve::Arguments::default(), &context),
     };
     context.exit_code(outcome)
+}
+
+/// Every `--skills` of a command line that is known to be valid. Of a flag that stands on both
+/// sides of a command, clap keeps only the values on the last.
+fn skills_folders() -> Vec<PathBuf> {
+    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
+    let folder = |pair: &[OsString]| match &pair[0] {
+        flag if flag == "--skills" => Some(PathBuf::from(&pair[1])),
+        _ => pair[1].to_str()?.strip_prefix("--skills=").map(PathBuf::from),
+    };
+    words.windows(2).filter_map(folder).collect()
 }

@@ -34,6 +34,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     }
     if service.project().root.is_none() {
         tracing::warn!("{}", crate::settings::NO_ROOT_HINT);
+    } else if let Some(fault) = service.launch_fault().filter(|_| !arguments.remote) {
+        tracing::warn!("{fault}");
     }
     if io::stdin().is_terminal() {
         tracing::warn!(

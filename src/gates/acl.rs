@@ -38,8 +38,8 @@ pub(super) fn check(
 /// The refusal of a client whose ACL lacks `handler`.
 pub fn missing(handler: &str, client_id: &str) -> Failure {
     let hint = format!(
-        "This client may not call `{handler}`. List it by name, with no wildcard, in \
-         `mcp_client_registry.{client_id}.handlers`."
+        "This client may not call `{handler}`. List it by name in \
+         `mcp_client_registry.{client_id}.handlers`, where any wildcard refuses everything."
     );
     Failure::refused("acl_missing_handler", hint)
 }

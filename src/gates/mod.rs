@@ -24,6 +24,7 @@ use crate::audit::{self, Attribution, Log};
 use crate::failure::Failure;
 use crate::settings::{Project, Settings};
 use crate::sys::clock::Moment;
+use crate::sys::lookout::Lookout;
 
 /// What the gates need to know of an operation.
 pub struct Terms {
@@ -55,8 +56,12 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
-        Self { auth: Auth::new(Rc::clone(&project), trust), limiter: Limiter::default(), project }
+    pub fn new(project: Rc<Project>, trust: Trust, lookout: Rc<Lookout>) -> Self {
+        Self {
+            auth: Auth::new(Rc::clone(&project), trust, lookout),
+            limiter: Limiter::default(),
+            project,
+        }
     }
 
     /// Lets `call` through, or records and returns why not.
@@ -95,6 +100,16 @@ impl Gates {
         self.check_settings(settings).ok()?;
         let (_, client) = self.auth.client(identity, &settings.policy).ok()??;
         Some(Permissions::of(client))
+    }
+
+    /// Why the client named at launch can't be served, for whoever launched the server.
+    pub fn launch_fault(&self, settings: &Settings) -> Option<&'static str> {
+        Some(match self.auth.client(&Identity::Launch, &settings.policy).err()?.cause {
+            "auth_token_required" => {
+                "the client named at launch has `require_token`, so only signed calls pass"
+            }
+            _ => "no one client has the name given at launch; see `skillgate client list`",
+        })
     }
 
     fn check(

@@ -74,6 +74,9 @@ fn repair(schema: &Value, arguments: &mut Value) {
         if let Some(typed) = value.as_str().and_then(|text| read_as(expected, text)) {
             *value = typed;
         }
+        if expected == "string" && value.is_number() {
+            *value = value.to_string().into();
+        }
         true
     });
 }
@@ -83,7 +86,7 @@ fn read_as(expected: &str, text: &str) -> Option<Value> {
         "integer" => text.trim().parse::<i64>().ok().map(Value::from),
         "boolean" => text.trim().to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
         "array" if text.starts_with('[') => {
-            serde_json::from_str::<Vec<String>>(text).ok().map(Value::from)
+            Some(document::names(&document::yaml::parse(text).ok()?.to_value()).into())
         }
         "array" => Some(document::names(&text.into()).into()),
         _ => None,

@@ -31,7 +31,8 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     cast.retain(|id| id.len() <= crate::catalog::frontmatter::MAX_NAME_BYTES);
     cast.truncate(MAX_CAST);
 
-    let mut draft = Draft::about(&context.project, problems.iter().chain(&roster.problems));
+    let of_files = roster.problems.iter().filter(|_| call.text("query").is_none());
+    let mut draft = Draft::about(&context.project, problems.iter().chain(of_files));
     warn_of_missing_personas(&mut draft, &cast, &roster);
     if let Some((name, skills)) = &wanted {
         let is_cast = |agent: &Agent| agent.tier == Tier::Persona && cast.contains(&agent.name);

@@ -4,7 +4,7 @@ use super::page::{Listing, Page};
 use super::reply::Draft;
 use super::{Answer, Context};
 use crate::catalog::pitfalls::{self, Pitfall};
-use crate::failure::{Failure, quote};
+use crate::failure::Failure;
 use crate::gates::Admitted;
 
 pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
@@ -17,14 +17,11 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     rows.retain(|pitfall| call.text("agent").is_none_or(|agent| pitfall.concerns(agent)));
 
     let mut draft = Draft::about(&context.project, &problems);
-    if let Some(domain) = call.text("domain") {
-        let domains = files.domains();
-        if !domains.iter().any(|known| known == domain) {
-            let known = if domains.is_empty() { "none".to_owned() } else { domains.join(", ") };
-            draft
-                .warn(&format!("there is no domain `{}`; the domains are: {known}", quote(domain)));
-        }
-    }
+    let domains = files.domains();
+    draft.warn_of_unknown_domain(
+        call.text("domain"),
+        &domains.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     let listing = Listing {
         tool: "list_pitfalls",
         noun: "pitfall",

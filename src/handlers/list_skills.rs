@@ -1,5 +1,7 @@
 //! `list_skills`.
 
+use std::collections::BTreeSet;
+
 use super::page::{Listing, Page};
 use super::reply::Draft;
 use super::{Answer, Context};
@@ -16,8 +18,18 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     };
     rows.retain(|skill| filter.admits(skill));
 
-    let mut draft = Draft::about(&context.project, &skills.problems);
-    if !rows.is_empty() {
+    // A search is answered for a task, and the faults of other skills have no bearing on that.
+    let problems = skills.problems.iter().filter(|_| call.text("query").is_none());
+    let mut draft = Draft::about(&context.project, problems);
+    if rows.is_empty() {
+        let domains: BTreeSet<&str> = skills
+            .all()
+            .iter()
+            .map(|skill| skill.domain.as_str())
+            .filter(|domain| !domain.is_empty())
+            .collect();
+        draft.warn_of_unknown_domain(filter.domain, &Vec::from_iter(domains));
+    } else {
         draft.next_actions.push("read a skill with get_skill, passing its id as `slug`".to_owned());
     }
     let listing =

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Answer;
 use crate::audit::redact;
+use crate::failure::quote;
 use crate::gates::Audience;
 use crate::problem::Problem;
 use crate::settings::{NO_ROOT_HINT, Project};
@@ -62,6 +63,13 @@ impl Draft {
 
     pub fn warn(&mut self, warning: &str) {
         self.warnings.push(one_line(warning));
+    }
+
+    pub fn warn_of_unknown_domain(&mut self, wanted: Option<&str>, known: &[&str]) {
+        if let Some(wanted) = wanted.filter(|wanted| !known.contains(wanted)) {
+            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+            self.warn(&format!("there is no domain `{}`; the domains are: {known}", quote(wanted)));
+        }
     }
 
     /// The warnings and next actions, for a reader.

@@ -277,6 +277,9 @@ impl Session {
 fn without_empty(mut call: Call) -> Call {
     if let Value::Object(fields) = &mut call.arguments {
         fields.retain(|name, value| !value.is_null() && (name != "cursor" || *value != ""));
+        if let Some(Value::Object(arguments)) = fields.get_mut("arguments") {
+            arguments.retain(|_, value| !value.is_null());
+        }
     }
     call
 }

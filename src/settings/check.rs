@@ -22,7 +22,14 @@ pub fn source(source: &Source, errors: &mut Vec<Problem>, warnings: &mut Vec<Pro
     let Value::Object(values) = &source.values else { return true };
     for key in values.keys().filter(|key| !TOP_LEVEL_KEYS.contains(&key.as_str())) {
         let is_near = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known) <= 2;
-        if key.starts_with("mcp_") || TOP_LEVEL_KEYS.iter().any(is_near) {
+        if key.starts_with("skillgate.") {
+            let message = format!("`{}` is one key here, and is ignored", quote(key));
+            warnings.push(source.problem(
+                &[key],
+                message,
+                "write each part as a section of the one before",
+            ));
+        } else if key.starts_with("mcp_") || TOP_LEVEL_KEYS.iter().any(is_near) {
             warnings.push(unknown(source, &[], key, TOP_LEVEL_KEYS.into_iter()));
         }
     }
@@ -85,6 +92,13 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
             "use an id from `mcp_client_registry`",
         ));
     }
+    warnings.extend(settings.locks.iter().filter_map(|lock| mistyped_lock(lock, settings)));
+    let spawn = &policy.own.spawn;
+    if !spawn.runner.is_empty() && !spawn.runners.contains_key(&spawn.runner) {
+        let message = format!("there is no runner `{}`", quote(&spawn.runner));
+        let fix = suggestion(&spawn.runner, spawn.runners.keys().map(String::as_str));
+        warnings.push(settings.problem(&["skillgate", "spawn", "runner"], message, fix));
+    }
     for glob in &policy.own.skills.exclude {
         if let Err(error) = globset::Glob::new(glob) {
             errors.push(settings.problem(
@@ -100,6 +114,22 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
 pub fn wildcard_problem(settings: &Settings, id: &str) -> Problem {
     let message = "a wildcard in `handlers` refuses everything";
     settings.problem(&["mcp_client_registry", id, "handlers"], message, "list each handler by name")
+}
+
+/// A lock on a key that our section can't have holds nothing.
+fn mistyped_lock(lock: &str, settings: &Settings) -> Option<Problem> {
+    if !lock.starts_with("skillgate.") || settings.get(lock).is_some() {
+        return None;
+    }
+    let path: Vec<String> = lock.split('.').map(str::to_owned).collect();
+    let schema: Value = serde_json::from_str(SCHEMA).ok()?;
+    (1..path.len()).find_map(|depth| {
+        let known = known_keys(&schema, &path[..depth]);
+        (!known.is_empty() && !known.contains(&path[depth].as_str())).then(|| {
+            let message = format!("the lock `{}` holds nothing", quote(lock));
+            settings.problem(&["locked_keys"], message, suggestion(&path[depth], known.into_iter()))
+        })
+    })
 }
 
 fn known_keys<'schema>(schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {

@@ -35,7 +35,8 @@ pub struct Hook {
 
 /// How a hook is run.
 pub enum Invocation<'a> {
-    Shell(&'a str),
+    /// A shell, and the line for it.
+    Shell(&'static str, &'a str),
     Program(&'a str, Vec<String>),
 }
 
@@ -72,8 +73,12 @@ impl Hook {
         let command =
             self.definition["command"].as_str().filter(|_| self.definition["type"] == "command")?;
         match &self.definition["args"] {
-            Value::Null if self.definition["shell"] == "powershell" => None,
-            Value::Null => Some(Invocation::Shell(command)),
+            Value::Null if self.definition["shell"].is_null() => {
+                Some(Invocation::Shell("/bin/sh", command))
+            }
+            Value::Null if self.definition["shell"] == "bash" => {
+                Some(Invocation::Shell("bash", command))
+            }
             Value::Array(args) => Some(Invocation::Program(
                 command,
                 args.iter().filter_map(document::scalar_text).collect(),

@@ -73,7 +73,8 @@ impl Ledger {
                 return Ok(allowance.min(left));
             }
             let hint = format!(
-                "This {owner} has {left} left of {ceiling} in any {:?}, and the estimate is {estimate}.",
+                "This {owner} has {left} left of {ceiling} in any {:?}, and the estimate is {estimate}. \
+                 A run that is under way, or that failed with no report, counts at its full cap.",
                 budget.window
             );
             let retry = if estimate > ceiling { Retry::AfterChange } else { Retry::AfterWait(first_relief(&charges, now)) };

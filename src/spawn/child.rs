@@ -25,7 +25,7 @@ pub enum End {
     Exited(ExitStatus),
     TimedOut,
     Cancelled,
-    /// It printed more than its limit.
+    /// It printed more than its limit, on either stream.
     Flooded,
     /// What it printed couldn't be stored.
     Unkept(io::Error),
@@ -43,6 +43,7 @@ pub struct Child<Output> {
     max_bytes: u64,
     /// The end of what it wrote to standard error.
     errors: Vec<u8>,
+    error_bytes: u64,
     deadline: Duration,
     /// Why it was told to end.
     stopped: Option<End>,
@@ -65,6 +66,7 @@ impl<Output: Write> Child<Output> {
             printed_bytes: 0,
             max_bytes,
             errors: Vec::new(),
+            error_bytes: 0,
             deadline: deadline.monotonic,
             stopped: None,
         })
@@ -145,6 +147,11 @@ impl<Output: Write> Child<Output> {
             let Some(chunk) = read_chunk(&mut self.stderr, &mut buffer) else { break };
             self.errors.extend_from_slice(chunk);
             self.errors.drain(..self.errors.len().saturating_sub(MAX_ERROR_BYTES));
+            self.error_bytes += chunk.len() as u64;
+            if self.error_bytes > self.max_bytes {
+                self.stderr = None;
+                self.stop(End::Flooded, now);
+            }
         }
         for _ in 0..chunks {
             let Some(chunk) = read_chunk(&mut self.stdout, &mut buffer) else { break };

@@ -98,16 +98,16 @@ impl Hearing {
 fn start(hook: &Hook, proposal: &Proposal, host: &Host<'_>) -> Result<Box<Child<Vec<u8>>>, String> {
     let root = proposal.root.to_string_lossy();
     let expand = |text: &str| text.replace("${CLAUDE_PROJECT_DIR}", &root);
-    let (program, arguments) = match hook
-        .invocation()
-        .ok_or("is of a type that only Claude Code can run")?
-    {
-        // The only shell that skillgate starts. The string is the project's own, as approved.
-        Invocation::Shell(line) => ("/bin/sh".to_owned(), vec!["-c".to_owned(), line.to_owned()]),
-        Invocation::Program(program, arguments) => {
-            (expand(program), arguments.iter().map(|argument| expand(argument)).collect())
-        }
-    };
+    let (program, arguments) =
+        match hook.invocation().ok_or("is of a type that only Claude Code can run")? {
+            // The only shell that skillgate starts. The string is the project's own, as approved.
+            Invocation::Shell(shell, line) => {
+                (shell.to_owned(), vec!["-c".to_owned(), line.to_owned()])
+            }
+            Invocation::Program(program, arguments) => {
+                (expand(program), arguments.iter().map(|argument| expand(argument)).collect())
+            }
+        };
     let mut command = Command::new(program);
     let usual = [env::PATH, env::HOME, env::TMPDIR, env::STATE_HOME].map(env::Variable::name);
     let passed = usual.into_iter().chain(proposal.hook_env.iter().map(String::as_str));
@@ -145,7 +145,7 @@ fn hear(child: &mut Child<Vec<u8>>, end: &End) -> Result<Verdict, String> {
             let errors = child.errors();
             match Verdict::read(child.output(), &errors, status.code()) {
                 Some(verdict) => return Ok(verdict),
-                None if status.success() => "printed JSON that can't be read".to_owned(),
+                None if status.success() => "printed JSON that is no verdict".to_owned(),
                 None => process::describe(*status),
             }
         }

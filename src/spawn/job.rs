@@ -1,11 +1,12 @@
 //! One spawn on its way: queued, before the hooks, then running.
 
+use std::io::Write;
 use std::time::Duration;
 
 use super::hooks::Hearing;
 use super::proposal::Proposal;
 use super::run::{Reservation, Reserved, Run};
-use super::{Host, Record, State, rule};
+use super::{Host, Record, State, record, rule};
 use crate::failure::Failure;
 use crate::sys::clock::Moment;
 use crate::sys::poll::Wait;
@@ -161,7 +162,10 @@ impl Job {
             Ok(record) => self.keep_if_announced(record, host),
             Err(failure) if self.is_announced => {
                 let _ = host.log.record(&self.proposal.attribution.failed(failure), host.now);
-                let summary = format!("Refused: {}. {}", failure.reason(), failure.hint);
+                let summary = format!("Refused with {}. {}", failure.kind, failure.hint);
+                // The output is the one field that can hold a hook's words as they are.
+                let _ = record::claim(&host.project.state_dir, self.spawn_id())
+                    .and_then(|mut output| output.write_all(failure.reason().as_bytes()));
                 self.keep_if_announced(
                     &self.proposal.record(State::Failed, summary, host.now),
                     host,

@@ -11,7 +11,7 @@ mod child;
 mod hooks;
 mod inject;
 mod job;
-mod ledger;
+pub mod ledger;
 pub mod native;
 pub mod output;
 mod plan;

@@ -67,13 +67,14 @@ fn resolve(id: &str, root: &Path) -> Result<String, Failure> {
     let is_it = |stem: &&str| {
         stem.strip_prefix(id).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     };
+    let is_file = |stem: &&str| id.strip_suffix(".md") == Some(stem);
     let (mut plans, mut has_folder) = (Vec::new(), false);
     for entry in root.join(FOLDER).read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name().into_string().unwrap_or_default();
         has_folder |= name == id && entry.path().is_dir();
         plans.extend(
             name.strip_suffix(".md")
-                .filter(is_it)
+                .filter(|stem| is_it(stem) || is_file(stem))
                 .filter(|_| entry.path().is_file())
                 .map(str::to_owned),
         );
@@ -88,7 +89,7 @@ fn resolve(id: &str, root: &Path) -> Result<String, Failure> {
             quote(id)
         ),
         several => format!(
-            "That id fits several plans: {}. Name one in full.",
+            "That id fits several plans: {}. Name one by its file, with `.md`.",
             text::clip(&several.join(", "), 500)
         ),
     };

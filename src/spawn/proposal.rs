@@ -12,7 +12,7 @@ use super::retry::Keys;
 use super::runner::Runner;
 use super::{Host, inject};
 use crate::audit::Attribution;
-use crate::failure::{Failure, Retry};
+use crate::failure::{Failure, Retry, quote};
 use crate::settings::NO_ROOT_HINT;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{Breaker, Budget};
@@ -95,6 +95,11 @@ pub fn prepare(
     ledger.check_breaker(&runner.name, host.now)?;
     if request.inject_context {
         request.prompt = inject::context(&request, &mut warnings, host)? + &request.prompt;
+    }
+    if let Some(name) = &request.agent_name
+        && host.catalog.roster(host.now).find(name).is_none()
+    {
+        warnings.push(format!("the project has no agent `{}`; see list_agents", quote(name)));
     }
 
     let spawn_id = random(8);

@@ -11,16 +11,17 @@ use crate::text;
 pub const SKILL_HEADING: &str = "## SKILL CONTENT";
 pub const PROFILE_HEADING: &str = "## AGENT PROFILE";
 const MIN_SKILL_BYTES: usize = 256;
-const MISSING_SKILL: &str = "GOVERNANCE: this spawn names an agent but doesn't carry its skill. Put a \
-    `## SKILL CONTENT` heading on a line of its own in the prompt, with the skill's text (at least \
-    256 bytes) below it. skillgate's spawn_agent does that when given `inject_context`.";
 
 /// The built-in rule.
 pub fn check(request: &Request, roster: &Roster) -> Result<(), Failure> {
-    if is_named(request, roster) && !has_skill(&request.prompt) {
-        return Err(Failure::blocked(MISSING_SKILL.to_owned()));
-    }
-    Ok(())
+    let Some(name) = naming(request, roster).filter(|_| !has_skill(&request.prompt)) else {
+        return Ok(());
+    };
+    Err(Failure::blocked(format!(
+        "GOVERNANCE: this spawn names an agent (`{name}`) but doesn't carry its skill. Put a `{SKILL_HEADING}` \
+         heading on a line of its own in the prompt, with the skill's text (at least {MIN_SKILL_BYTES} bytes) \
+         below it. spawn_agent's `inject_context` does that for an agent that has a skill."
+    )))
 }
 
 pub fn check_denials(request: &Request, denials: &[String]) -> Result<(), Failure> {
@@ -52,25 +53,23 @@ pub fn subagent_type(request: &Request) -> &str {
     request.agent_name.as_deref().unwrap_or("general-purpose")
 }
 
-fn is_named(request: &Request, roster: &Roster) -> bool {
+/// The agent or the marker that makes a spawn a named one.
+fn naming<'a>(request: &Request, roster: &'a Roster) -> Option<&'a str> {
     let words = |text: &str| {
         let folded = text::fold(text);
         let words = folded.split(|character: char| !character.is_alphanumeric());
         format!(" {} ", words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
     };
     let description = words(&request.description);
-    let is_marker = |line: &str| {
-        ["PERSONA:", "## PERSONA", PROFILE_HEADING]
-            .iter()
-            .any(|marker| line.trim_start().starts_with(marker))
+    let is_in_description = |name: &&str| words(name) != "  " && description.contains(&words(name));
+    let is_in_prompt = |marker: &&str| {
+        let mut rests =
+            request.prompt.lines().filter_map(|line| line.trim_start().strip_prefix(marker));
+        rests.any(|rest| marker.ends_with(':') || !rest.starts_with(char::is_alphanumeric))
     };
-    request.agent_name.as_ref().is_some_and(|name| roster.find(name).is_some())
-        || roster
-            .agents
-            .iter()
-            .map(|agent| words(&agent.name))
-            .any(|name| name != "  " && description.contains(&name))
-        || request.prompt.lines().any(is_marker)
+    (request.agent_name.as_ref().and_then(|name| Some(roster.find(name)?.name.as_str())))
+        .or_else(|| roster.agents.iter().map(|agent| agent.name.as_str()).find(is_in_description))
+        .or_else(|| ["PERSONA:", "## PERSONA", PROFILE_HEADING].into_iter().find(is_in_prompt))
 }
 
 fn has_skill(prompt: &str) -> bool {

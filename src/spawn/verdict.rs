@@ -53,15 +53,23 @@ impl Verdict {
                 Some(block(rank, reason.as_str().filter(|reason| !reason.is_empty())))
             }
             None if is_blocking_exit => Some(block(Rank::Deny, None)),
-            None if exit_code == Some(0) => {
-                Some(Self::Pass(printed?.hook_specific_output["updatedInput"].clone()))
-            }
+            None if exit_code == Some(0) => printed?.consent().map(Self::Pass),
             None => None,
         }
     }
 }
 
 impl Printed {
+    /// Its `updatedInput`, unless it tried to say something that has no meaning.
+    fn consent(&self) -> Option<Value> {
+        let specific = &self.hook_specific_output;
+        let (decision, input) = (&specific["permissionDecision"], &specific["updatedInput"]);
+        let has_text = |key| input[key].is_null() || input[key].is_string();
+        ((decision.is_null() || decision == "allow")
+            && ["prompt", "description"].into_iter().all(has_text))
+        .then(|| input.clone())
+    }
+
     fn objection(&self) -> Option<(Rank, &Value)> {
         let specific = &self.hook_specific_output;
         let decision = match specific["permissionDecision"].as_str() {
@@ -134,6 +142,8 @@ mod tests {
                 block(Rank::Deny, "said\n"),
             ),
             (r#"{"decision":"block","reason":"a "quote""}"#, 0, None),
+            (r#"{"hookSpecificOutput":{"permissionDecision":"Deny"}}"#, 0, None),
+            (r#"{"hookSpecificOutput":{"updatedInput":{"prompt":5}}}"#, 0, None),
             ("{}", 1, None),
         ] {
             assert_eq!(

@@ -84,7 +84,7 @@ mod tests {
             for chunk in stream.as_bytes().chunks(chunk_size).map(Some).chain([None]) {
                 match chunk {
                     Some(mut chunk) => {
-                        framer.fill(|buffer| io::Read::read(&mut chunk, buffer)).map(drop).unwrap()
+                        framer.fill(|buffer| io::Read::read(&mut chunk, buffer)).map(drop).unwrap();
                     }
                     None => framer.finish(),
                 }

@@ -65,11 +65,8 @@ pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
 fn named<'a>(skills: &'a Skills, roster: &'a Roster) -> Vec<(String, Source<'a>)> {
     let of_skills = skills.all().iter().map(|skill| {
         let long = skill.address.replace('/', "-");
-        let short = if skills.has_unique_slug(skill) {
-            files::name(skill).to_owned()
-        } else {
-            long.clone()
-        };
+        let is_shared = skills.with_slug(files::name(skill)).any(|other| other.id != skill.id);
+        let short = if is_shared { long.clone() } else { files::name(skill).to_owned() };
         (short, long, Source::Skill(skill))
     });
     let of_agents = roster.of_tier(Tier::Subagent).map(|agent| {

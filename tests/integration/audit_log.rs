@@ -110,6 +110,8 @@ fn verify_names_the_first_line_at_fault() {
     sandbox.write(LOG, lines[..4].concat());
     sandbox.line("audit verify").success();
     sandbox.line(&with_head).ends_with(1, "cut off");
+    std::fs::remove_file(sandbox.path(LOG)).unwrap();
+    sandbox.line("audit verify").ends_with(1, "removed or emptied");
 }
 
 #[test]

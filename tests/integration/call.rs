@@ -37,3 +37,11 @@ fn exits_1_on_a_failure_and_2_on_a_misuse() {
     sandbox.line("call list_skills").ends_with(2, "--client");
     sandbox.line("call list_skills --client other").ends_with(1, "acl_missing_handler");
 }
+
+#[test]
+fn flags_count_on_both_sides_of_the_command() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("../one/a", "One");
+    sandbox.skill("../two/b", "Two");
+    assert_eq!(sandbox.json("--skills ../one call list_skills --skills=../two --json")["total"], 3);
+}

@@ -281,3 +281,30 @@ fn search_copes_with_stems_accents_cjk_and_exact_slugs() {
         (ids(&mut server, &json!({"query": "zebra"})) == "stripes").then_some(())
     });
 }
+
+#[test]
+fn a_folder_above_the_skills_may_be_swapped() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.serve();
+    assert_eq!(ids(&mut server, &json!({})), "mail");
+    sandbox.skill("next/skills/post", "New");
+    std::fs::rename(sandbox.path(".claude"), sandbox.path("old")).unwrap();
+    std::fs::rename(sandbox.path("next"), sandbox.path(".claude")).unwrap();
+    eventually("the list follows", || (ids(&mut server, &json!({})) == "post").then_some(()));
+}
+
+#[test]
+fn near_misses_are_explained() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("skills/domains/tax/skills/mail", "Tax mail");
+    let mut server = sandbox.serve();
+    assert_eq!(
+        server.result("get_skill", &json!({"slug": "mail"}))["warnings"],
+        json!(["`mail` is also the slug of tax/mail"])
+    );
+    let hint =
+        server.error("get_skill", &json!({"slug": "mail", "tier": "core"}))["data"]["hint"].take();
+    assert!(hint.as_str().unwrap().contains("`tier` or `domain`"), "{hint}");
+    let warnings = server.result("list_skills", &json!({"domain": "tux"}))["warnings"].take();
+    assert_eq!(warnings, json!(["there is no domain `tux`; the domains are: tax"]));
+}

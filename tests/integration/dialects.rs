@@ -86,6 +86,7 @@ fn tool_calls_are_repaired_and_direct_calls_are_not() {
     for (arguments, rows) in [
         (json!({"limit": "1"}), 1),
         (json!({"limit": null, "query": "", "tier": ""}), 2),
+        (json!({"query": 404}), 0),
         (json!({"wait_for_previous": true}), 2),
     ] {
         let result = server.tool("list_skills", &arguments);

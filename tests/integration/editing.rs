@@ -139,6 +139,10 @@ fn sync_heals_wrapped_keys() {
             "a: 1\ns:\n  # Mine\n  x: 5\n",
         ),
         (
+            "a: 1\n_user:\n  _user:\n    # Section\n    s:\n      x: 5\n",
+            "a: 1\n# Section\ns:\n  x: 5\n",
+        ),
+        (
             "a: 1\ns: {x: 2}\n_user:\n  _user:\n    _user:\n      a: 3\n    odd: 4 # kept\n",
             "a: 1\ns: {x: 2}\n_user:\n  a: 3\n  odd: 4 # kept\n",
         ),

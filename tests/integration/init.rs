@@ -60,7 +60,7 @@ fn keeps_what_the_detected_files_hold() {
         (".vscode/mcp.json", vscode),
         ("own.sh", "touch ran"),
     ]);
-    check(&sandbox, "init");
+    sandbox.line("init").ends_with(0, "the entry runs `sh`, which is not tried here");
     let added = "\t\t\"skillgate\": {\r\n\t\t\t\"command\": \"skillgate\",\r\n";
     assert!(sandbox.read(".zed/settings.json").starts_with(&format!("{zed}{added}")));
     let added = CODEX_ENTRY.replace('\n', "\r\n");

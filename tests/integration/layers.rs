@@ -107,3 +107,20 @@ fn show_explains_and_redacts() {
     let as_yaml = skillgate::document::yaml::parse(&sandbox.line("settings show").success());
     assert_eq!(as_yaml.unwrap().to_value(), view);
 }
+
+#[test]
+fn a_setting_that_would_do_nothing_gets_a_warning() {
+    for (text, warning) in [
+        ("locked_keys: [skillgate.spawn.budgte]", "holds nothing; did you mean `budget`?"),
+        ("skillgate.spawn.runner: claude", "is one key here"),
+        ("skillgate: {spawn: {runner: claud}}", "did you mean `claude`?"),
+        ("locked_keys: [skillgate.spawn.runner, skillgate.spawn.runners.own.env, other.tool]", ""),
+    ] {
+        let output = Sandbox::with(&[(".agent-project-settings.yml", text)]).line("settings show");
+        assert!(
+            output.stderr.contains(warning) && output.stderr.is_empty() == warning.is_empty(),
+            "{}",
+            output.stderr
+        );
+    }
+}

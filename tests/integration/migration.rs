@@ -89,3 +89,12 @@ fn gitignore_gets_only_the_rules_that_it_lacks() {
     let added = "# skillgate: personal settings and client keys\r\n.agent-settings.backup.*\r\n!.agent-project-settings.yml\r\n";
     assert_eq!(sandbox.read(".gitignore"), format!("*.yml\r\nstate/\r\n\r\n{added}"));
 }
+
+#[test]
+fn shell_habits_are_understood_and_a_moved_secret_is_pointed_out() {
+    let flat = "export project.name=\"a b\" # Ours\nproject.api_token=t\n";
+    let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
+    sandbox.line("settings migrate").ends_with(0, "`project.api_token` has moved here");
+    assert_eq!(sandbox.json("settings get project.name"), "a b");
+    assert!(sandbox.read(".agent-project-settings.yml").contains(" # Ours\n"));
+}

@@ -136,14 +136,21 @@ fn a_file_swapped_for_a_link_mid_read_leaks_nothing() {
 fn a_skill_has_at_most_512_files() {
     let sandbox = Sandbox::new();
     for number in 0..520 {
-        sandbox.write(format!("{SKILL}/{number:03}.txt"), "");
+        sandbox.write(format!("{SKILL}/{number:0120}.txt"), "");
     }
     let mut server = sandbox.serve();
     let skill = server.result("get_skill", &json!({"slug": "mail"}));
     assert_eq!(skill["files"].as_array().unwrap().len(), 511);
     assert!(skill["warnings"][0].as_str().unwrap().contains("512 files"));
+    assert!(
+        server.tool("get_skill", &json!({"slug": "mail"}))["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .len()
+            <= 48_000
+    );
     assert_eq!(
-        server.outcome("get_skill", &json!({"slug": "mail", "file": "519.txt"})),
+        server.outcome("get_skill", &json!({"slug": "mail", "file": format!("{:0120}.txt", 519)})),
         "skill_not_found"
     );
 }

@@ -134,6 +134,7 @@ fn an_unreadable_config_is_exit_2() {
     sandbox.write("broken.yml", "a: 1\nb: [\n");
     sandbox.line("--config none.yml").ends_with(2, "none.yml: no such file");
     sandbox.line("serve --config broken.yml").ends_with(2, "broken.yml:");
+    sandbox.line("--client typo").ends_with(0, "no one client has the name");
     sandbox.line("--root none").ends_with(2, "can't be the root");
 }
 

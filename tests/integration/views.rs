@@ -137,10 +137,14 @@ fn skills_and_subagents_are_prompts_with_names_of_their_own() {
     let sandbox = Sandbox::new();
     sandbox.skill(".claude/skills/core/review", "Core");
     sandbox.skill(".claude/skills/frontend/review", "Frontend");
+    sandbox.skill(".claude/skills/MAIL_", "Spelled oddly");
     sandbox.write(".claude/agents/mail.md", "---\nname: mail\ndescription: d\n---\nCarry it.\n");
     let mut server = sandbox.serve();
     let prompts = server.result("prompts/list", &json!({}))["prompts"].take();
-    assert_eq!(column(&prompts, "name"), ["core-review", "frontend-review", "mail", "agent-mail"]);
+    assert_eq!(
+        column(&prompts, "name"),
+        ["claude-mail", "core-review", "frontend-review", "mail", "agent-mail"]
+    );
     let mut text =
         |params| server.result("prompts/get", &params)["messages"][0]["content"]["text"].take();
     assert_eq!(text(json!({"name": "mail"})), sandbox.read(".claude/skills/mail/SKILL.md"));

@@ -11,7 +11,7 @@ use std::path::Path;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Map, Value};
 
-use crate::document::{self, Entry, yaml};
+use crate::document::{self, Entry, Node, yaml};
 use crate::problem::Problem;
 use crate::text;
 
@@ -57,13 +57,10 @@ impl<'text> Page<'text> {
             Ok((Value::Object(fields), root)) => {
                 page.fields = fields;
                 let Some(entry) = root.entry("description") else { return page };
-                let Some(whole) = whole_description(&source, entry) else { return page };
-                let message = if entry.node.to_value().is_string() || entry.node.is_null() {
-                    "strict YAML readers cut the description at `#`"
-                } else {
-                    "strict YAML readers don't take the description for text"
-                };
-                page.fields.insert("description".to_owned(), whole.into());
+                let Some(message) = misreading(&source, &root, entry) else { return page };
+                if let Some(whole) = recover::fields(&source).shift_remove("description") {
+                    page.fields.insert("description".to_owned(), whole);
+                }
                 (entry.line, message.to_owned(), "put it in quotes")
             }
             Ok((Value::Null, _)) => return page,
@@ -76,7 +73,7 @@ impl<'text> Page<'text> {
                 (
                     error.line,
                     format!("{} (the fields were recovered)", error.message),
-                    "put the value in quotes",
+                    "mend it; most often a value needs quotes",
                 )
             }
         };
@@ -147,8 +144,8 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// The description as its author meant it, where valid YAML makes something else of it.
-fn whole_description(source: &str, entry: &Entry) -> Option<String> {
+/// How valid YAML makes something else of the description than its author meant, if it does.
+fn misreading(source: &str, root: &Node, entry: &Entry) -> Option<&'static str> {
     let after_key =
         source.get(entry.key_span.end..)?.trim_start_matches([' ', '\t']).strip_prefix(':')?;
     let start = source.len() - after_key.len();
@@ -157,8 +154,16 @@ fn whole_description(source: &str, entry: &Entry) -> Option<String> {
         (source.get(start..value_end)?, source.get(value_end..)?.lines().next().unwrap_or(""));
     let is_cut = rest.trim_start().starts_with('#')
         && !value.trim_start().starts_with(['"', '\'', '|', '>']);
-    let is_bracketed = value.trim_start().starts_with(['[', '{']);
-    (is_cut || is_bracketed).then(|| format!("{value}{rest}").trim().to_owned())
+    let next = root.entries().iter().find(|next| next.line > entry.line);
+    if is_cut {
+        Some("strict YAML readers cut the description at `#`")
+    } else if value.trim_start().starts_with(['[', '{', '!', '&']) {
+        Some("strict YAML readers take the start of the description for syntax")
+    } else if next.is_some_and(|next| ["user", "assistant"].contains(&next.key.as_str())) {
+        Some("strict YAML readers take the dialogue in the description for keys")
+    } else {
+        None
+    }
 }
 
 fn first_paragraph(markdown: &str) -> String {
@@ -215,6 +220,8 @@ mod tests {
         check("Fills the ## Risks part", "Fills the ## Risks part", Some(3));
         check("[draft] Sorts mail", "[draft] Sorts mail", Some(3));
         check("[draft]", "[draft]", Some(3));
+        check("!urgent mail", "!urgent mail", Some(3));
+        check("Sorts mail\nuser: \"hi\"", "Sorts mail user: \"hi\"", Some(3));
         check("Use for: mail\nowner: desk\ntags: [a]", "Use for: mail", Some(3));
         check(
             "Sorts mail. Example:\n<example>\nuser: \"hi\"\nassistant: \"on it\"\n</example>",

@@ -49,7 +49,12 @@ fn conforming_fields(text: &str, name: &str) -> Option<Map<String, Value>> {
 }
 
 fn repair(text: &str, name: &str) -> Portable {
-    let page = Page::parse(Path::new(""), text);
+    let mut page = Page::parse(Path::new(""), text);
+    for (key, written) in metadata_numbers(text).unwrap_or_default() {
+        if let Some(number) = page.fields.get_mut("metadata").and_then(|map| map.get_mut(key)) {
+            *number = written.into();
+        }
+    }
     let description =
         Some(page.description()).filter(|text| !text.is_empty()).unwrap_or_else(|| name.to_owned());
     let required =
@@ -67,6 +72,19 @@ fn repair(text: &str, name: &str) -> Portable {
     portable.text.push_str("---\n");
     portable.text.push_str(page.body);
     portable
+}
+
+/// The numbers under `metadata` as they are spelled, since they become text and `1.10` isn't `1.1`.
+fn metadata_numbers(text: &str) -> Option<Vec<(String, &str)>> {
+    let source = Block::find(document::without_bom(text)).ok()??.yaml;
+    let root = yaml::parse(source).ok()?;
+    let numbers = root
+        .entry("metadata")?
+        .node
+        .entries()
+        .iter()
+        .filter(|entry| entry.node.to_value().is_number());
+    numbers.map(|entry| Some((entry.key.clone(), source.get(entry.node.span.clone())?))).collect()
 }
 
 /// A field's value within the Agent Skills format's rules for it, or `None` if it has to go.
@@ -105,6 +123,12 @@ mod tests {
     fn leaves_a_conforming_file_alone() {
         let text = "\u{feff}---\r\nname: mail\r\ndescription: Sorts mail # kept\r\n---\r\nBody";
         assert_eq!(Portable::new(text.to_owned(), "mail").text, text);
+    }
+
+    #[test]
+    fn a_version_keeps_its_spelling() {
+        let repaired = Portable::new("---\nmetadata:\n  version: 1.10\n---\n".to_owned(), "mail");
+        assert_eq!(repaired.fields["metadata"]["version"], "1.10");
     }
 
     #[test]

@@ -91,16 +91,14 @@ impl Skills {
 
     /// The skill with `name` as its id, or else the only one with it as its slug.
     pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Skill, LookupError<'_>> {
-        let with_slug = |slug| {
-            self.by_slug.get(slug).into_iter().flatten().map(|position| &self.all[*position])
-        };
         let slug = name.rsplit('/').next().unwrap_or(name);
-        if let Some(skill) = with_slug(slug).find(|skill| skill.id == name && filter.admits(skill))
+        if let Some(skill) =
+            self.with_slug(slug).find(|skill| skill.id == name && filter.admits(skill))
         {
             return Ok(skill);
         }
         let mut candidates: Vec<&Skill> =
-            with_slug(name).filter(|skill| filter.admits(skill)).collect();
+            self.with_slug(name).filter(|skill| filter.admits(skill)).collect();
         if candidates.is_empty() && !name.is_ascii() {
             // macOS stores an accent apart from its letter, and keyboards don't.
             let folded = text::fold(name);
@@ -151,9 +149,8 @@ impl Skills {
         Some(&self.all[self.by_address[found.ok()?]])
     }
 
-    /// Whether `skill` is the only one with its slug.
-    pub fn has_unique_slug(&self, skill: &Skill) -> bool {
-        self.by_slug.get(&skill.slug).is_some_and(|sharing| sharing.len() == 1)
+    pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = &Skill> {
+        self.by_slug.get(slug).into_iter().flatten().map(|position| &self.all[*position])
     }
 
     /// Reads a skill as it is on disk now.

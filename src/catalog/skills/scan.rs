@@ -244,7 +244,9 @@ fn without_copies(
     skills
 }
 
-fn name_uniquely(skills: Vec<(Skill, String)>) -> Vec<Skill> {
+fn name_uniquely(mut skills: Vec<(Skill, String)>) -> Vec<Skill> {
+    // A skill that is spelled as an address has the first claim to it.
+    skills.sort_by_cached_key(|(skill, _)| identity::address(&skill.id) != skill.id);
     let (mut ids, mut addresses) = (HashSet::new(), HashSet::new());
     let name = |(skill, label): (Skill, String)| {
         let id = identity::claim(&mut ids, &skill.id, &label);

@@ -7,7 +7,7 @@ use crate::catalog::agents::{Roster, Tier};
 use crate::catalog::skills::Skills;
 use crate::problem::Problem;
 use crate::settings::personas::{self, Casting};
-use crate::settings::{Project, Settings};
+use crate::settings::{Project, Settings, split};
 use crate::sys::clock::Moment;
 use crate::text;
 
@@ -50,7 +50,10 @@ fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> 
         |id: &&String| roster.of_tier(Tier::Persona).all(|persona| persona.name != **id);
     problems.extend(cast.iter().filter(is_missing).map(|id| {
         let message = format!("no persona file has the id `{id}`");
-        settings.problem(&["personas"], message, "add one to agents/personas, or correct the id")
+        let lists = ["personas.override", "personas.default", "personas.specialists.auto_include"];
+        let list =
+            lists.into_iter().find(|list| settings.names(list).contains(id)).unwrap_or("personas");
+        settings.problem(&split(list), message, "add one to agents/personas, or correct the id")
     }));
     problems
 }

@@ -44,17 +44,17 @@ pub fn fault(installed: &Installed, settings: &Settings) -> Option<Problem> {
         return None;
     }
     let words = std::iter::once(SERVER.to_owned()).chain(document::names(&installed.entry["args"]));
-    let Ok(Arguments { places, command: None | Some(Command::Serve(_)), .. }) =
+    let Ok(Arguments { global, command: None | Some(Command::Serve(_)), .. }) =
         Arguments::try_parse_from(words)
     else {
         return fault("the entry's `args` start no server", START_AGAIN);
     };
     let variable = |variable: env::Variable| installed.entry["env"][variable.name()].as_str();
     // The operator's file can both name and register the client.
-    if places.config.is_some() || variable(env::CONFIG).is_some() {
+    if global.config.is_some() || variable(env::CONFIG).is_some() {
         return None;
     }
-    let Some(name) = places.client.as_deref().or(variable(env::CLIENT)) else {
+    let Some(name) = global.client.as_deref().or(variable(env::CLIENT)) else {
         return fault("the entry names no client, so its calls are refused", START_AGAIN);
     };
     match settings.policy.find_client(name) {
@@ -82,7 +82,8 @@ pub fn doubts(
         command.filter(|command| runner::locate(command, root, environment).is_none())
     {
         let fix = "install it in a folder on the PATH that the IDE has";
-        doubts.push(installed.problem(&format!("`{command}` is not on PATH"), fix));
+        let fault = if command.contains('/') { "is not an executable" } else { "is not on PATH" };
+        doubts.push(installed.problem(&format!("`{command}` {fault}"), fix));
     }
     let passed = document::names(&installed.entry["env_vars"]);
     let hidden = CODEX_VARIABLES

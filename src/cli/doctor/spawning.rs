@@ -8,7 +8,9 @@ use crate::settings::claude::{Hook, Invocation};
 use crate::settings::edit::clients::SPAWN_HANDLER;
 use crate::settings::{Project, Settings};
 use crate::spawn::approval::Commands;
+use crate::spawn::ledger::Ledger;
 use crate::spawn::runner::{self, Runner};
+use crate::sys::clock::Moment;
 use crate::sys::env::Environment;
 
 const RUNNER_KEY: [&str; 3] = ["skillgate", "spawn", "runner"];
@@ -31,6 +33,14 @@ pub fn check(
     let mut granted = settings.policy.clients.values().flat_map(|client| &client.handlers);
     if !granted.any(|name| name == SPAWN_HANDLER) {
         return;
+    }
+    if let Err(failure) = Ledger::read(&project.state_dir, Moment::now()) {
+        let message = failure.hint.trim_end_matches('.');
+        findings.errors([Problem::new(
+            &project.state_dir,
+            message,
+            "no spawn is admitted until then",
+        )]);
     }
     let deciding = hooks.iter().filter(|hook| !hook.is_async());
     findings.errors(deciding.filter_map(|hook| cannot_start(hook, root, environment)));
@@ -59,7 +69,7 @@ fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<P
             let message = format!("the hook's program `{program}` is not an executable");
             found.is_none().then(|| hook.problem(message, "install it, or correct the command"))
         }
-        Some(Invocation::Shell(_)) => None,
+        Some(Invocation::Shell(..)) => None,
     }
 }
 
@@ -67,7 +77,7 @@ fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<P
 /// line really needs, so this looks at plain paths alone, and what it finds are warnings.
 fn missing_files(hook: &Hook, root: &Path) -> Vec<Problem> {
     let words: Vec<String> = match hook.invocation() {
-        Some(Invocation::Shell(line)) => {
+        Some(Invocation::Shell(_, line)) => {
             let read = line.split('>').next().unwrap_or_default().replace(['"', '\''], "");
             read.split_whitespace().map(str::to_owned).collect()
         }
@@ -75,7 +85,9 @@ fn missing_files(hook: &Hook, root: &Path) -> Vec<Problem> {
         None => Vec::new(),
     };
     let in_project = words.iter().filter_map(|word| {
-        let rest = word.strip_prefix(PROJECT_DIR).or(word.strip_prefix("$CLAUDE_PROJECT_DIR"))?;
+        let rest = [PROJECT_DIR, "$CLAUDE_PROJECT_DIR", "."]
+            .iter()
+            .find_map(|root| word.strip_prefix(root))?;
         rest.strip_prefix('/').filter(|file| !file.contains(['$', '*', ';', '|', '&', ')']))
     });
     let problem = |file| {

@@ -124,6 +124,13 @@ fn check_entries(ides: &[Ide], project: &Project, context: &Context) -> Outcome 
         for doubt in ides::doubts(*ide, &installed, root, &context.environment) {
             context.console.warn(project.shorten(&doubt));
         }
+        let command = installed.entry["command"].as_str();
+        if let Some(other) = command.filter(|command| !Path::new(command).ends_with(SERVER)) {
+            let message = format!("the entry runs `{other}`, which is not tried here");
+            context.console.warn(
+                project.shorten(&installed.problem(&message, "see that it starts skillgate")),
+            );
+        }
         if let Some(fault) = ides::fault(&installed, &settings) {
             return Err(project.shorten(&fault).into());
         }

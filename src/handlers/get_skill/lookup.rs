@@ -16,6 +16,11 @@ pub fn find<'a>(
 ) -> Result<&'a Skill, Failure> {
     skills.find(name, filter).map_err(|error| match error {
         LookupError::Unknown if project.root.is_none() => missing(name, NO_ROOT_HINT),
+        LookupError::Unknown
+            if !matches!(skills.find(name, Filter::default()), Err(LookupError::Unknown)) =>
+        {
+            missing(name, "There is such a skill, but not with that `tier` or `domain`.")
+        }
         LookupError::Unknown => {
             let names = skills
                 .all()

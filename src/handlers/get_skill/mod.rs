@@ -12,7 +12,7 @@ use self::cache::{Entry, Key};
 use super::page::next_call;
 use super::reply::{Draft, Reply};
 use super::{Answer, Context};
-use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Header, Skill, SupportingFile};
+use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Header, Skill, Skills, SupportingFile};
 use crate::failure::Failure;
 use crate::gates::Admitted;
 use crate::text;
@@ -28,22 +28,21 @@ struct Body<'a> {
 
 pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
     let key = Key::of(call);
-    let now = call.now();
-    if let Some(entry) = context.skill_replies.get(&key, || context.catalog.skills(now)) {
+    let skills = context.catalog.skills(call.now());
+    if let Some(entry) = context.skill_replies.get(&key, &skills, &context.lookout) {
         call.concerns("skill", &entry.skill_id);
         return Ok(Answer::Reply(Rc::clone(&entry.reply)));
     }
-    let entry = read(context, call)?;
+    let entry = read(context, call, skills)?;
     call.concerns("skill", &entry.skill_id);
     let reply = Rc::clone(&entry.reply);
     context.skill_replies.keep(key, entry);
     Ok(Answer::Reply(reply))
 }
 
-fn read(context: &mut Context, call: &Admitted) -> Result<Entry, Failure> {
+fn read(context: &mut Context, call: &Admitted, mut skills: Rc<Skills>) -> Result<Entry, Failure> {
     let name = call.text("slug").unwrap_or_default();
     let filter = Filter { tier: call.text("tier"), domain: call.text("domain") };
-    let mut skills = context.catalog.skills(call.now());
     if skills.find(name, filter).is_err() {
         skills = context.catalog.skills_now(call.now());
     }
@@ -59,7 +58,14 @@ fn read(context: &mut Context, call: &Admitted) -> Result<Entry, Failure> {
     let skill = Skill { header, ..skill.clone() };
     let (file, text) =
         supporting.as_ref().map_or((ENTRY_FILE, &contents.text), |(file, text)| (file, text));
-    let reply = page(context, call, &skill, &contents, (file, text))?;
+    let mut draft = Draft::about(project, skill.header.problems.iter().chain(&contents.problems));
+    let namesakes =
+        skills.with_slug(name).filter(|other| other.id != skill.id && filter.admits(other));
+    for other in namesakes.take(5) {
+        draft.warn(&format!("`{name}` is also the slug of {}", other.id));
+    }
+    let reply =
+        page(draft, context.page_bytes(call.audience()), call, &skill, &contents, (file, text))?;
     Ok(Entry::new(reply, skill.id, &skills, contents.tripwires))
 }
 
@@ -71,7 +77,8 @@ fn read_text(context: &Context, contents: &Contents<'_>, file: &str) -> Result<S
 }
 
 fn page(
-    context: &Context,
+    mut draft: Draft,
+    page_bytes: usize,
     call: &Admitted,
     skill: &Skill,
     contents: &Contents<'_>,
@@ -81,11 +88,10 @@ fn page(
     let rest = whole.get(offset..).ok_or_else(|| {
         Failure::invalid("offset", "must be the `next_offset` that the previous page gave")
     })?;
-    let page_bytes = context.page_bytes(call.audience());
-    let mut draft =
-        Draft::about(&context.project, skill.header.problems.iter().chain(&contents.problems));
+
     draft.limit_warnings(page_bytes / 4);
     let listed = if offset == 0 && file == ENTRY_FILE { contents.files.as_slice() } else { &[] };
+    let listed = &file_list(listed, page_bytes / 3);
     let next = |end: usize| next_call("get_skill", call, "offset", end);
 
     let mut content = rest;
@@ -116,14 +122,17 @@ fn first_lines(text: &str, limit: usize) -> &str {
     }
 }
 
-/// What a reader of the text alone would miss. Mostly nothing, and then the text is the file.
-fn footer(files: &[SupportingFile], draft: &Draft) -> String {
-    let mut footer = String::new();
-    if !files.is_empty() {
-        let sized = |file: &SupportingFile| format!("{} ({} bytes)", file.path, file.size);
-        let files: Vec<String> = files.iter().map(sized).collect();
-        footer = format!("\nSupporting files, for get_skill's `file`: {}", files.join(", "));
+fn file_list(files: &[SupportingFile], limit: usize) -> String {
+    if files.is_empty() {
+        return String::new();
     }
-    footer += &draft.notes();
+    let sized: Vec<String> =
+        files.iter().map(|file| format!("{} ({} bytes)", file.path, file.size)).collect();
+    format!("\nSupporting files, for get_skill's `file`: {}", text::clip(&sized.join(", "), limit))
+}
+
+/// What a reader of the text alone would miss. Mostly nothing, and then the text is the file.
+fn footer(file_list: &str, draft: &Draft) -> String {
+    let footer = format!("{file_list}{}", draft.notes());
     if footer.is_empty() { footer } else { format!("\n\n---{footer}") }
 }

@@ -33,19 +33,30 @@ pub fn convert(path: &Path, text: &str) -> Result<Draft, Problem> {
             continue;
         }
         let (key, value) = line.split_once('=').unwrap_or_default();
-        let keys = split(key.trim());
+        let keys = split(key.strip_prefix("export ").unwrap_or(key).trim());
         let Some(last) = keys.last().filter(|_| !keys.contains(&"")) else {
             return Err(fault("this line is not `key=value`", "correct it, or start it with #"));
         };
         if !draft.has_room_for(&keys) {
             return Err(fault("an earlier line sets this key", "keep one of them"));
         }
-        let value = value.trim();
+        let (value, remark) = without_remark(value.trim());
         let quoted = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
         let value = quoted.map_or_else(|| parse_value(value), Into::into);
-        let entry = format!("{comments}{}: {}\n", yaml::inline_text(last), yaml::inline(&value));
+        let entry =
+            format!("{comments}{}: {}{remark}\n", yaml::inline_text(last), yaml::inline(&value));
         draft.copy(&Draft::parse(&converted, &entry)?, &[last], &keys, None)?;
         comments.clear();
     }
     Draft::parse(&converted, &(draft.contents() + &comments))
+}
+
+/// A value, and the comment after it. Only after a closing quote is a `#` surely no part of it.
+fn without_remark(written: &str) -> (&str, &str) {
+    let quote = written.chars().next().filter(|first| "'\"".contains(*first));
+    let end = quote.and_then(|quote| written[1..].find(quote)).map(|inner| inner + 2);
+    let parts = end.map(|end| written.split_at(end));
+    parts
+        .filter(|(_, rest)| rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#'))
+        .unwrap_or((written, ""))
 }

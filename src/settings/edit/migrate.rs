@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::set::lock_against;
 use super::sync::add_missing;
 use super::{Comments, Draft, Edit, flat, gitignore};
+use crate::audit::redact;
 use crate::document;
 use crate::problem::Problem;
 use crate::settings::layers::{DEVELOPER_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
@@ -14,7 +16,7 @@ use crate::settings::{Layer, Settings};
 
 const TEAM_SECTIONS: [&str; 5] = ["project", "quality", "memory", "review_routing", "roles"];
 
-/// Returns warnings about the keys that stay with the developer.
+/// Returns warnings about the keys that stay with the developer, or perhaps should.
 pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Problem>, Problem> {
     let [current, old, flat] =
         [DEVELOPER_FILE, OLD_DEVELOPER_FILE, flat::FILE].map(|file| edit.path(file));
@@ -27,7 +29,8 @@ pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Problem>, Problem> {
     let mut mover =
         Mover { settings: &before, developer: &mut developer, team: &mut team, kept: Vec::new() };
     TEAM_SECTIONS.iter().try_for_each(|section| mover.hand_over(&[section]))?;
-    let warnings = mover.kept;
+    let mut warnings = mover.kept;
+    warnings.extend(moved_secrets(&team, &edit.open(team.path())?));
 
     // In this order, a crash between two files leaves a key in both and never in neither.
     gitignore::update(edit)?;
@@ -94,6 +97,20 @@ impl Mover<'_> {
         }
         keys.iter().try_for_each(|key| self.hand_over(&[path, &[key]].concat()))
     }
+}
+
+/// The team file is committed, which the files that these values come from were not.
+fn moved_secrets(team: &Draft, before: &Draft) -> Vec<Problem> {
+    let is_secret = |(path, value): &(Vec<&str>, &Value)| {
+        let mut redacted = (*value).clone();
+        redact::under_key(&path.join("."), &mut redacted);
+        redacted != **value && before.get(path).is_none()
+    };
+    let warning = |(path, _): (Vec<&str>, _)| {
+        let message = format!("`{}` has moved here, and looks like a secret", path.join("."));
+        Problem::new(team.path(), message, "move it to the local file before you commit")
+    };
+    document::leaves(team.value()).into_iter().filter(is_secret).map(warning).collect()
 }
 
 fn backup_path(edit: &Edit<'_>) -> PathBuf {

@@ -62,7 +62,16 @@ impl Yaml<'_> {
         }
         let extent = Extent::of(self.text, entry);
         if comments == Comments::Stay {
-            return self.splice(extent.start..extent.end, "");
+            // An emptied section still holds the comments of the keys that it had.
+            let inside = self.text[extent.body..extent.end]
+                .split_inclusive('\n')
+                .filter(|_| entry.node.is_null());
+            let indent = &self.text[extent.start..entry.key_span.start];
+            let kept: String = inside
+                .filter(|line| extent::is_comment(line))
+                .flat_map(|line| [indent, line.trim_start()])
+                .collect();
+            return self.splice(extent.start..extent.end, &kept);
         }
         let gap = self.text[..extent.comments].split_inclusive('\n').next_back();
         let gap = gap.filter(|line| line.trim().is_empty()).map_or(0, str::len);

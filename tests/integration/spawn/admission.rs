@@ -111,9 +111,13 @@ fn a_plan_id_must_lead_to_one_plan() {
             outcome
         }
     };
-    for (id, expected) in
-        [("P-1", "P-1-login"), ("P-1-login", "P-1-login"), ("P-2", "P-2"), ("P-3-a", "P-3-a")]
-    {
+    for (id, expected) in [
+        ("P-1", "P-1-login"),
+        ("P-1-login", "P-1-login"),
+        ("P-2", "P-2"),
+        ("P-3-a", "P-3-a"),
+        ("P-44.md", "P-44"),
+    ] {
         assert_eq!(bucket(json!({"plan_id": id})), expected);
     }
     for id in ["P-3", "P-4", "P", ".", "..", "P-1/notes", "../plans/P-44", "*"] {
@@ -147,7 +151,11 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
     ] {
         assert_eq!(server.outcome("spawn_agent", &task(named)), "governance_block");
     }
-    assert_eq!(server.outcome("spawn_agent", &task(json!({"agent_name": "a stranger"}))), "ok");
+    assert_eq!(server.outcome("spawn_agent", &task(json!({"prompt": "## PERSONAL notes"}))), "ok");
+    assert_eq!(
+        server.result("spawn_agent", &task(json!({"agent_name": "a stranger"})))["status"],
+        "warning"
+    );
     assert_eq!(
         server.outcome(
             "spawn_agent",

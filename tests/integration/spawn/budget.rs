@@ -92,6 +92,10 @@ fn killing_the_server_frees_no_budget_and_leaves_no_agent() {
     assert_eq!(survivor.outcome("spawn_agent", &elsewhere), "ok");
     let result = survivor.result("get_spawn", &json!({"spawn_id": spawn_id}));
     assert_eq!([&result["state"], &result["cost_source"]], ["failed", "reserved"]);
+    assert_eq!(
+        sandbox.json("audit stats --json")["plans"],
+        json!([{"plan_id": "", "spawns": 1, "cost_usd": 0.5}])
+    );
 }
 
 #[test]

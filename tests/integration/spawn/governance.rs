@@ -87,6 +87,11 @@ fn verdicts_are_ranked_and_only_deciding_hooks_count() {
             vec![shell("exit 1"), say(&json!({"continue": false, "stopReason": "stop"}))],
             json!("stop"),
         ),
+        (
+            "Agent",
+            vec![with(shell("[[ a ]] && echo -n ${BASH##*/} >&2; exit 2"), "shell", json!("bash"))],
+            json!("bash"),
+        ),
         ("Bash|Edit", vec![deny.clone()], Value::Null),
         (
             "Agent",
@@ -164,7 +169,8 @@ fn a_hook_that_gives_no_verdict_refuses_and_leaves_nothing_behind() {
         (json!({"type": "prompt", "prompt": "Is it safe?"}), "only Claude Code can run"),
         (hook("kill -SEGV $$"), "killed by signal 11"),
         (hook("head -c 1000000000 /dev/zero"), "more than 1 MiB"),
-        (hook("echo '{\"decision\": block}'"), "JSON that can't be read"),
+        (hook("echo '{\"decision\": block}'"), "JSON that is no verdict"),
+        (hook("yes >&2"), "more than 1 MiB"),
         (hasty("sleep 60"), "timed out"),
         (hasty("trap '' TERM; sleep 60 & echo $! >> pids; wait"), "timed out"),
     ] {

@@ -64,12 +64,8 @@ fn a_refusal_that_comes_late_can_be_fetched_too() {
     let spawn = json!({"spawn_id": server.result("spawn_agent", &task(json!({})))["spawn_id"]});
     sandbox.write("go", "");
     eventually("it is refused", || sandbox.events_of("mcp_handler_denied").pop());
-    assert!(
-        server.result("get_spawn", &spawn)["summary"]
-            .as_str()
-            .unwrap()
-            .starts_with("Refused: Never")
-    );
+    let result = server.result("get_spawn", &spawn);
+    assert_eq!([&result["state"], &result["output"]], ["failed", "Never\n"]);
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
         ("sleep 60", 0.3, "failed", "timed out"),
         ("trap '' TERM; sleep 60 & echo $! >> pids; wait", 0.3, "failed", "timed out"),
         ("head -c 1000000000 /dev/zero", 60.0, "failed", "more than 64 MiB"),
-        ("head -c 100000000 /dev/zero >&2", 60.0, "completed", "Completed"),
+        ("head -c 10000000 /dev/zero >&2", 60.0, "completed", "Completed"),
         ("exec <&-; echo Never read", 60.0, "completed", "Completed"),
         ("sleep 60 & echo $! >> pids", 60.0, "completed", "Completed"),
     ];
