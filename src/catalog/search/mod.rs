@@ -1,127 +1,54 @@
-//! Ranking by relevance: BM25 over weighted fields, with no network and no model.
+//! Ranking by relevance, with no network and no model. `tests/search/evaluate.py` measures it.
 
+mod builder;
+mod english;
+mod query;
 mod terms;
+mod thesaurus;
 
 use std::collections::HashMap;
 
-use self::terms::Analyzer;
-
-/// Name, description, headings and body.
-const FIELDS: usize = 4;
-const FIELD_WEIGHTS: [f32; FIELDS] = [4.0, 3.0, 1.0, 0.3];
-/// How much a long field counts against each of its words (BM25's `b`).
-const LENGTH_PENALTIES: [f32; FIELDS] = [0.3, 0.5, 0.6, 0.75];
-/// How soon more occurrences stop adding to a score (BM25's `k1`).
-const SATURATION: f32 = 2.0;
-
-pub struct Document<'a> {
-    pub names: &'a [&'a str],
-    pub description: &'a [&'a str],
-    /// Markdown.
-    pub body: &'a str,
-}
-
-#[derive(Default)]
-pub struct Builder {
-    analyzer: Analyzer,
-    /// For each term, the documents that have it, in order.
-    postings: Vec<Vec<Posting>>,
-    lengths: Vec<[f32; FIELDS]>,
-}
-
-#[derive(Clone, Copy)]
-struct Posting {
-    document: u32,
-    counts: [u8; FIELDS],
-}
+pub use self::builder::{Builder, Document};
 
 pub struct Index {
+    /// Positions in `hits`.
     terms: HashMap<Box<str>, usize>,
-    postings: Vec<Vec<Posting>>,
-    /// For each document, what one occurrence in each field is worth.
-    worth: Vec<[f32; FIELDS]>,
+    hits: Vec<Box<[Hit]>>,
+    documents: usize,
 }
 
-impl Builder {
-    pub fn add(&mut self, document: &Document<'_>) {
-        self.lengths.push([0.0; FIELDS]);
-        for (field, texts) in [document.names, document.description].into_iter().enumerate() {
-            for text in texts {
-                self.add_text(field, text);
-            }
-        }
-        let mut is_in_code = false;
-        for line in document.body.lines() {
-            is_in_code ^= line.starts_with("```");
-            self.add_text(if line.starts_with('#') && !is_in_code { 2 } else { 3 }, line);
-        }
-    }
-
-    fn add_text(&mut self, field: usize, text: &str) {
-        let Self { analyzer, postings, lengths } = self;
-        let position = lengths.len() - 1;
-        let Ok(document) = u32::try_from(position) else { return };
-        analyzer.each_term(text, |term| {
-            if term >= postings.len() {
-                postings.resize_with(term + 1, Vec::new);
-            }
-            let list = &mut postings[term];
-            let mut posting = list
-                .pop_if(|last| last.document == document)
-                .unwrap_or(Posting { document, counts: [0; FIELDS] });
-            posting.counts[field] = posting.counts[field].saturating_add(1);
-            list.push(posting);
-            lengths[position][field] += 1.0;
-        });
-    }
-
-    pub fn finish(mut self) -> Index {
-        let documents = to_float(self.lengths.len());
-        let average: [f32; FIELDS] = std::array::from_fn(|field| {
-            (self.lengths.iter().map(|lengths| lengths[field]).sum::<f32>() / documents).max(1.0)
-        });
-        let worth = |lengths: &[f32; FIELDS]| {
-            std::array::from_fn(|field| {
-                let penalty = LENGTH_PENALTIES[field];
-                FIELD_WEIGHTS[field] / (1.0 - penalty + penalty * lengths[field] / average[field])
-            })
-        };
-        self.postings.iter_mut().for_each(Vec::shrink_to_fit);
-        Index {
-            terms: self.analyzer.into_terms(),
-            postings: self.postings,
-            worth: self.lengths.iter().map(worth).collect(),
-        }
-    }
+/// How well one term describes one document.
+struct Hit {
+    document: u32,
+    score: f32,
 }
 
 impl Index {
-    /// The positions of the documents that have any term of `query`, best first.
+    /// The positions of the documents that have any word of `query` or a related one, best first.
     pub fn rank(&self, query: &str) -> Vec<usize> {
-        let mut scores = vec![0.0_f32; self.worth.len()];
-        for term in terms::of_query(query) {
-            let Some(postings) =
-                self.terms.get(term.as_str()).and_then(|term| self.postings.get(*term))
-            else {
-                continue;
-            };
-            let (all, having) = (to_float(scores.len()), to_float(postings.len()));
-            let rarity = (1.0 + (all - having + 0.5) / (having + 0.5)).ln();
-            for posting in postings {
-                let document = posting.document as usize;
-                let frequency: f32 = posting
-                    .counts
-                    .iter()
-                    .zip(self.worth[document])
-                    .map(|(count, worth)| f32::from(*count) * worth)
-                    .sum();
-                scores[document] += rarity * frequency / (SATURATION + frequency);
+        let mut scores = vec![0.0_f32; self.documents];
+        for concept in query::concepts(query) {
+            for (score, evidence) in scores.iter_mut().zip(self.evidence(&concept)) {
+                // The root favours a document that covers the query over one that dwells on a word.
+                *score += evidence.sqrt();
             }
         }
         let mut ranked: Vec<usize> =
             (0..scores.len()).filter(|document| scores[*document] > 0.0).collect();
         ranked.sort_by(|left, right| scores[*right].total_cmp(&scores[*left]));
         ranked
+    }
+
+    /// For each document, how much it has to say about `concept`.
+    fn evidence(&self, concept: &query::Concept) -> Vec<f32> {
+        let mut evidence = vec![0.0; self.documents];
+        for (term, weight) in concept {
+            let Some(position) = self.terms.get(term.as_str()) else { continue };
+            for hit in &self.hits[*position] {
+                evidence[hit.document as usize] += weight * hit.score;
+            }
+        }
+        evidence
     }
 }
 
@@ -134,4 +61,72 @@ pub fn promote(ranked: &mut Vec<usize>, position: usize) {
 #[allow(clippy::cast_precision_loss)] // Counts of documents are far below 2^24.
 fn to_float(count: usize) -> f32 {
     count as f32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Ranks documents that are written as `name|description|body`.
+    #[track_caller]
+    fn check(documents: &[&str], query: &str, expected: &[usize]) {
+        let mut builder = Builder::default();
+        for document in documents {
+            let fields: Vec<&str> = document.split('|').collect();
+            builder.add(&Document {
+                names: &fields[..1],
+                description: &fields[1..2],
+                body: fields[2],
+            });
+        }
+        assert_eq!(builder.finish().rank(query), expected, "{query}");
+    }
+
+    #[test]
+    fn weighs_names_then_descriptions_then_headings_then_bodies() {
+        let documents =
+            ["x|x|# x\nkiln", "x|x|# kiln\nx", "x|kiln|# x\nx", "kiln|x|# x\nx", "x|x|# x\nx"];
+        check(&documents, "kiln", &[3, 2, 1, 0]);
+    }
+
+    #[test]
+    fn prefers_covering_the_query_to_repeating_a_word() {
+        let documents = ["|kiln kiln kiln|", "|glaze glaze glaze|", "|kiln glaze x|"];
+        check(&documents, "kiln kiln glaze", &[2, 0, 1]);
+    }
+
+    #[test]
+    fn passing_mentions_leave_a_word_rare() {
+        let documents = ["|glaze|x", "|glaze|x", "|kiln|x", "|x|kiln", "|x|kiln", "|x|kiln"];
+        check(&documents, "kiln glaze", &[2, 0, 1, 3, 4, 5]);
+    }
+
+    #[test]
+    fn everyday_words_count_for_less_but_still_match() {
+        check(&["|yesterday|", "|kiln|"], "yesterday's kiln", &[1, 0]);
+    }
+
+    #[test]
+    fn related_terms_rank_below_the_word_itself() {
+        check(&["|latency|", "|sluggish|", "|kiln|"], "sluggishness", &[1, 0]);
+    }
+
+    #[test]
+    fn the_thesaurus_leads_from_speech_to_jargon_only() {
+        check(&["|sluggish|", "|performance|"], "latency", &[1]);
+    }
+
+    #[test]
+    fn a_pair_of_words_counts_only_as_neighbours() {
+        check(&["|authentication|"], "signing in", &[0]);
+        check(&["|authentication|"], "signing it in", &[]);
+    }
+
+    #[test]
+    fn finds_nothing_without_a_related_word() {
+        for query in ["", "?", "what is it", "zebra", "slow"] {
+            check(&["kiln|What it is|"], query, &[]);
+            check(&[], query, &[]);
+        }
+    }
 }

@@ -2,16 +2,10 @@
 
 use std::collections::HashMap;
 
-use rust_stemmers::{Algorithm, Stemmer};
-
+use super::english;
 use crate::text;
 
 const MAX_WORD_BYTES: usize = 40;
-const STOP_WORDS: &str = "a about after all also am an and any are as at be because been before being but by can \
-    could did do does doing don for from get gets got had has have he her here him his how i if in into is isn it its \
-    just keep keeps ll m me more most much my need needs no nor not now of on once only or other our ours re really s \
-    she should so some such t than that the their them then there these they this those to too us ve very want wants \
-    was we were what when where which while who why will with would you your";
 
 /// Numbers the terms of many texts. It remembers each word, since stemming is the slow part.
 #[derive(Default)]
@@ -40,24 +34,15 @@ impl Analyzer {
     }
 }
 
-/// The terms of a query, each once.
-pub fn of_query(query: &str) -> Vec<String> {
-    let mut terms = Vec::new();
-    each_word(query, |word| terms.extend(term(word)));
-    terms.sort();
-    terms.dedup();
-    terms
-}
-
-fn term(word: &str) -> Option<String> {
-    let is_noise =
-        word.len() > MAX_WORD_BYTES || STOP_WORDS.split_ascii_whitespace().any(|stop| stop == word);
-    (!is_noise).then(|| Stemmer::create(Algorithm::English).stem(word).into_owned())
+/// The term for `word`, unless it is noise.
+pub fn term(word: &str) -> Option<String> {
+    let is_noise = word.len() > MAX_WORD_BYTES || english::is_stop_word(word);
+    (!is_noise).then(|| english::stem(word))
 }
 
 /// Words in lower case and without accents. Scripts that don't put spaces between words give
 /// each character and each pair of neighbours.
-fn each_word(text: &str, mut found: impl FnMut(&str)) {
+pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
     let folded = text::fold(text);
     for run in
         folded.split(|character: char| !character.is_alphanumeric()).filter(|run| !run.is_empty())
