@@ -7,6 +7,7 @@ mod audit_reports;
 mod call;
 mod catalog;
 mod clients;
+mod clock;
 mod contract;
 mod dialects;
 mod doctor;

@@ -1,0 +1,93 @@
+//! A wall clock that jumps. The binary has no switch for that, so these hand the time to its parts.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use skillgate::gates::token::Credentials;
+use skillgate::gates::{Audience, Call, Trust};
+use skillgate::handlers::{self, Answer};
+use skillgate::service::{Service, Setup};
+use skillgate::settings::{Options, Project};
+use skillgate::sys::clock::Moment;
+use skillgate::sys::env::Environment;
+
+use crate::support::{CLIENT_ID, KEY, Sandbox, column, token};
+
+const HOUR_MS: i64 = 3_600_000;
+
+fn service(sandbox: &Sandbox) -> Service {
+    let (root, state_dir) = (Some(sandbox.root()), Some(sandbox.state()));
+    let options = Options { root, state_dir, client: Some("tester".into()), ..Options::default() };
+    let (environment, random) = (Environment::default(), skillgate::sys::random::hex);
+    let project = Project::locate(&options, &environment).unwrap();
+    Service::new(
+        project,
+        Setup { environment, trust: Trust::Launcher, transport: "stdio", random },
+        Moment::now(),
+    )
+}
+
+/// The result of a call at `now`, or the true cause of its failure.
+fn call(
+    service: &mut Service,
+    handler: &str,
+    token: &Value,
+    arguments: Value,
+    now: Moment,
+) -> Result<Value, &'static str> {
+    let credentials = Credentials::new(token.get("authorization"), token.get("timestamp_ms"));
+    let call = Call {
+        credentials,
+        session_id: None,
+        arguments,
+        audience: Audience::Program,
+        retry_id: None,
+    };
+    match service.call(&handlers::find(handler).unwrap().operation, call, now) {
+        Ok(Answer::Reply(reply)) => Ok(serde_json::from_str(&reply.structured).unwrap()),
+        Ok(_) => Err("no reply"),
+        Err(failure) => Err(failure.cause),
+    }
+}
+
+fn jumped(start: Moment, hours: i64) -> Moment {
+    Moment { unix_ms: start.unix_ms + hours * HOUR_MS, ..start }
+}
+
+#[test]
+fn only_real_time_refills_a_bucket() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": {"rpm": 1, "burst": 1}}}}));
+    let (mut service, start) = (service(&sandbox), Moment::now());
+    let times =
+        [start, jumped(start, 9), jumped(start, -9), jumped(start, -9) + Duration::from_secs(60)];
+    let failures =
+        times.map(|now| call(&mut service, "list_skills", &Value::Null, json!({}), now).err());
+    assert_eq!(failures, [None, Some("rate_limit"), Some("rate_limit"), None]);
+}
+
+#[test]
+fn a_spent_token_stays_spent_when_the_clock_comes_back() {
+    let sandbox = Sandbox::new();
+    let (mut service, start) = (service(&sandbox), Moment::now());
+    let failures = [start, jumped(start, 1), start].map(|now| {
+        let token = token(CLIENT_ID, KEY, "0123456789abcdef", now.unix_ms);
+        call(&mut service, "list_skills", &token, json!({}), now).err()
+    });
+    assert_eq!(failures, [None, None, Some("auth_replay")]);
+}
+
+#[test]
+fn since_finds_events_from_before_the_clock_was_set_back() {
+    let sandbox = Sandbox::new();
+    let (mut service, start) = (service(&sandbox), Moment::now());
+    for (handler, hours) in [("list_agents", -1), ("list_skills", 1), ("list_pitfalls", -2)] {
+        call(&mut service, handler, &Value::Null, json!({}), jumped(start, hours)).unwrap();
+    }
+    let since = jiff::Timestamp::from_millisecond(start.unix_ms).unwrap().to_string();
+    let page =
+        call(&mut service, "get_audit_log", &Value::Null, json!({"since": since}), start).unwrap();
+    assert_eq!(column(&page["events"], "handler"), ["list_skills"]);
+    sandbox.line("audit verify").success();
+}
