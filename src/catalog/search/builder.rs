@@ -100,7 +100,8 @@ fn score(postings: &[Posting], worth: &[[f32; FIELDS]]) -> Box<[Hit]> {
     // A passing mention counts as a fraction of a document. Counted whole, as is usual, it would
     // make `test` worthless wherever most long texts use the word once.
     let having: f32 = frequencies.iter().map(|frequency| saturate(*frequency, HALF_PRESENCE)).sum();
-    let rarity = (1.0 + (to_float(worth.len()) - having + 0.5) / (having + 0.5)).ln();
+    // `f32::ln` would have every start load the system's math library for this one call.
+    let rarity = libm::logf(1.0 + (to_float(worth.len()) - having + 0.5) / (having + 0.5));
     let hit = |(posting, frequency): (&Posting, f32)| Hit {
         document: posting.document,
         score: rarity * saturate(frequency, SATURATION),

@@ -10,7 +10,8 @@ const MAX_WORD_BYTES: usize = 40;
 /// Numbers the terms of many texts. It remembers each word, since stemming is the slow part.
 #[derive(Default)]
 pub struct Analyzer {
-    words: HashMap<Box<str>, Option<usize>>,
+    /// Looked up for every word of the catalog, where the standard hash would take most of the time.
+    words: foldhash::HashMap<Box<str>, Option<usize>>,
     terms: HashMap<Box<str>, usize>,
 }
 
@@ -43,14 +44,18 @@ pub fn term(word: &str) -> Option<String> {
 /// Words in lower case and without accents. Scripts that don't put spaces between words give
 /// each character and each pair of neighbours.
 pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
-    let folded = text::fold(text);
-    for run in
-        folded.split(|character: char| !character.is_alphanumeric()).filter(|run| !run.is_empty())
-    {
-        if run.is_ascii() {
-            found(run);
-            continue;
+    let is_gap = |character: char| character.is_ascii() && !character.is_ascii_alphanumeric();
+    for piece in text.to_ascii_lowercase().split(is_gap).filter(|piece| !piece.is_empty()) {
+        if piece.is_ascii() {
+            found(piece);
+        } else {
+            each_word_beyond_ascii(&text::fold(piece), &mut found);
         }
+    }
+}
+
+fn each_word_beyond_ascii(folded: &str, mut found: impl FnMut(&str)) {
+    for run in folded.split(|character: char| !character.is_alphanumeric()) {
         run.split(is_unspaced).filter(|word| !word.is_empty()).for_each(&mut found);
         let mut previous = None;
         for (start, character) in run.char_indices() {
