@@ -1,5 +1,6 @@
 //! YAML and JSON with comments, read into one tree that knows where each value was written.
 
+pub mod ignore;
 pub mod json;
 pub mod yaml;
 

@@ -100,7 +100,9 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
         warnings.push(settings.problem(&["skillgate", "spawn", "runner"], message, fix));
     }
     for glob in &policy.own.skills.exclude {
-        if let Err(error) = globset::Glob::new(glob) {
+        let unreadable = glob::Pattern::new(glob).err().map(|error| error.msg);
+        // Taken for plain text, braces would hide nothing.
+        if let Some(error) = unreadable.or(glob.contains('{').then_some("a glob has no `{a,b}`")) {
             errors.push(settings.problem(
                 &["skillgate", "skills", "exclude"],
                 error,

@@ -182,8 +182,9 @@ fn selects_agent(matcher: &str) -> Result<bool, String> {
     {
         return Ok(matcher.split(['|', ',']).any(|name| TOOL_NAMES.contains(&name.trim())));
     }
-    let expression = fancy_regex::Regex::new(matcher).map_err(|error| error.to_string())?;
-    Ok(TOOL_NAMES.iter().any(|name| expression.is_match(name).unwrap_or(true)))
+    // The matcher is JavaScript's, so it is run by an engine with those rules.
+    let expression = regress::Regex::new(matcher).map_err(|error| error.to_string())?;
+    Ok(TOOL_NAMES.iter().any(|name| expression.find(name).is_some()))
 }
 
 #[cfg(test)]

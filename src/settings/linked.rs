@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use super::{Layer, Project, Settings, layers};
 use crate::document;
@@ -34,12 +35,10 @@ pub enum Decision {
 impl Sibling {
     /// Counts the files outside `.git`, and stops once it knows.
     pub fn has_more_files_than(&self, limit: u64) -> bool {
-        let mut walk = ignore::WalkBuilder::new(&self.path);
-        walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");
-        let is_file =
-            |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| !kind.is_dir());
+        let walk =
+            WalkDir::new(&self.path).into_iter().filter_entry(|entry| entry.file_name() != ".git");
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-        walk.build().flatten().filter(is_file).nth(limit).is_some()
+        walk.flatten().filter(|entry| !entry.file_type().is_dir()).nth(limit).is_some()
     }
 }
 

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::{Project, Settings, layers};
-use crate::document;
+use crate::document::ignore::Patterns;
 use crate::problem::Problem;
 
 const IGNORE_FILE: &str = ".augmentignore";
@@ -60,22 +58,14 @@ fn configured(
 
     if let Some(patterns) = project.root.as_deref().and_then(|root| ignore_patterns(root, warnings))
     {
-        let is_hidden = |file: &Path| {
-            file.is_relative() && patterns.matched_path_or_any_parents(file, false).is_ignore()
-        };
+        let is_hidden = |file: &Path| file.is_relative() && patterns.ignores(file);
         cast.retain(|id| !casting.files.iter().any(|(known, file)| known == id && is_hidden(file)));
     }
     cast
 }
 
-fn ignore_patterns(root: &Path, warnings: &mut Vec<Problem>) -> Option<Gitignore> {
-    let path = root.join(IGNORE_FILE);
-    let text = layers::read(&path).map_err(|problem| warnings.push(problem)).ok()??;
-    let mut builder = GitignoreBuilder::new(root);
-    for (index, line) in document::without_bom(&text).lines().enumerate() {
-        if let Err(error) = builder.add_line(None, line) {
-            warnings.push(Problem::new(&path, error, "correct the pattern").at(index + 1));
-        }
-    }
-    builder.build().ok()
+fn ignore_patterns(root: &Path, warnings: &mut Vec<Problem>) -> Option<Patterns> {
+    let text =
+        layers::read(&root.join(IGNORE_FILE)).map_err(|problem| warnings.push(problem)).ok()??;
+    Some(Patterns::parse(&text))
 }

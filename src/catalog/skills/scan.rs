@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use globset::{Glob, GlobSet};
+use glob::Pattern;
 
 use super::{Contents, ENTRY_FILE, Header, Skill, Skills, identity};
 use crate::catalog::ReadError;
@@ -26,10 +26,6 @@ impl Skills {
         watcher: &mut Watcher,
         now: Moment,
     ) -> Self {
-        let mut globs = GlobSet::builder();
-        for glob in layout.exclude.iter().filter_map(|glob| Glob::new(glob).ok()) {
-            globs.add(glob);
-        }
         let mut found = Found {
             skills: Vec::new(),
             withheld: Vec::new(),
@@ -38,7 +34,8 @@ impl Skills {
             links: Tripwires::new(now),
             version: DefaultHasher::new(),
         };
-        let exclude = globs.build().unwrap_or_default();
+        let exclude: Vec<_> =
+            layout.exclude.iter().filter_map(|glob| Pattern::new(glob).ok()).collect();
         for folder in &layout.folders {
             watcher.require_local(&folder.resolved);
             let previous = previous.map(|previous| &previous.headers);
@@ -105,7 +102,7 @@ struct Found {
 struct Scanner<'a> {
     layout: &'a Layout,
     folder: &'a Folder,
-    exclude: &'a GlobSet,
+    exclude: &'a [Pattern],
     previous: Option<&'a Headers>,
     watcher: &'a mut Watcher,
     now: Moment,
@@ -166,7 +163,8 @@ impl Scanner<'_> {
         let Some(slug) = parts.last().map(|slug| (*slug).to_owned()) else { return false };
         let (tier, domain, id) = identity::classify(&parts);
         let id = self.folder.module.as_ref().map_or(id.clone(), |module| format!("{module}/{id}"));
-        if [id.as_ref(), slug.as_ref(), below].iter().any(|name| self.exclude.is_match(name)) {
+        let names = [id.as_ref(), slug.as_ref(), below];
+        if self.exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name))) {
             return false;
         }
         let file = folder.path.join(&entry.name);

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::Edit;
-use crate::document;
+use crate::document::{self, ignore::Patterns};
 use crate::problem::Problem;
 use crate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
 
@@ -43,14 +41,8 @@ pub fn update(edit: &mut Edit<'_>) -> Result<(), Problem> {
 
 /// The rules that the `.gitignore` with this `text` lacks, each with a file that it is there for.
 pub fn unmet(text: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let mut builder = GitignoreBuilder::new("");
-    for line in document::without_bom(text).lines() {
-        // Git passes over a pattern that it can't read.
-        let _ = builder.add_line(None, line);
-    }
-    let patterns = builder.build().unwrap_or_else(|_| Gitignore::empty());
-    RULES.into_iter().filter(move |(rule, file)| {
-        patterns.matched_path_or_any_parents(Path::new(file), false).is_ignore()
-            == rule.starts_with('!')
-    })
+    let patterns = Patterns::parse(text);
+    RULES
+        .into_iter()
+        .filter(move |(rule, file)| patterns.ignores(Path::new(file)) == rule.starts_with('!'))
 }

@@ -1,0 +1,49 @@
+//! Files in the syntax of `.gitignore`.
+
+use std::path::Path;
+
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::search::Ignore;
+
+pub struct Patterns(Search);
+
+impl Patterns {
+    /// Like Git, this passes over a pattern that it can't read.
+    pub fn parse(text: &str) -> Self {
+        Self(Search::from_overrides(super::without_bom(text).lines(), Ignore::default()))
+    }
+
+    /// Whether `file`, relative to the patterns' folder, is ignored itself or through a folder.
+    pub fn ignores(&self, file: &Path) -> bool {
+        file.ancestors().filter(|path| path.file_name().is_some()).any(|path| {
+            let (bytes, is_folder) = (path.as_os_str().as_encoded_bytes(), path != file);
+            let found = self.0.pattern_matching_relative_path(
+                bytes.into(),
+                Some(is_folder),
+                Case::Sensitive,
+            );
+            found.is_some_and(|found| !found.pattern.is_negative())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn follows_git() {
+        for (text, expected) in [
+            ("\u{feff}# Ours\r\n*.md \r\n", true),
+            ("b/", true),
+            ("/b/", false),
+            ("a/**/c.md", true),
+            ("*.md\n!c.md", false),
+            ("a/\n!c.md", true),
+            ("c.md/", false),
+        ] {
+            assert_eq!(Patterns::parse(text).ignores(Path::new("a/b/c.md")), expected, "{text}");
+        }
+    }
+}
