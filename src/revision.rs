@@ -22,6 +22,12 @@ impl Revision {
         Self::ALL.into_iter().find(|revision| revision.name() == name)
     }
 
+    /// The answer to a handshake that asks for `wanted`.
+    pub fn negotiate(wanted: Option<&str>) -> Self {
+        let known = wanted.and_then(Self::parse).filter(|revision| !revision.is_stateless());
+        known.unwrap_or(Self::NEWEST_WITH_HANDSHAKE)
+    }
+
     /// Newest first.
     pub fn names() -> [&'static str; 5] {
         Self::ALL.map(Self::name)

@@ -170,7 +170,12 @@ impl Service {
     pub fn note(&mut self, action: &'static str, reason: Option<&str>, now: Moment) {
         let event = Event::new(action).with("server_version", crate::VERSION);
         let event = reason.into_iter().fold(event, |event, reason| event.with("reason", reason));
-        let _ = self.context.log.record(&event, now);
+        let _ = self.record(&event, now);
+    }
+
+    /// Records an event that no handler is behind.
+    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), Failure> {
+        self.context.log.record(event, now)
     }
 
     /// Decides on a spawn that Claude Code would make itself, from the input of its hook.

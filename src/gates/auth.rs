@@ -14,7 +14,7 @@ use crate::sys::clock::Moment;
 use crate::sys::lookout::Lookout;
 use crate::sys::stamp::Tripwires;
 
-const MAX_SKEW_MS: i64 = 60_000;
+pub const MAX_SKEW_MS: i64 = 60_000;
 /// One text for every cause, so that a caller can't probe for clients or keys.
 const HINT: &str = "The caller isn't identified. Start the server with --client naming a registered \
     client (`skillgate init` makes one), or send a fresh token made with that client's key \

@@ -5,7 +5,7 @@ mod admitted;
 mod auth;
 pub mod key;
 pub mod rate_limit;
-mod replay;
+pub mod replay;
 pub mod schema;
 pub mod token;
 
@@ -16,7 +16,7 @@ use serde_json::Value;
 use self::acl::Permissions;
 pub use self::admitted::{Admitted, Audience};
 use self::auth::Auth;
-pub use self::auth::{Identity, Trust};
+pub use self::auth::{Identity, MAX_SKEW_MS, Trust};
 use self::rate_limit::{Limiter, RateClass};
 use self::schema::Schema;
 use self::token::Credentials;

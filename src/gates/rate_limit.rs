@@ -95,7 +95,7 @@ impl Bucket {
 
 /// Twice what a client's limits admit while one token stays valid, since refused calls spend
 /// tokens too.
-pub(super) fn most_calls_in_two_minutes(client_id: &str, policy: &Policy) -> usize {
+pub fn most_calls_in_two_minutes(client_id: &str, policy: &Policy) -> usize {
     let limits = CLASSES.iter().map(|class| class.limit(client_id, policy));
     let calls: u128 = limits.map(|limit| limit.burst + 2 * limit.rpm).sum();
     (2 * calls).try_into().unwrap_or(usize::MAX)

@@ -33,6 +33,11 @@ impl Spent {
         }
     }
 
+    /// Whether `fingerprint` is remembered, under any timestamp.
+    pub fn holds(&self, fingerprint: u64) -> bool {
+        self.seconds.values().any(|spent| spent.contains(&fingerprint))
+    }
+
     pub fn spend(
         &mut self,
         fingerprint: u64,

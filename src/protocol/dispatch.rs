@@ -135,9 +135,7 @@ impl Session {
             Open::Initialize => {
                 exchange.require_alone("`initialize`")?;
                 let wanted = params.fields.get("protocolVersion").and_then(Value::as_str);
-                exchange.revision = (wanted.and_then(Revision::parse))
-                    .filter(|revision| !revision.is_stateless())
-                    .unwrap_or(Revision::NEWEST_WITH_HANDSHAKE);
+                exchange.revision = Revision::negotiate(wanted);
                 let body = introduction::handshake(exchange.revision, &instructions());
                 exchange.answer(body, Caching::Unstated);
                 (self.negotiated, self.named) = (Some(exchange.revision), Some(exchange.revision));

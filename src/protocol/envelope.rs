@@ -93,7 +93,7 @@ fn is_id(id: &RawValue) -> bool {
     }
 }
 
-fn string(raw: &RawValue) -> Option<Cow<'_, str>> {
+pub fn string(raw: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str::<Text<'_>>(raw.get()).ok().map(|text| text.0)
 }
 

@@ -1,6 +1,6 @@
 //! JSON-RPC errors, and the code of each failure in each dialect.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::failure::{Class, Failure, quote};
@@ -9,7 +9,7 @@ use crate::revision::Revision;
 pub const INVALID_PARAMS: i32 = -32602;
 const INTERNAL: i32 = -32603;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Error {
     pub code: i32,
     pub message: Box<str>,
@@ -60,7 +60,7 @@ impl Error {
         Self { code, message: failure.message.clone(), data: failure.data().into() }
     }
 
-    fn of_protocol(code: i32, message: &str, kind: &str, hint: &str) -> Self {
+    pub fn of_protocol(code: i32, message: &str, kind: &str, hint: &str) -> Self {
         let data = json!({"kind": kind, "hint": hint, "retry": "after_change"});
         Self { code, message: message.into(), data: data.into() }
     }

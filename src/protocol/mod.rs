@@ -1,13 +1,13 @@
 //! JSON-RPC and the three dialects on top of it. Knows nothing of files.
 
 mod dispatch;
-mod encode;
+pub mod encode;
 pub mod envelope;
 pub mod error;
-mod introduction;
+pub mod introduction;
 pub mod params;
 pub mod sign;
-mod subscriptions;
+pub mod subscriptions;
 
 use std::time::Duration;
 

@@ -16,7 +16,7 @@ const MAX_SESSION_ID_CHARS: usize = 128;
 
 pub struct Params {
     pub credentials: Credentials,
-    session_id: Option<Rc<str>>,
+    pub session_id: Option<Rc<str>>,
     /// The revision that `_meta` names.
     pub revision: Option<Revision>,
     pub progress_token: Option<Value>,

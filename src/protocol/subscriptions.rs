@@ -18,9 +18,10 @@ use crate::views::changes::{Change, List, MAX_RESOURCES, Watch};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_LISTENERS: usize = 256;
-const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
+pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 /// Each list with its key in a filter and its notification.
-const LISTS: [(List, &str, &str); 3] = [
+pub const LISTS: [(List, &str, &str); 3] = [
     (List::Tools, "toolsListChanged", "notifications/tools/list_changed"),
     (List::Prompts, "promptsListChanged", "notifications/prompts/list_changed"),
     (List::Resources, "resourcesListChanged", "notifications/resources/list_changed"),
@@ -90,7 +91,7 @@ impl Subscriptions {
             accepted.insert("resourceSubscriptions".to_owned(), uris.into());
         }
         let params = json!({"_meta": meta(id), "notifications": accepted});
-        encode::notification(out, "notifications/subscriptions/acknowledged", &params);
+        encode::notification(out, ACKNOWLEDGED, &params);
         self.listeners.push((id.to_owned(), watch));
         Ok(())
     }
