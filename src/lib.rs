@@ -6,6 +6,8 @@
 #![doc(hidden)]
 
 pub mod audit;
+#[cfg(feature = "bridge")]
+pub mod bridge;
 pub mod catalog;
 pub mod cli;
 pub mod document;

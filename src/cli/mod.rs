@@ -2,10 +2,12 @@
 
 mod approve;
 mod audit;
+mod bridge;
 mod call;
 mod changes;
 mod client;
 mod completions;
+mod connect;
 mod console;
 mod context;
 mod doctor;
@@ -112,6 +114,12 @@ enum Command {
     /// Decide which sibling repositories agents should keep in mind
     #[command(after_help = link::EXAMPLES)]
     Link(link::Arguments),
+    /// Serve this project to a team, over signed HTTP
+    #[command(after_help = bridge::EXAMPLES)]
+    Bridge(bridge::Arguments),
+    /// Serve on standard input and output what a bridge serves over HTTP
+    #[command(after_help = connect::EXAMPLES)]
+    Connect(connect::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = completions::EXAMPLES)]
     Completions(completions::Arguments),
@@ -141,6 +149,8 @@ pub fn run() -> ExitCode {
         Some(Command::Settings(command)) => settings::run(&command, &context),
         Some(Command::Modules(arguments)) => modules::run(&arguments, &context),
         Some(Command::Link(arguments)) => link::run(&arguments, &context),
+        Some(Command::Bridge(arguments)) => bridge::run(&arguments, &context),
+        Some(Command::Connect(arguments)) => connect::run(&arguments, &context),
         Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
         None => serve::run(&serve::Arguments::default(), &context),
     };

@@ -14,7 +14,7 @@ use crate::sys::fs::{self, Regular};
 
 pub const ROTATION_DUE_DAYS: u64 = 75;
 pub const EXPIRY_DAYS: u64 = 90;
-const MIN_BYTES: usize = 16;
+pub const MIN_BYTES: usize = 16;
 const MAX_BYTES: u64 = 4_096;
 const DAY_MS: u64 = 86_400_000;
 

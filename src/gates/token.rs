@@ -95,6 +95,14 @@ impl Signer {
         Self { client_id: client_id.to_owned(), key }
     }
 
+    pub fn client_id(&self) -> &str {
+        &self.client_id
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
     pub fn sign(&self, random: Random, now: Moment) -> Signed {
         let (Self { client_id, key }, nonce) = (self, random(16));
         let mac = hex::encode(&mac(key, client_id, &nonce, now.unix_ms)[..MAC_BYTES]);

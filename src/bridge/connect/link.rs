@@ -1,0 +1,194 @@
+//! The way to a bridge: its address, and signed requests over HTTP or HTTPS.
+
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::http::request::Builder;
+use hyper::{Request, StatusCode, Uri};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+
+use super::replies::Replies;
+use crate::bridge::signature::{KERNEL, NONCE, SIGNATURE, Seal, TIMESTAMP};
+use crate::bridge::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH, mirror};
+use crate::failure::{Failure, Retry};
+use crate::gates::token::Signer;
+use crate::handlers;
+use crate::protocol::envelope;
+use crate::revision::Revision;
+use crate::sys::clock::Moment;
+use crate::sys::random;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// Shorter than the bridge's, so no request is sent on a connection that it is closing.
+const IDLE_PATIENCE: Duration = Duration::from_secs(5);
+const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
+
+/// The URL of a bridge, without the path of an endpoint.
+pub struct Address(String);
+
+pub struct Link {
+    address: Address,
+    signer: Signer,
+    client: Transport,
+}
+
+/// With no TLS, a host that has no certificates installed can still reach a bridge.
+enum Transport {
+    Plain(Client<HttpConnector, Full<Bytes>>),
+    Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
+}
+
+/// A request that lacks only its signature.
+pub struct Post {
+    path: &'static str,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+}
+
+/// Why a call has no answer that can be believed.
+pub enum Fault {
+    /// With the cause, in words.
+    Network(String),
+    /// The response ended before its last message.
+    Cut,
+    /// A response that isn't the bridge's answer to this request.
+    Unverified,
+    /// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
+    Status(StatusCode),
+}
+
+impl Address {
+    /// The error doesn't repeat the URL, which may hold a password.
+    pub fn parse(url: &str) -> Result<Self, &'static str> {
+        const WANTED: &str =
+            "the URL must be like https://host[:port][/path], with no user, query or fragment";
+        let uri: Uri = url.parse().map_err(|_| WANTED)?;
+        let (Some(scheme @ ("http" | "https")), Some(host)) = (uri.scheme_str(), uri.authority())
+        else {
+            return Err(WANTED);
+        };
+        if host.host().is_empty() || url.contains(['@', '?', '#']) {
+            return Err(WANTED);
+        }
+        let path = uri.path().trim_end_matches('/');
+        Ok(Self(format!("{scheme}://{host}{}", path.strip_suffix(MCP_PATH).unwrap_or(path))))
+    }
+}
+
+impl Post {
+    pub fn new(request: &envelope::Request<'_>, body: Bytes, negotiated: Revision) -> Self {
+        let path = if handlers::find(&request.method).is_some() { RPC_PATH } else { MCP_PATH };
+        let mut headers: Vec<_> = mirror::headers(request).collect();
+        if headers.iter().all(|(name, _)| *name != mirror::REVISION) {
+            headers.push((mirror::REVISION, negotiated.name().to_owned()));
+        }
+        Self { path, headers, body }
+    }
+}
+
+impl Link {
+    pub fn new(address: Address, signer: Signer) -> io::Result<Self> {
+        let mut connector = HttpConnector::new();
+        connector.enforce_http(false);
+        connector.set_nodelay(true);
+        connector.set_connect_timeout(Some(CONNECT_PATIENCE));
+        connector.set_keepalive(Some(TCP_KEEP_ALIVE));
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_PATIENCE);
+        let client = if address.0.starts_with("https:") {
+            let provider = rustls::crypto::ring::default_provider();
+            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider)?;
+            Transport::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(connector)))
+        } else {
+            Transport::Plain(builder.build(connector))
+        };
+        Ok(Self { address, signer, client })
+    }
+
+    pub(super) async fn post(&self, post: Post) -> Result<Replies, Fault> {
+        let head = Request::post(format!("{}{}", self.address.0, post.path));
+        let head =
+            post.headers.into_iter().fold(head, |head, (name, value)| head.header(name, value));
+        self.send(head.header(CONTENT_TYPE, JSON), post.body).await
+    }
+
+    pub(super) async fn changes(&self, revision: Revision) -> Result<Replies, Fault> {
+        let head = Request::get(format!("{}{MCP_PATH}", self.address.0));
+        self.send(head.header(mirror::REVISION, revision.name()), Bytes::new()).await
+    }
+
+    async fn send(&self, head: Builder, body: Bytes) -> Result<Replies, Fault> {
+        let seal = Seal { key: self.signer.key().clone(), nonce: random::hex(16) };
+        let timestamp = Moment::now().unix_ms.to_string();
+        let request = head
+            .header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"))
+            .header(KERNEL, self.signer.client_id())
+            .header(SIGNATURE, seal.request(&timestamp, &body).to_hex())
+            .header(TIMESTAMP, timestamp)
+            .header(NONCE, &seal.nonce)
+            .body(Full::new(body))
+            .map_err(|error| Fault::network(&error))?;
+        let response = match &self.client {
+            Transport::Plain(client) => client.request(request),
+            Transport::Tls(client) => client.request(request),
+        };
+        Replies::of(response.await.map_err(|error| Fault::network(&error))?, seal)
+    }
+}
+
+impl Fault {
+    /// The outer errors only say which layer failed, so the innermost is the one kept.
+    pub fn network(error: &dyn Error) -> Self {
+        error.source().map_or_else(|| Self::Network(error.to_string()), Self::network)
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        let lost = |cause: &str| {
+            let hint = format!("No answer from the bridge: {cause}. The call may have run.");
+            Self::internal("bridge_unreachable", hint).retry(Retry::AfterWait(None))
+        };
+        match fault {
+            Fault::Network(cause) => lost(&cause),
+            Fault::Cut => lost("its response ended early"),
+            Fault::Status(StatusCode::UNAUTHORIZED) => Self::refused(
+                "auth_hmac_invalid",
+                "The bridge answered 401. Check --client, the key and this machine's clock.",
+            ),
+            Fault::Status(status) => lost(&format!("HTTP {status} came in its place")),
+            Fault::Unverified => Self::internal(
+                "reply_unverified",
+                "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
+                 proxy rewrites responses. The call may have run.",
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_may_name_the_bridge_or_its_endpoint() {
+        for (url, base) in [
+            ("http://127.0.0.1:9000", Some("http://127.0.0.1:9000")),
+            ("https://example.com/team/mcp/", Some("https://example.com/team")),
+            ("https://mcp", Some("https://mcp")),
+            ("example.com:9000", None),
+            ("ftp://example.com", None),
+            ("https://user:password@example.com", None),
+            ("https://example.com/?key=1", None),
+        ] {
+            assert_eq!(Address::parse(url).ok().map(|address| address.0).as_deref(), base, "{url}");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The nonces that were used, known to every bridge on this state folder, now and after a restart.
+//!
+//! Each is appended to a journal before its request is served. Refusing timestamps from before the
+//! start would need no file, but would let through a replay from a clock that runs ahead.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::identity::WINDOW_MS;
+use crate::gates::replay::{Spent, Unfit};
+use crate::sys::clock::Moment;
+use crate::sys::fs;
+
+const FOLDER: &str = "bridge-nonces";
+const MINUTE_MS: i64 = 60_000;
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Nonces {
+    folder: PathBuf,
+    /// A file for each minute of timestamps, so that forgetting is deleting. Each is read as far
+    /// as `spent` knows it.
+    journals: BTreeMap<i64, File>,
+    spent: HashMap<u64, Spent>,
+}
+
+/// One use of a nonce. In a journal it is these two hashes, in 16 bytes.
+#[derive(Clone, Copy)]
+pub struct Use {
+    client: u64,
+    nonce: u64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Fresh,
+    Replayed,
+    /// The client has no room for another until this much time has passed.
+    Full(Duration),
+}
+
+impl Nonces {
+    pub fn open(state_dir: &Path, now: Moment) -> io::Result<Self> {
+        let folder = state_dir.join(FOLDER);
+        let mut nonces = Self { folder, journals: BTreeMap::new(), spent: HashMap::new() };
+        nonces.load(now).map_err(|error| {
+            io::Error::other(format!("{} can't be used: {error}", nonces.folder.display()))
+        })?;
+        Ok(nonces)
+    }
+
+    /// Judges a use whose timestamp is in the window. `capacity` bounds its client's nonces.
+    pub fn spend(
+        &mut self,
+        used: Use,
+        timestamp_ms: i64,
+        capacity: usize,
+        now: Moment,
+    ) -> io::Result<Verdict> {
+        self.forget(now);
+        let minute = timestamp_ms.div_euclid(MINUTE_MS);
+        let (journal, spent) = self.journal(minute)?;
+        fs::lock(journal, LOCK_PATIENCE)?;
+        let verdict = catch_up(journal, minute, spent).and_then(|()| {
+            let verdict = judge(spent, used, minute, capacity, now);
+            if verdict == Verdict::Fresh {
+                journal.write_all(&used.to_bytes())?;
+            }
+            Ok(verdict)
+        });
+        journal.unlock()?;
+        verdict
+    }
+
+    fn load(&mut self, now: Moment) -> io::Result<()> {
+        fs::create_private_folder(&self.folder)?;
+        for entry in std::fs::read_dir(&self.folder)? {
+            if let Ok(minute) = entry?.file_name().to_string_lossy().parse() {
+                let (journal, spent) = self.journal(minute)?;
+                catch_up(journal, minute, spent)?;
+            }
+        }
+        self.forget(now);
+        Ok(())
+    }
+
+    fn journal(&mut self, minute: i64) -> io::Result<(&mut File, &mut HashMap<u64, Spent>)> {
+        let journal = match self.journals.entry(minute) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(fs::open_private(&self.folder.join(minute.to_string()))?)
+            }
+        };
+        Ok((journal, &mut self.spent))
+    }
+
+    fn forget(&mut self, now: Moment) {
+        let horizon_ms = now.unix_ms - WINDOW_MS;
+        while let Some(oldest) = self.journals.first_entry()
+            && last_ms(*oldest.key()) < horizon_ms
+        {
+            // Another bridge may have deleted it first.
+            let _ = std::fs::remove_file(self.folder.join(oldest.remove_entry().0.to_string()));
+            self.spent.values_mut().for_each(|spent| spent.forget_before(horizon_ms));
+        }
+    }
+}
+
+impl Use {
+    pub fn new(client_id: &str, nonce: &[u8]) -> Self {
+        let hash = |bytes: &[u8]| number(&Sha256::digest(bytes)[..8]);
+        Self { client: hash(client_id.as_bytes()), nonce: hash(nonce) }
+    }
+
+    fn to_bytes(self) -> Vec<u8> {
+        [self.client.to_be_bytes(), self.nonce.to_be_bytes()].concat()
+    }
+}
+
+/// Learns what other processes have appended.
+fn catch_up(journal: &File, minute: i64, spent: &mut HashMap<u64, Spent>) -> io::Result<()> {
+    let (mut reader, mut record) = (BufReader::new(journal), [0; 16]);
+    loop {
+        match reader.read_exact(&mut record) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            read => read?,
+        }
+        let (client, nonce) = (number(&record[..8]), number(&record[8..]));
+        let _ = spent.entry(client).or_default().spend(nonce, last_ms(minute), usize::MAX);
+    }
+}
+
+fn judge(
+    spent: &mut HashMap<u64, Spent>,
+    used: Use,
+    minute: i64,
+    capacity: usize,
+    now: Moment,
+) -> Verdict {
+    let spent = spent.entry(used.client).or_default();
+    if spent.holds(used.nonce) {
+        return Verdict::Replayed;
+    }
+    match spent.spend(used.nonce, last_ms(minute), capacity) {
+        Ok(()) => Verdict::Fresh,
+        Err(Unfit::Replayed) => Verdict::Replayed,
+        Err(Unfit::Full { oldest_ms }) => {
+            Verdict::Full(Duration::from_millis((oldest_ms + WINDOW_MS).abs_diff(now.unix_ms)))
+        }
+    }
+}
+
+fn last_ms(minute: i64) -> i64 {
+    minute.saturating_mul(MINUTE_MS).saturating_add(MINUTE_MS - 1)
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> Moment {
+        Moment::default() + Duration::from_secs(seconds)
+    }
+
+    /// Spends `client:nonce`, for a client with room for two.
+    fn spend(nonces: &mut Nonces, used: &str, stamped: u64, now: u64) -> Verdict {
+        let (client, nonce) = used.split_once(':').unwrap();
+        nonces.spend(Use::new(client, nonce.as_bytes()), at(stamped).unix_ms, 2, at(now)).unwrap()
+    }
+
+    #[test]
+    fn a_nonce_lasts_as_long_as_its_timestamp_and_then_leaves_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut nonces = Nonces::open(folder.path(), at(0)).unwrap();
+        assert_eq!(spend(&mut nonces, "a:1", 299, 0), Verdict::Fresh);
+        assert_eq!(spend(&mut nonces, "a:1", 299, 599), Verdict::Replayed);
+        assert_eq!(spend(&mut nonces, "a:1", 599, 599), Verdict::Replayed);
+        assert_eq!(spend(&mut nonces, "a:1", 600, 600), Verdict::Fresh);
+        assert!(!folder.path().join(FOLDER).join("4").exists());
+    }
+
+    #[test]
+    fn a_full_client_waits_and_holds_up_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut nonces = Nonces::open(folder.path(), at(0)).unwrap();
+        let verdicts = ["a:1", "a:2", "a:3", "b:1"].map(|used| spend(&mut nonces, used, 10, 10));
+        let full = Verdict::Full(Duration::from_secs(350));
+        assert_eq!(verdicts, [Verdict::Fresh, Verdict::Fresh, full, Verdict::Fresh]);
+        assert_eq!(spend(&mut nonces, "a:3", 360, 360), Verdict::Fresh);
+    }
+
+    #[test]
+    fn processes_share_what_they_have_seen() {
+        let folder = tempfile::tempdir().unwrap();
+        let [mut one, mut other] = [0, 0].map(|now| Nonces::open(folder.path(), at(now)).unwrap());
+        assert_eq!(spend(&mut one, "a:1", 10, 10), Verdict::Fresh);
+        assert_eq!(spend(&mut other, "a:1", 10, 10), Verdict::Replayed);
+        assert_eq!(spend(&mut other, "a:2", 10, 10), Verdict::Fresh);
+        assert_eq!(spend(&mut one, "a:2", 10, 10), Verdict::Replayed);
+    }
+}

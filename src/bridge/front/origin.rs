@@ -1,0 +1,66 @@
+//! Which web pages may call, and under which host names.
+
+use std::net::IpAddr;
+
+use hyper::HeaderMap;
+use hyper::header::{self as names, HeaderValue};
+use hyper::http::uri::Authority;
+
+use super::refusal::Refusal;
+use crate::bridge::header;
+use crate::settings::policy::Client;
+
+const EXPOSED: &str = "x-mcp-signature, mcp-session-id, retry-after";
+const ALLOWED: &str = "content-type, authorization, mcp-timestamp-ms, mcp-protocol-version, \
+    mcp-method, mcp-name, mcp-session-id, x-mcp-kernel, x-mcp-timestamp, x-mcp-nonce, \
+    x-mcp-signature";
+
+/// A page on a name that was made to resolve to loopback still sends that name as `Host`.
+pub fn require_local_host(headers: &HeaderMap) -> Result<(), Refusal> {
+    let host = header(headers, names::HOST.as_str());
+    if host.is_some_and(is_local) { Ok(()) } else { Err(Refusal::foreign()) }
+}
+
+/// Refuses a request with an `Origin` that none of `clients` lists.
+pub fn require_listed<'a>(
+    headers: &HeaderMap,
+    clients: impl IntoIterator<Item = &'a Client>,
+) -> Result<(), Refusal> {
+    let Some(origin) = headers.get(names::ORIGIN) else { return Ok(()) };
+    let mut listed = clients.into_iter().flat_map(|client| &client.cors_origins);
+    if listed.any(|listed| listed == origin) { Ok(()) } else { Err(Refusal::foreign()) }
+}
+
+/// Lets the page at `origin` send our headers and read the response.
+pub fn allow(origin: HeaderValue, response: &mut HeaderMap) {
+    response.insert(names::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    for (name, value) in [
+        (names::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"),
+        (names::ACCESS_CONTROL_ALLOW_HEADERS, ALLOWED),
+        (names::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED),
+        (names::VARY, "origin"),
+    ] {
+        response.insert(name, HeaderValue::from_static(value));
+    }
+}
+
+fn is_local(host: &str) -> bool {
+    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let name = authority.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_names_are_local() {
+        for host in ["localhost", "LOCALHOST:9000", "127.0.0.1:9000", "[::1]:9000"] {
+            assert!(is_local(host), "{host}");
+        }
+        for host in ["", "example.com", "localhost.example.com", "127.0.0.1.example.com:9000"] {
+            assert!(!is_local(host), "{host}");
+        }
+    }
+}

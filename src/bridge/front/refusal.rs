@@ -1,0 +1,85 @@
+//! Each way in which the front itself turns a request away.
+
+use std::time::Duration;
+
+use hyper::StatusCode;
+
+use crate::failure::{Failure, Retry};
+use crate::protocol::error::Error;
+
+pub struct Refusal {
+    pub status: StatusCode,
+    pub error: Error,
+    /// What the audit log says, which may be more than the caller learns.
+    pub cause: &'static str,
+}
+
+impl Refusal {
+    /// One answer for every cause, so that a caller can't probe for clients or keys.
+    pub fn unauthorized(cause: &'static str) -> Self {
+        let hint = "Sign each request afresh, with the current key of a registered client and a \
+            clock within 5 minutes of the bridge's. Its audit log has the cause.";
+        let failure = Failure::refused("auth_hmac_invalid", hint).caused_by(cause);
+        Self::of_failure(StatusCode::UNAUTHORIZED, &failure)
+    }
+
+    pub fn foreign() -> Self {
+        let hint = "`Origin` must be in the client's `cors_origins`, and on loopback `Host` must \
+            be a loopback address or localhost.";
+        Self::of_failure(StatusCode::FORBIDDEN, &Failure::refused("cors_default_deny", hint))
+    }
+
+    pub fn busy() -> Self {
+        let hint = "The bridge has as many requests in flight as it takes. This one didn't run.";
+        let failure = Failure::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
+        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &failure)
+    }
+
+    pub fn too_many_nonces(wait: Duration) -> Self {
+        let hint = "This client sent more requests than its rate limits allow. Slow down.";
+        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &Failure::too_fast(wait, hint))
+    }
+
+    pub fn unavailable(kind: &'static str, hint: &str) -> Self {
+        let failure = Failure::internal(kind, hint).retry(Retry::AfterWait(None));
+        Self::of_failure(StatusCode::SERVICE_UNAVAILABLE, &failure)
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        let hint = format!("A request may have {limit} bytes.");
+        Self::of_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
+    }
+
+    pub fn too_slow() -> Self {
+        let hint = "The body didn't arrive whole in time.";
+        Self::of_request(StatusCode::REQUEST_TIMEOUT, "request_too_slow", hint)
+    }
+
+    pub fn no_such_path() -> Self {
+        let hint = "The bridge serves /mcp, /rpc and /healthz.";
+        Self::of_request(StatusCode::NOT_FOUND, "no_such_route", hint)
+    }
+
+    pub fn wrong_verb() -> Self {
+        Self::of_request(StatusCode::METHOD_NOT_ALLOWED, "no_such_route", "Send a POST.")
+    }
+
+    pub fn no_such_method(status: StatusCode, method: &str) -> Self {
+        Self { status, error: Error::method_not_found(method), cause: "method_not_found" }
+    }
+
+    fn of_failure(status: StatusCode, failure: &Failure) -> Self {
+        Self { status, error: Error::direct(failure), cause: failure.cause }
+    }
+
+    fn of_request(status: StatusCode, cause: &'static str, hint: &str) -> Self {
+        Self { status, error: Error::invalid_request(hint), cause }
+    }
+}
+
+/// A request that the protocol can't make sense of.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, error, cause: "invalid_request" }
+    }
+}

@@ -1,0 +1,97 @@
+//! The headers in which MCP repeats parts of a request, for proxies that don't read bodies.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::HeaderMap;
+
+use super::header;
+use crate::protocol::envelope::{self, Request};
+use crate::protocol::error::Error;
+use crate::protocol::params::REVISION_KEY;
+use crate::revision::Revision;
+
+pub const REVISION: &str = "mcp-protocol-version";
+pub const METHOD: &str = "mcp-method";
+pub const NAME: &str = "mcp-name";
+const HEADER_MISMATCH: i32 = -32020;
+const ENCODED: (&str, &str) = ("=?base64?", "?=");
+
+/// The headers that `request` calls for, with their values as they are sent.
+pub fn headers(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    values(request).map(|(name, value)| (name, encode(value)))
+}
+
+/// The revision that the headers name. Those from before the header was defined name none.
+pub fn revision(headers: &HeaderMap) -> Result<Revision, Error> {
+    let Some(name) = headers.get(REVISION) else { return Ok(Revision::March2025) };
+    let name = String::from_utf8_lossy(name.as_bytes());
+    Revision::parse(&name).ok_or_else(|| Error::unsupported_revision(&name))
+}
+
+/// Holds the headers to the body. Revisions with a handshake may leave out method and name.
+pub fn check(request: &Request<'_>, headers: &HeaderMap) -> Result<(), Error> {
+    let is_stateless = revision(headers).is_ok_and(Revision::is_stateless);
+    for (name, value) in values(request) {
+        let is_optional = name != REVISION && !is_stateless;
+        let is_sound = match headers.get_all(name).iter().count() {
+            0 => is_optional,
+            1 if name == NAME => header(headers, name).and_then(decode) == Some(value),
+            1 => header(headers, name) == Some(&value),
+            _ => false,
+        };
+        if !is_sound {
+            let hint = format!("Send the header `{name}` once, with the value that the body has.");
+            let kind = "header_mismatch";
+            return Err(Error::of_protocol(HEADER_MISMATCH, "Header mismatch", kind, &hint));
+        }
+    }
+    Ok(())
+}
+
+fn values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let text = |path: &[&str]| {
+        let raw = path.iter().try_fold(request.params?, |raw, key| envelope::member(raw, key))?;
+        Some(envelope::string(raw)?.into_owned())
+    };
+    let name = match &*request.method {
+        "tools/call" | "prompts/get" => text(&["name"]),
+        "resources/read" => text(&["uri"]),
+        _ => None,
+    };
+    let revision = text(&["_meta", REVISION_KEY]);
+    [(REVISION, revision), (METHOD, Some(request.method.to_string())), (NAME, name)]
+        .into_iter()
+        .filter_map(|(header, value)| Some((header, value?)))
+}
+
+fn encode(value: String) -> String {
+    let is_visible = value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    if is_visible && value.trim() == value && !value.starts_with(ENCODED.0) {
+        return value;
+    }
+    [ENCODED.0, &BASE64_STANDARD.encode(value), ENCODED.1].concat()
+}
+
+fn decode(value: &str) -> Option<String> {
+    match value.strip_prefix(ENCODED.0).and_then(|rest| rest.strip_suffix(ENCODED.1)) {
+        Some(digits) => String::from_utf8(BASE64_STANDARD.decode(digits).ok()?).ok(),
+        None => Some(value.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_crosses_a_header_as_text() {
+        for (value, sent) in [
+            ("skill://mail/SKILL.md", "skill://mail/SKILL.md"),
+            ("a\r\nb: c", "=?base64?YQ0KYjogYw==?="),
+            (" é", "=?base64?IMOp?="),
+            ("=?base64?YQ==?=", "=?base64?PT9iYXNlNjQ/WVE9PT89?="),
+        ] {
+            assert_eq!(encode(value.to_owned()), sent);
+            assert_eq!(decode(sent).as_deref(), Some(value));
+        }
+    }
+}

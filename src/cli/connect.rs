@@ -1,0 +1,32 @@
+//! `skillgate connect`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+#[cfg(not(feature = "bridge"))]
+pub use super::bridge::run;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate connect https://skills.example.com --client 3f9c0a1b5d7e2468 --key ~/team.key
+
+It needs a build with the cargo feature `bridge`.";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Where the bridge is
+    url: String,
+    /// The client's key [default: the one in the project]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+}
+
+#[cfg(feature = "bridge")]
+pub fn run(arguments: &Arguments, context: &super::Context) -> super::Outcome {
+    use crate::bridge::connect::{self, Address, Link};
+
+    let address = Address::parse(&arguments.url).map_err(super::Error::usage)?;
+    let signer = super::sign::signer(&context.locate()?, arguments.key.as_deref())?;
+    Ok(crate::bridge::block_on(connect::serve(Link::new(address, signer)?))?)
+}
