@@ -2,9 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::HeaderMap;
+use serde_json::Value;
 
 use super::header;
-use crate::protocol::envelope::{self, Request};
+use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
 use crate::protocol::params::REVISION_KEY;
 use crate::revision::Revision;
@@ -48,16 +49,16 @@ pub fn check(request: &Request<'_>, headers: &HeaderMap) -> Result<(), Error> {
 }
 
 fn values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> + use<> {
-    let text = |path: &[&str]| {
-        let raw = path.iter().try_fold(request.params?, |raw, key| envelope::member(raw, key))?;
-        Some(envelope::string(raw)?.into_owned())
-    };
+    // Parsed as the server will, so that a key written twice can't show a proxy another value.
+    let params = request.params.and_then(|raw| serde_json::from_str(raw.get()).ok());
+    let params: Value = params.unwrap_or_default();
+    let text = |value: &Value| value.as_str().map(str::to_owned);
     let name = match &*request.method {
-        "tools/call" | "prompts/get" => text(&["name"]),
-        "resources/read" => text(&["uri"]),
+        "tools/call" | "prompts/get" => text(&params["name"]),
+        "resources/read" => text(&params["uri"]),
         _ => None,
     };
-    let revision = text(&["_meta", REVISION_KEY]);
+    let revision = text(&params["_meta"][REVISION_KEY]);
     [(REVISION, revision), (METHOD, Some(request.method.to_string())), (NAME, name)]
         .into_iter()
         .filter_map(|(header, value)| Some((header, value?)))

@@ -38,7 +38,7 @@ mod built {
     use std::process::Command;
 
     use super::Arguments;
-    use crate::bridge::front::{self, Setup, SharedSecret};
+    use crate::bridge::front::{self, Reach, Setup, SharedSecret};
     use crate::cli::{Context, Error, Outcome, sign};
     use crate::gates::Trust;
     use crate::gates::key::{self, Key};
@@ -58,13 +58,15 @@ mod built {
         if !matches!(context.environment.text(env::BRIDGE_TRANSPORT), Some("http" | "tcp")) {
             return Err(Error::usage("the bridge opens a port, so set CEO_MCP_TRANSPORT=http"));
         }
-        if !address.ip().is_loopback() && !arguments.allow_public {
+        let reach = if address.ip().is_loopback() { Reach::Loopback } else { Reach::Public };
+        if reach == Reach::Public && !arguments.allow_public {
             return Err(Error::usage(format!(
                 "{address} isn't loopback; put a TLS proxy in front, or pass --allow-public"
             )));
         }
         let setup = Setup {
             service,
+            reach,
             shared_secret: shared_secret(&project, context)?,
             child: child(&project)?,
             listener: TcpListener::bind(address)

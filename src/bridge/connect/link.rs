@@ -103,7 +103,7 @@ impl Link {
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_PATIENCE);
         let client = if address.0.starts_with("https:") {
-            let provider = rustls::crypto::ring::default_provider();
+            let provider = rustls::crypto::aws_lc_rs::default_provider();
             let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider)?;
             Transport::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(connector)))
         } else {

@@ -22,7 +22,7 @@ use self::link::{Fault, Post};
 use super::backoff::Backoff;
 use crate::failure::Failure;
 use crate::protocol::envelope::{self, Line, Message, Request};
-use crate::protocol::error::Error;
+use crate::protocol::error::{Error, INVALID_PARAMS};
 use crate::revision::Revision;
 
 /// Further requests wait here, so one pipe can't take all the room that a bridge has.
@@ -139,7 +139,7 @@ impl Shared {
         };
         let failure = Failure::from(fault);
         tracing::warn!("{}", failure.hint);
-        stdio::reject(Some(id), &Error::mcp(&failure, crate::protocol::error::INVALID_PARAMS))
+        stdio::reject(Some(id), &Error::mcp(&failure, INVALID_PARAMS))
     }
 
     /// Keeps a stream of change notifications open, for as long as the IDE is there.

@@ -55,10 +55,18 @@ pub struct Setup {
     /// For its settings and its audit log. The front makes no call through it.
     pub service: Service,
     pub listener: std::net::TcpListener,
+    pub reach: Reach,
     pub child: Command,
     pub shared_secret: Option<SharedSecret>,
     /// How long headers may take, and a body, and the requests in flight at a stop.
     pub patience: Duration,
+}
+
+/// Who can get at the listener.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Loopback,
+    Public,
 }
 
 /// What all connections share.
@@ -68,13 +76,13 @@ struct Front {
     tally: RefCell<Tally>,
     relay: Rc<Relay>,
     shared_secret: Option<SharedSecret>,
-    is_loopback: bool,
+    reach: Reach,
     patience: Duration,
 }
 
 /// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
 pub async fn serve(setup: Setup, stop: impl Future<Output = ()>) -> io::Result<()> {
-    let Setup { service, listener, child, shared_secret, patience } = setup;
+    let Setup { service, listener, reach, child, shared_secret, patience } = setup;
     let address = listener.local_addr()?;
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
@@ -85,7 +93,7 @@ pub async fn serve(setup: Setup, stop: impl Future<Output = ()>) -> io::Result<(
         tally: RefCell::default(),
         relay: Rc::clone(&relay),
         shared_secret,
-        is_loopback: address.ip().is_loopback(),
+        reach,
         patience,
     });
     let supervisor = spawn_local(child::supervise(child.into(), relay, lines, patience));

@@ -19,6 +19,7 @@ use super::relay::{Call, Message};
 use crate::bridge::signature::{COMMENT, SIGNATURE, Seal};
 use crate::bridge::{EVENT_STREAM, JSON};
 use crate::protocol::encode::{self, Caching};
+use crate::protocol::error::Error;
 use crate::revision::Revision;
 
 /// Proxies drop a stream that stays silent for about a minute.
@@ -76,11 +77,13 @@ impl Addressee {
     /// Waits for the first message of `call`, and makes a stream only if more will follow.
     pub async fn answer(&self, mut call: Call, form: Form) -> Response {
         let first = poll_fn(|context| call.poll_message(context)).await;
+        if let Message::Error(error) = &first {
+            return self.message(status(error, form.purpose), first);
+        }
         if first.is_last() {
-            let status = status(&first, form.purpose);
             return match form.restore(first, self.request_id.as_deref()) {
-                Some(message) => self.message(status, message),
-                None => empty(StatusCode::SERVICE_UNAVAILABLE),
+                Some(result) => self.message(StatusCode::OK, result),
+                None => empty(StatusCode::NO_CONTENT),
             };
         }
         let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
@@ -170,13 +173,14 @@ impl Body for Events {
     }
 }
 
-/// MCP clients look for the failure of a call in a 200. The direct dialect is for scripts.
-fn status(message: &Message, purpose: Purpose) -> StatusCode {
-    let Message::Error(error) = message else { return StatusCode::OK };
-    match (error.data["kind"].as_str(), purpose) {
-        (Some("acl_missing_handler"), Purpose::Direct) => StatusCode::FORBIDDEN,
-        (Some("rate_limit"), Purpose::Direct) => StatusCode::TOO_MANY_REQUESTS,
-        (Some("server_ended"), Purpose::Direct) => StatusCode::SERVICE_UNAVAILABLE,
+fn status(error: &Error, purpose: Purpose) -> StatusCode {
+    match (purpose, error.data["kind"].as_str()) {
+        (Purpose::Direct | Purpose::Changes, Some("acl_missing_handler")) => StatusCode::FORBIDDEN,
+        (Purpose::Direct | Purpose::Changes, Some("rate_limit")) => StatusCode::TOO_MANY_REQUESTS,
+        (Purpose::Direct, Some("server_ended")) | (Purpose::Changes, _) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        // MCP clients look for the failure of a call in a 200.
         _ => StatusCode::OK,
     }
 }

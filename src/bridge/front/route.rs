@@ -14,7 +14,7 @@ use super::order::{self, Order, Purpose};
 use super::refusal::Refusal;
 use super::relay::Label;
 use super::reply::{self, Addressee, Response};
-use super::{Front, origin, tally};
+use super::{Front, Reach, origin, tally};
 use crate::bridge::{EVENT_STREAM, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header, mirror};
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
@@ -72,7 +72,7 @@ pub async fn answer(front: &Front, request: hyper::Request<Incoming>) -> Respons
 
 impl Visit<'_> {
     async fn serve(&mut self, body: Incoming) -> Result<Response, Refusal> {
-        if self.front.is_loopback {
+        if self.front.reach == Reach::Loopback {
             origin::require_local_host(&self.head.headers)?;
         }
         let route = self.route()?;
@@ -134,7 +134,8 @@ impl Visit<'_> {
         let (mut service, shared) = (front.service.borrow_mut(), front.shared_secret.as_ref());
         let policy = &service.settings().policy;
         let client_id = self.claimed.insert(proof.client(shared, policy)?.to_owned());
-        if matches!(proof, Proof::Bearer(_)) && !front.is_loopback {
+        // A token doesn't cover the body, so whoever saw it on the way could attach another.
+        if matches!(proof, Proof::Bearer(_)) && front.reach == Reach::Public {
             return Err(Refusal::unauthorized("auth_bearer_off_loopback"));
         }
         let caller = proof.verify(body, client_id, shared, service.project(), now)?;
