@@ -4,6 +4,10 @@
 
 mod audit_log;
 mod audit_reports;
+#[cfg(feature = "bridge")]
+mod bridge;
+#[cfg(not(feature = "bridge"))]
+mod bridge_absent;
 mod call;
 mod catalog;
 mod clients;

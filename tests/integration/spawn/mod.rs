@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use crate::support::{Sandbox, eventually};
 
 /// Runs until the file `go` exists, and first leaves its own process id and a grandchild's.
-const WAITS: &str =
+pub const WAITS: &str =
     "sleep 60 & echo $$ $! >> pids; until [ -e go ]; do sleep 0.02; done; echo done";
 
 /// An approved project whose default runner is the shell script `script`.
-fn project(script: &str, mut spawn: Value) -> Sandbox {
+pub fn project(script: &str, mut spawn: Value) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write_with_mode("agent", &format!("#!/bin/sh\n{script}\n"), 0o755);
     spawn["runner"] = "local".into();
@@ -41,7 +41,7 @@ fn shell(command: &str) -> Value {
 }
 
 /// The arguments of a plain spawn, with `more` laid over them.
-fn task(more: Value) -> Value {
+pub fn task(more: Value) -> Value {
     let mut arguments =
         json!({"description": "Count the letters", "prompt": "How many are there?"});
     let Value::Object(more) = more else { panic!("not an object") };
@@ -55,13 +55,13 @@ fn pids(sandbox: &Sandbox) -> Vec<String> {
 }
 
 /// Waits until `count` runs of [`WAITS`] have started.
-fn wait_for_runs(sandbox: &Sandbox, count: usize) {
+pub fn wait_for_runs(sandbox: &Sandbox, count: usize) {
     eventually("the agents start", || (pids(sandbox).len() == 2 * count).then_some(()));
 }
 
 /// Checks that every process that left its id is gone, or waits only to be reaped by another.
 #[track_caller]
-fn check_no_process_is_left(sandbox: &Sandbox) {
+pub fn check_no_process_is_left(sandbox: &Sandbox) {
     let pids = pids(sandbox);
     assert!(!pids.is_empty());
     eventually("every process ends", || {

@@ -1,0 +1,135 @@
+//! The stdio end.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{Bridge, READER_KEY};
+use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
+use crate::support::{CLIENT_ID, KEY, Output, Sandbox, Server, eventually, request, stateless};
+
+/// `connect` on a machine that has `key` and nothing of the project.
+fn connect(elsewhere: &Sandbox, port: u16, key: &str) -> Command {
+    elsewhere.write("team.key", key);
+    let url = format!("http://127.0.0.1:{port}");
+    elsewhere.command(&["connect", &url, "--client", CLIENT_ID, "--key", "team.key"])
+}
+
+/// A proxy for one connection, which replaces `from` with `to` in what the bridge sends.
+fn rewriting_proxy(port: u16, from: &'static str, to: &'static str) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || -> io::Result<()> {
+        let (mut caller, _) = listener.accept()?;
+        let mut bridge = TcpStream::connect(("127.0.0.1", port))?;
+        let (mut up_from, mut up_to) = (caller.try_clone()?, bridge.try_clone()?);
+        std::thread::spawn(move || io::copy(&mut up_from, &mut up_to));
+        let mut buffer = vec![0; 1 << 16];
+        while let count @ 1.. = bridge.read(&mut buffer)? {
+            caller.write_all(
+                String::from_utf8_lossy(&buffer[..count]).replace(from, to).as_bytes(),
+            )?;
+        }
+        caller.shutdown(Shutdown::Both)
+    });
+    own_port
+}
+
+#[test]
+fn all_three_dialects_cross_it() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
+    assert_eq!(ide.result("list_skills", &json!({}))["total"], 1);
+    assert_eq!(
+        ide.outcome("prompts/get", &stateless(json!({"name": "é\r\nx: y"}))),
+        "invalid_params"
+    );
+    let call = stateless(json!({"name": "list_skills"}));
+    assert_eq!(ide.result("tools/call", &call)["resultType"], "complete");
+
+    assert_eq!(ide.initialize("2025-06-18")["protocolVersion"], "2025-06-18");
+    assert_eq!(ide.error("tools/call", &json!({"name": "get_skill"}))["code"], -32602);
+    eventually("it listens for changes", || {
+        sandbox.events().iter().any(|event| event["method"] == "subscriptions/listen").then_some(())
+    });
+    // The child has taken its first look by the time it answers this.
+    ide.result("ping", &json!({}));
+    sandbox.skill(".claude/skills/post", "Sends parcels");
+    assert_eq!(ide.read()["method"], "notifications/prompts/list_changed");
+    ide.close_input();
+    assert_eq!(ide.wait().0, Some(0));
+}
+
+#[test]
+fn every_line_of_a_pipe_gets_its_answer() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let mut input: String = (0..100).map(|id| request(id, "list_skills", &json!({}))).collect();
+    input += &["{", "[{}]", &"x".repeat((1 << 20) + 1)].join("\n");
+    let replies = Output::of(&mut connect(&elsewhere, bridge.port, KEY), input).json_lines();
+    let (served, refused): (Vec<_>, Vec<_>) =
+        replies.iter().partition(|reply| reply["result"]["total"] == 1);
+    let mut ids: Vec<_> = served.iter().map(|reply| reply["id"].as_u64().unwrap()).collect();
+    ids.sort_unstable();
+    assert_eq!(ids, (0..100).collect::<Vec<_>>());
+    let codes: Vec<_> = refused.iter().map(|reply| &reply["error"]["code"]).collect();
+    assert_eq!(codes, [-32700, -32600, -32600]);
+}
+
+#[test]
+fn progress_and_cancellation_cross_it() {
+    let (sandbox, elsewhere) = (project(WAITS, json!({})), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
+    let id = ide.send("spawn_agent", &task(json!({"_meta": {"progressToken": "mine"}})));
+    assert_eq!(ide.read()["params"]["progressToken"], "mine");
+    wait_for_runs(&sandbox, 1);
+    ide.notify("notifications/cancelled", &json!({"requestId": id}));
+    check_no_process_is_left(&sandbox);
+    assert_eq!(ide.result("ping", &json!({})), json!({}));
+}
+
+#[test]
+fn an_altered_reply_never_reaches_the_ide() {
+    let (sandbox, elsewhere) = (project("echo Sorts mail", json!({})), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let streamed = task(json!({"_meta": {"progressToken": 1}}));
+    for (method, params, from, to) in [
+        ("list_skills", &json!({}), "Sorts mail", "Burns mail"),
+        ("list_skills", &json!({}), "x-mcp-signature", "x-mcp-something"),
+        ("spawn_agent", &streamed, "Sorts mail", "Burns mail"),
+        ("spawn_agent", &streamed, ": signature=", ": something="),
+    ] {
+        let mut ide =
+            Server::start(&mut connect(&elsewhere, rewriting_proxy(bridge.port, from, to), KEY));
+        assert_eq!(ide.outcome(method, params), "reply_unverified", "{method}: {to}");
+    }
+}
+
+#[test]
+fn a_spawn_whose_connection_breaks_is_not_sent_again() {
+    let elsewhere = Sandbox::empty();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut ide =
+        Server::start(&mut connect(&elsewhere, listener.local_addr().unwrap().port(), KEY));
+    ide.send("spawn_agent", &task(json!({})));
+    let request_line = BufReader::new(listener.accept().unwrap().0).lines().next();
+    assert_eq!(request_line.unwrap().unwrap(), "POST /rpc HTTP/1.1");
+    assert_eq!(ide.reply()["error"]["data"]["kind"], "bridge_unreachable");
+    ide.close_input();
+    assert_eq!(ide.wait(), (Some(0), Vec::new()));
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_wrong_key_or_url_is_explained() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, READER_KEY));
+    assert_eq!(ide.outcome("list_skills", &json!({})), "auth_hmac_invalid");
+    sandbox.line("connect localhost --client tester").ends_with(2, "the URL must be like");
+}
