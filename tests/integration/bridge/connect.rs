@@ -43,10 +43,8 @@ fn all_three_dialects_cross_it() {
     let bridge = Bridge::start(&sandbox);
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
     assert_eq!(ide.result("list_skills", &json!({}))["total"], 1);
-    assert_eq!(
-        ide.outcome("prompts/get", &stateless(json!({"name": "é\r\nx: y"}))),
-        "invalid_params"
-    );
+    let unfit_for_a_header = stateless(json!({"name": "é\r\nx: y"}));
+    assert_eq!(ide.outcome("prompts/get", &unfit_for_a_header), "skill_not_found");
     let call = stateless(json!({"name": "list_skills"}));
     assert_eq!(ide.result("tools/call", &call)["resultType"], "complete");
 
