@@ -1,4 +1,4 @@
-"""Loads a release build of the bridge with callers that never pause. Needs Linux and cargo.
+"""Loads a release build of the bridge with concurrent callers. Needs Linux and cargo.
 
 Each has a connection and a skill of its own, and all use the same request id. Anything but a
 signed reply with the caller's own skill, or a signed 429, stops the run.
@@ -20,7 +20,7 @@ from signing_proxy import read_message, with_headers
 ROWS = 6
 
 
-async def call_for_ever(bridge: Bridge, slug: str, statuses: Counter[int], served: set[str]) -> None:
+async def call_for_ever(bridge: Bridge, slug: str, pause: float, statuses: Counter[int], served: set[str]) -> None:
     params = {"name": "get_skill", "arguments": {"slug": slug}}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
     start = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode()
@@ -37,13 +37,15 @@ async def call_for_ever(bridge: Bridge, slug: str, statuses: Counter[int], serve
             if status != 429:
                 assert json.loads(reply)["result"]["structuredContent"]["slug"] == slug, reply
                 served.add(slug)
+            if pause:
+                await asyncio.sleep(pause)
 
 
-async def measure(bridge: Bridge, slugs: list[str], seconds: float) -> None:
+async def measure(bridge: Bridge, slugs: list[str], seconds: float, pause: float) -> None:
     statuses: Counter[int] = Counter()
     served: set[str] = set()
     print("seconds  answers/s  429/s  bridge MiB  child MiB")
-    callers = asyncio.gather(*(call_for_ever(bridge, slug, statuses, served) for slug in slugs))
+    callers = asyncio.gather(*(call_for_ever(bridge, slug, pause, statuses, served) for slug in slugs))
     start = time.monotonic()
     for _ in range(ROWS):
         before, since = statuses.copy(), time.monotonic()
@@ -74,12 +76,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--callers", type=int, default=256)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--pause", type=float, default=0, help="seconds that a caller waits after each reply")
     arguments = parser.parse_args()
     slugs = [f"skill-{number}" for number in range(arguments.callers)]
     with deployment.bridge("release") as bridge:
         for slug in slugs:
             bridge.project.add_skill(slug)
-        asyncio.run(measure(bridge, slugs, arguments.seconds))
+        asyncio.run(measure(bridge, slugs, arguments.seconds, arguments.pause))
 
 
 if __name__ == "__main__":
