@@ -27,6 +27,8 @@ fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
     let sandbox = project(WAITS, json!({}));
     let bridge = Bridge::start(&sandbox);
     let spawn = running_spawn(&sandbox, bridge.port);
+    // Once the child answers again, it has finished starting the agent.
+    assert_eq!(list_skills().signed().send(bridge.port).status, 200);
     kill_process(child_of(&bridge), Signal::KILL).unwrap();
 
     let mut response = Response::read(spawn);
