@@ -44,12 +44,16 @@ impl Watcher {
     /// Whether anything changed since the last call, or `None` if that can't be known.
     pub fn changed(&mut self) -> Option<bool> {
         let inotify = self.inotify.as_ref()?;
+        // Reading until the queue is empty might never end beside a program that keeps writing.
+        let queued = rustix::io::ioctl_fionread(inotify).ok()?;
         let mut events = [std::mem::MaybeUninit::<u8>::uninit(); 4_096];
-        let mut changed = false;
-        while rustix::io::read(inotify, &mut events).is_ok() {
-            changed = true;
+        let mut drained = 0;
+        while drained < queued
+            && let Ok((read, _)) = rustix::io::read(inotify, &mut events)
+        {
+            drained += read.len() as u64;
         }
-        Some(changed)
+        Some(queued > 0)
     }
 }
 
@@ -88,5 +92,22 @@ impl Watcher {
 
     pub fn changed(&mut self) -> Option<bool> {
         None
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_changes_are_reported_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut watcher = Watcher::start();
+        assert!(watcher.add(folder.path()));
+        assert_eq!(watcher.changed(), Some(false));
+        for number in 0..500 {
+            std::fs::write(folder.path().join(number.to_string()), "text").unwrap();
+        }
+        assert_eq!([watcher.changed(), watcher.changed()], [Some(true), Some(false)]);
     }
 }
