@@ -17,7 +17,8 @@ use crate::gates::replay::{Spent, Unfit};
 use crate::sys::clock::Moment;
 use crate::sys::fs;
 
-const FOLDER: &str = "bridge-nonces";
+/// The last step is the version of the journals' format.
+const FOLDER: &str = "bridge-nonces/v1";
 const MINUTE_MS: i64 = 60_000;
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -196,6 +197,16 @@ mod tests {
         let full = Verdict::Full(Duration::from_secs(350));
         assert_eq!(verdicts, [Verdict::Fresh, Verdict::Fresh, full, Verdict::Fresh]);
         assert_eq!(spend(&mut nonces, "a:3", 360, 360), Verdict::Fresh);
+    }
+
+    #[test]
+    fn a_journal_of_the_first_format_still_counts() {
+        let (folder, journal) = (tempfile::tempdir().unwrap(), "bridge-nonces/v1/0");
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-v1");
+        std::fs::create_dir_all(folder.path().join(journal).parent().unwrap()).unwrap();
+        std::fs::copy(fixture.join(journal), folder.path().join(journal)).unwrap();
+        let mut nonces = Nonces::open(folder.path(), at(0)).unwrap();
+        assert_eq!(spend(&mut nonces, "a:1", 10, 10), Verdict::Replayed);
     }
 
     #[test]
