@@ -128,3 +128,10 @@ fn allow_spawn_grants_the_handler_and_asks_for_approval() {
     sandbox.line("init --allow-spawn echo --yes").success();
     assert!(spawn().success().contains("hello"));
 }
+
+#[test]
+fn allow_spawn_warns_of_a_runner_that_is_not_installed() {
+    let runners = "skillgate: {spawn: {runners: {absent: {command: [no-such-agent]}}}}\n";
+    let sandbox = project(&[(TEAM_FILE, runners)]);
+    sandbox.line("init --allow-spawn absent --yes").ends_with(0, "needs `no-such-agent`");
+}

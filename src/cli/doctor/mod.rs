@@ -4,7 +4,7 @@ mod catalog;
 mod clients;
 mod findings;
 pub mod ides;
-mod spawning;
+pub mod spawning;
 
 use std::path::Path;
 use std::rc::Rc;

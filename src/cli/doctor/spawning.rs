@@ -48,14 +48,22 @@ pub fn check(
     if spawn.runner.is_empty() {
         return;
     }
-    if let Err(failure) = Runner::find(None, spawn, root, environment) {
-        let message = failure.hint.trim_end_matches('.');
-        findings.errors([settings.problem(&RUNNER_KEY, message, "install it, or choose another")]);
-    }
+    findings.errors(missing_runner(root, settings, environment));
     if !commands.is_approved(&project.state_dir) {
         let message = "the hooks and runners are not approved on this machine as they are now";
         findings.warnings([settings.problem(&RUNNER_KEY, message, "run `skillgate approve`")]);
     }
+}
+
+/// Why the default runner can't be started, if it can't.
+pub fn missing_runner(
+    root: &Path,
+    settings: &Settings,
+    environment: &Environment,
+) -> Option<Problem> {
+    let failure = Runner::find(None, &settings.policy.own.spawn, root, environment).err()?;
+    let message = failure.hint.trim_end_matches('.');
+    Some(settings.problem(&RUNNER_KEY, message, "install it, or choose another"))
 }
 
 fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<Problem> {

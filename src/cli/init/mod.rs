@@ -10,7 +10,7 @@ use serde_json::json;
 use super::changes::Writing;
 use super::client::key;
 use super::console::Colour;
-use super::doctor::ides;
+use super::doctor::{ides, spawning};
 use super::ide::{CLIENT, Ide, SERVER};
 use super::{Context, Error, Outcome, approve};
 use crate::problem::Problem;
@@ -57,6 +57,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     check_entries(&ides, &project, context)?;
     if arguments.allow_spawn.is_some() {
         approve::run(&approve::Arguments { yes: arguments.yes }, context)?;
+        let missing =
+            spawning::missing_runner(root, &context.settings(&project)?, &context.environment);
+        missing.iter().for_each(|problem| context.console.warn(project.shorten(problem)));
     }
     let found = probe::probe(ides[0], root, &project)?;
     Ok(context.console.label(Colour::Green, "ready", format_args!("the server offers {found}"))?)
