@@ -91,11 +91,6 @@ impl Settings {
         settings
     }
 
-    /// Whether any file has changed, appeared or gone since it was loaded.
-    pub fn is_stale(&self) -> bool {
-        self.tripwires.tripped()
-    }
-
     pub fn get(&self, dotted: &str) -> Option<&Value> {
         document::lookup(&self.view, &split(dotted))
     }
