@@ -154,6 +154,10 @@ impl Service {
         self.gates.permissions(identity, &self.context.settings)
     }
 
+    pub fn has_lapsed(&mut self, identity: &Identity, now: Moment) -> bool {
+        self.gates.has_lapsed(identity, &self.context.settings, now)
+    }
+
     /// What has changed for a subscriber since it was last asked.
     pub fn changes(&mut self, watch: &mut Watch, now: Moment) -> Vec<Change> {
         let mut sight = self.sight(&watch.identity, now);

@@ -35,8 +35,11 @@ pub enum Identity {
     Unproven,
     /// Whichever client was named at launch, if one was.
     Launch,
-    /// The holder of this client's key.
-    Token(String),
+    /// The holder of the key that this client got at that time.
+    Token {
+        client_id: String,
+        key_modified_ms: i64,
+    },
 }
 
 pub struct Auth {
@@ -70,11 +73,18 @@ impl Auth {
             Credentials::None if self.trust == Trust::Launcher => Ok(Identity::Launch),
             Credentials::None => Ok(Identity::Unproven),
             Credentials::Malformed => Err(self.refusal("auth_token_malformed")),
-            Credentials::Token(token) => {
-                self.verify(token, policy, now)?;
-                Ok(Identity::Token(token.client_id().to_owned()))
-            }
+            Credentials::Token(token) => self.verify(token, policy, now),
         }
+    }
+
+    /// Whether the key that proved `identity` has since been revoked or replaced, or has expired.
+    pub fn has_lapsed(&mut self, identity: &Identity, policy: &Policy, now: Moment) -> bool {
+        let Identity::Token { client_id, key_modified_ms } = identity else { return false };
+        let holder =
+            self.holders.get_mut(client_id).filter(|_| policy.clients.contains_key(client_id));
+        holder
+            .and_then(|holder| holder.key(&self.project, client_id, &self.lookout, now))
+            .is_none_or(|key| key.modified_ms() != *key_modified_ms || key.is_expired(now))
     }
 
     /// The registered client that `identity` stands for, or `None` if it claims to be nobody.
@@ -87,8 +97,8 @@ impl Auth {
         let found = match (identity, launched) {
             (Identity::Unproven, _) | (Identity::Launch, None) => return Ok(None),
             (Identity::Launch, Some(name)) => policy.find_client(name),
-            (Identity::Token(id), _) => {
-                policy.clients.get_key_value(id).map(|(id, client)| (id.as_str(), client))
+            (Identity::Token { client_id, .. }, _) => {
+                policy.clients.get_key_value(client_id).map(|(id, client)| (id.as_str(), client))
             }
         };
         let (id, client) = found.ok_or_else(|| self.refusal("auth_client_unknown"))?;
@@ -108,7 +118,7 @@ impl Auth {
         Failure::refused("auth_hmac_invalid", hint).caused_by(cause)
     }
 
-    fn verify(&mut self, token: &Token, policy: &Policy, now: Moment) -> Result<(), Failure> {
+    fn verify(&mut self, token: &Token, policy: &Policy, now: Moment) -> Result<Identity, Failure> {
         let id = token.client_id();
         if !policy.clients.contains_key(id) {
             return Err(self.refusal("auth_client_unknown"));
@@ -123,7 +133,7 @@ impl Auth {
         if key.is_expired(now) {
             return Err(self.refusal("auth_key_expired"));
         }
-        let age_days = key.age_days(now);
+        let (age_days, key_modified_ms) = (key.age_days(now), key.modified_ms());
         if token.timestamp_ms().abs_diff(now.unix_ms) > MAX_SKEW_MS.unsigned_abs() {
             let hint =
                 "`timestamp_ms` is over 60 s from the server's clock. Sign just before sending.";
@@ -144,7 +154,7 @@ impl Auth {
         {
             self.rotation_notice = Some(age_days);
         }
-        Ok(())
+        Ok(Identity::Token { client_id: id.to_owned(), key_modified_ms })
     }
 }
 

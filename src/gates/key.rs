@@ -74,6 +74,11 @@ impl Key {
         parts.iter().fold(self.hmac.clone(), Mac::chain_update).finalize().into_bytes().into()
     }
 
+    /// When the file was written, which tells a key from the one that replaces it.
+    pub fn modified_ms(&self) -> i64 {
+        self.modified_ms
+    }
+
     /// Whole days since the file was written.
     pub fn age_days(&self, now: Moment) -> u64 {
         u64::try_from(now.unix_ms.saturating_sub(self.modified_ms)).unwrap_or(0) / DAY_MS

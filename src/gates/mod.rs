@@ -102,6 +102,11 @@ impl Gates {
         Some(Permissions::of(client))
     }
 
+    /// Whether what proved `identity` would no longer do. Broken settings can't tell.
+    pub fn has_lapsed(&mut self, identity: &Identity, settings: &Settings, now: Moment) -> bool {
+        settings.errors.is_empty() && self.auth.has_lapsed(identity, &settings.policy, now)
+    }
+
     /// Why the client named at launch can't be served, for whoever launched the server.
     pub fn launch_fault(&self, settings: &Settings) -> Option<&'static str> {
         Some(match self.auth.client(&Identity::Launch, &settings.policy).err()?.cause {

@@ -104,14 +104,7 @@ impl Subscriptions {
     pub fn close(&mut self, out: &mut Vec<u8>) {
         self.session = None;
         for (id, _) in self.listeners.drain(..) {
-            encode::result(
-                out,
-                &id,
-                json!({"_meta": meta(&id)}),
-                Revision::NEWEST,
-                Caching::Unstated,
-            );
-            out.push(b'\n');
+            end(&id, out);
         }
     }
 
@@ -129,6 +122,11 @@ impl Subscriptions {
             return;
         }
         service.begin_turn(now);
+        for (id, _) in
+            self.listeners.extract_if(.., |(_, watch)| service.has_lapsed(&watch.identity, now))
+        {
+            end(&id, &mut output.bytes);
+        }
         let listeners = self.listeners.iter_mut().map(|(id, watch)| (Some(&**id), watch));
         for (id, watch) in self.session.iter_mut().map(|watch| (None, watch)).chain(listeners) {
             for change in service.changes(watch, now) {
@@ -146,6 +144,11 @@ impl Subscriptions {
             }
         }
     }
+}
+
+fn end(id: &RawValue, out: &mut Vec<u8>) {
+    encode::result(out, id, json!({"_meta": meta(id)}), Revision::NEWEST, Caching::Unstated);
+    out.push(b'\n');
 }
 
 fn meta(id: &RawValue) -> Value {

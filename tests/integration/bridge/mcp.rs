@@ -155,3 +155,20 @@ fn both_kinds_of_client_hear_of_changes() {
     assert_eq!(listening.last_event()["result"]["_meta"][SUBSCRIPTION], 1);
     assert_eq!(bridge.wait(), Some(0));
 }
+
+#[test]
+fn a_stream_ends_with_the_key_that_opened_it() {
+    for command in ["client rotate tester", "client revoke tester"] {
+        let sandbox = Sandbox::new();
+        let bridge = Bridge::start(&sandbox);
+        let mut changes = Request::new("GET /mcp", "").signed().send(bridge.port);
+        let filter = json!({"notifications": {"promptsListChanged": true}});
+        let mut listening =
+            Request::stateless("subscriptions/listen", filter).signed().send(bridge.port);
+        assert_eq!(listening.event()["method"], "notifications/subscriptions/acknowledged");
+
+        sandbox.line(command).success();
+        assert_eq!(listening.last_event()["result"]["_meta"][SUBSCRIPTION], 1, "{command}");
+        assert_eq!((changes.status, changes.text().as_str()), (200, ""), "{command}");
+    }
+}
