@@ -15,8 +15,8 @@ It needs a build with the cargo feature `bridge`.";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The address and port to listen on
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+    /// The IP address and port to listen on
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9000")]
     listen: SocketAddr,
     /// Allow an address other than loopback, although the bridge has no TLS of its own
     #[arg(long)]
@@ -82,7 +82,11 @@ mod built {
             let (name, least) = (env::KERNEL_SECRET.name(), key::MIN_BYTES);
             return Err(Error::usage(format!("{name} needs at least {least} bytes")));
         }
-        let client_id = sign::signer(project, None)?.client_id().to_owned();
+        let signer = sign::signer(project, None).inspect_err(|_| {
+            let name = env::KERNEL_SECRET.name();
+            context.console.warn(format!("with {name} set, every signer acts as --client"));
+        })?;
+        let client_id = signer.client_id().to_owned();
         Ok(Some(SharedSecret { key: Key::new(secret.as_encoded_bytes(), 0), client_id }))
     }
 

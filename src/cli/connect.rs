@@ -27,6 +27,8 @@ pub fn run(arguments: &Arguments, context: &super::Context) -> super::Outcome {
     use crate::bridge::connect::{self, Address, Link};
 
     let address = Address::parse(&arguments.url).map_err(super::Error::usage)?;
-    let signer = super::sign::signer(&context.locate()?, arguments.key.as_deref())?;
-    Ok(crate::bridge::block_on(connect::serve(Link::new(address, signer)?))?)
+    let project = context.locate()?;
+    let signer = super::sign::signer(&project, arguments.key.as_deref())?;
+    let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));
+    Ok(crate::bridge::block_on(connect::serve(Link::new(address, signer, key_file)?))?)
 }

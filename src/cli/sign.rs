@@ -57,14 +57,15 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Error> {
     let settings = Settings::load(project, Moment::now());
     let name = project.client.as_ref().or(settings.policy.own.client.as_ref());
-    let name = name.ok_or_else(|| Error::usage("say who signs, with --client NAME"))?;
+    let name = name.ok_or_else(|| Error::usage("say who signs, with --client NAME_OR_ID"))?;
     let id = match (settings.policy.find_client(name), settings.errors.first()) {
         (Some((id, _)), _) => id,
         (None, _) if is_client_id(name) => name,
         (None, Some(error)) => return Err(project.shorten(error).into()),
         (None, None) => {
             return Err(Error::failed(format!(
-                "no one client is named `{}`; see `skillgate client list`",
+                "no one client is named `{}` here; see `skillgate client list` in its project, and \
+                 give its id anywhere else",
                 quote(name)
             )));
         }

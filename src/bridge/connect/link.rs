@@ -1,23 +1,24 @@
 //! The way to a bridge: its address, and signed requests over HTTP or HTTPS.
 
-use std::error::Error;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{ACCEPT, CONTENT_TYPE};
 use hyper::http::request::Builder;
-use hyper::{Request, StatusCode, Uri};
+use hyper::{Request, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
+use super::fault::Fault;
 use super::replies::Replies;
 use crate::bridge::signature::{KERNEL, NONCE, SIGNATURE, Seal, TIMESTAMP};
 use crate::bridge::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH, mirror};
-use crate::failure::{Failure, Retry};
+use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers;
 use crate::protocol::envelope;
@@ -36,6 +37,7 @@ pub struct Address(String);
 pub struct Link {
     address: Address,
     signer: Signer,
+    key_file: Option<PathBuf>,
     client: Transport,
 }
 
@@ -50,18 +52,6 @@ pub struct Post {
     path: &'static str,
     headers: Vec<(&'static str, String)>,
     body: Bytes,
-}
-
-/// Why a call has no answer that can be believed.
-pub enum Fault {
-    /// With the cause, in words.
-    Network(String),
-    /// The response ended before its last message.
-    Cut,
-    /// A response that isn't the bridge's answer to this request.
-    Unverified,
-    /// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
-    Status(StatusCode),
 }
 
 impl Address {
@@ -94,7 +84,7 @@ impl Post {
 }
 
 impl Link {
-    pub fn new(address: Address, signer: Signer) -> io::Result<Self> {
+    pub fn new(address: Address, signer: Signer, key_file: Option<PathBuf>) -> io::Result<Self> {
         let mut connector = HttpConnector::new();
         connector.enforce_http(false);
         connector.set_nodelay(true);
@@ -109,7 +99,7 @@ impl Link {
         } else {
             Transport::Plain(builder.build(connector))
         };
-        Ok(Self { address, signer, client })
+        Ok(Self { address, signer, key_file, client })
     }
 
     pub(super) async fn post(&self, post: Post) -> Result<Replies, Fault> {
@@ -125,7 +115,7 @@ impl Link {
     }
 
     async fn send(&self, head: Builder, body: Bytes) -> Result<Replies, Fault> {
-        let seal = Seal { key: self.signer.key().clone(), nonce: random::hex(16) };
+        let seal = Seal { key: self.key(), nonce: random::hex(16) };
         let timestamp = Moment::now().unix_ms.to_string();
         let request = head
             .header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"))
@@ -139,37 +129,17 @@ impl Link {
             Transport::Plain(client) => client.request(request),
             Transport::Tls(client) => client.request(request),
         };
-        Replies::of(response.await.map_err(|error| Fault::network(&error))?, seal)
-    }
-}
-
-impl Fault {
-    /// The outer errors only say which layer failed, so the innermost is the one kept.
-    pub fn network(error: &dyn Error) -> Self {
-        error.source().map_or_else(|| Self::Network(error.to_string()), Self::network)
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        let lost = |cause: &str| {
-            let hint = format!("No answer from the bridge: {cause}. The call may have run.");
-            Self::internal("bridge_unreachable", hint).retry(Retry::AfterWait(None))
-        };
-        match fault {
-            Fault::Network(cause) => lost(&cause),
-            Fault::Cut => lost("its response ended early"),
-            Fault::Status(StatusCode::UNAUTHORIZED) => Self::refused(
-                "auth_hmac_invalid",
-                "The bridge answered 401. Check --client, the key and this machine's clock.",
-            ),
-            Fault::Status(status) => lost(&format!("HTTP {status} came in its place")),
-            Fault::Unverified => Self::internal(
-                "reply_unverified",
-                "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
-                 proxy rewrites responses. The call may have run.",
-            ),
+        match response.await {
+            Ok(response) => Replies::of(response, seal),
+            Err(error) if error.is_connect() => Err(Fault::unsent(&self.address.0, &error)),
+            Err(error) => Err(Fault::network(&error)),
         }
+    }
+
+    /// The key as its file is now, so that a rotation needs no restart. A pipe is read only once.
+    fn key(&self) -> Key {
+        let file = self.key_file.as_deref().filter(|file| file.is_file());
+        file.and_then(|file| Key::read(file).ok()).unwrap_or_else(|| self.signer.key().clone())
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each request is one HTTP request, sent once. After a failure nobody can know whether a spawn
 //! was started, so it is for the IDE to ask again.
 
+mod fault;
 mod link;
 mod replies;
 mod stdio;
@@ -17,12 +18,14 @@ use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
+use self::fault::Fault;
+use self::link::Post;
 pub use self::link::{Address, Link};
-use self::link::{Fault, Post};
 use super::backoff::Backoff;
 use crate::failure::Failure;
 use crate::protocol::envelope::{self, Line, Message, Request};
 use crate::protocol::error::{Error, INVALID_PARAMS};
+use crate::protocol::subscriptions::LISTS;
 use crate::revision::Revision;
 
 /// Further requests wait here, so one pipe can't take all the room that a bridge has.
@@ -144,18 +147,23 @@ impl Shared {
 
     /// Keeps a stream of change notifications open, for as long as the IDE is there.
     async fn follow_changes(self: Rc<Self>) {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut had_gap) = (Backoff::default(), false);
         loop {
             let started = Instant::now();
-            let Err(fault) = self.print_changes().await else { return };
+            let Err(fault) = self.print_changes(had_gap).await else { return };
+            had_gap = true;
             tracing::debug!("the stream of changes ended: {}", Failure::from(fault).hint);
             sleep(backoff.after(started.elapsed())).await;
         }
     }
 
     /// Ends without a fault only when nobody reads our output.
-    async fn print_changes(&self) -> Result<(), Fault> {
+    async fn print_changes(&self, had_gap: bool) -> Result<(), Fault> {
         let mut replies = self.link.changes(self.negotiated.get()).await?;
+        // Any list may have changed while no stream was open.
+        if had_gap && LISTS.iter().try_for_each(|(.., method)| stdio::notify(method)).is_err() {
+            return Ok(());
+        }
         loop {
             let message = replies.next().await?;
             if is_response(&message) {

@@ -7,7 +7,7 @@ use hyper::Response;
 use hyper::body::{Buf, Bytes, Incoming};
 use hyper::header::CONTENT_TYPE;
 
-use super::link::Fault;
+use super::fault::Fault;
 use crate::bridge::signature::{COMMENT, SIGNATURE, Seal};
 use crate::bridge::{EVENT_STREAM, header};
 use crate::transport::framing::{Frame, Framer};

@@ -27,6 +27,12 @@ pub fn print(message: &[u8]) -> io::Result<()> {
     io::stdout().write_all(&[message, b"\n"].concat())
 }
 
+pub fn notify(method: &str) -> io::Result<()> {
+    let mut message = Vec::new();
+    encode::notification(&mut message, method, &serde_json::json!({}));
+    print(&message)
+}
+
 pub fn reject(id: Option<&RawValue>, error: &Error) -> io::Result<()> {
     let mut message = Vec::new();
     encode::error(&mut message, id.or(Some(RawValue::NULL)), error);

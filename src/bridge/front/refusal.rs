@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 
-use crate::failure::{Failure, Retry};
+use crate::failure::{Failure, Retry, quote};
 use crate::protocol::error::Error;
 
 pub struct Refusal {
@@ -50,6 +50,14 @@ impl Refusal {
         Self::of_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
     }
 
+    pub fn too_long_a_line(limit: usize) -> Self {
+        let hint = format!(
+            "With the token that the bridge adds, a request may have {limit} bytes \
+             (`skillgate.limits.line_bytes`)."
+        );
+        Self::of_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
+    }
+
     pub fn too_slow() -> Self {
         let hint = "The body didn't arrive whole in time.";
         Self::of_request(StatusCode::REQUEST_TIMEOUT, "request_too_slow", hint)
@@ -65,7 +73,13 @@ impl Refusal {
     }
 
     pub fn no_such_method(status: StatusCode, method: &str) -> Self {
-        Self { status, error: Error::method_not_found(method), cause: "method_not_found" }
+        let mut error = Error::method_not_found(method);
+        error.data["hint"] = format!(
+            "This endpoint has no method `{}`. /mcp serves MCP, and /rpc the handlers by name.",
+            quote(method)
+        )
+        .into();
+        Self { status, error, cause: "method_not_found" }
     }
 
     fn of_failure(status: StatusCode, failure: &Failure) -> Self {

@@ -108,7 +108,7 @@ impl Relay {
         }
         let text = request.to_string();
         if text.len() > line_limit {
-            return Err(Refusal::too_large(line_limit));
+            return Err(Refusal::too_long_a_line(line_limit));
         }
         let (sender, messages) = mpsc::channel(MAX_UNREAD);
         self.calls.borrow_mut().insert(id, Waiting { messages: sender, label });

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Bridge, READER_KEY};
+use super::{Bridge, READER_KEY, write_key};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
 use crate::support::{CLIENT_ID, KEY, Output, Sandbox, Server, eventually, request, stateless};
 
@@ -37,6 +37,12 @@ fn rewriting_proxy(port: u16, from: &'static str, to: &'static str) -> u16 {
     own_port
 }
 
+fn wait_for_its_stream(sandbox: &Sandbox) {
+    eventually("it listens for changes", || {
+        sandbox.events().iter().any(|event| event["method"] == "subscriptions/listen").then_some(())
+    });
+}
+
 #[test]
 fn all_three_dialects_cross_it() {
     let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
@@ -50,9 +56,7 @@ fn all_three_dialects_cross_it() {
 
     assert_eq!(ide.initialize("2025-06-18")["protocolVersion"], "2025-06-18");
     assert_eq!(ide.error("tools/call", &json!({"name": "get_skill"}))["code"], -32602);
-    eventually("it listens for changes", || {
-        sandbox.events().iter().any(|event| event["method"] == "subscriptions/listen").then_some(())
-    });
+    wait_for_its_stream(&sandbox);
     // The child has taken its first look by the time it answers this.
     ide.result("ping", &json!({}));
     sandbox.skill(".claude/skills/post", "Sends parcels");
@@ -130,4 +134,34 @@ fn a_wrong_key_or_url_is_explained() {
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, READER_KEY));
     assert_eq!(ide.outcome("list_skills", &json!({})), "auth_hmac_invalid");
     sandbox.line("connect localhost --client tester").ends_with(2, "the URL must be like");
+    elsewhere.line("connect http://127.0.0.1 --client tester").ends_with(1, "give its id");
+
+    let port = bridge.port;
+    let hint = |url: &str| {
+        let mut command = sandbox.command(&["connect", url, "--client", "tester"]);
+        Server::start(&mut command).error("ping", &json!({}))["data"]["hint"].to_string()
+    };
+    assert!(hint(&format!("http://127.0.0.1:{port}/rpc")).contains("Check the URL"));
+    // Bound but not listening, so that no other test can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let unsent = hint(&url);
+    assert!(unsent.contains(&url) && unsent.contains("didn't run"), "{unsent}");
+}
+
+#[test]
+fn a_new_key_needs_no_restart_and_the_gap_counts_as_a_change() {
+    const NEW_KEY: &str = "the-key-after-the-rotation";
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
+    ide.initialize("2025-11-25");
+    wait_for_its_stream(&sandbox);
+
+    write_key(&sandbox, CLIENT_ID, NEW_KEY);
+    assert_eq!(ide.outcome("list_skills", &json!({})), "auth_hmac_invalid");
+    elsewhere.write("team.key", NEW_KEY);
+    assert_eq!(ide.read()["method"], "notifications/tools/list_changed");
+    assert_eq!(ide.result("list_skills", &json!({}))["total"], 1);
 }
