@@ -2,10 +2,11 @@
 
 #![no_main]
 
+use std::cell::Cell;
 use std::io::Read;
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skillgate::gates::Trust;
 use skillgate::protocol::Session;
 use skillgate::service::{Service, Setup};
@@ -18,13 +19,24 @@ use tempfile::TempDir;
 
 static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {
     let scratch = TempDir::new().unwrap();
-    let settings = "skillgate: {audit: {rotate_bytes: 100000, keep_files: 1}}";
+    let limit = json!({"rpm": 4_000_000_000_u32, "burst": 4_000_000_000_u32});
+    let settings = json!({
+        "skillgate": {"audit": {"rotate_bytes": 100_000, "keep_files": 1}},
+        "mcp_rate_limits": {"00000000000000de": {"readonly": limit, "audit_read": limit}},
+    })
+    .to_string();
     std::fs::write(scratch.path().join("operator.yml"), settings).unwrap();
     scratch
 });
 
+thread_local! {
+    /// Kept from one input to the next, since ending a file watch takes the kernel milliseconds.
+    static SERVICE: Cell<Option<Service>> = const { Cell::new(None) };
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (mut session, mut framer, mut output) = (session(), Framer::default(), Output::default());
+    let mut session = Session::new(SERVICE.take().unwrap_or_else(service));
+    let (mut framer, mut output) = (Framer::default(), Output::default());
     let mut requests = 0;
     for chunk in bytes.chunks(61).map(Some).chain([None]) {
         match chunk {
@@ -38,6 +50,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     session.input_ended(&mut output, Moment::now());
+    SERVICE.set(Some(session.into_service()));
 
     let text = String::from_utf8(output.bytes).unwrap();
     let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -59,7 +72,7 @@ fn is_request(line: &[u8]) -> bool {
         .is_ok_and(|line| line.get("id").and(line.get("method")).is_some())
 }
 
-fn session() -> Session {
+fn service() -> Service {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/example");
     let project = Project {
         root: std::fs::canonicalize(example).ok(),
@@ -75,5 +88,5 @@ fn session() -> Session {
         transport: "stdio",
         random: skillgate::sys::random::hex,
     };
-    Session::new(Service::new(project, setup, Moment::now()))
+    Service::new(project, setup, Moment::now())
 }
