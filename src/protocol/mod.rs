@@ -152,6 +152,7 @@ impl Peer for Session {
 
     fn begin_turn(&mut self, now: Moment) {
         self.service.begin_turn(now);
+        self.subscriptions.begin_turn(&mut self.service, now);
     }
 
     fn receive(&mut self, frame: Frame<'_>, output: &mut Output, now: Moment) {

@@ -35,10 +35,18 @@ pub struct Subscriptions {
 }
 
 impl Subscriptions {
-    /// The first look comes once the handshake is answered, so the catalog doesn't delay it.
+    /// The first look waits for the next turn. Scanning the catalog straight after the reply would
+    /// keep a client on the same core from reading it.
     pub fn begin_session(&mut self, identity: Identity, now: Moment) {
         self.session = Some(Watch::new(identity, LISTS.map(|(list, ..)| list).into()));
-        self.next_look = now.monotonic;
+        self.next_look = now.monotonic + LOOK_INTERVAL;
+    }
+
+    /// Takes the session's first look before it is served anything that could then change.
+    pub fn begin_turn(&mut self, service: &mut Service, now: Moment) {
+        if let Some(watch) = self.session.as_mut().filter(|watch| watch.lacks_first_look()) {
+            service.changes(watch, now);
+        }
     }
 
     pub fn subscribe(

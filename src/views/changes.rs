@@ -74,6 +74,10 @@ impl Watch {
         self.resources.remove(uri);
     }
 
+    pub fn lacks_first_look(&self) -> bool {
+        self.lists.iter().all(|(_, seen)| seen.is_none()) && self.resources.is_empty()
+    }
+
     /// What differs from the last look. The first finds no list changed.
     pub fn look(&mut self, sight: &mut Sight<'_>) -> Vec<Change> {
         let mut changes = Vec::new();
