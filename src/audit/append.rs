@@ -133,6 +133,7 @@ impl Log {
             if is_same_file || is_same_folder() {
                 return Ok((chain, on_disk));
             }
+            tracing::warn!("the audit log in {} was removed or replaced", self.folder.display());
         }
         fs::create_private_folder(&self.folder)?;
         let lock = fs::open_private(&self.folder.join(files::LOCK))?;

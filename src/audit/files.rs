@@ -11,8 +11,10 @@ pub const CURRENT: &str = "audit-log.jsonl";
 pub const KEY: &str = "audit.key";
 pub const LOCK: &str = "audit.lock";
 
-/// A longer line is read as an empty one, which no reader takes for an event.
+/// With the line break.
 const MAX_LINE_BYTES: usize = 256 << 10;
+/// What is read in place of a longer line. No reader takes it for an event.
+const TOO_LONG: &[u8] = b"(too long)";
 const BLOCK_BYTES: usize = 16 << 10;
 
 /// The name that the current file gets when it is full.
@@ -81,7 +83,7 @@ impl Forward {
             Some(line) => Some((line, Ending::Complete)),
             None if count == MAX_LINE_BYTES => {
                 self.bytes_read += self.reader.skip_until(b'\n')? as u64;
-                Some((&[], Ending::Complete))
+                Some((TOO_LONG, Ending::Complete))
             }
             None => (count > 0).then_some((&self.line, Ending::Open)),
         })
@@ -127,7 +129,7 @@ impl<'file> Backward<'file> {
             }
         };
         let line = self.unread.split_off(line_start);
-        Ok(Some(if is_too_long { Vec::new() } else { line }))
+        Ok(Some(if is_too_long || line.len() >= MAX_LINE_BYTES { TOO_LONG.to_vec() } else { line }))
     }
 
     fn read_block(&mut self) -> io::Result<()> {

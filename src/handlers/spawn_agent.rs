@@ -51,6 +51,9 @@ pub fn reply(context: &Context, record: &Record, audience: Audience) -> Rc<Reply
     for warning in &record.warnings {
         draft.warn(warning);
     }
+    if record.state == State::Completed && output.file.is_none() {
+        draft.warn("the output is lost: its file was removed from the state folder");
+    }
     if record.state == State::Running {
         draft
             .next_actions

@@ -50,6 +50,9 @@ fn a_slow_run_is_answered_as_running_and_fetched_later() {
         Some(server.result("get_spawn", &spawn)).filter(|result| result["state"] != "running")
     });
     assert_eq!([&done["state"], &done["output"]], ["completed", "done\n"]);
+
+    std::fs::remove_file(done["artifacts"][0].as_str().unwrap()).unwrap();
+    assert!(server.result("get_spawn", &spawn)["warnings"].to_string().contains("output is lost"));
 }
 
 #[test]
