@@ -21,7 +21,11 @@ impl Problem {
     }
 
     pub fn unreadable(path: &Path, error: &std::io::Error) -> Self {
-        Self::new(path, format!("can't be read: {error}"), "make it a readable regular file")
+        let fix = match error.kind() {
+            std::io::ErrorKind::FileTooLarge => "make it smaller",
+            _ => "make it a readable regular file",
+        };
+        Self::new(path, format!("can't be read: {error}"), fix)
     }
 
     pub fn unwritable(path: &Path, error: &std::io::Error) -> Self {

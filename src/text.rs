@@ -1,6 +1,7 @@
 //! Small operations on text that came from outside.
 
 use std::borrow::Cow;
+use std::string::FromUtf8Error;
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -17,6 +18,17 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
 pub fn prefix(text: &str, limit: usize) -> &str {
     let end = (0..=limit.min(text.len())).rev().find(|end| text.is_char_boundary(*end));
     &text[..end.unwrap_or(0)]
+}
+
+/// The text of a file, or its bytes again if it is binary. In JSON a control character takes six
+/// bytes, so a file with a great many counts as binary too.
+pub fn from_file(bytes: Vec<u8>) -> Result<String, Vec<u8>> {
+    const MAX_CONTROLS: usize = 1 << 20;
+    let mut controls = bytes.iter().filter(|byte| **byte < b' ' && !byte.is_ascii_whitespace());
+    if controls.nth(MAX_CONTROLS).is_some() {
+        return Err(bytes);
+    }
+    String::from_utf8(bytes).map_err(FromUtf8Error::into_bytes)
 }
 
 pub fn collapse_white_space(text: &str) -> String {

@@ -4,7 +4,7 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::Value;
 
-use super::{Entry, Kind, MAX_DEPTH, Node, SyntaxError, check_unique};
+use super::{Census, Entry, Kind, Node, SyntaxError, check_unique};
 
 pub const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -25,7 +25,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         |error| SyntaxError::new(error.line_display(), format!("not valid JSON: {}", error.kind())),
     )?;
     let lines = Lines(memchr::memchr_iter(b'\n', text.as_bytes()).collect());
-    parsed.value.map_or(Ok(Node::empty()), |value| node(value, &lines, 0))
+    parsed.value.map_or(Ok(Node::empty()), |value| node(value, &lines, &mut Census::default(), 0))
 }
 
 /// The offset of each line break.
@@ -37,12 +37,15 @@ impl Lines {
     }
 }
 
-fn node(value: ast::Value<'_>, lines: &Lines, depth: usize) -> Result<Node, SyntaxError> {
+fn node(
+    value: ast::Value<'_>,
+    lines: &Lines,
+    census: &mut Census,
+    depth: usize,
+) -> Result<Node, SyntaxError> {
     let span = value.start()..value.end();
     let line = lines.at(span.start);
-    if depth > MAX_DEPTH {
-        return Err(SyntaxError::new(line, format!("nested deeper than {MAX_DEPTH} levels")));
-    }
+    census.count(depth, line)?;
     let kind = match value {
         ast::Value::StringLit(text) => Kind::Scalar(text.value.into()),
         ast::Value::BooleanLit(boolean) => Kind::Scalar(boolean.value.into()),
@@ -55,7 +58,7 @@ fn node(value: ast::Value<'_>, lines: &Lines, depth: usize) -> Result<Node, Synt
             Kind::Scalar(Value::Number(number))
         }
         ast::Value::Array(array) => {
-            let items = array.elements.into_iter().map(|item| node(item, lines, depth + 1));
+            let items = array.elements.into_iter().map(|item| node(item, lines, census, depth + 1));
             Kind::List(items.collect::<Result<_, _>>()?)
         }
         ast::Value::Object(object) => {
@@ -64,7 +67,7 @@ fn node(value: ast::Value<'_>, lines: &Lines, depth: usize) -> Result<Node, Synt
                     line: lines.at(property.start()),
                     key_span: property.name.start()..property.name.end(),
                     key: property.name.into_string(),
-                    node: node(property.value, lines, depth + 1)?,
+                    node: node(property.value, lines, census, depth + 1)?,
                 })
             });
             let entries = entries.collect::<Result<Vec<_>, _>>()?;

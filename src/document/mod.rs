@@ -15,6 +15,8 @@ use crate::text;
 pub const BOM: &str = "\u{feff}";
 /// The deepest nesting that any reader accepts.
 pub const MAX_DEPTH: usize = 64;
+/// A parsed value takes hundreds of bytes, so the size of a file alone doesn't bound memory.
+const MAX_VALUES: usize = 50_000;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -43,6 +45,13 @@ pub struct Entry {
 pub struct SyntaxError {
     pub line: usize,
     pub message: String,
+    fix: &'static str,
+}
+
+/// Holds a document to its limits, one value at a time.
+#[derive(Default)]
+struct Census {
+    values: usize,
 }
 
 impl Node {
@@ -104,11 +113,29 @@ impl Node {
 
 impl SyntaxError {
     fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
+        Self { line, message: message.into(), fix: "mend the syntax there" }
+    }
+
+    fn over_limit(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into(), fix: "make it simpler, or split it" }
     }
 
     pub fn in_file(self, path: &Path) -> Problem {
-        Problem::new(path, self.message, "mend the syntax there").at(self.line)
+        Problem::new(path, self.message, self.fix).at(self.line)
+    }
+}
+
+impl Census {
+    fn count(&mut self, depth: usize, line: usize) -> Result<(), SyntaxError> {
+        self.values += 1;
+        let excess = if depth > MAX_DEPTH {
+            format!("nested deeper than {MAX_DEPTH} levels")
+        } else if self.values > MAX_VALUES {
+            format!("holds more than {MAX_VALUES} values")
+        } else {
+            return Ok(());
+        };
+        Err(SyntaxError::over_limit(line, excess))
     }
 }
 

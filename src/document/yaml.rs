@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::{Number, Value};
 
-use super::{Entry, Kind, MAX_DEPTH, Node, SyntaxError, check_unique};
+use super::{Census, Entry, Kind, MAX_DEPTH, Node, SyntaxError, check_unique};
 
 /// Aliases may repeat this much, counted in bytes of text plus [`NODE_WEIGHT`] for each value.
 const MAX_ALIASED_WEIGHT: usize = 1 << 20;
@@ -40,6 +40,7 @@ pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
+        census: Census::default(),
         copied_weight: 0,
         is_portable: true,
     };
@@ -64,6 +65,7 @@ pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
 struct Builder<'text> {
     events: Parser<'text, StrInput<'text>>,
     anchors: HashMap<usize, Node>,
+    census: Census,
     copied_weight: usize,
     is_portable: bool,
 }
@@ -82,9 +84,7 @@ impl<'text> Builder<'text> {
 
     fn node(&mut self, event: Event<'text>, span: Span, depth: usize) -> Result<Node, SyntaxError> {
         let line = span.start.line();
-        if depth > MAX_DEPTH {
-            return Err(SyntaxError::new(line, format!("nested deeper than {MAX_DEPTH} levels")));
-        }
+        self.census.count(depth, line)?;
         let mut bytes = span.byte_range().unwrap_or_default();
         let (kind, anchor_id) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -211,7 +211,10 @@ fn copy(node: &Node, total: &mut usize, depth: usize, line: usize) -> Result<Nod
     }
     *total += weigh(node, depth);
     if *total > MAX_ALIASED_WEIGHT {
-        return Err(SyntaxError::new(line, "its aliases expand to more than 1 MiB or 64 levels"));
+        return Err(SyntaxError::over_limit(
+            line,
+            "its aliases expand to more than 1 MiB or 64 levels",
+        ));
     }
     Ok(node.clone())
 }

@@ -13,6 +13,8 @@ use crate::document::MAX_DEPTH;
 const MAX_BATCH: usize = 64;
 /// A parsed value takes forty times the bytes of `0,`, so the line limit alone doesn't bound memory.
 const MAX_VALUES: usize = 10_000;
+/// Of an id or a progress token, which are kept for as long as their request is open.
+pub const MAX_ID_BYTES: usize = 8_192;
 
 pub enum Line<'a> {
     Single(&'a str),
@@ -69,6 +71,9 @@ pub fn message(text: &str) -> Result<Message<'_>, (Option<&RawValue>, Error)> {
     let method = method.and_then(string).ok_or_else(|| invalid("`method` must be a string."))?;
     let params = members.get("params").filter(|params| params.get() != "null");
     match (id, members.get("id")) {
+        (Some(id), _) if id.get().len() > MAX_ID_BYTES => {
+            Err(invalid(&format!("`id` has more than {MAX_ID_BYTES} bytes.")))
+        }
         (Some(id), _) => Ok(Message::Request(Request { id, method, params })),
         (None, None) => Ok(Message::Notification { method, params }),
         (None, Some(_)) => Err(invalid("`id` must be a string or a number.")),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::envelope::MAX_ID_BYTES;
 use super::error::Error;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call};
@@ -41,12 +42,11 @@ impl Params {
             let in_meta = meta.swap_remove(prefixed);
             fields.shift_remove(plain).or(in_meta)
         });
-        let is_token = |token: &Value| token.is_string() || token.is_number();
         Ok(Self {
             credentials: Credentials::new(authorization.as_ref(), timestamp_ms.as_ref()),
             session_id: parse_session_id(session_id)?,
             revision: parse_revision(&meta)?,
-            progress_token: meta.swap_remove("progressToken").filter(is_token),
+            progress_token: parse_progress_token(meta.swap_remove("progressToken"))?,
             fields,
         })
     }
@@ -77,6 +77,14 @@ fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error>
             Err(Error::invalid_params("session_id", reason))
         }
     }
+}
+
+fn parse_progress_token(token: Option<Value>) -> Result<Option<Value>, Error> {
+    if token.as_ref().and_then(Value::as_str).is_some_and(|token| token.len() > MAX_ID_BYTES) {
+        let reason = format!("has more than {MAX_ID_BYTES} bytes");
+        return Err(Error::invalid_params("progressToken", reason));
+    }
+    Ok(token.filter(|token| token.is_string() || token.is_number()))
 }
 
 fn parse_revision(meta: &Map<String, Value>) -> Result<Option<Revision>, Error> {

@@ -18,6 +18,8 @@ use crate::views::changes::{Change, List, MAX_RESOURCES, Watch};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_LISTENERS: usize = 256;
+/// By all streams together, since an edit to any skill has each of them read again.
+const MAX_FOLLOWED: usize = 4_096;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 pub const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 /// Each list with its key in a filter and its notification.
@@ -88,12 +90,17 @@ impl Subscriptions {
                 "{MAX_LISTENERS} streams are open. Cancel one."
             )));
         }
+        let mut uris = document::names(&filter["resourceSubscriptions"]);
+        let followed: usize = self.listeners.iter().map(|(_, watch)| watch.followed()).sum();
+        if followed + uris.len() > MAX_FOLLOWED {
+            let reason = format!("all streams together may follow {MAX_FOLLOWED}");
+            return Err(Error::invalid_params("resourceSubscriptions", reason));
+        }
         let wanted = LISTS.iter().filter(|(_, key, _)| filter[key] == true);
         let mut accepted: Map<_, _> =
             wanted.clone().map(|(_, key, _)| ((*key).into(), true.into())).collect();
         let mut watch = Watch::new(identity, wanted.map(|(list, ..)| *list).collect());
         service.changes(&mut watch, now);
-        let mut uris = document::names(&filter["resourceSubscriptions"]);
         uris.retain(|uri| service.follow(&mut watch, uri, now));
         if !uris.is_empty() {
             accepted.insert("resourceSubscriptions".to_owned(), uris.into());

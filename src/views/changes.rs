@@ -70,6 +70,10 @@ impl Watch {
         self.resources.contains_key(uri)
     }
 
+    pub fn followed(&self) -> usize {
+        self.resources.len()
+    }
+
     pub fn forget(&mut self, uri: &str) {
         self.resources.remove(uri);
     }

@@ -52,10 +52,10 @@ pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failur
     call.concerns("skill", &target.skill.id);
     let bytes = target.read(&context.project, &skills, call.now())?;
 
-    let (key, usual_type, content) = match String::from_utf8(bytes) {
+    let (key, usual_type, content) = match crate::text::from_file(bytes) {
         Ok(text) if !text.contains('\0') => ("text", "text/plain", text),
         Ok(text) => ("blob", BINARY, BASE64_STANDARD.encode(text)),
-        Err(error) => ("blob", BINARY, BASE64_STANDARD.encode(error.as_bytes())),
+        Err(bytes) => ("blob", BINARY, BASE64_STANDARD.encode(bytes)),
     };
     let mut body = json!({"contents": [{"uri": uri, "mimeType": files::media_type(&target.path).unwrap_or(usual_type)}]});
     body["contents"][0][key] = content.into();

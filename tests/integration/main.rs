@@ -21,6 +21,7 @@ mod framing;
 mod gates;
 mod init;
 mod layers;
+mod limits;
 mod linked_projects;
 mod manual;
 mod migration;

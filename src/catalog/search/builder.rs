@@ -6,6 +6,8 @@ use super::{Hit, Index, to_float};
 /// Name, description, headings and body.
 const FIELDS: usize = 4;
 const FIELD_WEIGHTS: [f32; FIELDS] = [7.0, 2.5, 0.7, 0.25];
+/// The size of the vocabulary at which each field stops adding to it. A word takes about 250 bytes.
+const MAX_WORDS: [usize; FIELDS] = [500_000, 500_000, 400_000, 400_000];
 /// How much a long field counts against each of its words (BM25's `b`).
 const LENGTH_PENALTIES: [f32; FIELDS] = [0.5, 0.75, 0.75, 0.9];
 /// How soon more occurrences stop adding to a score (BM25's `k1`). It is far above the usual 1.2
@@ -54,7 +56,7 @@ impl Builder {
         let Self { analyzer, postings, lengths } = self;
         let position = lengths.len() - 1;
         let Ok(document) = u32::try_from(position) else { return };
-        analyzer.each_term(text, |term| {
+        analyzer.each_term(text, MAX_WORDS[field], |term| {
             if term >= postings.len() {
                 postings.resize_with(term + 1, Vec::new);
             }

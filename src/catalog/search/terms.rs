@@ -16,9 +16,13 @@ pub struct Analyzer {
 }
 
 impl Analyzer {
-    pub fn each_term(&mut self, text: &str, mut found: impl FnMut(usize)) {
+    /// Once `max_words` are known, new ones are passed over.
+    pub fn each_term(&mut self, text: &str, max_words: usize, mut found: impl FnMut(usize)) {
         each_word(text, |word| {
             let known = self.words.get(word).copied().unwrap_or_else(|| {
+                if self.words.len() >= max_words {
+                    return None;
+                }
                 let next = self.terms.len();
                 let number = term(word).map(|term| *self.terms.entry(term.into()).or_insert(next));
                 self.words.insert(word.into(), number);
@@ -75,4 +79,17 @@ fn each_word_beyond_ascii(folded: &str, mut found: impl FnMut(&str)) {
 /// Thai, kana, Han and Hangul.
 fn is_unspaced(character: char) -> bool {
     matches!(character, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_vocabulary_still_finds_the_words_that_it_has() {
+        let (mut analyzer, mut terms) = (Analyzer::default(), Vec::new());
+        analyzer.each_term("kiln glaze clay kiln", 2, |term| terms.push(term));
+        analyzer.each_term("clay", 3, |term| terms.push(term));
+        assert_eq!(terms, [0, 1, 0, 2]);
+    }
 }

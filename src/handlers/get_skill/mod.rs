@@ -71,7 +71,7 @@ fn read(context: &mut Context, call: &Admitted, mut skills: Rc<Skills>) -> Resul
 
 fn read_text(context: &Context, contents: &Contents<'_>, file: &str) -> Result<String, Failure> {
     let bytes = lookup::read_file(&context.project, contents, file)?;
-    String::from_utf8(bytes).map_err(|_| {
+    text::from_file(bytes).map_err(|_| {
         Failure::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
     })
 }
