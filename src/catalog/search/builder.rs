@@ -6,7 +6,7 @@ use super::{Hit, Index, to_float};
 /// Name, description, headings and body.
 const FIELDS: usize = 4;
 const FIELD_WEIGHTS: [f32; FIELDS] = [7.0, 2.5, 0.7, 0.25];
-/// The size of the vocabulary at which each field stops adding to it. A word takes about 250 bytes.
+/// The size of the vocabulary at which each field stops adding to it. A word takes about 200 bytes.
 const MAX_WORDS: [usize; FIELDS] = [500_000, 500_000, 400_000, 400_000];
 /// How much a long field counts against each of its words (BM25's `b`).
 const LENGTH_PENALTIES: [f32; FIELDS] = [0.5, 0.75, 0.75, 0.9];

@@ -59,7 +59,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
         approve::run(&approve::Arguments { yes: arguments.yes }, context)?;
         let missing =
             spawning::missing_runner(root, &context.settings(&project)?, &context.environment);
-        missing.iter().for_each(|problem| context.console.warn(project.shorten(problem)));
+        if let Some(problem) = &missing {
+            context.console.warn(project.shorten(problem));
+        }
     }
     let found = probe::probe(ides[0], root, &project)?;
     Ok(context.console.label(Colour::Green, "ready", format_args!("the server offers {found}"))?)
