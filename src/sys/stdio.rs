@@ -42,6 +42,8 @@ enum Strategy {
 
 impl Sink {
     pub fn output() -> Self {
+        #[cfg(target_os = "linux")]
+        widen_pipe(rustix::stdio::stdout());
         Self::new(rustix::stdio::stdout())
     }
 
@@ -94,6 +96,16 @@ impl Sink {
         let mut waits = [Wait::writable(self.fd)];
         poll::wait(&mut waits, Some(timeout))?;
         Ok(waits[0].is_ready())
+    }
+}
+
+/// The usual pipe holds two large replies, so its two ends would sleep and wake for each pair.
+#[cfg(target_os = "linux")]
+fn widen_pipe(fd: BorrowedFd<'_>) {
+    const BYTES: usize = 256 << 10;
+    if rustix::pipe::fcntl_getpipe_size(fd).is_ok_and(|size| size < BYTES) {
+        // A user at the system's limit keeps the pipe as it is.
+        let _ = rustix::pipe::fcntl_setpipe_size(fd, BYTES);
     }
 }
 
