@@ -15,8 +15,10 @@ use crate::workbench::Workbench;
 const CALL_ROUNDS: usize = 15;
 const CALLS_PER_ROUND: u16 = 400;
 const START_ROUNDS: usize = 7;
-/// Long enough for dozens of native starts. An interpreter gets one.
-const START_TURN: Duration = Duration::from_millis(100);
+/// Long enough for ten native starts. An interpreter gets one.
+const START_TURN: Duration = Duration::from_millis(250);
+/// Without it, a server that exits at once would always start on a warmer processor.
+const START_PAUSE: Duration = Duration::from_millis(20);
 
 /// The median time of `get_skill` on each server, one call at a time.
 pub fn round_trip(servers: &mut [Server], payload: &Value) -> Result<Vec<Figure>> {
@@ -48,6 +50,7 @@ pub fn start(contenders: &mut [Contender]) -> Result<Vec<Figure>> {
         let clock = Instant::now();
         let mut times = Vec::new();
         while clock.elapsed() < START_TURN {
+            std::thread::sleep(START_PAUSE);
             times.push(Server::start(contender)?.start_time);
         }
         Ok(times)
