@@ -184,7 +184,7 @@ impl Policy {
 
 impl Client {
     pub fn has_wildcard(&self) -> bool {
-        self.handlers.iter().any(|name| name.contains(['*', '?']))
+        self.handlers.iter().any(|name| memchr::memchr2(b'*', b'?', name.as_bytes()).is_some())
     }
 
     pub fn unknown_handlers(&self) -> impl Iterator<Item = &str> {
