@@ -8,9 +8,9 @@ use serde_json::json;
 use super::console::{Colour, Console};
 use super::{Context, Error, Outcome};
 use crate::audit::redact;
-use crate::settings::Project;
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
+use crate::settings::{Project, Settings};
 use crate::spawn::approval::Commands;
 use crate::text::escape_controls;
 
@@ -27,11 +27,20 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
-    let (project, console) = (context.project()?, &context.console);
-    let settings = context.settings(&project)?;
+    let project = context.project()?;
+    review(arguments, &project, &context.settings(&project)?, &context.console)
+}
+
+/// Shows what `settings` would run, and approves it if the user agrees.
+pub fn review(
+    arguments: &Arguments,
+    project: &Project,
+    settings: &Settings,
+    console: &Console,
+) -> Outcome {
     let commands =
-        Commands::gather(&project, &settings).map_err(|problem| project.shorten(&problem))?;
-    show_hooks(console, &commands.governance, &project)?;
+        Commands::gather(project, settings).map_err(|problem| project.shorten(&problem))?;
+    show_hooks(console, &commands.governance, project)?;
     show_runners(console, &settings.policy.own.spawn)?;
     if commands.is_approved(&project.state_dir) {
         return Ok(console.label(Colour::Green, "approved", "nothing has changed")?);

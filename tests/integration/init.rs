@@ -135,3 +135,11 @@ fn allow_spawn_warns_of_a_runner_that_is_not_installed() {
     let sandbox = project(&[(TEAM_FILE, runners)]);
     sandbox.line("init --allow-spawn absent --yes").ends_with(0, "needs `no-such-agent`");
 }
+
+#[test]
+fn a_warning_about_the_settings_is_printed_once() {
+    let settings = "mcp_rate_limits: {00000000000000aa: {readonly: {rpm: 5, burst: 5}}}\nskillgate: {spawn: {runners: {own: {command: [cat]}}}}\n";
+    let sandbox = project(&[(TEAM_FILE, settings)]);
+    let stderr = sandbox.line("init --allow-spawn own --yes").stderr;
+    assert_eq!(stderr.matches("no client has the id").count(), 1, "{stderr}");
+}

@@ -17,7 +17,7 @@ use crate::problem::Problem;
 use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS, REGISTRY, SPAWN_HANDLER};
 use crate::settings::edit::set::set;
 use crate::settings::edit::{Edit, gitignore, sync};
-use crate::settings::{Layer, Project};
+use crate::settings::{Layer, Project, Settings};
 use crate::sys::clock::Moment;
 use crate::sys::random;
 
@@ -54,13 +54,13 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     if arguments.writing.dry_run {
         return Ok(());
     }
-    check_entries(&ides, &project, context)?;
+    let settings = context.settings(&project)?;
+    check_entries(&ides, &project, &settings, context)?;
     if arguments.allow_spawn.is_some() {
-        approve::run(&approve::Arguments { yes: arguments.yes }, context)?;
-        let missing =
-            spawning::missing_runner(root, &context.settings(&project)?, &context.environment);
-        if let Some(problem) = &missing {
-            context.console.warn(project.shorten(problem));
+        let consent = approve::Arguments { yes: arguments.yes };
+        approve::review(&consent, &project, &settings, &context.console)?;
+        if let Some(problem) = spawning::missing_runner(root, &settings, &context.environment) {
+            context.console.warn(project.shorten(&problem));
         }
     }
     let found = probe::probe(ides[0], root, &project)?;
@@ -122,8 +122,13 @@ fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Proble
 }
 
 /// An entry that was there before is kept as it was, so it may not work.
-fn check_entries(ides: &[Ide], project: &Project, context: &Context) -> Outcome {
-    let (root, settings) = (project.require_root()?, context.settings(project)?);
+fn check_entries(
+    ides: &[Ide],
+    project: &Project,
+    settings: &Settings,
+    context: &Context,
+) -> Outcome {
+    let root = project.require_root()?;
     for ide in ides {
         let Some(installed) = ide.installed(root)? else { continue };
         for doubt in ides::doubts(*ide, &installed, root, &context.environment) {
@@ -136,7 +141,7 @@ fn check_entries(ides: &[Ide], project: &Project, context: &Context) -> Outcome 
                 project.shorten(&installed.problem(&message, "see that it starts skillgate")),
             );
         }
-        if let Some(fault) = ides::fault(&installed, &settings) {
+        if let Some(fault) = ides::fault(&installed, settings) {
             return Err(project.shorten(&fault).into());
         }
     }
