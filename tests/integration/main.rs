@@ -29,6 +29,7 @@ mod modules;
 mod paging;
 mod paths;
 mod smoke;
+mod snapshots;
 mod spawn;
 mod stored_formats;
 mod support;

@@ -1,0 +1,189 @@
+//! Records a conversation with the server, and the audit events that it causes.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::format::{self, assert_snapshot};
+use super::project::{example_project, isolated_command};
+use crate::support::{Sandbox, Server, stateless};
+
+/// The revisions with a handshake, newest first.
+const HANDSHAKE_REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+/// Members that every audit event has. The snapshot of `audit tail --json` shows them.
+const COMMON_EVENT_MEMBERS: [&str; 4] = ["v", "seq", "ts", "hmac"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// Handlers are called by name, and there is no handshake.
+    Direct,
+    Handshake(&'static str),
+    Stateless,
+}
+
+pub struct Recorder {
+    pub server: Server,
+    pub sandbox: Sandbox,
+    pub dialect: Dialect,
+    /// The text of each request, with all that followed it.
+    exchanges: Vec<String>,
+    heading: String,
+    recorded_events: usize,
+}
+
+impl Recorder {
+    /// Starts a server for the client `tester` in the example project.
+    pub fn start(dialect: Dialect) -> Self {
+        let sandbox = example_project();
+        let server = Server::start(&mut isolated_command(&sandbox, &["--client", "tester"]));
+        let (exchanges, heading) = (Vec::new(), String::new());
+        let mut recorder =
+            Self { server, sandbox, dialect, exchanges, heading, recorded_events: 0 };
+        recorder.connect();
+        recorder
+    }
+
+    /// Replaces the server by one with these arguments and environment variables.
+    pub fn restart(&mut self, arguments: &[&str], variables: &[(&str, &str)]) {
+        let mut command = isolated_command(&self.sandbox, arguments);
+        self.server = Server::start(command.envs(variables.iter().copied()));
+        self.connect();
+    }
+
+    fn connect(&mut self) {
+        match self.dialect {
+            Dialect::Handshake(revision) => self.server.initialize(revision),
+            Dialect::Direct => self.server.result("ping", &json!({})),
+            Dialect::Stateless => self.server.result("ping", &stateless(json!({}))),
+        };
+        self.recorded_events = self.sandbox.events().len();
+    }
+
+    /// Puts a heading above the next request.
+    pub fn heading(&mut self, text: &str) {
+        self.heading = format!("# {text}\n");
+    }
+
+    /// Records a call of a handler, directly or as a tool, and returns the handler's result.
+    pub fn handler(&mut self, name: &str, arguments: Value) -> Value {
+        self.handler_with_meta(name, arguments, json!({}))
+    }
+
+    pub fn handler_with_meta(&mut self, name: &str, arguments: Value, meta: Value) -> Value {
+        self.send_to_handler(name, arguments, meta);
+        let mut result = self.reply()["result"].take();
+        match result.get_mut("structuredContent") {
+            Some(structured) => structured.take(),
+            None => result,
+        }
+    }
+
+    pub fn send_to_handler(&mut self, name: &str, arguments: Value, meta: Value) -> u64 {
+        let (method, mut params) = match self.dialect {
+            Dialect::Direct => (name, arguments),
+            _ => ("tools/call", json!({"name": name.replace('.', "_"), "arguments": arguments})),
+        };
+        if meta != json!({}) {
+            params["_meta"] = meta;
+        }
+        self.send(method, params)
+    }
+
+    /// Records a request and its reply.
+    pub fn method(&mut self, method: &str, params: Value) {
+        self.send(method, params);
+        self.reply();
+    }
+
+    /// Records a request without waiting. The `_meta` of every stateless request isn't shown.
+    pub fn send(&mut self, method: &str, params: Value) -> u64 {
+        self.begin_exchange(&format!("{method} {}", format::json(&self.sandbox, &params)));
+        let params = if self.dialect == Dialect::Stateless { stateless(params) } else { params };
+        self.server.send(method, &params)
+    }
+
+    /// Records a line that is sent as it is, and its reply.
+    pub fn raw_line(&mut self, line: &str) {
+        self.begin_exchange(&format!("{line:.200}"));
+        self.server.write(format!("{line}\n"));
+        self.reply();
+    }
+
+    /// Records the next reply and the new audit events. Notifications before it are left out.
+    pub fn reply(&mut self) -> Value {
+        let reply = self.server.reply();
+        self.append("<--", &reply);
+        self.audit_events();
+        reply
+    }
+
+    /// Records the next `count` messages, which may be notifications.
+    pub fn messages(&mut self, count: usize) {
+        for _ in 0..count {
+            let message = self.server.read();
+            self.append("<--", &message);
+        }
+    }
+
+    /// Records something that the test did, other than a request.
+    pub fn note(&mut self, text: &str) {
+        writeln!(self.exchanges.last_mut().unwrap(), "({text})").unwrap();
+    }
+
+    pub fn audit_events(&mut self) {
+        for mut event in self.sandbox.events().into_iter().skip(self.recorded_events) {
+            let members = event.as_object_mut().unwrap();
+            members.retain(|key, _| !COMMON_EVENT_MEMBERS.contains(&key.as_str()));
+            let text = format::with_placeholders(&self.sandbox, &event.to_string());
+            writeln!(self.exchanges.last_mut().unwrap(), "audit {text}").unwrap();
+            self.recorded_events += 1;
+        }
+    }
+
+    fn begin_exchange(&mut self, request: &str) {
+        self.exchanges.push(format!("{}--> {request}\n", std::mem::take(&mut self.heading)));
+    }
+
+    fn append(&mut self, arrow: &str, message: &Value) {
+        let text = format::json(&self.sandbox, message);
+        writeln!(self.exchanges.last_mut().unwrap(), "{arrow} {text}").unwrap();
+    }
+}
+
+fn record(dialect: Dialect, script: fn(&mut Recorder)) -> Vec<String> {
+    let mut recorder = Recorder::start(dialect);
+    script(&mut recorder);
+    recorder.exchanges
+}
+
+/// Takes a snapshot of `script` in one dialect.
+pub fn snapshot(name: &str, dialect: Dialect, script: fn(&mut Recorder)) {
+    assert_snapshot(name, &record(dialect, script).join("\n"));
+}
+
+/// Takes snapshots of `script` in the direct dialect and in every revision of MCP.
+pub fn snapshot_each_dialect(name: &str, script: fn(&mut Recorder)) {
+    snapshot(&format!("{name}.direct"), Dialect::Direct, script);
+    snapshot_each_revision(name, script);
+}
+
+/// Takes snapshots of `script` in every revision of MCP. An older revision with a handshake shows
+/// only the exchanges that differ from those of the revision after it.
+pub fn snapshot_each_revision(name: &str, script: fn(&mut Recorder)) {
+    let mut text = String::new();
+    let mut newer = Vec::new();
+    for revision in HANDSHAKE_REVISIONS {
+        let exchanges = record(Dialect::Handshake(revision), script);
+        let scope = if newer.is_empty() { "" } else { ", where it differs from the above" };
+        writeln!(text, "======== {revision}{scope}\n").unwrap();
+        for (index, exchange) in exchanges.iter().enumerate() {
+            if newer.get(index) != Some(exchange) {
+                writeln!(text, "{exchange}").unwrap();
+            }
+        }
+        newer = exchanges;
+    }
+    assert_snapshot(&format!("{name}.handshake"), &text);
+    snapshot(&format!("{name}.stateless"), Dialect::Stateless, script);
+}
