@@ -76,7 +76,7 @@ fn servers_killed_mid_stream_leave_one_chain_with_every_answered_call() {
             (0..6).map(|server| scope.spawn(move || serve_and_kill(server))).collect();
         servers.into_iter().flat_map(|server| server.join().unwrap()).collect()
     });
-    assert!(sandbox.line("audit verify").success().starts_with("intact"));
+    assert!(sandbox.run_line("audit verify").success().starts_with("intact"));
     let events = Value::from(read_all(&mut sandbox.serve(), json!({"limit": 1000})));
     let recorded: HashSet<&str> = column(&events, "session_id").into_iter().collect();
     assert!(answered.len() >= 855 && answered.iter().all(|call| recorded.contains(call.as_str())));
@@ -100,32 +100,32 @@ fn verify_names_the_first_line_at_fault() {
         let mut tampered = lines.clone();
         tamper(&mut tampered);
         sandbox.write(LOG, tampered.concat());
-        sandbox.line("audit verify").ends_with(1, &format!("audit-log.jsonl:{line}: "));
+        sandbox.run_line("audit verify").assert_exit(1, &format!("audit-log.jsonl:{line}: "));
     }
 
     sandbox.write(LOG, lines.concat());
-    let verified = sandbox.line("audit verify").success();
+    let verified = sandbox.run_line("audit verify").success();
     let with_head = format!("audit verify --head {}", verified.split_whitespace().last().unwrap());
-    sandbox.line(&with_head).success();
+    sandbox.run_line(&with_head).success();
     sandbox.write(LOG, lines[..4].concat());
-    sandbox.line("audit verify").success();
-    sandbox.line(&with_head).ends_with(1, "cut off");
+    sandbox.run_line("audit verify").success();
+    sandbox.run_line(&with_head).assert_exit(1, "cut off");
     std::fs::remove_file(sandbox.path(LOG)).unwrap();
-    sandbox.line("audit verify").ends_with(1, "removed or emptied");
+    sandbox.run_line("audit verify").assert_exit(1, "removed or emptied");
 }
 
 #[test]
 fn a_torn_line_is_noted_and_the_chain_goes_on() {
     let sandbox = with_calls(Sandbox::new(), 2);
     sandbox.write(LOG, sandbox.read(LOG) + r#"{"v":1,"seq":5,"ts":"20"#);
-    sandbox.line("audit verify").ends_with(0, "audit-log.jsonl:5: a crash tore this line");
+    sandbox.run_line("audit verify").assert_exit(0, "audit-log.jsonl:5: a crash tore this line");
     let page = sandbox.serve().result("get_audit_log", &json!({}));
     assert_eq!(
         column(&page["events"], "action")[..3],
         ["mcp_server_started", "audit_log_recovered", "mcp_server_stopped"]
     );
     assert_eq!(page["status"], "warning");
-    sandbox.line("audit verify").ends_with(0, "audit-log.jsonl:5: a crash tore this line");
+    sandbox.run_line("audit verify").assert_exit(0, "audit-log.jsonl:5: a crash tore this line");
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn the_chain_crosses_files_and_only_a_setting_deletes_them() {
     let files = |sandbox: &Sandbox| skillgate::audit::files::list(&sandbox.state()).unwrap();
     let kept = with_calls(rotating(&json!(2)), 100);
     assert_eq!(files(&kept).len(), 3);
-    kept.line("audit verify").success();
+    kept.run_line("audit verify").success();
 
     let whole = with_calls(rotating(&Value::Null), 100);
     let events = Value::from(read_all(
@@ -144,9 +144,9 @@ fn the_chain_crosses_files_and_only_a_setting_deletes_them() {
         column(&events, "session_id"),
         (0..100).rev().map(|id| id.to_string()).collect::<Vec<_>>()
     );
-    whole.line("audit verify").success();
+    whole.run_line("audit verify").success();
     std::fs::remove_file(&files(&whole)[0]).unwrap();
-    whole.line("audit verify").ends_with(1, "were removed");
+    whole.run_line("audit verify").assert_exit(1, "were removed");
 }
 
 #[test]
@@ -200,12 +200,12 @@ fn a_log_or_folder_that_someone_takes_away_is_made_again() {
         column(&sandbox.events().into(), "action"),
         ["audit_log_rotated", "mcp_handler_invoked"]
     );
-    sandbox.line("audit verify").ends_with(1, "were removed");
+    sandbox.run_line("audit verify").assert_exit(1, "were removed");
 
     std::fs::remove_dir_all(sandbox.state()).unwrap();
     call();
     assert_eq!(column(&sandbox.events().into(), "handler"), ["list_skills"]);
-    sandbox.line("audit verify").success();
+    sandbox.run_line("audit verify").success();
 }
 
 #[test]
@@ -237,5 +237,5 @@ fn a_full_disk_refuses_calls_and_tears_no_line() {
     let served = (0..99).take_while(|_| server.outcome("list_skills", &json!({})) == "ok").count();
     assert_eq!(server.outcome("list_skills", &json!({})), "audit_unavailable");
     assert!(served > 0 && served == sandbox.events_of("mcp_handler_invoked").len());
-    assert_eq!(sandbox.line("audit verify").stderr, "");
+    assert_eq!(sandbox.run_line("audit verify").stderr, "");
 }

@@ -30,12 +30,12 @@ fn reading(skill: &str) -> Attribution {
 #[test]
 fn tail_prints_the_newest_events_oldest_first() {
     let sandbox = Sandbox::new();
-    assert_eq!(sandbox.line("audit tail").success(), "");
+    assert_eq!(sandbox.run_line("audit tail").success(), "");
     record(&sandbox, (0..50).map(|number| reading(&format!("s{number}\nforged")).allowed()));
-    let events = sandbox.line("audit tail -n 40 --json").json_lines();
+    let events = sandbox.run_line("audit tail -n 40 --json").json_lines();
     let numbers: Vec<u64> = events.iter().map(|event| event["seq"].as_u64().unwrap()).collect();
     assert_eq!(numbers, (numbers[0]..numbers[0] + 40).collect::<Vec<_>>());
-    let line = sandbox.line("audit tail -n 1").success();
+    let line = sandbox.run_line("audit tail -n 1").success();
     assert!(line.ends_with("client=tester skill=\"s49\\nforged\" outcome=allowed\n"), "{line}");
 }
 
@@ -85,6 +85,6 @@ fn stats_sum_calls_skills_and_spend() {
         "plans": [{"plan_id": "P-1", "spawns": 2, "cost_usd": 0.3}],
     });
     assert_eq!(sandbox.json("audit stats --json"), expected);
-    assert!(sandbox.line("audit stats").success().ends_with("P-1   2       $0.30\n"));
+    assert!(sandbox.run_line("audit stats").success().ends_with("P-1   2       $0.30\n"));
     assert_eq!(sandbox.json("audit stats --json --since 2999-01-01")["events"], 0);
 }

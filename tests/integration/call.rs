@@ -9,7 +9,7 @@ fn prints_for_a_person_or_as_json() {
     let sandbox = Sandbox::new();
     sandbox.write("skills/loud/SKILL.md", "Rings\u{7} and \u{1b}[2Jclears\r\n");
     assert_eq!(
-        sandbox.line("call get_skill slug=loud").success(),
+        sandbox.run_line("call get_skill slug=loud").success(),
         "Rings\\u{7} and \\u{1b}[2Jclears\n"
     );
     assert_eq!(sandbox.json("call list_skills limit=1 --json")["next_cursor"], "1");
@@ -20,22 +20,22 @@ fn prints_for_a_person_or_as_json() {
 fn signs_when_the_client_must() {
     let sandbox = Sandbox::new();
     sandbox.configure(&json!({"mcp_client_registry": {CLIENT_ID: {"require_token": true}}}));
-    assert!(sandbox.line("call list_skills").success().contains("Sorts mail"));
+    assert!(sandbox.run_line("call list_skills").success().contains("Sorts mail"));
     std::fs::remove_dir_all(sandbox.path("state")).unwrap();
-    sandbox.line("call list_skills").ends_with(1, "skillgate client rotate");
+    sandbox.run_line("call list_skills").assert_exit(1, "skillgate client rotate");
 }
 
 #[test]
 fn exits_1_on_a_failure_and_2_on_a_misuse() {
     let sandbox = Sandbox::new();
-    sandbox.line("call get_skill slug=mial").ends_with(1, "Did you mean mail?");
-    let failed = sandbox.line("call get_skill --json");
+    sandbox.run_line("call get_skill slug=mial").assert_exit(1, "Did you mean mail?");
+    let failed = sandbox.run_line("call get_skill --json");
     assert!(failed.code == 1 && failed.stdout.contains("\"code\": -32602"));
-    sandbox.line("call get_skill mail").ends_with(2, "KEY=VALUE");
-    sandbox.line("call get_skills").ends_with(2, "there is no handler");
+    sandbox.run_line("call get_skill mail").assert_exit(2, "KEY=VALUE");
+    sandbox.run_line("call get_skills").assert_exit(2, "there is no handler");
     sandbox.configure(&json!({"mcp_client_registry": {"00000000000000b2": {"name": "other"}}}));
-    sandbox.line("call list_skills").ends_with(2, "--client");
-    sandbox.line("call list_skills --client other").ends_with(1, "acl_missing_handler");
+    sandbox.run_line("call list_skills").assert_exit(2, "--client");
+    sandbox.run_line("call list_skills --client other").assert_exit(1, "acl_missing_handler");
 }
 
 #[test]

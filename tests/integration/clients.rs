@@ -14,7 +14,8 @@ fn key_file(id: &str) -> String {
 #[test]
 fn add_registers_a_client_with_a_private_key() {
     let sandbox = Sandbox::empty();
-    let output = sandbox.line("client add ci --handler get_skill,server_capabilities --burst 50");
+    let output =
+        sandbox.run_line("client add ci --handler get_skill,server_capabilities --burst 50");
     let listed = sandbox.json("client list --json");
     let id = listed[0]["id"].as_str().unwrap();
     let handlers = ["get_skill", "server.capabilities"];
@@ -45,7 +46,7 @@ fn refuses_what_makes_no_sense() {
         ("client rotate odd", 1, "can't have a key"),
         ("client revoke tester --config own.yml", 1, "own.yml:1: the operator's file"),
     ] {
-        sandbox.line(line).ends_with(code, message);
+        sandbox.run_line(line).assert_exit(code, message);
     }
     assert_eq!(
         (sandbox.read(TEAM_FILE), sandbox.read(key_file(CLIENT_ID))),
@@ -60,13 +61,13 @@ fn rotate_renews_an_old_or_missing_key() {
     let key = std::fs::File::open(sandbox.path(key_file(CLIENT_ID))).unwrap();
     key.set_modified(SystemTime::now() - Duration::from_secs(80 * 86_400 + 60)).unwrap();
     assert_eq!(age(), 80);
-    sandbox.line("client rotate tester").success();
+    sandbox.run_line("client rotate tester").success();
     assert_eq!(age(), 0);
     assert_ne!(sandbox.read(key_file(CLIENT_ID)), KEY);
 
     std::fs::remove_dir_all(sandbox.path("state")).unwrap();
-    assert!(sandbox.line("client list").success().contains("no usable key"));
-    sandbox.line("client rotate tester").success();
+    assert!(sandbox.run_line("client list").success().contains("no usable key"));
+    sandbox.run_line("client rotate tester").success();
     assert_eq!(age(), 0);
 }
 
@@ -79,7 +80,7 @@ fn revoke_takes_the_client_out_of_every_file() {
     sandbox.write(CLAUDE_FILE, claude);
     let local = "mcp_client_registry:\n  00000000000000b2: {name: other} # Kept\n";
     sandbox.write(LOCAL_FILE, format!("{local}  {CLIENT_ID}:\n    handlers:\n      - get_skill\n"));
-    sandbox.line("client revoke tester").ends_with(0, "");
+    sandbox.run_line("client revoke tester").assert_exit(0, "");
     assert_eq!(sandbox.read(CLAUDE_FILE), "{\n\t// Kept\n\t\"a\": 1\n}\n");
     assert_eq!(sandbox.read(LOCAL_FILE), local);
     assert!(!sandbox.read(TEAM_FILE).contains(CLIENT_ID));

@@ -89,5 +89,5 @@ fn since_finds_events_from_before_the_clock_was_set_back() {
     let page =
         call(&mut service, "get_audit_log", &Value::Null, json!({"since": since}), start).unwrap();
     assert_eq!(column(&page["events"], "handler"), ["list_skills"]);
-    sandbox.line("audit verify").success();
+    sandbox.run_line("audit verify").success();
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skillgate::handlers::HANDLERS;
 
-use crate::support::{CLIENT_ID, Sandbox, Server, check_schema, stateless};
+use crate::support::{CLIENT_ID, Sandbox, Server, assert_starts_with, check_schema, stateless};
 
 fn valid_arguments(handler: &str) -> Value {
     match handler {
@@ -22,7 +22,7 @@ fn check_each(server: &mut Server, extra: &Value, code: i32, message: &str, kind
         params.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
         let error = server.error(handler.name(), &params);
         assert_eq!(error["code"], code, "{}: {error}", handler.name());
-        assert!(error["message"].as_str().unwrap().starts_with(message), "{error}");
+        assert_starts_with(error["message"].as_str().unwrap(), message);
         assert_eq!([&error["data"]["reason"], &error["data"]["kind"]], [kind, kind]);
         assert!(
             error["data"]["hint"].as_str().unwrap().len() > 10

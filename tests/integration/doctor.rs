@@ -16,7 +16,7 @@ fn healthy() -> Sandbox {
 /// Checks that the one finding starts with `expected`, and that the exit code fits it.
 #[track_caller]
 fn check(sandbox: &Sandbox, expected: &str) {
-    let output = sandbox.line("doctor");
+    let output = sandbox.run_line("doctor");
     let lines: Vec<&str> = output.stdout.lines().collect();
     assert!(lines.len() == 2 && lines[0].starts_with(expected), "{expected}: {output:#?}");
     assert_eq!(output.code, i32::from(expected.starts_with("error")));
@@ -107,21 +107,21 @@ fn checks_what_a_spawn_would_run() {
     use_runner("cat");
     check(&sandbox, &format!("warning: {LOCAL_FILE}:1: the hooks and runners are not approved"));
     use_runner("no-such-agent");
-    sandbox.line("approve --yes").success();
+    sandbox.run_line("approve --yes").success();
     check(&sandbox, &format!("error: {LOCAL_FILE}:1: "));
 
     use_runner("cat");
     let hooks =
         json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [{"type": "prompt"}]}]}});
     sandbox.write(CLAUDE_FILE, hooks.to_string());
-    sandbox.line("approve --yes").success();
+    sandbox.run_line("approve --yes").success();
     check(&sandbox, &format!("error: {CLAUDE_FILE}:1: only Claude Code can run this hook"));
 }
 
 #[test]
 fn an_edited_audit_log_is_an_error() {
     let sandbox = healthy();
-    sandbox.line("call list_skills").success();
+    sandbox.run_line("call list_skills").success();
     let log = sandbox.state().join("audit-log.jsonl");
     sandbox.write(&log, sandbox.read(&log).replace("list_skills", "list_agents"));
     check(&sandbox, &format!("error: {}:", log.display()));
@@ -130,9 +130,9 @@ fn an_edited_audit_log_is_an_error() {
 #[test]
 fn strict_fails_on_warnings_and_json_has_the_fix() {
     let sandbox = healthy();
-    sandbox.line("doctor --strict").success();
+    sandbox.run_line("doctor --strict").success();
     sandbox.write(LOCAL_FILE, "mcp_server_enabled: false");
-    let output = sandbox.line("doctor --strict --json");
+    let output = sandbox.run_line("doctor --strict --json");
     let finding = json!({
         "severity": "warning",
         "file": LOCAL_FILE,

@@ -60,27 +60,33 @@ fn set_refuses_and_leaves_the_file() {
         ("", "project none", "is locked"),
     ] {
         sandbox.write(LOCAL_FILE, before);
-        sandbox.line(&format!("settings set {assignment} --layer local")).ends_with(1, message);
+        sandbox
+            .run_line(&format!("settings set {assignment} --layer local"))
+            .assert_exit(1, message);
         assert_eq!(sandbox.read(LOCAL_FILE), before);
     }
-    sandbox.line("settings set a..b 1 --layer local").ends_with(2, "joined by dots");
+    sandbox.run_line("settings set a..b 1 --layer local").assert_exit(2, "joined by dots");
 }
 
 #[test]
 fn set_warns_when_the_value_will_not_count() {
     let sandbox = Sandbox::with(&[(LOCAL_FILE, "a: 1\n")]);
     sandbox
-        .line("settings set a 2 --layer team")
-        .ends_with(0, ".local.yml:1: `a` is also set here");
-    sandbox.line("settings set skillgate.skils.paths [] --layer team").ends_with(0, "`skills`?");
+        .run_line("settings set a 2 --layer team")
+        .assert_exit(0, ".local.yml:1: `a` is also set here");
+    sandbox
+        .run_line("settings set skillgate.skils.paths [] --layer team")
+        .assert_exit(0, "`skills`?");
 }
 
 #[test]
 fn the_user_layer_takes_only_its_own_keys() {
     let sandbox = Sandbox::empty();
-    sandbox.line("settings set mcp_server_enabled false --layer user").ends_with(1, "takes only");
+    sandbox
+        .run_line("settings set mcp_server_enabled false --layer user")
+        .assert_exit(1, "takes only");
     assert!(!sandbox.home().join(".event4u").exists());
-    sandbox.line("settings set personal.autonomy off --layer user").success();
+    sandbox.run_line("settings set personal.autonomy off --layer user").success();
     assert_eq!(
         sandbox.read(sandbox.home().join(USER_FILES[0])),
         "personal:\n  autonomy: \"off\"\n"
@@ -91,10 +97,10 @@ fn the_user_layer_takes_only_its_own_keys() {
 fn a_dry_run_shows_the_diff_and_a_real_one_keeps_the_mode() {
     let sandbox = Sandbox::empty();
     sandbox.write_with_mode(TEAM_FILE, "a: 1\n", 0o640);
-    let diff = sandbox.line("settings set a 2 --layer team --dry-run").success();
+    let diff = sandbox.run_line("settings set a 2 --layer team --dry-run").success();
     assert_eq!(diff, format!("--- {TEAM_FILE}\n+++ {TEAM_FILE}\n@@ -1 +1 @@\n-a: 1\n+a: 2\n"));
     assert_eq!(sandbox.read(TEAM_FILE), "a: 1\n");
-    sandbox.line("settings set a 2 --layer team").success();
+    sandbox.run_line("settings set a 2 --layer team").success();
     assert_eq!(sandbox.mode(TEAM_FILE), 0o640);
 }
 
@@ -103,9 +109,9 @@ fn a_link_is_followed_only_within_the_project() {
     let sandbox = Sandbox::with(&[("shared/team.yml", "a: 1\n"), ("../outside/kept", "")]);
     symlink("shared/team.yml", sandbox.path(TEAM_FILE)).unwrap();
     symlink("../outside", sandbox.path("agents")).unwrap();
-    sandbox.line("settings set a 2 --layer team").success();
+    sandbox.run_line("settings set a 2 --layer team").success();
     assert_eq!(sandbox.read("shared/team.yml"), "a: 2\n");
-    sandbox.line("settings set a 3 --layer local").ends_with(1, "leads outside the project");
+    sandbox.run_line("settings set a 3 --layer local").assert_exit(1, "leads outside the project");
     assert!(!sandbox.path("../outside/settings").exists());
 }
 
@@ -157,9 +163,9 @@ fn sync_never_undoes_a_lock_or_a_lower_file() {
         (TEAM_FILE, "locked_keys: [a]\nb: {c: team}\n"),
         ("template.yml", "a: 0\nb:\n  c: 0\nd: 0\n"),
     ]);
-    let output = sandbox.line("settings sync --layer developer --template template.yml");
-    output.ends_with(0, "`a` was left out, since it is locked");
-    output.ends_with(0, "settings.yml:2: `b.c` was left out");
+    let output = sandbox.run_line("settings sync --layer developer --template template.yml");
+    output.assert_exit(0, "`a` was left out, since it is locked");
+    output.assert_exit(0, "settings.yml:2: `b.c` was left out");
     assert_eq!(sandbox.read(DEVELOPER_FILE), "d: 0\n");
 }
 
@@ -168,7 +174,7 @@ fn the_built_in_templates_repeat_the_defaults() {
     let sandbox = Sandbox::empty();
     let before = sandbox.json("settings show --json");
     for layer in ["user", "team", "developer"] {
-        assert_eq!(sandbox.line(&format!("settings sync --layer {layer}")).stderr, "");
+        assert_eq!(sandbox.run_line(&format!("settings sync --layer {layer}")).stderr, "");
     }
     let after = sandbox.json("settings show --json");
     assert_eq!(after["personas"], json!({"default": [], "override": [], "ignore": []}));

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::support::{
-    CLIENT_ID, KEY, Output, Sandbox, Server, column, fresh_token, now_ms, request, token,
+    CLIENT_ID, KEY, Output, Sandbox, Server, assert_lacks, column, fresh_token, now_ms, request,
+    token,
 };
 
 const KEY_FILE: &str = "state/mcp_client_secrets/00000000000000a1.key";
@@ -270,8 +271,8 @@ fn sign_makes_a_pipe_pass_and_leaves_the_rest_alone() {
         let served = Output::of(&mut sandbox.command(&[]), signed).success();
         assert_eq!(served.matches("\"total\":1").count(), 4, "{served}");
     }
-    sandbox.line("sign").ends_with(2, "--client");
-    sandbox.line("sign --client nobody").ends_with(1, "nobody");
+    sandbox.run_line("sign").assert_exit(2, "--client");
+    sandbox.run_line("sign --client nobody").assert_exit(1, "nobody");
 }
 
 #[test]
@@ -302,6 +303,6 @@ fn no_token_or_key_reaches_any_output() {
     for secret in
         [&text[text.len() - 32..], &api_key, KEY.trim(), &sandbox.read("../state/audit.key")]
     {
-        assert!(!everything.contains(secret), "{secret} in {everything}");
+        assert_lacks(&everything, secret);
     }
 }

@@ -21,9 +21,9 @@ fn project(files: &[(&str, &str)]) -> Sandbox {
 /// Runs `line` twice. It must end with a working server, and change nothing the second time.
 #[track_caller]
 fn check(sandbox: &Sandbox, line: &str) {
-    let first = sandbox.line(line);
+    let first = sandbox.run_line(line);
     assert!(first.stdout.ends_with(READY) && first.stderr.is_empty(), "{first:#?}");
-    assert_eq!(sandbox.line(line).success(), format!("Nothing to change.\n{READY}"));
+    assert_eq!(sandbox.run_line(line).success(), format!("Nothing to change.\n{READY}"));
 }
 
 #[test]
@@ -44,8 +44,8 @@ fn writes_an_entry_for_each_ide_that_names_no_path() {
         assert_eq!(written, json!({section: {"skillgate": entry}}));
     }
     assert_eq!(sandbox.read(".codex/config.toml"), CODEX_ENTRY);
-    assert_eq!(sandbox.line("doctor --strict").success(), "0 errors, 0 warnings\n");
-    sandbox.line("call get_audit_log").ends_with(1, "acl_missing_handler");
+    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings\n");
+    sandbox.run_line("call get_audit_log").assert_exit(1, "acl_missing_handler");
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn keeps_what_the_detected_files_hold() {
         (".vscode/mcp.json", vscode),
         ("own.sh", "touch ran"),
     ]);
-    sandbox.line("init").ends_with(0, "the entry runs `sh`, which is not tried here");
+    sandbox.run_line("init").assert_exit(0, "the entry runs `sh`, which is not tried here");
     let added = "\t\t\"skillgate\": {\r\n\t\t\t\"command\": \"skillgate\",\r\n";
     assert!(sandbox.read(".zed/settings.json").starts_with(&format!("{zed}{added}")));
     let added = CODEX_ENTRY.replace('\n', "\r\n");
@@ -93,7 +93,7 @@ fn a_fault_or_a_dry_run_writes_nothing() {
         (".mcp.json", "{}", "init --dry-run", 0, ""),
     ] {
         let sandbox = Sandbox::with(&[(file, text)]);
-        sandbox.line(line).ends_with(code, message);
+        sandbox.run_line(line).assert_exit(code, message);
         assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
         assert_eq!(sandbox.read(file), text);
     }
@@ -103,15 +103,15 @@ fn a_fault_or_a_dry_run_writes_nothing() {
 fn says_what_will_keep_the_ide_from_working() {
     let sandbox = project(&[]);
     let without_path = Output::of(sandbox.command(&["init"]).env("PATH", "/nowhere"), "");
-    without_path.ends_with(0, "`skillgate` is not on PATH");
+    without_path.assert_exit(0, "`skillgate` is not on PATH");
     sandbox.configure(&json!({"mcp_server_enabled": false}));
-    sandbox.line("init").ends_with(1, "mcp_server_enabled");
+    sandbox.run_line("init").assert_exit(1, "mcp_server_enabled");
 }
 
 #[test]
 fn claude_desktop_gets_a_snippet_with_absolute_paths() {
     let sandbox = project(&[]);
-    let printed = sandbox.line("init --ide claude-desktop").success();
+    let printed = sandbox.run_line("init --ide claude-desktop").success();
     let snippet = &printed[printed.find('{').unwrap()..=printed.rfind('}').unwrap()];
     let entry = &serde_json::from_str::<Value>(snippet).unwrap()["mcpServers"]["skillgate"];
     assert_eq!(entry["args"], json!(["--client", "ide", "--root", sandbox.root()]));
@@ -122,10 +122,10 @@ fn claude_desktop_gets_a_snippet_with_absolute_paths() {
 fn allow_spawn_grants_the_handler_and_asks_for_approval() {
     let sandbox =
         project(&[(TEAM_FILE, "skillgate: {spawn: {runners: {echo: {command: [cat]}}}}\n")]);
-    let spawn = || sandbox.line("call spawn_agent description=greet prompt=hello");
-    assert_eq!(sandbox.line("init --allow-spawn echo").code, 1);
-    spawn().ends_with(1, "not_approved");
-    sandbox.line("init --allow-spawn echo --yes").success();
+    let spawn = || sandbox.run_line("call spawn_agent description=greet prompt=hello");
+    assert_eq!(sandbox.run_line("init --allow-spawn echo").code, 1);
+    spawn().assert_exit(1, "not_approved");
+    sandbox.run_line("init --allow-spawn echo --yes").success();
     assert!(spawn().success().contains("hello"));
 }
 
@@ -133,13 +133,13 @@ fn allow_spawn_grants_the_handler_and_asks_for_approval() {
 fn allow_spawn_warns_of_a_runner_that_is_not_installed() {
     let runners = "skillgate: {spawn: {runners: {absent: {command: [no-such-agent]}}}}\n";
     let sandbox = project(&[(TEAM_FILE, runners)]);
-    sandbox.line("init --allow-spawn absent --yes").ends_with(0, "needs `no-such-agent`");
+    sandbox.run_line("init --allow-spawn absent --yes").assert_exit(0, "needs `no-such-agent`");
 }
 
 #[test]
 fn a_warning_about_the_settings_is_printed_once() {
     let settings = "mcp_rate_limits: {00000000000000aa: {readonly: {rpm: 5, burst: 5}}}\nskillgate: {spawn: {runners: {own: {command: [cat]}}}}\n";
     let sandbox = project(&[(TEAM_FILE, settings)]);
-    let stderr = sandbox.line("init --allow-spawn own --yes").stderr;
+    let stderr = sandbox.run_line("init --allow-spawn own --yes").stderr;
     assert_eq!(stderr.matches("no client has the id").count(), 1, "{stderr}");
 }

@@ -38,8 +38,8 @@ fn merges_and_locks() {
         ("a: 1", "mcp_server_enabeld: false", json!(1), "did you mean `mcp_server_enabled`?"),
     ] {
         let output =
-            Sandbox::with(&[(TEAM_FILE, team), (LOCAL_FILE, local)]).line("settings get a");
-        output.ends_with(0, warning);
+            Sandbox::with(&[(TEAM_FILE, team), (LOCAL_FILE, local)]).run_line("settings get a");
+        output.assert_exit(0, warning);
         assert_eq!(output.stderr.is_empty(), warning.is_empty(), "{output:?}");
         assert_eq!(output.json_lines(), [expected]);
     }
@@ -68,7 +68,7 @@ fn a_broken_policy_file_is_an_error_with_its_line() {
     ] {
         let sandbox = Sandbox::empty();
         sandbox.write(file, content);
-        sandbox.line("settings show").ends_with(1, &format!("{file}{message}"));
+        sandbox.run_line("settings show").assert_exit(1, &format!("{file}{message}"));
     }
 }
 
@@ -76,13 +76,13 @@ fn a_broken_policy_file_is_an_error_with_its_line() {
 fn the_user_layer_is_filtered_in_silence() {
     let user = format!("../home/{}", USER_FILES[0]);
     let sandbox = Sandbox::with(&[(&user, "name: Ada\nmcp_server_enabled: false\n")]);
-    let output = sandbox.line("settings get mcp_server_enabled");
+    let output = sandbox.run_line("settings get mcp_server_enabled");
     assert_eq!((&*output.stdout, &*output.stderr), ("true\n", ""));
     sandbox
-        .line("settings get name --verbose")
-        .ends_with(0, ":2: `mcp_server_enabled` doesn't count");
+        .run_line("settings get name --verbose")
+        .assert_exit(0, ":2: `mcp_server_enabled` doesn't count");
     sandbox.write(&user, "name: [");
-    sandbox.line("settings get name").ends_with(1, "no layer sets `name`");
+    sandbox.run_line("settings get name").assert_exit(1, "no layer sets `name`");
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn show_explains_and_redacts() {
         (CLAUDE_FILE, "{\"model\": \"theirs\",\n\"mcp_server_enabled\": false}"),
         (TEAM_FILE, "locked_keys: [a]\na:\n  api_key: hunter2\n  odd: \"\\x9b\"\n"),
     ]);
-    let explained = sandbox.line("settings show --explain").success();
+    let explained = sandbox.run_line("settings show --explain").success();
     for line in [
         "mcp_server_enabled: false  # team, .claude/settings.json:2",
         "a.api_key: \"<REDACTED>\"  # team, .agent-project-settings.yml:3, locked by a",
@@ -104,7 +104,7 @@ fn show_explains_and_redacts() {
         (&view["a"], view.get("model")),
         (&json!({"api_key": "<REDACTED>", "odd": "\u{9b}"}), None)
     );
-    let as_yaml = skillgate::document::yaml::parse(&sandbox.line("settings show").success());
+    let as_yaml = skillgate::document::yaml::parse(&sandbox.run_line("settings show").success());
     assert_eq!(as_yaml.unwrap().to_value(), view);
 }
 
@@ -116,7 +116,8 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
         ("skillgate: {spawn: {runner: claud}}", "did you mean `claude`?"),
         ("locked_keys: [skillgate.spawn.runner, skillgate.spawn.runners.own.env, other.tool]", ""),
     ] {
-        let output = Sandbox::with(&[(".agent-project-settings.yml", text)]).line("settings show");
+        let output =
+            Sandbox::with(&[(".agent-project-settings.yml", text)]).run_line("settings show");
         assert!(
             output.stderr.contains(warning) && output.stderr.is_empty() == warning.is_empty(),
             "{}",

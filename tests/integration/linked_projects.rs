@@ -59,8 +59,8 @@ fn finds_the_repositories_that_an_ide_attached() {
 #[test]
 fn a_broken_workspace_is_a_warning_with_its_line() {
     project("a.code-workspace", "{\n\"folders\" []}")
-        .line("link list")
-        .ends_with(0, "workspace:2:");
+        .run_line("link list")
+        .assert_exit(0, "workspace:2:");
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn asks_once_about_each() {
         let sandbox = project("a.code-workspace", WORKSPACE);
         assert_eq!(Output::of(&mut sandbox.command(&["link"]), answers).code, code);
         assert_eq!(listed(&sandbox, "decision"), json!({"api": api, "web app": web, "docs": docs}));
-        assert!(!sandbox.line("link").stdout.contains("/api"));
+        assert!(!sandbox.run_line("link").stdout.contains("/api"));
     }
 }
 
@@ -86,9 +86,9 @@ fn decisions_count_only_in_the_local_layer() {
     sandbox.run(&["link", "decline", "../web app"]).success();
     assert!(sandbox.read(LOCAL_FILE).starts_with(&before));
     assert_eq!(listed(&sandbox, "decision"), json!({"api": "included", "web app": "declined"}));
-    sandbox.line("link decline ../api").success();
+    sandbox.run_line("link decline ../api").success();
     assert_eq!(listed(&sandbox, "decision"), json!({"api": "declined", "web app": "declined"}));
-    sandbox.line("link include ../plain").ends_with(1, "is no Git repository outside");
+    sandbox.run_line("link include ../plain").assert_exit(1, "is no Git repository outside");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn every_key_of_the_schema_is_documented() {
 fn every_command_is_documented_and_completed() {
     let sandbox = Sandbox::empty();
     let (help, script) =
-        (sandbox.line("--help").success(), sandbox.line("completions fish").success());
+        (sandbox.run_line("--help").success(), sandbox.run_line("completions fish").success());
     let listed =
         help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
     for command in

@@ -9,12 +9,12 @@ use crate::support::Sandbox;
 #[track_caller]
 fn check(sandbox: &Sandbox, developer: &str, team: &str) -> String {
     let view = sandbox.json("settings show --json");
-    let output = sandbox.line("settings migrate");
-    output.ends_with(0, "");
+    let output = sandbox.run_line("settings migrate");
+    output.assert_exit(0, "");
     assert_eq!(sandbox.read(DEVELOPER_FILE), developer);
     assert_eq!(sandbox.read(TEAM_FILE), team);
     assert_eq!(sandbox.json("settings show --json"), view);
-    assert_eq!(sandbox.line("settings migrate").success(), "Nothing to change.\n");
+    assert_eq!(sandbox.run_line("settings migrate").success(), "Nothing to change.\n");
     output.stderr
 }
 
@@ -62,9 +62,9 @@ fn converts_the_flat_file() {
     let flat = "\u{feff}# Editor\r\nide = zed\r\npersonal.name='Zoë #1'\r\npersonal.quiet=true\r\nproject.id=007\r\n# End\r\n";
     let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
     for blocked in ["settings set a 1 --layer team", "settings sync --layer local"] {
-        sandbox.line(blocked).ends_with(1, "skillgate settings migrate");
+        sandbox.run_line(blocked).assert_exit(1, "skillgate settings migrate");
     }
-    sandbox.line("settings migrate").success();
+    sandbox.run_line("settings migrate").success();
     let expected = "# Editor\nide: zed\npersonal:\n  name: \"Zoë #1\"\n  quiet: true\n# End\n";
     assert_eq!(sandbox.read(DEVELOPER_FILE), expected);
     assert_eq!(sandbox.json("settings get project"), json!({"id": "007"}));
@@ -77,7 +77,7 @@ fn a_fault_stops_it_before_any_file_changes() {
         [("a=1\nb\n", ":2: this line is not"), ("a=1\n\na.b=2\n", ":3: an earlier")]
     {
         let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
-        sandbox.line("settings migrate").ends_with(1, message);
+        sandbox.run_line("settings migrate").assert_exit(1, message);
         assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
     }
 }
@@ -85,7 +85,7 @@ fn a_fault_stops_it_before_any_file_changes() {
 #[test]
 fn gitignore_gets_only_the_rules_that_it_lacks() {
     let sandbox = Sandbox::with(&[(".gitignore", "*.yml\r\nstate/")]);
-    sandbox.line("settings migrate").success();
+    sandbox.run_line("settings migrate").success();
     let added = "# skillgate: personal settings and client keys\r\n.agent-settings.backup.*\r\n!.agent-project-settings.yml\r\n";
     assert_eq!(sandbox.read(".gitignore"), format!("*.yml\r\nstate/\r\n\r\n{added}"));
 }
@@ -94,7 +94,7 @@ fn gitignore_gets_only_the_rules_that_it_lacks() {
 fn shell_habits_are_understood_and_a_moved_secret_is_pointed_out() {
     let flat = "export project.name=\"a b\" # Ours\nproject.api_token=t\n";
     let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
-    sandbox.line("settings migrate").ends_with(0, "`project.api_token` has moved here");
+    sandbox.run_line("settings migrate").assert_exit(0, "`project.api_token` has moved here");
     assert_eq!(sandbox.json("settings get project.name"), "a b");
     assert!(sandbox.read(".agent-project-settings.yml").contains(" # Ours\n"));
 }

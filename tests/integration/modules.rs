@@ -24,7 +24,7 @@ fn each_child_folder_is_a_module_with_its_skills() {
         "agent_folder": "app/Billing/agents",
     });
     assert_eq!(sandbox.json("modules --json"), json!([billing]));
-    assert!(sandbox.line("modules").success().ends_with("App\\Billing  app/Billing/agents\n"));
+    assert!(sandbox.run_line("modules").success().ends_with("App\\Billing  app/Billing/agents\n"));
     assert_eq!(sandbox.json("audit stats --json")["never_used"], json!(["Billing/invoice"]));
 }
 
@@ -36,8 +36,8 @@ fn there_are_none_unless_the_settings_are_right() {
         ("{enabled: true, root_paths: [..]}", "is outside the project"),
         ("{enabled: true, root_paths: [gone]}", "can't be read"),
     ] {
-        let output = project(modules).line("modules --json");
-        output.ends_with(0, warning);
+        let output = project(modules).run_line("modules --json");
+        output.assert_exit(0, warning);
         assert_eq!(output.stdout, "[]\n");
     }
 }

@@ -118,7 +118,7 @@ fn either_switch_stops_it_before_it_reads() {
     let sandbox = Sandbox::new();
     let check = |command: &mut Command, message: &str| {
         let output = Output::of(command, request(1, "ping", &json!({})));
-        output.ends_with(0, message);
+        output.assert_exit(0, message);
         assert_eq!(output.stdout, "");
     };
     sandbox.configure(&json!({"mcp_server_enabled": false}));
@@ -132,10 +132,10 @@ fn either_switch_stops_it_before_it_reads() {
 fn an_unreadable_config_is_exit_2() {
     let sandbox = Sandbox::new();
     sandbox.write("broken.yml", "a: 1\nb: [\n");
-    sandbox.line("--config none.yml").ends_with(2, "none.yml: no such file");
-    sandbox.line("serve --config broken.yml").ends_with(2, "broken.yml:");
-    sandbox.line("--client typo").ends_with(0, "no one client has the name");
-    sandbox.line("--root none").ends_with(2, "can't be the root");
+    sandbox.run_line("--config none.yml").assert_exit(2, "none.yml: no such file");
+    sandbox.run_line("serve --config broken.yml").assert_exit(2, "broken.yml:");
+    sandbox.run_line("--client typo").assert_exit(0, "no one client has the name");
+    sandbox.run_line("--root none").assert_exit(2, "can't be the root");
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn with_first_formats() -> Sandbox {
 #[test]
 fn settings_load_without_a_warning_unless_they_are_newer() {
     let sandbox = with_first_formats();
-    let output = sandbox.line("settings get skillgate.spawn.budget.per_plan_usd");
+    let output = sandbox.run_line("settings get skillgate.spawn.budget.per_plan_usd");
     assert_eq!([output.stdout, output.stderr], ["0.501\n", ""]);
     sandbox.configure(&json!({"skillgate": {"version": 2}}));
     assert_eq!(sandbox.serve().outcome("list_skills", &json!({})), "settings_invalid");
@@ -51,7 +51,9 @@ fn the_audit_log_verifies_reads_and_goes_on() {
     assert!(
         numbers.len() > 17 && (1..).zip(&numbers).all(|(expected, number)| expected == *number)
     );
-    sandbox.line(&format!("audit verify --head {HEAD}")).ends_with(0, "a crash tore this line");
+    sandbox
+        .run_line(&format!("audit verify --head {HEAD}"))
+        .assert_exit(0, "a crash tore this line");
 }
 
 #[test]
@@ -61,7 +63,7 @@ fn the_ledger_and_the_spawns_still_count() {
     let ledger =
         sandbox.read("../state/budget.json").replace("\"expires_ms\":", "\"expires_ms\":9");
     sandbox.write("../state/budget.json", ledger);
-    sandbox.line("approve --yes").success();
+    sandbox.run_line("approve --yes").success();
     let mut server = sandbox.serve();
     let spent = json!({"description": "d", "prompt": "p", "session_id": "s"});
     assert_eq!(server.outcome("spawn_agent", &spent), "budget_hard_stop_per_plan_5min");

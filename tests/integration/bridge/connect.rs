@@ -133,8 +133,8 @@ fn a_wrong_key_or_url_is_explained() {
     let bridge = Bridge::start(&sandbox);
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, READER_KEY));
     assert_eq!(ide.outcome("list_skills", &json!({})), "auth_hmac_invalid");
-    sandbox.line("connect localhost --client tester").ends_with(2, "the URL must be like");
-    elsewhere.line("connect http://127.0.0.1 --client tester").ends_with(1, "give its id");
+    sandbox.run_line("connect localhost --client tester").assert_exit(2, "the URL must be like");
+    elsewhere.run_line("connect http://127.0.0.1 --client tester").assert_exit(1, "give its id");
 
     let port = bridge.port;
     let hint = |url: &str| {

@@ -98,7 +98,7 @@ fn a_rotated_expired_or_revoked_key_binds_the_next_request() {
     let send = |key: &str| list_skills().signed_by(CLIENT_ID, key, now_ms()).send(bridge.port);
     assert_eq!(send(KEY).status, 200);
 
-    sandbox.line("client rotate tester").success();
+    sandbox.run_line("client rotate tester").success();
     let path = format!("state/mcp_client_secrets/{CLIENT_ID}.key");
     assert_eq!(send(KEY).status, 401);
     assert_eq!(send(&sandbox.read(&path)).json()["result"]["total"], 1);
@@ -165,8 +165,8 @@ fn kernels_with_a_shared_secret_act_as_one_client() {
         command.env("MCP_KERNEL_SECRET", secret);
         command
     };
-    Output::of(&mut command(SECRET), "").ends_with(2, "--client");
-    Output::of(&mut command("short"), "").ends_with(2, "at least 16 bytes");
+    Output::of(&mut command(SECRET), "").assert_exit(2, "--client");
+    Output::of(&mut command("short"), "").assert_exit(2, "at least 16 bytes");
 
     let bridge = Bridge::of(command(SECRET).args(["--client", "tester"]));
     let request = list_skills().signed_by("build-7", SECRET, now_ms());

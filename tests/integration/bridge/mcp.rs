@@ -167,7 +167,7 @@ fn a_stream_ends_with_the_key_that_opened_it() {
             Request::stateless("subscriptions/listen", filter).signed().send(bridge.port);
         assert_eq!(listening.event()["method"], "notifications/subscriptions/acknowledged");
 
-        sandbox.line(command).success();
+        sandbox.run_line(command).success();
         assert_eq!(listening.last_event()["result"]["_meta"][SUBSCRIPTION], 1, "{command}");
         assert_eq!((changes.status, changes.text().as_str()), (200, ""), "{command}");
     }

@@ -13,16 +13,16 @@ use crate::support::{CLIENT_ID, Output, Sandbox, now_ms};
 #[test]
 fn it_starts_only_when_told_to() {
     let sandbox = Sandbox::new();
-    sandbox.line("bridge").ends_with(2, "CEO_MCP_TRANSPORT=http");
+    sandbox.run_line("bridge").assert_exit(2, "CEO_MCP_TRANSPORT=http");
     let mut public = sandbox.command(&["bridge", "--listen", "0.0.0.0:0"]);
-    Output::of(public.env("CEO_MCP_TRANSPORT", "tcp"), "").ends_with(2, "--allow-public");
+    Output::of(public.env("CEO_MCP_TRANSPORT", "tcp"), "").assert_exit(2, "--allow-public");
 
     // The port is taken, so binding first would be a failure.
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut command =
         sandbox.command(&["bridge", "--listen", &taken.local_addr().unwrap().to_string()]);
-    Output::of(command.env("CEO_MCP_TRANSPORT", "http"), "").ends_with(1, "can't listen on");
-    Output::of(command.env("CEO_SOTA_DISABLE", "1"), "").ends_with(0, "kill switch");
+    Output::of(command.env("CEO_MCP_TRANSPORT", "http"), "").assert_exit(1, "can't listen on");
+    Output::of(command.env("CEO_SOTA_DISABLE", "1"), "").assert_exit(0, "kill switch");
     assert_eq!(sandbox.last_event()["action"], "mcp_server_disabled_by_kill_switch");
 }
 
@@ -162,7 +162,7 @@ fn a_flood_is_recorded_as_a_count_and_without_its_signatures() {
     let events = sandbox.events_of("mcp_handler_denied");
     assert_eq!(events.iter().map(|event| &event["count"]).collect::<Vec<_>>(), [1, 99]);
     assert!(!json!(events).to_string().contains(&signature));
-    sandbox.line("audit verify").success();
+    sandbox.run_line("audit verify").success();
 }
 
 #[test]

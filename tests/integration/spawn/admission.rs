@@ -50,7 +50,7 @@ fn nothing_runs_until_what_would_run_is_approved() {
         assert_eq!(server.outcome("spawn_agent", &dry_run), "ok");
         sandbox.write(file, content.to_string());
         assert_eq!(server.outcome("spawn_agent", &dry_run), "not_approved");
-        sandbox.line("approve").ends_with(1, "--yes");
+        sandbox.run_line("approve").assert_exit(1, "--yes");
         std::fs::remove_file(sandbox.path(file)).unwrap();
     }
     assert!(!sandbox.path("hooked").exists());
@@ -59,7 +59,7 @@ fn nothing_runs_until_what_would_run_is_approved() {
         json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [shell("x")]}]}}).to_string(),
     );
     assert_eq!(server.outcome("spawn_agent", &dry_run), "ok");
-    let shown = sandbox.line("approve").success();
+    let shown = sandbox.run_line("approve").success();
     assert!(
         ["\"command\":\"true\"", "local (the default): [\"./agent\"", "$0.50 a spawn"]
             .iter()
@@ -184,7 +184,7 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
 #[test]
 fn call_waits_and_exits_by_the_outcome() {
     let sandbox = project("sleep 0.1; grep yes", json!({"reply_within_seconds": 0.01}));
-    let printed = sandbox.line("call spawn_agent description=d prompt=yes").success();
+    let printed = sandbox.run_line("call spawn_agent description=d prompt=yes").success();
     assert!(printed.starts_with("yes\n") && printed.contains("Completed for $"), "{printed}");
-    assert_eq!(sandbox.line("call spawn_agent description=d prompt=no").code, 1);
+    assert_eq!(sandbox.run_line("call spawn_agent description=d prompt=no").code, 1);
 }

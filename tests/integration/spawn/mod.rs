@@ -26,7 +26,7 @@ pub fn project(script: &str, mut spawn: Value) -> Sandbox {
 }
 
 fn approve(sandbox: &Sandbox) {
-    sandbox.line("approve --yes").success();
+    sandbox.run_line("approve --yes").success();
 }
 
 /// Makes `hooks` the project's hooks for `matcher`, and approves them.

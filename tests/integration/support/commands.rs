@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::{Output, Sandbox};
+use super::{Output, Sandbox, assert_contains};
 
 impl Sandbox {
     /// A repository with these files and their texts.
@@ -20,17 +20,17 @@ impl Sandbox {
     }
 
     /// Runs a command line whose arguments have no spaces, with the binary on `PATH`.
-    pub fn line(&self, line: &str) -> Output {
+    pub fn run_line(&self, line: &str) -> Output {
         let mut command = self.command(&line.split(' ').collect::<Vec<_>>());
         Output::of(command.env("PATH", path_with_binary()), "")
     }
 
     /// Runs a script as a user who has installed the binary would. It stops at the first failure.
     pub fn shell(&self, script: &str) -> Output {
-        let usual = self.command(&[]);
+        let binary = self.command(&[]);
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(self.root()).env_clear();
-        shell.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Output::of(shell.env("PATH", path_with_binary()), "")
     }
@@ -38,9 +38,10 @@ impl Sandbox {
     /// The JSON that a successful command line prints.
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.line(line).success()).unwrap()
+        serde_json::from_str(&self.run_line(line).success()).unwrap()
     }
 
+    /// The permission bits of a file.
     pub fn mode(&self, path: impl AsRef<Path>) -> u32 {
         self.path(path).metadata().unwrap().permissions().mode() & 0o777
     }
@@ -49,8 +50,9 @@ impl Sandbox {
 impl Output {
     /// Checks the exit code, and that standard error has `message`.
     #[track_caller]
-    pub fn ends_with(&self, code: i32, message: &str) {
-        assert!(self.code == code && self.stderr.contains(message), "{message}: {self:#?}");
+    pub fn assert_exit(&self, code: i32, message: &str) {
+        assert_eq!(self.code, code, "{self:#?}");
+        assert_contains(&self.stderr, message);
     }
 }
 

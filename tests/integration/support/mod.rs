@@ -1,9 +1,11 @@
 //! What the tests share.
 
+mod assertions;
 mod commands;
 mod sandbox;
 mod server;
 
+pub use assertions::{assert_contains, assert_lacks, assert_starts_with};
 pub use sandbox::{CLIENT_ID, KEY, Output, Sandbox};
 pub use server::{
     Server, check_schema, column, eventually, fresh_token, now_ms, request, stateless, token,

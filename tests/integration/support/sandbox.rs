@@ -62,7 +62,7 @@ impl Sandbox {
         self.folder.join("state")
     }
 
-    /// `path` taken from the root. `../x` lies outside the project and inside the sandbox.
+    /// `path` relative to the project's root. `../x` is outside the project but inside the sandbox.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.root().join(path)
     }
@@ -93,7 +93,7 @@ impl Sandbox {
         text
     }
 
-    /// Lays `settings` over the team's, in the local layer.
+    /// Writes `settings` as the local layer, which overrides the team's settings.
     pub fn configure(&self, settings: &Value) {
         self.write("agents/settings/.agent-settings.local.yml", format!("{settings:#}"));
     }

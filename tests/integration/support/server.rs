@@ -1,4 +1,4 @@
-//! A running server, spoken to line by line.
+//! A running server, and a client that exchanges lines with it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
@@ -13,24 +13,24 @@ use sha2::Sha256;
 use super::{CLIENT_ID, KEY, Sandbox};
 
 /// Only a hang takes this long. No test measures speed.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Server {
     pub child: Child,
     stdin: Option<ChildStdin>,
     lines: Receiver<String>,
     last_id: u64,
-    /// Those that came while a reply was awaited.
+    /// The notifications that [`Self::reply`] has skipped.
     pub notifications: Vec<Value>,
 }
 
 impl Sandbox {
-    /// A server whose launch identity is `tester`.
+    /// A server started with `--client tester`.
     pub fn serve(&self) -> Server {
         Server::start(&mut self.command(&["--client", "tester"]))
     }
 
-    /// A server with no launch identity.
+    /// A server started without `--client`.
     pub fn serve_anonymously(&self) -> Server {
         Server::start(&mut self.command(&[]))
     }
@@ -60,7 +60,7 @@ impl Server {
     }
 
     pub fn read_line(&mut self) -> String {
-        self.lines.recv_timeout(PATIENCE).expect("the server sends a line")
+        self.lines.recv_timeout(TIMEOUT).expect("the server sends a line")
     }
 
     pub fn read(&mut self) -> Value {
@@ -78,7 +78,7 @@ impl Server {
         self.write(format!("{}\n", json!({"jsonrpc": "2.0", "method": method, "params": params})));
     }
 
-    /// The next message that is no notification.
+    /// The next message that is not a notification.
     pub fn reply(&mut self) -> Value {
         loop {
             match self.read() {
@@ -88,7 +88,7 @@ impl Server {
         }
     }
 
-    /// The whole envelope of the reply.
+    /// Sends a request, and returns the whole JSON-RPC reply.
     #[track_caller]
     pub fn call(&mut self, method: &str, params: &Value) -> Value {
         let id = self.send(method, params);
@@ -97,7 +97,7 @@ impl Server {
         reply
     }
 
-    /// The result of a call that must succeed. A handler's is held to its output schema.
+    /// The result of a call that must succeed. A handler's is checked against its output schema.
     #[track_caller]
     pub fn result(&mut self, method: &str, params: &Value) -> Value {
         let mut reply = self.call(method, params);
@@ -152,7 +152,7 @@ impl Server {
         (status.code(), self.lines.iter().collect())
     }
 
-    /// The most memory that it has had, in MiB, where the system tells.
+    /// The server's peak memory in MiB, on systems that have `/proc`.
     pub fn peak_memory(&self) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
@@ -171,7 +171,7 @@ pub fn request(id: u64, method: &str, params: &Value) -> String {
     format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
 }
 
-/// `params` as the stateless revision wants them.
+/// `params` with the `_meta` that the stateless revision requires.
 pub fn stateless(mut params: Value) -> Value {
     params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
     params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
@@ -195,15 +195,15 @@ pub fn fresh_token() -> Value {
     token(CLIENT_ID, KEY, &skillgate::sys::random::hex(8), now_ms())
 }
 
-/// The first value that `look` finds.
+/// Calls `poll` until it returns a value. `what` names the awaited event if it never does.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(start.elapsed() < TIMEOUT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
