@@ -9,20 +9,18 @@ use serde_json::Value;
 
 use crate::audit::{Event, Log, Retention};
 use crate::catalog::Catalog;
-use crate::failure::{Failure, Retry};
+use crate::error::Diagnostic;
+use crate::error::{CallError, ErrorKind, Retry};
 use crate::gates::acl::Permissions;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Gates, Identity, Trust};
+use crate::handlers::mcp::changes::{Change, Sight, Watch};
 use crate::handlers::{Answer, Context, Operation, Reply, get_skill, spawn_agent};
-use crate::problem::Problem;
+use crate::platform::clock::Moment;
+use crate::platform::env::{self, Environment};
+use crate::platform::random::Random;
 use crate::settings::{Project, Settings};
 use crate::spawn::{self, Spawner, Ticket};
-use crate::sys::clock::Moment;
-use crate::sys::env::{self, Environment};
-use crate::sys::lookout::Lookout;
-use crate::sys::poll::Wait;
-use crate::sys::random::Random;
-use crate::views::changes::{Change, Sight, Watch};
 
 /// What a service is made from, besides its project.
 pub struct Setup {
@@ -48,30 +46,26 @@ pub enum Standing {
 /// News of a call whose answer was [`Answer::Pending`].
 pub enum Update {
     Progress { step: u64, message: String },
-    Done(Result<Rc<Reply>, Failure>),
+    Done(Result<Rc<Reply>, CallError>),
 }
 
 impl Service {
     pub fn new(project: Project, setup: Setup, now: Moment) -> Self {
         let project = Rc::new(project);
         let settings = Rc::new(Settings::load(&project, now));
-        let lookout = Rc::new(Lookout::default());
         let context = Context {
-            lookout: Rc::clone(&lookout),
-            catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings)),
+            catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now),
             log: Log::new(&project.state_dir, setup.transport, setup.random),
             spawner: Spawner::new(setup.random),
+            poller: crate::platform::poll::Poller::default(),
             skill_replies: get_skill::Cache::default(),
             project: Rc::clone(&project),
             environment: setup.environment,
             trust: setup.trust,
             settings,
         };
-        let mut service = Self {
-            gates: Gates::new(project, setup.trust, lookout),
-            context,
-            audiences: HashMap::new(),
-        };
+        let mut service =
+            Self { gates: Gates::new(project, setup.trust), context, audiences: HashMap::new() };
         service.adopt_settings(&[]);
         service
     }
@@ -103,8 +97,7 @@ impl Service {
 
     /// Catches up with the settings. Call it after reading requests and before serving them.
     pub fn begin_turn(&mut self, now: Moment) {
-        self.context.lookout.begin_turn(now);
-        if self.context.lookout.is_tripped(&self.context.settings.tripwires) {
+        if self.context.settings.stamps.have_changed() {
             let fresh = Rc::new(Settings::load(&self.context.project, now));
             let old = std::mem::replace(&mut self.context.settings, fresh);
             self.adopt_settings(&[old.errors.as_slice(), &old.warnings].concat());
@@ -117,7 +110,7 @@ impl Service {
         operation: &'static Operation,
         call: Call,
         now: Moment,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Answer, CallError> {
         self.call_as(operation, call, now).map(|(answer, _)| answer)
     }
 
@@ -127,7 +120,7 @@ impl Service {
         operation: &'static Operation,
         call: Call,
         now: Moment,
-    ) -> Result<(Answer, Identity), Failure> {
+    ) -> Result<(Answer, Identity), CallError> {
         let Self { gates, context, audiences } = self;
         let mut call =
             gates.admit(&operation.terms, call, &context.settings, &mut context.log, now)?;
@@ -178,12 +171,12 @@ impl Service {
     }
 
     /// Records an event that no handler is behind.
-    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), Failure> {
+    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
         self.context.log.record(event, now)
     }
 
     /// Decides on a spawn that Claude Code would make itself, from the input of its hook.
-    pub fn judge_native_spawn(&mut self, input: &Value, now: Moment) -> Result<(), Failure> {
+    pub fn judge_native_spawn(&mut self, input: &Value, now: Moment) -> Result<(), CallError> {
         let (spawner, mut host) = self.context.spawning(now);
         spawn::native::judge(input, spawner.random, &mut host)
     }
@@ -224,10 +217,6 @@ impl Service {
         self.context.spawner.is_busy()
     }
 
-    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        self.context.spawner.waits()
-    }
-
     /// The monotonic time by which [`Self::advance`] must be called.
     pub fn deadline(&self) -> Option<Duration> {
         self.context.spawner.deadline()
@@ -237,11 +226,11 @@ impl Service {
         Sight { permissions: self.permissions(identity), context: &mut self.context, now }
     }
 
-    fn adopt_settings(&mut self, already_logged: &[Problem]) {
+    fn adopt_settings(&mut self, already_logged: &[Diagnostic]) {
         let Context { project, settings, catalog, log, skill_replies, .. } = &mut self.context;
         catalog.use_settings(Rc::clone(settings));
         skill_replies.clear();
-        let audit = &settings.policy.own.audit;
+        let audit = &settings.policy.skillgate.audit;
         // A broken file may be the one that says to keep more.
         log.retention = if settings.errors.is_empty() {
             Retention { rotate_bytes: audit.rotate_bytes, keep_files: audit.keep_files }
@@ -258,9 +247,9 @@ impl Service {
     }
 }
 
-fn panicked() -> Failure {
+fn panicked() -> CallError {
     let hint = "This is a fault in skillgate. Its standard error has the details.";
-    Failure::internal("internal_error", hint).retry(Retry::Never)
+    CallError::new(ErrorKind::Internal, hint).retry(Retry::Never)
 }
 
 #[cfg(test)]
@@ -294,7 +283,7 @@ mod tests {
             client: None,
             skills: Vec::new(),
         };
-        let (environment, random) = (Environment::default(), crate::sys::random::hex);
+        let (environment, random) = (Environment::default(), crate::platform::random::hex);
         let setup = Setup { environment, trust: Trust::Nobody, transport: "stdio", random };
         let mut service = Service::new(project, setup, Moment::default());
         let mut call = |operation| {
@@ -306,7 +295,10 @@ mod tests {
                 audience: Audience::Program,
                 retry_id: None,
             };
-            service.call(operation, call, Moment::default()).err().map(|failure| failure.kind)
+            service
+                .call(operation, call, Moment::default())
+                .err()
+                .map(|failure| failure.kind.name())
         };
         assert_eq!(call(&FAULTY), Some("internal_error"));
         assert_eq!(call(&crate::handlers::find("server.capabilities").unwrap().operation), None);

@@ -8,11 +8,11 @@ use std::time::Duration;
 use super::Event;
 use super::chain::{self, ChainKey, Context, Head, Line};
 use super::files::{self, Backward};
-use crate::failure::{Failure, Retry};
-use crate::sys::clock::Moment;
-use crate::sys::fs::{self, Regular};
-use crate::sys::random::Random;
-use crate::sys::stamp::{self, Extent, Identity, Stamp};
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::Moment;
+use crate::platform::fs::{self, Regular};
+use crate::platform::random::Random;
+use crate::platform::stamp::{self, Extent, Identity, Stamp};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Once the lock has timed out, each further call waits only this long until it is free again.
@@ -39,6 +39,8 @@ pub struct Log {
     random: Random,
     pub retention: Retention,
     patience: Duration,
+    /// Since when every try has found the lock taken.
+    busy_since: Option<Moment>,
     /// Opened at the first event, and again after any failure.
     chain: Option<Chain>,
     buffer: Vec<u8>,
@@ -63,6 +65,8 @@ struct Tail {
 }
 
 impl Log {
+    pub const RETRY_INTERVAL: Duration = Duration::from_millis(2);
+
     pub fn new(folder: &Path, transport: &'static str, random: Random) -> Self {
         Self {
             folder: folder.to_owned(),
@@ -72,6 +76,7 @@ impl Log {
             random,
             retention: Retention::default(),
             patience: PATIENCE,
+            busy_since: None,
             chain: None,
             buffer: Vec::new(),
         }
@@ -83,26 +88,59 @@ impl Log {
     }
 
     /// Records `event` so that it survives the death of this process.
-    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), Failure> {
+    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
         let result = self.append(event, now);
         let timed_out = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
         self.patience = if timed_out { SHORT_PATIENCE } else { PATIENCE };
         result.map_err(|error| self.unavailable(&error))
     }
 
+    /// As [`Self::record`], but returns false while another process holds the log's lock, so that
+    /// the caller can try again after [`Self::RETRY_INTERVAL`]. It fails once that has lasted 1 s.
+    pub fn try_record(&mut self, event: &Event, now: Moment) -> Result<bool, CallError> {
+        let usual_patience = std::mem::replace(&mut self.patience, Self::RETRY_INTERVAL);
+        let result = self.append(event, now);
+        self.patience = usual_patience;
+        match result {
+            Ok(()) => {
+                self.busy_since = None;
+                Ok(true)
+            }
+            Err(error)
+                if error.kind() == io::ErrorKind::TimedOut
+                    && now.since(*self.busy_since.get_or_insert(now)) < PATIENCE =>
+            {
+                Ok(false)
+            }
+            Err(error) => Err(self.unavailable(&error)),
+        }
+    }
+
+    /// Records an event of the server itself, such as its start. A failure is only logged.
+    pub fn record_server_event(&mut self, action: &'static str, reason: Option<&str>, now: Moment) {
+        let mut event = Event::new(action).with("server_version", crate::VERSION);
+        if let Some(reason) = reason {
+            event = event.with("reason", reason);
+        }
+        let _ = self.record(&event, now);
+    }
+
     /// Records `event` so that it also survives a loss of power.
-    pub fn record_durably(&mut self, event: &Event, now: Moment) -> Result<(), Failure> {
+    pub fn record_durably(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
         self.record(event, now)?;
         let tail = self.chain.as_ref().and_then(|chain| chain.tail.as_ref());
         tail.map_or(Ok(()), |tail| tail.file.sync_data()).map_err(|error| self.unavailable(&error))
     }
 
-    fn unavailable(&self, error: &io::Error) -> Failure {
+    fn unavailable(&self, error: &io::Error) -> CallError {
         let cause = format!("The audit log in {} can't be written: {error}", self.folder.display());
         tracing::error!("{cause}");
         let is_busy = error.kind() == io::ErrorKind::TimedOut;
-        Failure::internal("audit_unavailable", format!("{cause}. No call is served unrecorded."))
-            .retry(if is_busy { Retry::AfterWait(None) } else { Retry::AfterChange })
+        CallError::new(
+            ErrorKind::AuditUnavailable,
+            format!("{cause}. No call is served unrecorded."),
+        )
+        .retry(if is_busy { Retry::AfterWait(None) } else { Retry::AfterChange })
     }
 
     fn append(&mut self, event: &Event, now: Moment) -> io::Result<()> {

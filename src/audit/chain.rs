@@ -12,7 +12,7 @@ use serde::Deserialize;
 use sha2::Sha256;
 
 use super::Event;
-use crate::sys::fs::Regular;
+use crate::platform::fs::Regular;
 
 pub const FORMAT_VERSION: u32 = 1;
 const SEAL_START: &[u8] = b",\"hmac\":\"";

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::redact;
-use crate::failure::{Class, Failure};
-use crate::text;
+use crate::error::{CallError, ErrorClass};
+use crate::util::redact;
+use crate::util::text;
 
 const MAX_FIELD_BYTES: usize = 1_024;
 
@@ -76,11 +76,11 @@ impl Attribution {
         self.outcome("mcp_handler_denied", "denied", reason)
     }
 
-    pub fn failed(&self, failure: &Failure) -> Event {
-        match failure.class {
-            Class::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.cause),
-            Class::Refused | Class::TooFast => self.denied(failure.cause),
-            Class::NotFound | Class::Internal => {
+    pub fn failed(&self, failure: &CallError) -> Event {
+        match failure.class() {
+            ErrorClass::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.cause),
+            ErrorClass::Refused | ErrorClass::TooFast => self.denied(failure.cause),
+            ErrorClass::NotFound | ErrorClass::Internal => {
                 self.outcome("mcp_handler_invoked", "allowed", failure.cause)
             }
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::chain::Line;
-use crate::sys::fs::{self, Regular};
+use crate::platform::fs::{self, Regular};
 
 pub const CURRENT: &str = "audit-log.jsonl";
 pub const KEY: &str = "audit.key";

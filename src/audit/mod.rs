@@ -6,7 +6,6 @@ mod chain;
 mod event;
 pub mod files;
 pub mod read;
-pub mod redact;
 pub mod stats;
 pub mod verify;
 

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::files::{self, Backward};
-use super::redact;
-use crate::sys::fs::{self, Regular};
-use crate::sys::stamp::Stamp;
+use crate::platform::fs::{self, Regular};
+use crate::platform::stamp::Stamp;
+use crate::util::redact;
 
 /// One call looks at no more than this, so a filter that matches nothing can't stall the server.
 const MAX_SCAN_BYTES: u64 = 32 << 20;

@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::files::{self, Forward};
 use super::read::parse_time;
-use crate::money::Money;
-use crate::problem::Problem;
-use crate::sys::fs::Regular;
+use crate::error::Diagnostic;
+use crate::platform::fs::Regular;
+use crate::util::money::Money;
 
 #[derive(Default)]
 pub struct Stats {
@@ -66,11 +66,11 @@ pub fn collect(
     folder: &Path,
     since: Option<Timestamp>,
     progress: &mut dyn FnMut(u64),
-) -> Result<Stats, Problem> {
+) -> Result<Stats, Diagnostic> {
     let mut stats = Stats::default();
     let is_wanted = |event: &Fields<'_>| since.is_none() || parse_time(event.ts) >= since;
-    for path in files::list(folder).map_err(|error| Problem::unreadable(folder, &error))? {
-        let unreadable = |error| Problem::unreadable(&path, &error);
+    for path in files::list(folder).map_err(|error| Diagnostic::unreadable(folder, &error))? {
+        let unreadable = |error| Diagnostic::unreadable(&path, &error);
         let mut lines = Forward::new(Regular::open(&path).map_err(unreadable)?.file);
         while let Some((line, _)) = lines.next_line().map_err(unreadable)? {
             progress(line.len() as u64 + 1);

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::chain::{ChainKey, FORMAT_VERSION, GENESIS, Head, Line, Seal};
 use super::files::{self, Ending, Forward};
-use crate::problem::Problem;
-use crate::sys::fs::Regular;
+use crate::error::Diagnostic;
+use crate::platform::fs::Regular;
 
 const FIX: &str = "keep a copy of the state folder and find out who changed it";
 
@@ -17,7 +17,7 @@ pub struct Summary {
     /// The newest HMAC, or `None` for an empty log.
     pub head: Option<String>,
     /// Lines that a crash left incomplete.
-    pub torn: Vec<Problem>,
+    pub torn: Vec<Diagnostic>,
 }
 
 /// Walks the chain in `folder` and returns its first fault.
@@ -28,14 +28,14 @@ pub fn verify(
     folder: &Path,
     expected_head: Option<&str>,
     progress: &mut dyn FnMut(u64),
-) -> Result<Summary, Problem> {
-    let paths = files::list(folder).map_err(|error| Problem::unreadable(folder, &error))?;
+) -> Result<Summary, Diagnostic> {
+    let paths = files::list(folder).map_err(|error| Diagnostic::unreadable(folder, &error))?;
     let mut summary = Summary { files: paths.len(), ..Summary::default() };
     let mut lacks_head = expected_head.is_some();
     if !paths.is_empty() {
         let key_path = folder.join(files::KEY);
         let key =
-            ChainKey::load(&key_path).map_err(|error| Problem::unreadable(&key_path, &error))?;
+            ChainKey::load(&key_path).map_err(|error| Diagnostic::unreadable(&key_path, &error))?;
         let mut walk = Walk { key, head: None, start: None, kept_from: 1, unreadable: Vec::new() };
         for path in &paths {
             walk.file(path, &mut summary, &mut |seal, length| {
@@ -46,18 +46,18 @@ pub fn verify(
         }
         if let Some((seq, path)) = walk.start.filter(|(seq, _)| *seq > walk.kept_from) {
             let message = format!("the events before number {seq} were removed");
-            return Err(Problem::new(&path, message, FIX).at(1));
+            return Err(Diagnostic::new(&path, message, FIX).at(1));
         }
         summary.head = walk.head.map(|head| String::from_utf8_lossy(&head.seal).into_owned());
     }
     // The key is made for the first event.
     if summary.events == 0 && summary.torn.is_empty() && folder.join(files::KEY).exists() {
         let message = "the log has a key but no events, so it was removed or emptied";
-        return Err(Problem::new(&folder.join(files::CURRENT), message, FIX));
+        return Err(Diagnostic::new(&folder.join(files::CURRENT), message, FIX));
     }
     if lacks_head {
         let message = "no line has the given head, so the end of the log was cut off or replaced";
-        return Err(Problem::new(&folder.join(files::CURRENT), message, FIX));
+        return Err(Diagnostic::new(&folder.join(files::CURRENT), message, FIX));
     }
     Ok(summary)
 }
@@ -79,10 +79,10 @@ impl Walk {
         path: &Path,
         summary: &mut Summary,
         seen: &mut dyn FnMut(&Seal, u64),
-    ) -> Result<(), Problem> {
-        let unreadable = |error| Problem::unreadable(path, &error);
-        let fault = |line: usize, message: &str| Problem::new(path, message, FIX).at(line);
-        let torn = |line| Problem::new(path, "a crash tore this line", "it is skipped").at(line);
+    ) -> Result<(), Diagnostic> {
+        let unreadable = |error| Diagnostic::unreadable(path, &error);
+        let fault = |line: usize, message: &str| Diagnostic::new(path, message, FIX).at(line);
+        let torn = |line| Diagnostic::new(path, "a crash tore this line", "it is skipped").at(line);
         let mut lines = Forward::new(Regular::open(path).map_err(unreadable)?.file);
         let (mut number, mut last_ending) = (0, Ending::Complete);
         while let Some((bytes, ending)) = lines.next_line().map_err(unreadable)? {

@@ -8,7 +8,7 @@ use super::header;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
 use crate::protocol::params::REVISION_KEY;
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 pub const REVISION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";

@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::document;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::fs::{self, Regular};
+use crate::platform::stamp::Stamp;
 use crate::settings::Project;
-use crate::sys::fs::{self, Regular};
-use crate::sys::stamp::Stamp;
 
 /// The largest `SKILL.md`, agent file, team file or list of pitfalls.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
@@ -29,7 +29,7 @@ pub enum ReadError {
     Missing,
     /// It leads to something that is never served.
     Escape,
-    Unusable(Problem),
+    Unusable(Diagnostic),
 }
 
 impl Boundary {
@@ -136,9 +136,13 @@ impl Boundary {
 impl ReadError {
     pub fn from_io(path: &Path, error: &io::Error) -> Self {
         if error.kind() == io::ErrorKind::FileTooLarge {
-            Self::Unusable(Problem::new(path, format!("is {error}"), "split it into smaller files"))
+            Self::Unusable(Diagnostic::new(
+                path,
+                format!("is {error}"),
+                "split it into smaller files",
+            ))
         } else if path.is_symlink() {
-            Self::Unusable(Problem::new(
+            Self::Unusable(Diagnostic::new(
                 path,
                 format!("is a broken link: {error}"),
                 "mend or remove the link",
@@ -146,15 +150,15 @@ impl ReadError {
         } else if fs::is_absent(error) || error.kind() == io::ErrorKind::InvalidFilename {
             Self::Missing
         } else {
-            Self::Unusable(Problem::unreadable(path, error))
+            Self::Unusable(Diagnostic::unreadable(path, error))
         }
     }
 
     /// The warning for a file that was to be read from `path`. An absent one needs none.
-    pub fn into_problem(self, path: &Path) -> Option<Problem> {
+    pub fn into_problem(self, path: &Path) -> Option<Diagnostic> {
         match self {
             Self::Missing => None,
-            Self::Escape => Some(Problem::new(
+            Self::Escape => Some(Diagnostic::new(
                 path,
                 "leads outside the project, or to something hidden, secret or special",
                 "make it an ordinary file or folder of the project",

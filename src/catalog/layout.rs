@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::boundary::Boundary;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::stamp::{Identity, Stamp};
 use crate::settings::{self, Layer, Project, Settings};
-use crate::sys::stamp::{Identity, Stamp};
 
 const USUAL_FOLDERS: [&str; 7] = [
     ".claude/skills",
@@ -22,7 +22,7 @@ pub struct Layout {
     pub folders: Vec<Folder>,
     pub exclude: Vec<String>,
     pub boundary: Boundary,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 /// A skills folder that exists.
@@ -40,7 +40,7 @@ pub struct Folder {
 impl Layout {
     pub fn find(project: &Project, settings: &Settings) -> Self {
         let (modules, problems) = settings::modules::list(project, settings);
-        let exclude = settings.policy.own.skills.exclude.clone();
+        let exclude = settings.policy.skillgate.skills.exclude.clone();
         let mut layout =
             Self { folders: Vec::new(), exclude, boundary: Boundary::new(project), problems };
 
@@ -51,7 +51,7 @@ impl Layout {
         let operator_folder = origin
             .filter(|(source, _)| source.layer == Layer::Operator)
             .and_then(|(source, _)| source.path.parent());
-        for folder in &settings.policy.own.skills.paths {
+        for folder in &settings.policy.skillgate.skills.paths {
             match operator_folder {
                 Some(base) => layout.add(base.join(folder), None),
                 None => layout.add_from_project(project, Path::new(folder), None),
@@ -87,13 +87,13 @@ impl Layout {
             Ok(resolved) if project.inside(&resolved).is_some() || is_operators(&resolved) => {
                 self.add(path, module);
             }
-            Ok(_) => self.problems.push(Problem::new(
+            Ok(_) => self.problems.push(Diagnostic::new(
                 &path,
                 "leads outside the project",
                 "name it with --skills to serve it",
             )),
             Err(error) if path.is_symlink() => {
-                self.problems.push(Problem::unreadable(&path, &error));
+                self.problems.push(Diagnostic::unreadable(&path, &error));
             }
             Err(_) => {}
         }

@@ -10,6 +10,7 @@ pub mod search;
 pub mod skills;
 mod walk;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,18 +18,18 @@ pub use boundary::ReadError;
 
 use self::agents::Roster;
 use self::layout::Layout;
-use self::pitfalls::Pitfalls;
+use self::pitfalls::{PitfallFiles, Pitfalls};
 use self::skills::Skills;
+use crate::platform::clock::{Clock, Moment, TimeSlice};
+use crate::platform::watch::Watcher;
 use crate::settings::{Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::watch::Watcher;
 
 /// How often to look for what no notification reports: new skills folders, and where there are
 /// no notifications, any change at all.
 const LOOK_INTERVAL: Duration = Duration::from_millis(700);
 
 /// Reads nothing until it is first asked.
-pub struct Catalog {
+struct CatalogState {
     project: Rc<Project>,
     settings: Rc<Settings>,
     /// The layout, and when it was last compared with the disk.
@@ -37,13 +38,110 @@ pub struct Catalog {
     roster: Option<Rc<Roster>>,
 }
 
+pub struct Catalog {
+    state: RefCell<CatalogState>,
+    clock: Clock,
+}
+
+/// The catalog has work to do before it can answer. Ask again after [`Catalog::work`].
+#[derive(Debug)]
+pub struct NotReady;
+
+/// The catalog as one caller sees it.
+#[derive(Clone, Copy)]
+pub struct CatalogView<'a> {
+    catalog: &'a Catalog,
+    received: Moment,
+}
+
+/// The result of a search: positions in a list of `among`, best first.
+pub struct Ranked<T> {
+    pub among: Rc<T>,
+    pub positions: Vec<usize>,
+}
+
+#[allow(clippy::unused_self)]
+impl Catalog {
+    pub fn new(project: Rc<Project>, settings: Rc<Settings>, clock: Clock) -> Self {
+        Self { state: RefCell::new(CatalogState::new(project, settings)), clock }
+    }
+
+    pub fn use_settings(&mut self, settings: Rc<Settings>) {
+        self.state.get_mut().use_settings(settings);
+    }
+
+    /// The view for a request that was read at `received`.
+    pub fn view(&self, received: Moment) -> CatalogView<'_> {
+        CatalogView { catalog: self, received }
+    }
+
+    /// Does one slice of the work that views have asked for, and tells whether more remains.
+    pub fn work(&self, _slice: &TimeSlice) -> bool {
+        false
+    }
+
+    /// Whether [`Self::work`] has anything to do.
+    pub fn has_work(&self) -> bool {
+        false
+    }
+
+    /// Works until `read` has its answer. For commands, which have no event loop to hold up.
+    pub fn wait_for<T>(&self, mut read: impl FnMut(CatalogView<'_>) -> Result<T, NotReady>) -> T {
+        let view = self.view((self.clock)());
+        loop {
+            if let Ok(answer) = read(view) {
+                return answer;
+            }
+            self.work(&TimeSlice::start(self.clock));
+        }
+    }
+}
+
+#[allow(clippy::unnecessary_wraps)]
+impl CatalogView<'_> {
+    pub fn skills(&self) -> Result<Rc<Skills>, NotReady> {
+        Ok(self.catalog.state.borrow_mut().skills(self.received))
+    }
+
+    /// The skills as they were on disk when the request came, for a name that `skills` lacks.
+    pub fn skills_now(&self) -> Result<Rc<Skills>, NotReady> {
+        Ok(self.catalog.state.borrow_mut().skills_now(self.received))
+    }
+
+    /// The skills, of which the one with this address, or its absence, is as on disk now.
+    pub fn skill_at(&self, _address: &str) -> Result<Rc<Skills>, NotReady> {
+        self.skills_now()
+    }
+
+    pub fn agents(&self) -> Result<Rc<Roster>, NotReady> {
+        Ok(self.catalog.state.borrow_mut().roster(self.received))
+    }
+
+    /// The universal pitfalls, then those of `domain`.
+    pub fn pitfalls(&self, domain: Option<&str>) -> Result<Rc<Pitfalls>, NotReady> {
+        let files = self.catalog.state.borrow_mut().pitfalls(self.received);
+        let (all, problems) = files.read(domain);
+        Ok(Rc::new(Pitfalls { all, problems, domains: files.domains() }))
+    }
+
+    pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
+        let among = self.skills()?;
+        Ok(Ranked { positions: among.search(query), among })
+    }
+
+    pub fn search_agents(&self, query: &str) -> Result<Ranked<Roster>, NotReady> {
+        let among = self.agents()?;
+        Ok(Ranked { positions: among.search(query), among })
+    }
+}
+
 struct Scan {
     skills: Rc<Skills>,
     watcher: Watcher,
     looked_at: Moment,
 }
 
-impl Catalog {
+impl CatalogState {
     pub fn new(project: Rc<Project>, settings: Rc<Settings>) -> Self {
         Self { project, settings, layout: None, scan: None, roster: None }
     }
@@ -89,8 +187,8 @@ impl Catalog {
         Rc::clone(self.roster.insert(current.unwrap_or_else(|| Rc::new(Roster::read(layout, now)))))
     }
 
-    pub fn pitfalls(&mut self, now: Moment) -> Pitfalls {
-        Pitfalls::new(self.layout(now))
+    pub fn pitfalls(&mut self, now: Moment) -> PitfallFiles {
+        PitfallFiles::new(self.layout(now))
     }
 
     fn layout(&mut self, now: Moment) -> Rc<Layout> {

@@ -10,10 +10,10 @@ use super::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
 use super::layout::Layout;
 use super::search::{self, Document};
 use crate::document::{self, Kind, Node, yaml};
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::Tripwires;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
+use crate::util::text;
 
 const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
 const DOMAINS_FOLDER: &str = ".claude/skills/domains";
@@ -31,11 +31,19 @@ pub struct Pitfall {
 }
 
 /// The pitfall files of a project. They are small, so they are read each time.
-pub struct Pitfalls {
+pub struct PitfallFiles {
     layout: Rc<Layout>,
 }
 
-impl Pitfalls {
+/// The pitfalls that apply in one domain.
+pub struct Pitfalls {
+    pub all: Vec<Pitfall>,
+    pub problems: Vec<Diagnostic>,
+    /// The names of all the project's domains.
+    pub domains: Vec<String>,
+}
+
+impl PitfallFiles {
     pub(super) fn new(layout: Rc<Layout>) -> Self {
         Self { layout }
     }
@@ -44,12 +52,12 @@ impl Pitfalls {
         let folders = self
             .layout
             .root()
-            .map(|root| domain_folders(root, &mut Tripwires::new(Moment::default())));
+            .map(|root| domain_folders(root, &mut FileStamps::new(Moment::default())));
         folders.into_iter().flatten().map(|(domain, _)| domain).collect()
     }
 
     /// The universal pitfalls, then those of `domain` if the project has such a domain.
-    pub fn read(&self, domain: Option<&str>) -> (Vec<Pitfall>, Vec<Problem>) {
+    pub fn read(&self, domain: Option<&str>) -> (Vec<Pitfall>, Vec<Diagnostic>) {
         let (mut pitfalls, mut problems) = (Vec::new(), Vec::new());
         let Some(root) = self.layout.root() else { return (pitfalls, problems) };
         let domain = domain.filter(|domain| self.domains().iter().any(|known| known == domain));
@@ -102,9 +110,9 @@ pub fn search<'a>(pitfalls: &'a [Pitfall], query: &str) -> Vec<&'a Pitfall> {
 }
 
 /// The name and folder of each domain, in order of name.
-pub(super) fn domain_folders(root: &Path, tripwires: &mut Tripwires) -> Vec<(String, PathBuf)> {
+pub(super) fn domain_folders(root: &Path, stamps: &mut FileStamps) -> Vec<(String, PathBuf)> {
     let parent = root.join(DOMAINS_FOLDER);
-    tripwires.lay(&parent);
+    stamps.record(&parent);
     let entries = parent.read_dir().into_iter().flatten().flatten();
     let named =
         entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
@@ -114,7 +122,7 @@ pub(super) fn domain_folders(root: &Path, tripwires: &mut Tripwires) -> Vec<(Str
     domains
 }
 
-fn parse(file: &Path, text: &str, domain: &str, problems: &mut Vec<Problem>) -> Vec<Pitfall> {
+fn parse(file: &Path, text: &str, domain: &str, problems: &mut Vec<Diagnostic>) -> Vec<Pitfall> {
     let Ok(root) = yaml::parse(document::without_bom(text))
         .map_err(|error| problems.push(error.in_file(file)))
     else {
@@ -122,9 +130,12 @@ fn parse(file: &Path, text: &str, domain: &str, problems: &mut Vec<Problem>) -> 
     };
     let list = field(&root, "pitfalls").unwrap_or(&root);
     let Kind::List(entries) = &list.kind else {
-        let problem =
-            Problem::new(file, "has no list of pitfalls", "write them as a list under `pitfalls:`")
-                .at(list.line);
+        let problem = Diagnostic::new(
+            file,
+            "has no list of pitfalls",
+            "write them as a list under `pitfalls:`",
+        )
+        .at(list.line);
         problems.extend(Some(problem).filter(|_| !list.is_null()));
         return Vec::new();
     };
@@ -134,7 +145,8 @@ fn parse(file: &Path, text: &str, domain: &str, problems: &mut Vec<Problem>) -> 
         let rule = line("rule", MAX_DESCRIPTION_BYTES);
         if rule.is_empty() {
             problems.push(
-                Problem::new(file, "this pitfall is left out", "give it a `rule`").at(entry.line),
+                Diagnostic::new(file, "this pitfall is left out", "give it a `rule`")
+                    .at(entry.line),
             );
             return None;
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::boundary::{Boundary, ReadError};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 
 const MAX_DEPTH: usize = 32;
 const MAX_ENTRIES: usize = 500_000;
@@ -137,6 +137,6 @@ impl Walk<'_> {
     }
 
     fn fault(&mut self, path: &Path, message: &str, fix: &str) {
-        self.visitor.refused(path, ReadError::Unusable(Problem::new(path, message, fix)));
+        self.visitor.refused(path, ReadError::Unusable(Diagnostic::new(path, message, fix)));
     }
 }

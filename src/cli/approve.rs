@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::console::{Colour, Console};
 use super::{Context, Error, Outcome};
-use crate::audit::redact;
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
 use crate::spawn::approval::Commands;
-use crate::text::escape_controls;
+use crate::util::redact;
+use crate::util::text::escape_controls;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -20,20 +20,20 @@ Examples:
   skillgate approve --yes    Print it and approve, as in CI";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct ApproveArgs {
     /// Approve without being asked
     #[arg(long, short)]
     pub yes: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &ApproveArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     review(arguments, &project, &context.settings(&project)?, &context.console)
 }
 
 /// Shows what `settings` would run, and approves it if the user agrees.
 pub fn review(
-    arguments: &Arguments,
+    arguments: &ApproveArgs,
     project: &Project,
     settings: &Settings,
     console: &Console,
@@ -41,7 +41,7 @@ pub fn review(
     let commands =
         Commands::gather(project, settings).map_err(|problem| project.shorten(&problem))?;
     show_hooks(console, &commands.governance, project)?;
-    show_runners(console, &settings.policy.own.spawn)?;
+    show_runners(console, &settings.policy.skillgate.spawn)?;
     if commands.is_approved(&project.state_dir) {
         return Ok(console.label(Colour::Green, "approved", "nothing has changed")?);
     }

@@ -14,7 +14,7 @@ Examples:
 It needs a build with the cargo feature `bridge`.";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct BridgeArgs {
     /// The IP address and port to listen on
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9000")]
     listen: SocketAddr,
@@ -37,17 +37,17 @@ mod built {
     use std::net::TcpListener;
     use std::process::Command;
 
-    use super::Arguments;
+    use super::BridgeArgs;
     use crate::bridge::front::{self, Reach, Setup, SharedSecret};
     use crate::cli::{Context, Error, Outcome, sign};
     use crate::gates::Trust;
     use crate::gates::key::{self, Key};
+    use crate::platform::clock::Moment;
+    use crate::platform::env;
     use crate::service::{Service, Standing};
     use crate::settings::Project;
-    use crate::sys::clock::Moment;
-    use crate::sys::env;
 
-    pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    pub fn run(arguments: &BridgeArgs, context: &Context) -> Outcome {
         let (address, now) = (arguments.listen, Moment::now());
         let project = context.project()?;
         let mut service = Service::new(project.clone(), context.setup(Trust::Nobody, "http"), now);

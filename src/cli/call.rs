@@ -6,17 +6,18 @@ use clap::Args;
 use serde_json::{Map, Value, json};
 
 use super::{Context, Error, Outcome, sign};
-use crate::failure::{Failure, quote};
+use crate::error::CallError;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Trust};
 use crate::handlers::{self, Answer, HANDLERS, Handler, Reply};
+use crate::platform::clock::Moment;
+use crate::platform::poll::StreamInterest;
+use crate::platform::random;
+use crate::platform::signals::Signals;
 use crate::protocol;
 use crate::service::{Service, Standing, Update};
 use crate::settings::Project;
-use crate::sys::clock::Moment;
-use crate::sys::poll::{self, Wait};
-use crate::sys::random;
-use crate::sys::signals::Signals;
+use crate::util::text::quote;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +26,7 @@ Examples:
   skillgate call get_audit_log limit=10 --client ci --json";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct CallArgs {
     /// Such as `list_skills` or `spawn_agent`
     handler: String,
     /// Its arguments. A list is written with commas
@@ -36,7 +37,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
     let handler = handlers::find(&arguments.handler).ok_or_else(|| {
         let names = HANDLERS.each_ref().map(Handler::name).join(", ");
         Error::usage(format!(
@@ -92,7 +93,7 @@ fn identify(context: &Context) -> Result<(Project, Credentials), Error> {
     let mut project = context.locate()?;
     let settings = crate::settings::Settings::load(&project, Moment::now());
     let policy = &settings.policy;
-    project.client = project.client.or_else(|| policy.own.client.clone());
+    project.client = project.client.or_else(|| policy.skillgate.client.clone());
     if project.client.is_none() && policy.clients.len() > 1 {
         return Err(Error::usage("several clients are registered; choose one with --client"));
     }
@@ -112,10 +113,9 @@ fn identify(context: &Context) -> Result<(Project, Credentials), Error> {
 }
 
 /// The result of the one pending call, however long it takes. A signal ends the agent.
-fn wait(service: &mut Service, signals: &Signals) -> std::io::Result<Result<Rc<Reply>, Failure>> {
+fn wait(service: &mut Service, signals: &Signals) -> std::io::Result<Result<Rc<Reply>, CallError>> {
     service.expect_no_more_calls(Moment::now());
     loop {
-        signals.drain();
         if signals.stop_requested().is_some() {
             service.stop(Moment::now());
         }
@@ -124,9 +124,14 @@ fn wait(service: &mut Service, signals: &Signals) -> std::io::Result<Result<Rc<R
                 return Ok(result);
             }
         }
-        let timeout =
-            service.deadline().map(|deadline| deadline.saturating_sub(Moment::now().monotonic));
-        let mut waits: Vec<_> = service.waits().chain([Wait::readable(signals.fd())]).collect();
-        poll::wait(&mut waits, timeout)?;
+        let poller = &service.context().poller;
+        if let Some(deadline) = service.deadline() {
+            poller.wake_at(deadline);
+        }
+        poller.wait(
+            signals,
+            &StreamInterest { wants_input: false, output: None, wants_room_in_output: false },
+            true,
+        )?;
     }
 }

@@ -7,10 +7,10 @@ use diffy::DiffOptions;
 
 use super::console::Colour;
 use super::{Context, Outcome};
-use crate::audit::redact;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::Project;
 use crate::settings::edit::{Change, Edit};
+use crate::util::redact;
 
 #[derive(Args)]
 pub struct Writing {
@@ -20,7 +20,7 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn finish(&self, edit: &Edit<'_>, warnings: &[Problem], context: &Context) -> Outcome {
+    pub fn finish(&self, edit: &Edit<'_>, warnings: &[Diagnostic], context: &Context) -> Outcome {
         for warning in warnings {
             context.console.warn(edit.project().shorten(warning));
         }

@@ -14,7 +14,7 @@ Examples:
 It needs a build with the cargo feature `bridge`.";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct ConnectArgs {
     /// Where the bridge is
     url: String,
     /// The client's key [default: the one in the project]
@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 #[cfg(feature = "bridge")]
-pub fn run(arguments: &Arguments, context: &super::Context) -> super::Outcome {
+pub fn run(arguments: &ConnectArgs, context: &super::Context) -> super::Outcome {
     use crate::bridge::connect::{self, Address, Link};
 
     let address = Address::parse(&arguments.url).map_err(super::Error::usage)?;

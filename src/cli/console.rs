@@ -6,8 +6,8 @@ use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 
-use crate::sys::env::{self, Environment};
-use crate::text;
+use crate::platform::env::{self, Environment};
+use crate::util::text;
 
 pub struct Console {
     may_colour: bool,

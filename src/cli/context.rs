@@ -5,13 +5,13 @@ use std::io;
 use std::process::ExitCode;
 
 use super::console::Console;
+use crate::error::Diagnostic;
 use crate::gates::Trust;
-use crate::problem::Problem;
+use crate::platform::clock::Moment;
+use crate::platform::env::Environment;
+use crate::platform::random;
 use crate::service::Setup;
 use crate::settings::{Options, Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::env::Environment;
-use crate::sys::random;
 
 pub struct Context {
     pub environment: Environment,
@@ -68,7 +68,7 @@ impl Context {
     }
 
     /// What the settings dropped, if `--verbose` asks for that.
-    pub fn dropped<'a>(&self, settings: &'a Settings) -> &'a [Problem] {
+    pub fn dropped<'a>(&self, settings: &'a Settings) -> &'a [Diagnostic] {
         if self.verbose { &settings.dropped } else { &[] }
     }
 
@@ -96,8 +96,8 @@ impl Error {
     }
 }
 
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
+impl From<Diagnostic> for Error {
+    fn from(problem: Diagnostic) -> Self {
         Self::failed(problem)
     }
 }

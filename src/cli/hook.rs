@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use serde_json::{Value, json};
 
 use super::{Context, Outcome};
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
 use crate::gates::Trust;
+use crate::platform::clock::Moment;
 use crate::service::Service;
-use crate::sys::clock::Moment;
 
 pub const EXAMPLES: &str = r#"Examples:
   In .claude/settings.json:
@@ -20,7 +20,7 @@ const MAX_INPUT_BYTES: u64 = 8 << 20;
 pub fn run(context: &Context) -> Outcome {
     let Err(failure) = judge(context) else { return Ok(()) };
     let reason = match failure.kind {
-        "governance_block" => failure.reason().to_owned(),
+        ErrorKind::GovernanceBlock => failure.reason().to_owned(),
         kind => format!("{kind}: {}", failure.hint),
     };
     Ok(context.console.json_line(&json!({"hookSpecificOutput": {
@@ -30,13 +30,13 @@ pub fn run(context: &Context) -> Outcome {
     }}))?)
 }
 
-fn judge(context: &Context) -> Result<(), Failure> {
+fn judge(context: &Context) -> Result<(), CallError> {
     let input: Value =
         serde_json::from_reader(io::stdin().lock().take(MAX_INPUT_BYTES)).map_err(|error| {
-            Failure::invalid("input", format!("must be a hook's JSON of at most 8 MiB ({error})"))
+            CallError::invalid("input", format!("must be a hook's JSON of at most 8 MiB ({error})"))
         })?;
     let project = crate::settings::Project::locate(&context.options, &context.environment)
-        .map_err(|problem| Failure::refused("settings_invalid", problem.to_string()))?;
+        .map_err(|problem| CallError::new(ErrorKind::SettingsInvalid, problem.to_string()))?;
     Service::new(project, context.setup(Trust::Nobody, "hook"), Moment::now())
         .judge_native_spawn(&input, Moment::now())
 }

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::table::table;
 use super::{Context, Error, Outcome, changes};
 use crate::document;
+use crate::platform::clock::Moment;
 use crate::settings::Project;
 use crate::settings::edit::{Edit, links};
 use crate::settings::linked::{self, Decision, Sibling};
-use crate::sys::clock::Moment;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ const CHOICES: &str =
     "[i]nclude, [d]ecline, [a]lways (include all that are left), [n]ever ask (decline them)?";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct LinkArgs {
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -52,7 +52,7 @@ struct Measured {
     large: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &LinkArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     match &arguments.command {
         None => ask(&project, context),

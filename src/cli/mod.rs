@@ -15,6 +15,7 @@ mod hook;
 mod ide;
 mod init;
 mod link;
+mod logging;
 mod modules;
 mod serve;
 mod settings;
@@ -28,8 +29,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::context::{Context, Error, Outcome};
+use crate::platform::env::Environment;
 use crate::settings::Options;
-use crate::sys::env::Environment;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +45,7 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong arguments or an unreadable --co
 /// hooks and a hard budget. With no command, it serves on standard input and output.
 #[derive(Parser)]
 #[command(name = "skillgate", version, after_help = EXAMPLES)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
@@ -81,21 +82,21 @@ struct Global {
 enum Command {
     /// Set this project up for an IDE
     #[command(after_help = init::EXAMPLES)]
-    Init(init::Arguments),
+    Init(init::InitArgs),
     /// Check the settings, keys, IDE entries, hooks, audit log and catalog
     #[command(after_help = doctor::EXAMPLES)]
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArgs),
     /// Serve on standard input and output, which is also the default
-    Serve(serve::Arguments),
+    Serve(serve::ServeArgs),
     /// Run one handler through the gates, and print its result
     #[command(after_help = call::EXAMPLES)]
-    Call(call::Arguments),
+    Call(call::CallArgs),
     /// Add a fresh token to each request on standard input
     #[command(after_help = sign::EXAMPLES)]
-    Sign(sign::Arguments),
+    Sign(sign::SignArgs),
     /// Review the hooks, runners and ceilings, and let agents be spawned with them
     #[command(after_help = approve::EXAMPLES)]
-    Approve(approve::Arguments),
+    Approve(approve::ApproveArgs),
     /// Hold Claude Code's own spawns to the built-in rule and the budget, as its hook
     #[command(after_help = hook::EXAMPLES)]
     Hook,
@@ -110,30 +111,30 @@ enum Command {
     Settings(settings::Command),
     /// List the modules of a modular project
     #[command(after_help = modules::EXAMPLES)]
-    Modules(modules::Arguments),
+    Modules(modules::ModulesArgs),
     /// Decide which sibling repositories agents should keep in mind
     #[command(after_help = link::EXAMPLES)]
-    Link(link::Arguments),
+    Link(link::LinkArgs),
     /// Serve this project to a team, over signed HTTP
     #[command(after_help = bridge::EXAMPLES)]
-    Bridge(bridge::Arguments),
+    Bridge(bridge::BridgeArgs),
     /// Serve on standard input and output what a bridge serves over HTTP
     #[command(after_help = connect::EXAMPLES)]
-    Connect(connect::Arguments),
+    Connect(connect::ConnectArgs),
     /// Print a completion script for a shell
     #[command(after_help = completions::EXAMPLES)]
-    Completions(completions::Arguments),
+    Completions(completions::CompletionsArgs),
 }
 
 pub fn run() -> ExitCode {
-    crate::sys::stdio::close_inherited();
+    crate::platform::stdio::close_inherited();
     // An IDE passes no command, so its server starts without building them all.
-    let Arguments { command, global } = Global::try_parse()
-        .map_or_else(|_| Arguments::parse(), |global| Arguments { command: None, global });
+    let CommandLine { command, global } = Global::try_parse()
+        .map_or_else(|_| CommandLine::parse(), |global| CommandLine { command: None, global });
     let Global { config, root, client, state_dir, verbose, .. } = global;
     let skills = skills_folders();
     let environment = Environment::capture();
-    crate::logging::start(&environment);
+    logging::start(&environment);
     let context =
         Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
     let outcome = match command {
@@ -152,7 +153,7 @@ pub fn run() -> ExitCode {
         Some(Command::Bridge(arguments)) => bridge::run(&arguments, &context),
         Some(Command::Connect(arguments)) => connect::run(&arguments, &context),
         Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
-        None => serve::run(&serve::Arguments::default(), &context),
+        None => serve::run(&serve::ServeArgs::default(), &context),
     };
     context.exit_code(outcome)
 }

@@ -12,13 +12,13 @@ Example:
   skillgate modules";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct ModulesArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &ModulesArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     let (modules, problems) = modules::list(&project, &context.settings(&project)?);
     for problem in &problems {

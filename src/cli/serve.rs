@@ -5,21 +5,24 @@ use std::io::{self, IsTerminal};
 use clap::Args;
 
 use super::{Context, Error, Outcome};
+use crate::audit::Log;
 use crate::gates::Trust;
+use crate::platform::clock::Moment;
+use crate::platform::env::{self, Environment};
+use crate::platform::signals::Signals;
 use crate::protocol::Session;
 use crate::service::{Service, Standing};
-use crate::sys::clock::Moment;
-use crate::sys::signals::Signals;
+use crate::settings::Settings;
 use crate::transport;
 
 #[derive(Args, Default)]
-pub struct Arguments {
+pub struct ServeArgs {
     /// Serve requests that an HTTP front relays: each needs a token, whatever --client says
     #[arg(long)]
     remote: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     let signals = Signals::install()?;
     let (trust, transport) =
         if arguments.remote { (Trust::Nobody, "http") } else { (Trust::Launcher, "stdio") };
@@ -44,8 +47,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     }
     service.note("mcp_server_started", None, Moment::now());
 
+    let poller = service.context().poller.clone();
     let mut session = Session::new(service);
-    let ending = transport::serve(&mut session, &signals);
+    let ending = transport::serve(&mut session, &signals, &poller);
     let reason = ending.as_ref().map_or("io_error", |ending| ending.reason());
     session.into_service().note("mcp_server_stopped", Some(reason), Moment::now());
     match ending {
@@ -57,4 +61,22 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// Why nothing may be served, if so. The kill switch is recorded; the project's own choice is not.
+#[allow(dead_code)]
+pub fn disabled_reason(
+    environment: &Environment,
+    settings: &Settings,
+    log: &mut Log,
+    now: Moment,
+) -> Option<&'static str> {
+    if environment.text(env::KILL_SWITCH).is_some_and(|value| value.trim() == "1") {
+        log.record_server_event("mcp_server_disabled_by_kill_switch", None, now);
+        return Some("the kill switch CEO_SOTA_DISABLE=1 is set");
+    }
+    if !settings.policy.enabled && settings.errors.is_empty() {
+        return Some("the settings say `mcp_server_enabled: false`");
+    }
+    None
 }

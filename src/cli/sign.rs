@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{Context, Error, Outcome};
-use crate::failure::quote;
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
+use crate::platform::clock::Moment;
+use crate::platform::random;
 use crate::protocol;
 use crate::settings::policy::is_client_id;
 use crate::settings::{Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::random;
 use crate::transport::framing::{Frame, Framer};
+use crate::util::text::quote;
 
 pub const EXAMPLES: &str = r#"Examples:
   echo '{"jsonrpc":"2.0","id":1,"method":"list_skills"}' | skillgate sign --client ci | skillgate"#;
@@ -23,13 +23,13 @@ pub const EXAMPLES: &str = r#"Examples:
 const MAX_LINE_BYTES: usize = 64 << 20;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct SignArgs {
     /// The client's key [default: the one in the project]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &SignArgs, context: &Context) -> Outcome {
     let project = context.locate()?;
     let signer = signer(&project, arguments.key.as_deref())?;
     let (mut framer, mut stdout) = (Framer::default(), io::stdout().lock());
@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 /// The signer of `--client`. With `key_file`, a client id needs no project around it.
 pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Error> {
     let settings = Settings::load(project, Moment::now());
-    let name = project.client.as_ref().or(settings.policy.own.client.as_ref());
+    let name = project.client.as_ref().or(settings.policy.skillgate.client.as_ref());
     let name = name.ok_or_else(|| Error::usage("say who signs, with --client NAME_OR_ID"))?;
     let id = match (settings.policy.find_client(name), settings.errors.first()) {
         (Some((id, _)), _) => id,

@@ -1,6 +1,6 @@
 //! Rows of text in aligned columns.
 
-use crate::text;
+use crate::util::text;
 
 /// `rows` under `headings`. A line break in a cell is spelled out, so it can't forge a row.
 pub fn table<const COLUMNS: usize>(

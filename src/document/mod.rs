@@ -2,6 +2,7 @@
 
 pub mod ignore;
 pub mod json;
+pub mod violation;
 pub mod yaml;
 
 use std::ops::Range;
@@ -9,8 +10,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::problem::Problem;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::util::text;
 
 pub const BOM: &str = "\u{feff}";
 /// The deepest nesting that any reader accepts.
@@ -120,8 +121,8 @@ impl SyntaxError {
         Self { line, message: message.into(), fix: "make it simpler, or split it" }
     }
 
-    pub fn in_file(self, path: &Path) -> Problem {
-        Problem::new(path, self.message, self.fix).at(self.line)
+    pub fn in_file(self, path: &Path) -> Diagnostic {
+        Diagnostic::new(path, self.message, self.fix).at(self.line)
     }
 }
 
@@ -152,18 +153,18 @@ fn check_unique(entries: &[Entry]) -> Result<(), SyntaxError> {
 }
 
 /// The text of a file, or a problem that names its encoding. A BOM is kept.
-pub fn decode(path: &Path, bytes: Vec<u8>) -> Result<String, Problem> {
+pub fn decode(path: &Path, bytes: Vec<u8>) -> Result<String, Diagnostic> {
     const FIX: &str = "save it as UTF-8";
     if let [0xFF, 0xFE, ..]
     | [0xFE, 0xFF, ..]
     | [1..=127, 0, 1..=127, 0, ..]
     | [0, 1..=127, 0, 1..=127, ..] = bytes[..]
     {
-        return Err(Problem::new(path, "is UTF-16", FIX).at(1));
+        return Err(Diagnostic::new(path, "is UTF-16", FIX).at(1));
     }
     String::from_utf8(bytes).map_err(|error| {
         let line = text::line_of(error.as_bytes(), error.utf8_error().valid_up_to());
-        Problem::new(path, "is not valid UTF-8", FIX).at(line)
+        Diagnostic::new(path, "is not valid UTF-8", FIX).at(line)
     })
 }
 

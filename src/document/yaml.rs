@@ -34,7 +34,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
 pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
     if let Some(offset) = text.find('\0') {
         // The parser would take it for the end of the file and ignore the rest.
-        let line = crate::text::line_of(text.as_bytes(), offset);
+        let line = crate::util::text::line_of(text.as_bytes(), offset);
         return Err(SyntaxError::new(line, "a NUL byte is not valid YAML"));
     }
     let mut builder = Builder {

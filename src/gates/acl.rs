@@ -1,8 +1,10 @@
 //! The second gate: what a client may call.
 
 use super::Terms;
-use crate::failure::{Failure, quote};
-use crate::settings::policy::{Client, HANDLER_NAMES, handler_name};
+use crate::error::{CallError, ErrorKind};
+use crate::settings::Permission;
+use crate::settings::policy::Client;
+use crate::util::text::quote;
 
 /// A set of handlers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,7 +16,9 @@ impl Permissions {
         if client.has_wildcard() {
             return Self::default();
         }
-        Self(client.handlers.iter().fold(0, |set, name| set | bit(handler_name(name))))
+        Self(client.handlers.iter().fold(0, |set, name| {
+            set | bit(Permission::parse(name).map_or(name.as_str(), |permission| permission.name()))
+        }))
     }
 
     pub fn has(self, handler: &str) -> bool {
@@ -31,19 +35,23 @@ pub(super) fn check(
     terms: &Terms,
     permissions: Permissions,
     client_id: &str,
-) -> Result<&'static str, Failure> {
+) -> Result<&'static str, CallError> {
     permissions.grant(terms).ok_or_else(|| missing(terms.permissions[0], &quote(client_id)))
 }
 
 /// The refusal of a client whose ACL lacks `handler`.
-pub fn missing(handler: &str, client_id: &str) -> Failure {
+pub fn missing(handler: &str, client_id: &str) -> CallError {
     let hint = format!(
         "This client may not call `{handler}`. List it by name in \
          `mcp_client_registry.{client_id}.handlers`, where any wildcard refuses everything."
     );
-    Failure::refused("acl_missing_handler", hint)
+    CallError::new(ErrorKind::NotPermitted, hint)
 }
 
 fn bit(handler: &str) -> u8 {
-    HANDLER_NAMES.iter().position(|name| *name == handler).map_or(0, |index| 1 << index)
+    Permission::ALL
+        .map(Permission::name)
+        .iter()
+        .position(|name| *name == handler)
+        .map_or(0, |index| 1 << index)
 }

@@ -6,7 +6,7 @@ use super::acl::Permissions;
 use super::{Identity, Terms};
 use crate::audit::Attribution;
 use crate::document;
-use crate::sys::clock::Moment;
+use crate::platform::clock::Moment;
 
 /// Who reads the result, which decides how lenient the arguments and how long a page may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

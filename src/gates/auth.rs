@@ -7,12 +7,11 @@ use super::key::{Key, ROTATION_DUE_DAYS};
 use super::rate_limit;
 use super::replay::{Spent, Unfit};
 use super::token::{Credentials, Token};
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
 use crate::settings::policy::Client;
 use crate::settings::{NO_ROOT_HINT, Policy, Project};
-use crate::sys::clock::Moment;
-use crate::sys::lookout::Lookout;
-use crate::sys::stamp::Tripwires;
 
 pub const MAX_SKEW_MS: i64 = 60_000;
 /// One text for every cause, so that a caller can't probe for clients or keys.
@@ -45,7 +44,6 @@ pub enum Identity {
 pub struct Auth {
     project: Rc<Project>,
     trust: Trust,
-    lookout: Rc<Lookout>,
     /// Only registered clients get an entry, so callers can't grow it.
     holders: HashMap<String, Holder>,
     rotation_notice: Option<u64>,
@@ -53,14 +51,14 @@ pub struct Auth {
 
 #[derive(Default)]
 struct Holder {
-    key: Option<(Key, Tripwires)>,
+    key: Option<(Key, FileStamps)>,
     spent: Spent,
     was_told_to_rotate: bool,
 }
 
 impl Auth {
-    pub fn new(project: Rc<Project>, trust: Trust, lookout: Rc<Lookout>) -> Self {
-        Self { project, trust, lookout, holders: HashMap::new(), rotation_notice: None }
+    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
+        Self { project, trust, holders: HashMap::new(), rotation_notice: None }
     }
 
     pub fn identify(
@@ -68,7 +66,7 @@ impl Auth {
         credentials: &Credentials,
         policy: &Policy,
         now: Moment,
-    ) -> Result<Identity, Failure> {
+    ) -> Result<Identity, CallError> {
         match credentials {
             Credentials::None if self.trust == Trust::Launcher => Ok(Identity::Launch),
             Credentials::None => Ok(Identity::Unproven),
@@ -83,7 +81,7 @@ impl Auth {
         let holder =
             self.holders.get_mut(client_id).filter(|_| policy.clients.contains_key(client_id));
         holder
-            .and_then(|holder| holder.key(&self.project, client_id, &self.lookout, now))
+            .and_then(|holder| holder.key(&self.project, client_id, now))
             .is_none_or(|key| key.modified_ms() != *key_modified_ms || key.is_expired(now))
     }
 
@@ -92,8 +90,8 @@ impl Auth {
         &self,
         identity: &Identity,
         policy: &'policy Policy,
-    ) -> Result<Option<(&'policy str, &'policy Client)>, Failure> {
-        let launched = self.project.client.as_ref().or(policy.own.client.as_ref());
+    ) -> Result<Option<(&'policy str, &'policy Client)>, CallError> {
+        let launched = self.project.client.as_ref().or(policy.skillgate.client.as_ref());
         let found = match (identity, launched) {
             (Identity::Unproven, _) | (Identity::Launch, None) => return Ok(None),
             (Identity::Launch, Some(name)) => policy.find_client(name),
@@ -113,18 +111,23 @@ impl Auth {
         self.rotation_notice.take()
     }
 
-    pub fn refusal(&self, cause: &'static str) -> Failure {
+    pub fn refusal(&self, cause: &'static str) -> CallError {
         let hint = if self.project.root.is_some() { HINT } else { NO_ROOT_HINT };
-        Failure::refused("auth_hmac_invalid", hint).caused_by(cause)
+        CallError::new(ErrorKind::NotIdentified, hint).caused_by(cause)
     }
 
-    fn verify(&mut self, token: &Token, policy: &Policy, now: Moment) -> Result<Identity, Failure> {
+    fn verify(
+        &mut self,
+        token: &Token,
+        policy: &Policy,
+        now: Moment,
+    ) -> Result<Identity, CallError> {
         let id = token.client_id();
         if !policy.clients.contains_key(id) {
             return Err(self.refusal("auth_client_unknown"));
         }
         let holder = self.holders.entry(id.to_owned()).or_default();
-        let Some(key) = holder.key(&self.project, id, &self.lookout, now) else {
+        let Some(key) = holder.key(&self.project, id, now) else {
             return Err(self.refusal("auth_key_unusable"));
         };
         if !token.is_signed_with(key) {
@@ -137,7 +140,7 @@ impl Auth {
         if token.timestamp_ms().abs_diff(now.unix_ms) > MAX_SKEW_MS.unsigned_abs() {
             let hint =
                 "`timestamp_ms` is over 60 s from the server's clock. Sign just before sending.";
-            return Err(Failure::refused("timestamp_skew", hint));
+            return Err(CallError::new(ErrorKind::TimestampSkew, hint));
         }
         holder.spent.forget_before(now.unix_ms - MAX_SKEW_MS);
         let capacity = rate_limit::most_calls_in_two_minutes(id, policy);
@@ -147,7 +150,7 @@ impl Auth {
             Err(Unfit::Full { oldest_ms }) => {
                 let wait_ms = (oldest_ms + MAX_SKEW_MS - now.unix_ms).unsigned_abs();
                 let hint = "This client sent more tokens than its rate limits allow. Slow down.";
-                return Err(Failure::too_fast(std::time::Duration::from_millis(wait_ms), hint));
+                return Err(CallError::too_fast(std::time::Duration::from_millis(wait_ms), hint));
             }
         }
         if age_days >= ROTATION_DUE_DAYS && !std::mem::replace(&mut holder.was_told_to_rotate, true)
@@ -160,13 +163,13 @@ impl Auth {
 
 impl Holder {
     /// The key as it is on disk now.
-    fn key(&mut self, project: &Project, id: &str, lookout: &Lookout, now: Moment) -> Option<&Key> {
-        if self.key.as_ref().is_none_or(|(_, tripwires)| lookout.is_tripped(tripwires)) {
+    fn key(&mut self, project: &Project, id: &str, now: Moment) -> Option<&Key> {
+        if self.key.as_ref().is_none_or(|(_, stamps)| stamps.have_changed()) {
             let path = project.key_path(id)?;
-            let mut tripwires = Tripwires::new(now);
-            tripwires.lay(&path);
+            let mut stamps = FileStamps::new(now);
+            stamps.record(&path);
             let loaded = Key::load(&path).inspect_err(|problem| tracing::warn!("{problem}"));
-            self.key = loaded.ok().map(|key| (key, tripwires));
+            self.key = loaded.ok().map(|key| (key, stamps));
         }
         self.key.as_ref().map(|(key, _)| key)
     }

@@ -8,9 +8,9 @@ use std::time::UNIX_EPOCH;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::problem::Problem;
-use crate::sys::clock::{self, Moment};
-use crate::sys::fs::{self, Regular};
+use crate::error::Diagnostic;
+use crate::platform::clock::{self, Moment};
+use crate::platform::fs::{self, Regular};
 
 pub const ROTATION_DUE_DAYS: u64 = 75;
 pub const EXPIRY_DAYS: u64 = 90;
@@ -31,18 +31,20 @@ impl Key {
         Self { hmac, modified_ms }
     }
 
-    pub fn load(path: &Path) -> Result<Self, Problem> {
+    pub fn load(path: &Path) -> Result<Self, Diagnostic> {
         const NEW_KEY: &str = "make a new key with `skillgate client rotate`";
         let unusable = |error: io::Error| match error {
             _ if path.is_symlink() => {
-                Problem::new(path, "is a symlink", "put the key itself there")
+                Diagnostic::new(path, "is a symlink", "put the key itself there")
             }
-            error if fs::is_absent(&error) => Problem::new(path, "there is no such key", NEW_KEY),
-            error => Problem::new(path, format!("is no usable key: {error}"), NEW_KEY),
+            error if fs::is_absent(&error) => {
+                Diagnostic::new(path, "there is no such key", NEW_KEY)
+            }
+            error => Diagnostic::new(path, format!("is no usable key: {error}"), NEW_KEY),
         };
         let regular = Regular::open_no_follow(path).map_err(unusable)?;
         if !regular.is_private() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 path,
                 "isn't private to this user",
                 "own it, and `chmod 600` it",
@@ -50,21 +52,25 @@ impl Key {
         }
         let bytes = regular.read(MAX_BYTES).map_err(unusable)?;
         if bytes.len() < MIN_BYTES {
-            return Err(Problem::new(path, format!("has fewer than {MIN_BYTES} bytes"), NEW_KEY));
+            return Err(Diagnostic::new(
+                path,
+                format!("has fewer than {MIN_BYTES} bytes"),
+                NEW_KEY,
+            ));
         }
         let modified = regular.metadata.modified().map_err(unusable)?;
         Ok(Self::new(&bytes, modified.duration_since(UNIX_EPOCH).map_or(0, clock::milliseconds)))
     }
 
     /// A key that the user hands to a signing command. Only a server has to judge the file.
-    pub fn read(path: &Path) -> Result<Self, Problem> {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| Problem::unreadable(path, &error))?;
+            .map_err(|error| Diagnostic::unreadable(path, &error))?;
         if bytes.len() < MIN_BYTES || bytes.len() as u64 > MAX_BYTES {
             let message = format!("a key has {MIN_BYTES} to {MAX_BYTES} bytes");
-            return Err(Problem::new(path, message, "give the client's key file"));
+            return Err(Diagnostic::new(path, message, "give the client's key file"));
         }
         Ok(Self::new(&bytes, 0))
     }

@@ -21,10 +21,9 @@ use self::rate_limit::{Limiter, RateClass};
 use self::schema::Schema;
 use self::token::Credentials;
 use crate::audit::{self, Attribution, Log};
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::Moment;
 use crate::settings::{Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::lookout::Lookout;
 
 /// What the gates need to know of an operation.
 pub struct Terms {
@@ -56,12 +55,8 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn new(project: Rc<Project>, trust: Trust, lookout: Rc<Lookout>) -> Self {
-        Self {
-            auth: Auth::new(Rc::clone(&project), trust, lookout),
-            limiter: Limiter::default(),
-            project,
-        }
+    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
+        Self { auth: Auth::new(Rc::clone(&project), trust), limiter: Limiter::default(), project }
     }
 
     /// Lets `call` through, or records and returns why not.
@@ -72,7 +67,7 @@ impl Gates {
         settings: &Settings,
         log: &mut Log,
         now: Moment,
-    ) -> Result<Admitted, Failure> {
+    ) -> Result<Admitted, CallError> {
         let mut admitted = Admitted::pending(terms, call.audience, call.arguments, now);
         admitted.attribution.session_id = call.session_id;
         admitted.retry_id = call.retry_id;
@@ -124,7 +119,7 @@ impl Gates {
         call: &mut Admitted,
         settings: &Settings,
         log: &mut Log,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CallError> {
         let (policy, now) = (&settings.policy, call.now());
         let name = |attribution: &mut Attribution, id: &str| {
             attribution.client = Some(audit::client_digest(id).into());
@@ -156,12 +151,12 @@ impl Gates {
         schema::check(&terms.schema, &mut call.arguments, call.audience)
     }
 
-    fn check_settings(&self, settings: &Settings) -> Result<(), Failure> {
+    fn check_settings(&self, settings: &Settings) -> Result<(), CallError> {
         let hint = match settings.errors.first() {
             Some(error) => self.project.shorten(error).to_string(),
             None if settings.policy.enabled => return Ok(()),
             None => "`mcp_server_enabled` is now false; set it to true to be served.".to_owned(),
         };
-        Err(Failure::refused("settings_invalid", hint))
+        Err(CallError::new(ErrorKind::SettingsInvalid, hint))
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::failure::{Failure, quote};
+use crate::error::CallError;
+use crate::platform::clock::Moment;
 use crate::settings::Policy;
 use crate::settings::policy::RateOverride;
-use crate::sys::clock::Moment;
+use crate::util::text::quote;
 
 /// What one call costs. In this unit a nanosecond refills `rpm`, so nothing is ever rounded.
 const CALL: u128 = 60_000_000_000;
@@ -64,7 +65,7 @@ impl Limiter {
         class: RateClass,
         policy: &Policy,
         now: Moment,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CallError> {
         let limit = class.limit(client_id, policy);
         let buckets = self.clients.entry(client_id.to_owned()).or_default();
         let full = Bucket { level: limit.burst * CALL, filled_at: now };
@@ -74,7 +75,7 @@ impl Limiter {
                 "This client may make {rpm} such calls a minute, {burst} at once. Wait, or raise \
                  `mcp_rate_limits.{id}.{class}`."
             );
-            Failure::too_fast(wait, hint)
+            CallError::too_fast(wait, hint)
         })
     }
 }

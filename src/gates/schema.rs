@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::Audience;
 use crate::document;
-use crate::failure::Failure;
-use crate::violation::Violation;
+use crate::document::violation::Violation;
+use crate::error::CallError;
 
 /// A file of `schemas/` and the validator that is compiled from it. See [`schema!`].
 pub struct Schema {
@@ -30,7 +30,7 @@ pub(super) fn check(
     schema: &Schema,
     arguments: &mut Value,
     audience: Audience,
-) -> Result<(), Failure> {
+) -> Result<(), CallError> {
     let mut violation = (schema.violation)(arguments);
     if violation.is_some() && audience != Audience::Program {
         repair(&serde_json::from_str(schema.source).unwrap_or_default(), arguments);
@@ -38,7 +38,7 @@ pub(super) fn check(
     }
     violation.or_else(|| find_nul(arguments)).map_or(Ok(()), |Violation { path, reason }| {
         let field = if path.is_empty() { "arguments".to_owned() } else { path.join(".") };
-        Err(Failure::invalid(&field, reason))
+        Err(CallError::invalid(&field, reason))
     })
 }
 

@@ -4,9 +4,9 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 use super::key::Key;
+use crate::platform::clock::Moment;
+use crate::platform::random::Random;
 use crate::settings::policy::is_client_id;
-use crate::sys::clock::Moment;
-use crate::sys::random::Random;
 
 const MAC_BYTES: usize = 16;
 

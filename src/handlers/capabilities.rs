@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::reply::Draft;
 use super::{Answer, Context, HANDLERS, Handler};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 #[allow(clippy::unnecessary_wraps)] // The table gives every handler one signature.
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     // The public part is what `tools/list` shows anyone: nothing that depends on the project.
     let permissions = call.permissions();
     let offered = || HANDLERS.iter().filter(|handler| handler.is_offered_to(permissions));

@@ -6,10 +6,10 @@ use super::page::{next_call, stale_cursor};
 use super::reply::Draft;
 use super::{Answer, Context};
 use crate::audit::read::{self, Error, Page, Query, Source};
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
-use crate::sys::env;
-use crate::text;
+use crate::platform::env;
+use crate::util::text;
 
 const USUAL_LIMIT: usize = 100;
 /// Another tool's lines can be long, and a page is held in memory.
@@ -17,8 +17,8 @@ const MAX_PAGE_BYTES: usize = 2 << 20;
 /// Room for the summary, the warnings and the next call.
 const FRAME_BYTES: usize = 800;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let invalid_time = || Failure::invalid("since", "must be a time like 2030-01-31T09:00:00Z");
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let invalid_time = || CallError::invalid("since", "must be a time like 2030-01-31T09:00:00Z");
     let query = Query {
         limit: call.number("limit").unwrap_or(USUAL_LIMIT),
         max_bytes: context
@@ -60,11 +60,11 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     Ok(draft.with_lines(call.audience(), &body, lines))
 }
 
-fn read_page(source: &Source<'_>, query: &Query<'_>) -> Result<Page, Failure> {
+fn read_page(source: &Source<'_>, query: &Query<'_>) -> Result<Page, CallError> {
     read::newest(source, query).map_err(|error| match error {
         Error::StaleCursor => stale_cursor(),
         Error::Io(error) => {
-            Failure::internal("internal_error", format!("The log can't be read: {error}"))
+            CallError::new(ErrorKind::Internal, format!("The log can't be read: {error}"))
         }
     })
 }

@@ -6,19 +6,27 @@ use super::{Answer, Context};
 use crate::catalog::agents::{Agent, Roster, Tier};
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::document;
-use crate::failure::{Failure, quote};
+use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::settings::personas::{self, Casting};
+use crate::util::text::quote;
 
 const MAX_CAST: usize = 256;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let roster = context.catalog.roster(call.now());
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let roster = context.catalog.wait_for(|view| view.agents());
     let mut rows = match call.text("query") {
-        Some(query) => roster.search(query),
+        Some(query) => context
+            .catalog
+            .wait_for(|view| view.search_agents(query))
+            .positions
+            .into_iter()
+            .map(|position| &roster.agents[position])
+            .collect::<Vec<_>>(),
         None => roster.agents.iter().collect(),
     };
-    let wanted = call.text("skill").map(|name| (name, context.catalog.skills(call.now())));
+    let wanted =
+        call.text("skill").map(|name| (name, context.catalog.wait_for(|view| view.skills())));
     let skill =
         wanted.as_ref().and_then(|(name, skills)| skills.find(name, Filter::default()).ok());
 

@@ -4,20 +4,20 @@ use super::page::{Listing, Page};
 use super::reply::Draft;
 use super::{Answer, Context};
 use crate::catalog::pitfalls::{self, Pitfall};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let files = context.catalog.pitfalls(call.now());
-    let (all, problems) = files.read(call.text("domain"));
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let files = context.catalog.wait_for(|view| view.pitfalls(call.text("domain")));
+    let (all, problems) = (&files.all, &files.problems);
     let mut rows = match call.text("query") {
-        Some(query) => pitfalls::search(&all, query),
+        Some(query) => pitfalls::search(all, query),
         None => all.iter().collect(),
     };
     rows.retain(|pitfall| call.text("agent").is_none_or(|agent| pitfall.concerns(agent)));
 
-    let mut draft = Draft::about(&context.project, &problems);
-    let domains = files.domains();
+    let mut draft = Draft::about(&context.project, problems);
+    let domains = &files.domains;
     draft.warn_of_unknown_domain(
         call.text("domain"),
         &domains.iter().map(String::as_str).collect::<Vec<_>>(),

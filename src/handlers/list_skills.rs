@@ -6,14 +6,20 @@ use super::page::{Listing, Page};
 use super::reply::Draft;
 use super::{Answer, Context};
 use crate::catalog::skills::{Filter, Skill};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = context.catalog.skills(call.now());
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = context.catalog.wait_for(|view| view.skills());
     let filter = Filter { tier: call.text("tier"), domain: call.text("domain") };
     let mut rows = match call.text("query") {
-        Some(query) => skills.search(query),
+        Some(query) => context
+            .catalog
+            .wait_for(|view| view.search_skills(query))
+            .positions
+            .into_iter()
+            .map(|position| &skills.all()[position])
+            .collect::<Vec<_>>(),
         None => skills.all().iter().collect(),
     };
     rows.retain(|skill| filter.admits(skill));

@@ -7,6 +7,7 @@ pub mod get_skill;
 mod list_agents;
 mod list_pitfalls;
 mod list_skills;
+pub mod mcp;
 pub mod page;
 mod reply;
 pub mod spawn_agent;
@@ -20,18 +21,17 @@ pub use self::reply::Reply;
 pub use self::table::{HANDLERS, Handler, find};
 use crate::audit::Log;
 use crate::catalog::Catalog;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::{Admitted, Audience, Terms, Trust};
+use crate::platform::clock::Moment;
+use crate::platform::env::Environment;
 use crate::settings::{Project, Settings};
-use crate::spawn::{Host, Spawner, Ticket};
-use crate::sys::clock::Moment;
-use crate::sys::env::Environment;
-use crate::sys::lookout::Lookout;
+use crate::spawn::{SpawnContext, Spawner, Ticket};
 
 /// Anything that can be called through the gates.
 pub struct Operation {
     pub terms: Terms,
-    pub run: fn(&mut Context, &mut Admitted) -> Result<Answer, Failure>,
+    pub run: fn(&mut Context, &mut Admitted) -> Result<Answer, CallError>,
 }
 
 pub enum Answer {
@@ -59,9 +59,9 @@ pub struct Context {
     pub settings: Rc<Settings>,
     pub environment: Environment,
     pub trust: Trust,
-    pub lookout: Rc<Lookout>,
     pub catalog: Catalog,
     pub log: Log,
+    pub poller: crate::platform::poll::Poller,
     pub spawner: Spawner,
     pub skill_replies: get_skill::Cache,
 }
@@ -70,14 +70,26 @@ impl Context {
     /// The most bytes of text that one result may have.
     pub fn page_bytes(&self, audience: Audience) -> usize {
         match audience {
-            Audience::Model => self.settings.policy.own.limits.tool_result_bytes,
+            Audience::Model => self.settings.policy.skillgate.limits.tool_result_bytes,
             Audience::Program | Audience::Person => usize::MAX,
         }
     }
 
     /// The spawner, and the rest of the context as it needs it.
-    pub fn spawning(&mut self, now: Moment) -> (&mut Spawner, Host<'_>) {
-        let Self { project, settings, environment, catalog, log, spawner, .. } = self;
-        (spawner, Host { project, settings, environment, catalog, log, now })
+    pub fn spawning(&mut self, now: Moment) -> (&mut Spawner, SpawnContext<'_>) {
+        let Self { project, settings, environment, catalog, log, spawner, poller, .. } = self;
+        (
+            spawner,
+            SpawnContext {
+                project,
+                settings,
+                environment,
+                catalog,
+                poller,
+                clock: Moment::now,
+                log,
+                now,
+            },
+        )
     }
 }

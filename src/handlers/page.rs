@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::reply::{Draft, to_json};
 use super::{Answer, Context};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::text;
+use crate::util::text;
 
 const MAX_ROWS: usize = 1_000;
 /// Room for the summary and for the words around the next call.
@@ -42,7 +42,7 @@ impl<'rows, Row: Serialize> Page<'rows, Row> {
         mut draft: Draft,
         context: &Context,
         call: &Admitted,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, CallError> {
         let start = start(call)?.min(all.len());
         let mut rows = &all[start..all.len().min(start + call.number("limit").unwrap_or(MAX_ROWS))];
         let page_bytes = context.page_bytes(call.audience());
@@ -96,12 +96,12 @@ impl<'rows, Row: Serialize> Page<'rows, Row> {
 }
 
 /// Where in a list the call's `cursor` points.
-pub fn start(call: &Admitted) -> Result<usize, Failure> {
+pub fn start(call: &Admitted) -> Result<usize, CallError> {
     call.text("cursor").map_or(Ok(0), |cursor| cursor.parse().map_err(|_| stale_cursor()))
 }
 
-pub fn stale_cursor() -> Failure {
-    Failure::invalid("cursor", "must be the cursor that the previous page gave")
+pub fn stale_cursor() -> CallError {
+    CallError::invalid("cursor", "must be the cursor that the previous page gave")
 }
 
 /// The call that gets the next page, spelled out.

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::Answer;
-use crate::audit::redact;
-use crate::failure::quote;
+use crate::error::Diagnostic;
 use crate::gates::Audience;
-use crate::problem::Problem;
 use crate::settings::{NO_ROOT_HINT, Project};
-use crate::text;
+use crate::util::redact;
+use crate::util::text;
+use crate::util::text::quote;
 
 const MAX_WARNINGS: usize = 20;
 const MAX_LINE_BYTES: usize = 1_024;
@@ -46,7 +46,10 @@ struct Whole<'a, Body> {
 
 impl Draft {
     /// A draft that warns of `problems` in the catalog, and of there being no project.
-    pub fn about<'a>(project: &Project, problems: impl IntoIterator<Item = &'a Problem>) -> Self {
+    pub fn about<'a>(
+        project: &Project,
+        problems: impl IntoIterator<Item = &'a Diagnostic>,
+    ) -> Self {
         let mut draft = Self::default();
         if project.root.is_none() {
             draft.warn(NO_ROOT_HINT);

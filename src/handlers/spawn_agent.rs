@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::reply::{Draft, Reply};
 use super::{Answer, Context};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
 use crate::spawn::{Caller, Record, Request, State};
 
@@ -14,7 +14,7 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// Room for all that a reader is told besides the output.
 const FRAME_BYTES: usize = 2_000;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let text = |name| call.text(name).map(str::to_owned);
     let request = Request {
         description: text("description").unwrap_or_default(),
@@ -31,7 +31,7 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     spawner.submit(request, caller(call), &mut host).map(Answer::Pending)
 }
 
-pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let (spawner, host) = context.spawning(call.now());
     spawner
         .watch(call.text("spawn_id").unwrap_or_default(), caller(call), &host)

@@ -8,7 +8,7 @@ use crate::gates::Terms;
 use crate::gates::acl::Permissions;
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::schema;
-use crate::settings::policy::handler_name;
+use crate::settings::Permission;
 
 pub struct Handler {
     pub operation: Operation,
@@ -183,7 +183,7 @@ pub static HANDLERS: [Handler; 8] = [
 
 /// The handler called `name`, in either spelling.
 pub fn find(name: &str) -> Option<&'static Handler> {
-    let name = handler_name(name);
+    let name = Permission::parse(name).map_or(name, |permission| permission.name());
     HANDLERS.iter().find(|handler| handler.name() == name)
 }
 
@@ -211,11 +211,11 @@ impl Handler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::policy::HANDLER_NAMES;
+    use crate::settings::Permission;
 
     #[test]
     fn the_settings_know_the_same_handlers() {
         let listed = HANDLERS.iter().filter(|handler| handler.has_acl_entry()).map(Handler::name);
-        assert_eq!(listed.collect::<Vec<_>>(), HANDLER_NAMES);
+        assert_eq!(listed.collect::<Vec<_>>(), Permission::ALL.map(Permission::name));
     }
 }

@@ -8,13 +8,14 @@ use super::envelope::Request;
 use super::error::{Error, INVALID_PARAMS};
 use super::params::Params;
 use super::{Company, Pending, Session, introduction};
-use crate::failure::{Class, Failure, quote};
+use crate::error::{CallError, ErrorClass, ErrorKind};
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Identity};
+use crate::handlers::mcp::{self, View};
 use crate::handlers::{self, Answer, Handler};
-use crate::revision::Revision;
-use crate::sys::clock::Moment;
-use crate::views::{self, View};
+use crate::platform::clock::Moment;
+use crate::protocol::revision::Revision;
+use crate::util::text::quote;
 
 /// What revisions with a handshake answer for a resource that doesn't exist.
 const RESOURCE_NOT_FOUND: i32 = -32002;
@@ -61,7 +62,7 @@ impl Method {
             "resources/unsubscribe" => Self::Unsubscribe,
             _ => handlers::find(name)
                 .map(Self::Direct)
-                .or_else(|| views::find(name).map(Self::View))?,
+                .or_else(|| mcp::find(name).map(Self::View))?,
         })
     }
 }
@@ -123,7 +124,7 @@ impl Session {
     ) -> Result<(), Error> {
         let identity = self.service.identify(&params.credentials, exchange.now);
         let permissions = self.service.permissions(&identity);
-        let instructions = || views::instructions(self.service.context(), permissions);
+        let instructions = || mcp::instructions(self.service.context(), permissions);
         match open {
             Open::Ping => exchange.answer(json!({}), Caching::Unstated),
             Open::ListTools => exchange.answer(introduction::tools(permissions), Caching::Private),
@@ -206,9 +207,9 @@ impl Session {
         let outcome =
             self.service.call(view.operation(&call.arguments), without_empty(call), exchange.now);
         // Hosts ask for lists whatever they may read, and drop a server that answers with an error.
-        let may_not_read = |failure: &Failure| {
-            failure.kind == "acl_missing_handler"
-                || (failure.kind == "auth_hmac_invalid" && !has_token)
+        let may_not_read = |failure: &CallError| {
+            failure.kind == ErrorKind::NotPermitted
+                || (failure.kind == ErrorKind::NotIdentified && !has_token)
         };
         match (outcome, view.list_key) {
             (Ok(answer), _) => exchange.answer(answer.into_view(), caching),
@@ -219,8 +220,8 @@ impl Session {
                 let is_read = view.name() == "resources/read" && !exchange.revision.is_stateless();
                 let mut error =
                     Error::mcp(&failure, if is_read { RESOURCE_NOT_FOUND } else { INVALID_PARAMS });
-                if let Some(uri) = uri.filter(|_| failure.class == Class::NotFound) {
-                    error.data["uri"] = crate::audit::redact::text(&uri).into();
+                if let Some(uri) = uri.filter(|_| failure.class() == ErrorClass::NotFound) {
+                    error.data["uri"] = crate::util::redact::text(&uri).into();
                 }
                 return Err(error);
             }
@@ -230,7 +231,7 @@ impl Session {
 
     fn listen(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
         exchange.require_alone("`subscriptions/listen`")?;
-        let (identity, params) = self.admit(&views::changes::LISTEN, params, exchange.now)?;
+        let (identity, params) = self.admit(&mcp::changes::LISTEN, params, exchange.now)?;
         let Exchange { id, out, now, .. } = exchange;
         self.subscriptions.listen(
             id,
@@ -243,7 +244,7 @@ impl Session {
     }
 
     fn subscribe(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        let (identity, params) = self.admit(&views::changes::SUBSCRIBE, params, exchange.now)?;
+        let (identity, params) = self.admit(&mcp::changes::SUBSCRIBE, params, exchange.now)?;
         let uri = params["uri"].as_str().unwrap_or_default();
         self.subscriptions.subscribe(identity, uri, &mut self.service, exchange.now)?;
         exchange.answer(json!({}), Caching::Unstated);
@@ -251,7 +252,7 @@ impl Session {
     }
 
     fn unsubscribe(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        let (_, params) = self.admit(&views::changes::UNSUBSCRIBE, params, exchange.now)?;
+        let (_, params) = self.admit(&mcp::changes::UNSUBSCRIBE, params, exchange.now)?;
         self.subscriptions.unsubscribe(params["uri"].as_str().unwrap_or_default());
         exchange.answer(json!({}), Caching::Unstated);
         Ok(())

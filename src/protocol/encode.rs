@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::error::{Error, INVALID_PARAMS};
-use crate::failure::{Class, Failure};
+use crate::error::{CallError, ErrorClass};
 use crate::handlers::Reply;
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
 
@@ -28,7 +28,7 @@ pub enum Caching {
     Private,
 }
 
-pub fn outcome(out: &mut Vec<u8>, id: &RawValue, form: Form, outcome: Result<&Reply, &Failure>) {
+pub fn outcome(out: &mut Vec<u8>, id: &RawValue, form: Form, outcome: Result<&Reply, &CallError>) {
     match (form, outcome) {
         (Form::Direct, Ok(reply)) => {
             envelope(out, Some(id), "result", |out| put(out, &reply.structured));
@@ -38,7 +38,7 @@ pub fn outcome(out: &mut Vec<u8>, id: &RawValue, form: Form, outcome: Result<&Re
             envelope(out, Some(id), "result", |out| tool_result(out, reply, revision));
         }
         (Form::Tool(revision), Err(failure))
-            if failure.class == Class::Invalid && revision < Revision::November2025 =>
+            if failure.class() == ErrorClass::Invalid && revision < Revision::November2025 =>
         {
             error(out, Some(id), &Error::mcp(failure, INVALID_PARAMS));
         }

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::failure::{Class, Failure, quote};
-use crate::revision::Revision;
+use crate::error::{CallError, ErrorClass};
+use crate::protocol::revision::Revision;
+use crate::util::text::quote;
 
 pub const INVALID_PARAMS: i32 = -32602;
-const INTERNAL: i32 = -32603;
+pub const INTERNAL: i32 = -32603;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Error {
@@ -36,26 +37,26 @@ impl Error {
         Self { code: -32022, message: "Unsupported protocol version".into(), data: data.into() }
     }
 
-    pub fn direct(failure: &Failure) -> Self {
+    pub fn direct(failure: &CallError) -> Self {
         Self::of_failure(failure, [-32000, -32001, -32002])
     }
 
     /// The other two codes lie outside JSON-RPC's range, because MCP gives -32002 a meaning.
-    pub fn mcp(failure: &Failure, not_found: i32) -> Self {
+    pub fn mcp(failure: &CallError, not_found: i32) -> Self {
         Self::of_failure(failure, [not_found, -31001, -31002])
     }
 
     pub fn invalid_params(field: &str, reason: impl std::fmt::Display) -> Self {
-        Self::direct(&Failure::invalid(field, reason))
+        Self::direct(&CallError::invalid(field, reason))
     }
 
-    fn of_failure(failure: &Failure, [not_found, refused, too_fast]: [i32; 3]) -> Self {
-        let code = match failure.class {
-            Class::Invalid => INVALID_PARAMS,
-            Class::NotFound => not_found,
-            Class::Refused => refused,
-            Class::TooFast => too_fast,
-            Class::Internal => INTERNAL,
+    fn of_failure(failure: &CallError, [not_found, refused, too_fast]: [i32; 3]) -> Self {
+        let code = match failure.class() {
+            ErrorClass::Invalid => INVALID_PARAMS,
+            ErrorClass::NotFound => not_found,
+            ErrorClass::Refused => refused,
+            ErrorClass::TooFast => too_fast,
+            ErrorClass::Internal => INTERNAL,
         };
         Self { code, message: failure.message.clone(), data: failure.data().into() }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::encode::server_info;
 use crate::gates::acl::Permissions;
 use crate::handlers::{HANDLERS, Handler};
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 pub fn handshake(revision: Revision, instructions: &str) -> Value {
     json!({

@@ -6,6 +6,7 @@ pub mod envelope;
 pub mod error;
 pub mod introduction;
 pub mod params;
+pub mod revision;
 pub mod sign;
 pub mod subscriptions;
 
@@ -18,11 +19,10 @@ use self::encode::Form;
 use self::envelope::{Line, Message};
 use self::error::Error;
 use self::subscriptions::Subscriptions;
-use crate::revision::Revision;
+use crate::platform::clock::Moment;
+use crate::protocol::revision::Revision;
 use crate::service::{Service, Update};
 use crate::spawn::Ticket;
-use crate::sys::clock::Moment;
-use crate::sys::poll::Wait;
 use crate::transport::framing::Frame;
 use crate::transport::{Output, Peer};
 
@@ -147,7 +147,7 @@ impl Session {
 
 impl Peer for Session {
     fn line_limit(&self) -> usize {
-        self.service.settings().policy.own.limits.line_bytes
+        self.service.settings().policy.skillgate.limits.line_bytes
     }
 
     fn begin_turn(&mut self, now: Moment) {
@@ -176,10 +176,6 @@ impl Peer for Session {
         if self.pending.len() != pending_before {
             self.report_pending(output, now);
         }
-    }
-
-    fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        self.service.waits()
     }
 
     fn deadline(&self) -> Option<Duration> {

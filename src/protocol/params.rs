@@ -9,7 +9,7 @@ use super::envelope::MAX_ID_BYTES;
 use super::error::Error;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call};
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -70,7 +70,7 @@ fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error>
     match session_id {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(id)) if id.chars().count() <= MAX_SESSION_ID_CHARS => {
-            Ok((!id.is_empty()).then(|| crate::audit::redact::text(&id).into()))
+            Ok((!id.is_empty()).then(|| crate::util::redact::text(&id).into()))
         }
         Some(_) => {
             let reason = format!("must be a string of at most {MAX_SESSION_ID_CHARS} characters");

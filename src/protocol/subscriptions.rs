@@ -10,11 +10,11 @@ use super::envelope;
 use super::error::Error;
 use crate::document;
 use crate::gates::Identity;
-use crate::revision::Revision;
+use crate::handlers::mcp::changes::{Change, List, MAX_RESOURCES, Watch};
+use crate::platform::clock::Moment;
+use crate::protocol::revision::Revision;
 use crate::service::Service;
-use crate::sys::clock::Moment;
 use crate::transport::Output;
-use crate::views::changes::{Change, List, MAX_RESOURCES, Watch};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_LISTENERS: usize = 256;

@@ -3,12 +3,13 @@
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
-use super::policy::{HANDLER_NAMES, is_client_id};
+use super::permission::Permission;
+use super::policy::is_client_id;
 use super::{Settings, Source};
-use crate::failure::quote;
-use crate::problem::Problem;
-use crate::text;
-use crate::violation::{self, Violation};
+use crate::document::violation::{self, Violation};
+use crate::error::Diagnostic;
+use crate::util::text;
+use crate::util::text::quote;
 
 #[jsonschema::validator(path = "schemas/settings.schema.json", methods = { validate = false, evaluate = false })]
 struct Schema;
@@ -18,7 +19,11 @@ const TOP_LEVEL_KEYS: [&str; 5] =
     ["mcp_client_registry", "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
 
 /// Checks one file, and tells whether its values are fit to merge.
-pub fn source(source: &Source, errors: &mut Vec<Problem>, warnings: &mut Vec<Problem>) -> bool {
+pub fn source(
+    source: &Source,
+    errors: &mut Vec<Diagnostic>,
+    warnings: &mut Vec<Diagnostic>,
+) -> bool {
     let Value::Object(values) = &source.values else { return true };
     for key in values.keys().filter(|key| !TOP_LEVEL_KEYS.contains(&key.as_str())) {
         let is_near = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known) <= 2;
@@ -58,7 +63,7 @@ pub fn source(source: &Source, errors: &mut Vec<Problem>, warnings: &mut Vec<Pro
 }
 
 /// The errors and warnings that show only once the layers are merged.
-pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
+pub fn merged(settings: &Settings) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     let policy = &settings.policy;
     for (id, client) in &policy.clients {
@@ -80,7 +85,7 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
             warnings.push(settings.problem(
                 &path,
                 message,
-                suggestion(name, HANDLER_NAMES.into_iter()),
+                suggestion(name, Permission::ALL.map(Permission::name).into_iter()),
             ));
         }
     }
@@ -93,13 +98,13 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
         ));
     }
     warnings.extend(settings.locks.iter().filter_map(|lock| mistyped_lock(lock, settings)));
-    let spawn = &policy.own.spawn;
+    let spawn = &policy.skillgate.spawn;
     if !spawn.runner.is_empty() && !spawn.runners.contains_key(&spawn.runner) {
         let message = format!("there is no runner `{}`", quote(&spawn.runner));
         let fix = suggestion(&spawn.runner, spawn.runners.keys().map(String::as_str));
         warnings.push(settings.problem(&["skillgate", "spawn", "runner"], message, fix));
     }
-    for glob in &policy.own.skills.exclude {
+    for glob in &policy.skillgate.skills.exclude {
         let unreadable = glob::Pattern::new(glob).err().map(|error| error.msg);
         // Taken for plain text, braces would hide nothing.
         if let Some(error) = unreadable.or(glob.contains('{').then_some("a glob has no `{a,b}`")) {
@@ -113,13 +118,13 @@ pub fn merged(settings: &Settings) -> (Vec<Problem>, Vec<Problem>) {
     (errors, warnings)
 }
 
-pub fn wildcard_problem(settings: &Settings, id: &str) -> Problem {
+pub fn wildcard_problem(settings: &Settings, id: &str) -> Diagnostic {
     let message = "a wildcard in `handlers` refuses everything";
     settings.problem(&["mcp_client_registry", id, "handlers"], message, "list each handler by name")
 }
 
 /// A lock on a key that our section can't have holds nothing.
-fn mistyped_lock(lock: &str, settings: &Settings) -> Option<Problem> {
+fn mistyped_lock(lock: &str, settings: &Settings) -> Option<Diagnostic> {
     if !lock.starts_with("skillgate.") || settings.get(lock).is_some() {
         return None;
     }
@@ -150,7 +155,7 @@ fn unknown<'k>(
     section: &[String],
     key: &str,
     known: impl Iterator<Item = &'k str> + Clone,
-) -> Problem {
+) -> Diagnostic {
     let path: Vec<&str> = section.iter().map(String::as_str).chain([key]).collect();
     source.problem(
         &path,

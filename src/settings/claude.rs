@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::layers::{self, CLAUDE_FILE};
 use crate::document::{self, Node};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";
 /// `Task` is the older name of the `Agent` tool.
@@ -41,7 +41,7 @@ pub enum Invocation<'a> {
 }
 
 impl Governance {
-    pub fn load(root: &Path) -> Result<Self, Problem> {
+    pub fn load(root: &Path) -> Result<Self, Diagnostic> {
         let mut governance = Self::default();
         let mut is_disabled = false;
         for file in [CLAUDE_FILE, LOCAL_FILE].map(|file| root.join(file)) {
@@ -109,8 +109,8 @@ impl Hook {
             .any(|word| TOOL_NAMES.contains(&word))
     }
 
-    pub fn problem(&self, message: impl std::fmt::Display, fix: &str) -> Problem {
-        Problem::new(&self.file, message, fix).at(self.line)
+    pub fn problem(&self, message: impl std::fmt::Display, fix: &str) -> Diagnostic {
+        Diagnostic::new(&self.file, message, fix).at(self.line)
     }
 }
 
@@ -121,7 +121,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn hooks(&self) -> Result<Vec<Hook>, Problem> {
+    fn hooks(&self) -> Result<Vec<Hook>, Diagnostic> {
         let mut hooks = Vec::new();
         for (group_index, group) in self.list(&["hooks", "PreToolUse"])?.iter().enumerate() {
             let group_index = group_index.to_string();
@@ -156,7 +156,7 @@ impl Reader<'_> {
         Ok(hooks)
     }
 
-    fn list(&self, path: &[&str; 2]) -> Result<&[Value], Problem> {
+    fn list(&self, path: &[&str; 2]) -> Result<&[Value], Diagnostic> {
         let section = &self.values[path[0]];
         match &section[path[1]] {
             Value::Array(items) => Ok(items),
@@ -165,8 +165,8 @@ impl Reader<'_> {
         }
     }
 
-    fn fault(&self, path: &[&str], message: &str) -> Problem {
-        Problem::new(self.file, message, "correct it as Claude Code's hook reference describes")
+    fn fault(&self, path: &[&str], message: &str) -> Diagnostic {
+        Diagnostic::new(self.file, message, "correct it as Claude Code's hook reference describes")
             .at(self.document.line_of(path))
     }
 }

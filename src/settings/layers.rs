@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Project;
 use crate::document::{self, Kind, Node};
-use crate::problem::Problem;
-use crate::sys::fs;
+use crate::error::Diagnostic;
+use crate::platform::fs;
 
 pub const USER_FILES: [&str; 2] =
     [".event4u/agent-config/agent-settings.yml", ".config/agent-config/agent-settings.yml"];
@@ -74,7 +74,7 @@ impl Source {
             .expect("a test reads the defaults")
     }
 
-    pub fn parse(layer: Layer, path: &Path, text: &str) -> Result<Self, Problem> {
+    pub fn parse(layer: Layer, path: &Path, text: &str) -> Result<Self, Diagnostic> {
         let document = parse(path, text)?;
         Ok(Self { layer, path: path.to_owned(), values: document.to_value(), document })
     }
@@ -88,8 +88,8 @@ impl Source {
         path: &[impl AsRef<str>],
         message: String,
         fix: impl Into<String>,
-    ) -> Problem {
-        Problem::new(&self.path, message, fix).at(self.document.line_of(path))
+    ) -> Diagnostic {
+        Diagnostic::new(&self.path, message, fix).at(self.document.line_of(path))
     }
 }
 
@@ -110,20 +110,20 @@ pub fn files(project: &Project) -> Vec<(Layer, PathBuf)> {
 }
 
 /// The text of a settings file with any BOM, or `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<String>, Problem> {
+pub fn read(path: &Path) -> Result<Option<String>, Diagnostic> {
     let bytes = fs::read_optional(path, MAX_FILE_BYTES)
-        .map_err(|error| Problem::unreadable(path, &error))?;
+        .map_err(|error| Diagnostic::unreadable(path, &error))?;
     bytes.map(|bytes| document::decode(path, bytes)).transpose()
 }
 
 /// Parses the text of a settings file: a map, or nothing at all.
-pub fn parse(path: &Path, text: &str) -> Result<Node, Problem> {
+pub fn parse(path: &Path, text: &str) -> Result<Node, Diagnostic> {
     let text = document::without_bom(text);
     let parsed =
         if is_json(path, text) { document::json::parse(text) } else { document::yaml::parse(text) };
     let node = parsed.map_err(|error| error.in_file(path))?;
     if !node.is_null() && !matches!(node.kind, Kind::Map(_)) {
-        return Err(Problem::new(path, "is not a map of settings", "write `key: value` pairs")
+        return Err(Diagnostic::new(path, "is not a map of settings", "write `key: value` pairs")
             .at(node.line));
     }
     Ok(node)

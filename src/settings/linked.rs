@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::{Layer, Project, Settings, layers};
 use crate::document;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 
 pub const KEY: &str = "linked_projects";
 pub const LIMIT_KEY: &str = "linked_projects_max_files";
@@ -53,7 +53,7 @@ impl Decision {
 }
 
 /// The attached siblings and those included by hand. It never looks inside one.
-pub fn siblings(project: &Project, settings: &Settings) -> (Vec<Sibling>, Vec<Problem>) {
+pub fn siblings(project: &Project, settings: &Settings) -> (Vec<Sibling>, Vec<Diagnostic>) {
     let (mut siblings, mut problems) = (Vec::<Sibling>::new(), Vec::new());
     let Some(root) = &project.root else { return (siblings, problems) };
     let mut attached = Vec::new();
@@ -111,7 +111,7 @@ fn workspace_files(root: &Path) -> Vec<PathBuf> {
     files
 }
 
-fn attached_by(file: &Path, project: &Project) -> Result<Vec<PathBuf>, Problem> {
+fn attached_by(file: &Path, project: &Project) -> Result<Vec<PathBuf>, Diagnostic> {
     let Some(text) = layers::read(file)? else { return Ok(Vec::new()) };
     if file.extension().is_some_and(|end| end == "xml") {
         return attached_by_jetbrains(file, document::without_bom(&text), project);
@@ -129,9 +129,9 @@ fn attached_by_jetbrains(
     file: &Path,
     text: &str,
     project: &Project,
-) -> Result<Vec<PathBuf>, Problem> {
+) -> Result<Vec<PathBuf>, Diagnostic> {
     let xml = roxmltree::Document::parse(text).map_err(|error| {
-        Problem::new(file, format!("not valid XML: {error}"), "mend the syntax there")
+        Diagnostic::new(file, format!("not valid XML: {error}"), "mend the syntax there")
             .at(error.pos().row as usize)
     })?;
     let folder = |node: roxmltree::Node<'_, '_>| {

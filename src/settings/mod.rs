@@ -1,5 +1,6 @@
 //! One loader and one merged view of every settings file. Knows nothing of the server.
 
+mod cache;
 mod check;
 pub mod claude;
 pub mod edit;
@@ -7,6 +8,7 @@ pub mod layers;
 pub mod linked;
 mod merge;
 pub mod modules;
+mod permission;
 pub mod personas;
 pub mod policy;
 mod project;
@@ -15,15 +17,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+pub use cache::SettingsCache;
 pub use check::wildcard_problem;
 pub use layers::{Layer, Source};
+pub use permission::Permission;
 pub use policy::Policy;
 pub use project::{NO_ROOT_HINT, Options, Project};
 
+use crate::audit::Retention;
 use crate::document;
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::Tripwires;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
 
 /// Every layer as it was at one moment.
 pub struct Settings {
@@ -32,15 +37,15 @@ pub struct Settings {
     /// Our own keys, typed. While `errors` has any, no gated call may rely on it.
     pub policy: Policy,
     /// Faults in files that carry policy.
-    pub errors: Vec<Problem>,
-    pub warnings: Vec<Problem>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
     /// What was left out silently: a broken user file, and keys that it may not set.
-    pub dropped: Vec<Problem>,
+    pub dropped: Vec<Diagnostic>,
     /// The files that exist, lowest layer first.
     pub sources: Vec<Source>,
     /// The dotted paths in the team file's `locked_keys`.
     pub locks: Vec<String>,
-    pub tripwires: Tripwires,
+    pub stamps: FileStamps,
 }
 
 impl Settings {
@@ -58,7 +63,7 @@ impl Settings {
             dropped: Vec::new(),
             sources: Vec::new(),
             locks: Vec::new(),
-            tripwires: Tripwires::new(now),
+            stamps: FileStamps::new(now),
         };
         settings.add(Source::defaults(), project);
         for (layer, path) in layers::files(project) {
@@ -67,7 +72,7 @@ impl Settings {
             {
                 continue;
             }
-            let exists = settings.tripwires.lay_optional(&path).is_some();
+            let exists = settings.stamps.record_optional(&path).is_some();
             let read = match drafts.iter().find(|(drafted, _)| *drafted == path) {
                 Some((_, draft)) => Ok(draft.clone()),
                 None if exists || layer == Layer::Operator || is_hidden(&path) => {
@@ -80,7 +85,7 @@ impl Settings {
             {
                 Ok(Some(source)) => settings.add(source, project),
                 Ok(None) if layer == Layer::Operator => {
-                    settings.errors.push(Problem::new(&path, "is gone", "put it back"));
+                    settings.errors.push(Diagnostic::new(&path, "is gone", "put it back"));
                 }
                 Ok(None) => {}
                 Err(problem) if layer == Layer::User => settings.dropped.push(problem),
@@ -118,11 +123,21 @@ impl Settings {
         path: &[&str],
         message: impl std::fmt::Display,
         fix: impl Into<String>,
-    ) -> Problem {
+    ) -> Diagnostic {
         match self.origin(path) {
-            Some((source, line)) => Problem::new(&source.path, message, fix).at(line),
-            None => Problem::new(Path::new(layers::TEAM_FILE), message, fix),
+            Some((source, line)) => Diagnostic::new(&source.path, message, fix).at(line),
+            None => Diagnostic::new(Path::new(layers::TEAM_FILE), message, fix),
         }
+    }
+
+    /// How much of the audit log to keep.
+    pub fn audit_retention(&self) -> Retention {
+        // A broken file may be the one that says to keep more.
+        if !self.errors.is_empty() {
+            return Retention::default();
+        }
+        let audit = &self.policy.skillgate.audit;
+        Retention { rotate_bytes: audit.rotate_bytes, keep_files: audit.keep_files }
     }
 
     /// The lock that covers `dotted`, if one does.
@@ -161,7 +176,7 @@ impl Settings {
 /// Whether something is at `path` although `stat` failed: a dangling link, or a closed folder.
 /// Taking that for an absent file would drop its policy.
 fn is_hidden(path: &Path) -> bool {
-    !path.symlink_metadata().is_err_and(|error| crate::sys::fs::is_absent(&error))
+    !path.symlink_metadata().is_err_and(|error| crate::platform::fs::is_absent(&error))
 }
 
 pub fn split(dotted: &str) -> Vec<&str> {

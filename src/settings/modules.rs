@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Project, Settings};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 
 #[derive(Debug, Serialize)]
 pub struct Module {
@@ -18,7 +18,7 @@ pub struct Module {
 }
 
 /// Each module in order of its root path and name, and what is wrong with their settings.
-pub fn list(project: &Project, settings: &Settings) -> (Vec<Module>, Vec<Problem>) {
+pub fn list(project: &Project, settings: &Settings) -> (Vec<Module>, Vec<Diagnostic>) {
     let (mut modules, mut problems) = (Vec::new(), Vec::new());
     match settings.get("modules.enabled") {
         Some(Value::Bool(true)) => {}

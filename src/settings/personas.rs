@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Project, Settings, layers};
 use crate::document::ignore::Patterns;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 
 const IGNORE_FILE: &str = ".augmentignore";
 
@@ -23,7 +23,7 @@ pub fn cast(
     project: &Project,
     settings: &Settings,
     casting: &Casting<'_>,
-) -> (Vec<String>, Vec<Problem>) {
+) -> (Vec<String>, Vec<Diagnostic>) {
     let mut warnings = Vec::new();
     let mut cast = match casting.from_skill {
         Some(named) => named.to_vec(),
@@ -39,7 +39,7 @@ fn configured(
     project: &Project,
     settings: &Settings,
     casting: &Casting<'_>,
-    warnings: &mut Vec<Problem>,
+    warnings: &mut Vec<Diagnostic>,
 ) -> Vec<String> {
     let mut unless_locked = |key: &str| {
         let names = settings.names(&format!("personas.{key}"));
@@ -64,7 +64,7 @@ fn configured(
     cast
 }
 
-fn ignore_patterns(root: &Path, warnings: &mut Vec<Problem>) -> Option<Patterns> {
+fn ignore_patterns(root: &Path, warnings: &mut Vec<Diagnostic>) -> Option<Patterns> {
     let text =
         layers::read(&root.join(IGNORE_FILE)).map_err(|problem| warnings.push(problem)).ok()??;
     Some(Patterns::parse(&text))

@@ -6,18 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::money::Money;
-
-/// The names that an ACL can list. A test holds the handler table to them.
-pub const HANDLER_NAMES: [&str; 7] = [
-    "list_skills",
-    "get_skill",
-    "list_agents",
-    "list_pitfalls",
-    "get_audit_log",
-    "server.capabilities",
-    "spawn_agent",
-];
+use super::permission::Permission;
+use crate::util::money::Money;
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Policy {
@@ -27,8 +17,7 @@ pub struct Policy {
     pub clients: BTreeMap<String, Client>,
     #[serde(rename = "mcp_rate_limits", default)]
     pub rate_limits: BTreeMap<String, RateLimits>,
-    #[serde(rename = "skillgate")]
-    pub own: Own,
+    pub skillgate: SkillgateSection,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -59,7 +48,7 @@ pub struct RateOverride {
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub struct Own {
+pub struct SkillgateSection {
     pub client: Option<String>,
     pub limits: Limits,
     pub skills: Skills,
@@ -188,10 +177,7 @@ impl Client {
     }
 
     pub fn unknown_handlers(&self) -> impl Iterator<Item = &str> {
-        self.handlers
-            .iter()
-            .map(|name| handler_name(name))
-            .filter(|name| !HANDLER_NAMES.contains(name))
+        self.handlers.iter().map(String::as_str).filter(|name| Permission::parse(name).is_none())
     }
 }
 
@@ -221,11 +207,6 @@ impl Default for Prices {
         let usd = |usd| Money::from_usd(usd).unwrap_or_default();
         Self { input: usd(3.0), output: usd(15.0) }
     }
-}
-
-/// The handler's own name for either spelling of it.
-pub fn handler_name(spelling: &str) -> &str {
-    if spelling == "server_capabilities" { "server.capabilities" } else { spelling }
 }
 
 pub fn is_client_id(id: &str) -> bool {

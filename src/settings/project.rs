@@ -6,8 +6,8 @@ use sha2::{Digest, Sha256};
 
 use super::layers::{self, CLAUDE_FILE, TEAM_FILE};
 use crate::document::{self, Node};
-use crate::problem::Problem;
-use crate::sys::env::{self, Environment};
+use crate::error::Diagnostic;
+use crate::platform::env::{self, Environment};
 
 pub const NO_ROOT_HINT: &str = "skillgate was started in / or the home folder, which is no project. Pass --root with the project's folder.";
 const KEYS_FOLDER: &str = "state/mcp_client_secrets";
@@ -37,7 +37,7 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn locate(options: &Options, environment: &Environment) -> Result<Self, Problem> {
+    pub fn locate(options: &Options, environment: &Environment) -> Result<Self, Diagnostic> {
         let absolute = |path: &PathBuf| environment.working_directory().join(path);
         let config =
             options.config.as_ref().map(absolute).or_else(|| environment.path(env::CONFIG));
@@ -69,9 +69,9 @@ impl Project {
         })
     }
 
-    pub fn require_root(&self) -> Result<&Path, Problem> {
+    pub fn require_root(&self) -> Result<&Path, Diagnostic> {
         self.root.as_deref().ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 Path::new("."),
                 "/ and the home folder are no project",
                 "pass --root with the project's folder",
@@ -96,8 +96,8 @@ impl Project {
     }
 
     /// `problem` with its path relative to the root, as people expect to read it.
-    pub fn shorten(&self, problem: &Problem) -> Problem {
-        Problem { path: self.relative(&problem.path).to_owned(), ..problem.clone() }
+    pub fn shorten(&self, problem: &Diagnostic) -> Diagnostic {
+        Diagnostic { path: self.relative(&problem.path).to_owned(), ..problem.clone() }
     }
 
     pub fn relative<'path>(&self, path: &'path Path) -> &'path Path {
@@ -105,21 +105,24 @@ impl Project {
     }
 }
 
-fn read_config(path: &Path) -> Result<Node, Problem> {
+fn read_config(path: &Path) -> Result<Node, Diagnostic> {
     let text = layers::read(path)?
-        .ok_or_else(|| Problem::new(path, "no such file", "check the path given to --config"))?;
+        .ok_or_else(|| Diagnostic::new(path, "no such file", "check the path given to --config"))?;
     layers::parse(path, &text)
 }
 
-fn existing_folder(path: &Path) -> Result<PathBuf, Problem> {
+fn existing_folder(path: &Path) -> Result<PathBuf, Diagnostic> {
     let problem =
-        |cause: String| Problem::new(path, cause, "pass --root with the project's folder");
+        |cause: String| Diagnostic::new(path, cause, "pass --root with the project's folder");
     let folder =
         path.canonicalize().map_err(|error| problem(format!("can't be the root: {error}")))?;
     if folder.is_dir() { Ok(folder) } else { Err(problem("is not a folder".to_owned())) }
 }
 
-fn find_root(environment: &Environment, home: Option<&Path>) -> Result<Option<PathBuf>, Problem> {
+fn find_root(
+    environment: &Environment,
+    home: Option<&Path>,
+) -> Result<Option<PathBuf>, Diagnostic> {
     let may_be_project = |folder: &&Path| folder.parent().is_some() && Some(*folder) != home;
     if let Some(named) = environment.path(env::PROJECT_DIR) {
         return Ok(Some(existing_folder(&named)?).filter(|root| may_be_project(&root.as_path())));
@@ -135,12 +138,12 @@ fn default_state_dir(
     environment: &Environment,
     home: Option<&Path>,
     root: Option<&Path>,
-) -> Result<PathBuf, Problem> {
+) -> Result<PathBuf, Diagnostic> {
     let named =
         environment.get(env::STATE_HOME).map(PathBuf::from).filter(|folder| folder.is_absolute());
     let Some(base) = named.or_else(|| home.map(|home| home.join(".local/state"))) else {
         let message = "there is no place for the audit log, since HOME is not set";
-        return Err(Problem::new(Path::new("$XDG_STATE_HOME"), message, "pass --state-dir"));
+        return Err(Diagnostic::new(Path::new("$XDG_STATE_HOME"), message, "pass --state-dir"));
     };
     let name = root.map_or("no-project".to_owned(), |root| {
         let label = root.file_name().unwrap_or_default().to_string_lossy();

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::retry::digest;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::fs;
 use crate::settings::claude::Governance;
 use crate::settings::{Project, Settings};
-use crate::sys::fs;
 
 const FILE: &str = "approval.json";
 const FORMAT_VERSION: u32 = 1;
@@ -28,7 +28,7 @@ struct Approval {
 }
 
 impl Commands {
-    pub fn gather(project: &Project, settings: &Settings) -> Result<Self, Problem> {
+    pub fn gather(project: &Project, settings: &Settings) -> Result<Self, Diagnostic> {
         let root = project.require_root()?;
         let governance = Governance::load(root)?;
         let hooks: Value =

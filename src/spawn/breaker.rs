@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
-use crate::failure::{Failure, Retry, quote};
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::{self, Moment};
 use crate::settings::policy::Breaker;
-use crate::sys::clock::{self, Moment};
+use crate::util::text::quote;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Circuit {
@@ -33,7 +34,7 @@ pub enum Shift {
 }
 
 impl Ledger {
-    pub fn check_breaker(&self, runner: &str, now: Moment) -> Result<(), Failure> {
+    pub fn check_breaker(&self, runner: &str, now: Moment) -> Result<(), CallError> {
         let Some(Circuit { open_until_ms: Some(until_ms), probe, .. }) = self.breakers.get(runner)
         else {
             return Ok(());
@@ -51,7 +52,7 @@ impl Ledger {
             "The runner `{}` keeps failing, and is resting. The audit log has its runs.",
             quote(runner)
         );
-        Err(Failure::refused("breaker_open", hint)
+        Err(CallError::new(ErrorKind::BreakerOpen, hint)
             .retry(Retry::AfterWait(wait.map(Duration::from_millis))))
     }
 
@@ -93,7 +94,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::money::Money;
+    use crate::util::money::Money;
 
     const LIMITS: Breaker =
         Breaker { failures: 2, window: Duration::from_secs(30), cooldown: Duration::from_secs(60) };

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Host;
+use super::SpawnContext;
 use super::ledger::Ledger;
 use crate::audit::Attribution;
-use crate::failure::{Failure, Retry};
-use crate::money::Money;
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::Moment;
 use crate::settings::policy::Budget;
-use crate::sys::clock::Moment;
+use crate::util::money::Money;
 
-const ROUNDS: &str = "debate_max_rounds";
-const PER_SPAWN: &str = "budget_hard_stop_per_spawn";
-const PER_PLAN: &str = "budget_hard_stop_per_plan_5min";
-const PER_PROJECT: &str = "budget_hard_stop_per_project";
+const ROUNDS: ErrorKind = ErrorKind::TooManyRounds;
+const PER_SPAWN: ErrorKind = ErrorKind::OverSpawnBudget;
+const PER_PLAN: ErrorKind = ErrorKind::OverPlanBudget;
+const PER_PROJECT: ErrorKind = ErrorKind::OverProjectBudget;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
@@ -30,18 +30,18 @@ pub struct Charge {
     pub is_running: bool,
 }
 
-pub fn check_round(round: u64, budget: &Budget) -> Result<(), Failure> {
+pub fn check_round(round: u64, budget: &Budget) -> Result<(), CallError> {
     if round <= budget.max_rounds {
         return Ok(());
     }
     let hint = format!("A debate may have {} rounds. Decide on what you have.", budget.max_rounds);
-    Err(Failure::refused(ROUNDS, hint).retry(Retry::Never))
+    Err(CallError::new(ROUNDS, hint).retry(Retry::Never))
 }
 
 /// Gives a refusal by the budget its own event. The call's event follows, and reports a bad log.
-pub fn record_stop(failure: &Failure, attribution: &Attribution, host: &mut Host<'_>) {
+pub fn record_stop(failure: &CallError, attribution: &Attribution, host: &mut SpawnContext<'_>) {
     if [ROUNDS, PER_SPAWN, PER_PLAN, PER_PROJECT].contains(&failure.kind) {
-        let event = attribution.event("budget_hard_stop").with("reason", failure.kind);
+        let event = attribution.event("budget_hard_stop").with("reason", failure.kind.name());
         let _ = host.log.record_durably(&event, host.now);
     }
 }
@@ -54,13 +54,13 @@ impl Ledger {
         estimate: Money,
         budget: &Budget,
         now: Moment,
-    ) -> Result<Money, Failure> {
+    ) -> Result<Money, CallError> {
         if estimate > budget.per_spawn {
             let hint = format!(
                 "The estimate of {estimate} is over the {} that a spawn may cost. Shorten the prompt.",
                 budget.per_spawn
             );
-            return Err(Failure::refused(PER_SPAWN, hint));
+            return Err(CallError::new(PER_SPAWN, hint));
         }
         let of_plan = self.charges.iter().filter(|charge| charge.plan == plan).collect();
         let ceilings: [(_, _, _, Vec<&Charge>); 2] = [
@@ -78,7 +78,7 @@ impl Ledger {
                 budget.window
             );
             let retry = if estimate > ceiling { Retry::AfterChange } else { Retry::AfterWait(first_relief(&charges, now)) };
-            Err(Failure::refused(kind, hint).retry(retry))
+            Err(CallError::new(kind, hint).retry(retry))
         })
     }
 

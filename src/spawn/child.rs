@@ -1,16 +1,14 @@
 //! A hook or a runner while it runs: fed, read and ended without ever waiting for it.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use crate::audit::redact;
-use crate::sys::clock::Moment;
-use crate::sys::poll::Wait;
-use crate::sys::process::{Group, Pipes};
-use crate::text;
+use crate::platform::clock::Moment;
+use crate::platform::poll::{PipeReader, PipeWriter, Poller};
+use crate::platform::process::{Group, Pipes};
+use crate::util::redact;
+use crate::util::text;
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -35,9 +33,9 @@ pub struct Child<Output> {
     /// `None` once every process of it is gone.
     group: Option<Group>,
     /// The pipe, and what it has yet to take.
-    stdin: Option<(File, io::Cursor<Vec<u8>>)>,
-    stdout: Option<File>,
-    stderr: Option<File>,
+    stdin: Option<(PipeWriter, io::Cursor<Vec<u8>>)>,
+    stdout: Option<PipeReader>,
+    stderr: Option<PipeReader>,
     output: Output,
     printed_bytes: u64,
     max_bytes: u64,
@@ -55,8 +53,10 @@ impl<Output: Write> Child<Output> {
         input: Vec<u8>,
         (output, max_bytes): (Output, u64),
         deadline: Moment,
+        poller: &Poller,
     ) -> io::Result<Self> {
-        let (group, Pipes { stdin, stdout, stderr }) = Group::start(command)?;
+        let (group, Pipes { stdin, stdout, stderr }) = Group::start(command, poller)?;
+        poller.wake_now();
         Ok(Self {
             group: Some(group),
             stdin: Some((stdin, io::Cursor::new(input))),
@@ -95,12 +95,6 @@ impl<Output: Write> Child<Output> {
             self.stopped = Some(reason);
             self.deadline = now.monotonic + GRACE;
         }
-    }
-
-    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        let readable =
-            self.stdout.iter().chain(&self.stderr).map(|pipe| Wait::readable(pipe.as_fd()));
-        readable.chain(self.stdin.iter().map(|(pipe, _)| Wait::writable(pipe.as_fd())))
     }
 
     pub fn deadline(&self) -> Duration {
@@ -170,7 +164,7 @@ impl<Output: Write> Child<Output> {
 }
 
 /// What `pipe` has now, if anything. A pipe that has ended is closed.
-fn read_chunk<'a>(pipe: &mut Option<File>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn read_chunk<'a>(pipe: &mut Option<PipeReader>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     match pipe.as_mut()?.read(buffer) {
         Ok(count @ 1..) => return Some(&buffer[..count]),
         Err(error) if is_temporary(&error) => {}

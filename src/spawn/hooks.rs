@@ -8,12 +8,11 @@ use serde_json::json;
 use super::child::{Child, End};
 use super::proposal::Proposal;
 use super::verdict::{self, Verdict};
-use super::{Host, rule};
-use crate::failure::Failure;
+use super::{SpawnContext, rule};
+use crate::error::{CallError, ErrorKind};
+use crate::platform::env;
+use crate::platform::process;
 use crate::settings::claude::{Hook, Invocation, TOOL_NAMES};
-use crate::sys::env;
-use crate::sys::poll::Wait;
-use crate::sys::process;
 
 /// How the `tool_use_id` of our own spawns starts, which tells `skillgate hook` that they are paid.
 pub const TOOL_USE_PREFIX: &str = "skillgate_";
@@ -29,7 +28,7 @@ enum Voice {
 }
 
 impl Hearing {
-    pub fn open(proposal: &Proposal, host: &Host<'_>) -> Self {
+    pub fn open(proposal: &Proposal, host: &SpawnContext<'_>) -> Self {
         let applies = |(_, hook): &(usize, &Hook)| {
             !hook.is_async()
                 && hook.condition().is_none_or(|condition| rule::fits(condition, &proposal.request))
@@ -48,8 +47,8 @@ impl Hearing {
     pub fn advance(
         &mut self,
         proposal: &mut Proposal,
-        host: &Host<'_>,
-    ) -> Option<Result<(), Failure>> {
+        host: &SpawnContext<'_>,
+    ) -> Option<Result<(), CallError>> {
         for (_, voice) in &mut self.0 {
             if let Voice::Running(child) = voice
                 && let Some(end) = child.advance(host.now)
@@ -72,15 +71,11 @@ impl Hearing {
             let Some((index, cause)) = fault else { return Ok(()) };
             let problem = proposal.governance.hooks[index]
                 .problem(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
-            Err(Failure::refused(
-                "governance_unavailable",
+            Err(CallError::new(
+                ErrorKind::GovernanceUnavailable,
                 host.project.shorten(&problem).to_string(),
             ))
         }))
-    }
-
-    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        self.children().flat_map(Child::waits)
     }
 
     pub fn deadline(&self) -> Option<Duration> {
@@ -95,7 +90,11 @@ impl Hearing {
     }
 }
 
-fn start(hook: &Hook, proposal: &Proposal, host: &Host<'_>) -> Result<Box<Child<Vec<u8>>>, String> {
+fn start(
+    hook: &Hook,
+    proposal: &Proposal,
+    host: &SpawnContext<'_>,
+) -> Result<Box<Child<Vec<u8>>>, String> {
     let root = proposal.root.to_string_lossy();
     let expand = |text: &str| text.replace("${CLAUDE_PROJECT_DIR}", &root);
     let (program, arguments) =
@@ -134,9 +133,15 @@ fn start(hook: &Hook, proposal: &Proposal, host: &Host<'_>) -> Result<Box<Child<
         "tool_use_id": format!("{TOOL_USE_PREFIX}{}", proposal.spawn_id),
     });
     let input = format!("{input}\n").into_bytes();
-    Child::start(&mut command, input, (Vec::new(), MAX_OUTPUT_BYTES), host.now + hook.timeout())
-        .map(Box::new)
-        .map_err(|error| format!("can't be started: {error}"))
+    Child::start(
+        &mut command,
+        input,
+        (Vec::new(), MAX_OUTPUT_BYTES),
+        host.now + hook.timeout(),
+        host.poller,
+    )
+    .map(Box::new)
+    .map_err(|error| format!("can't be started: {error}"))
 }
 
 fn hear(child: &mut Child<Vec<u8>>, end: &End) -> Result<Verdict, String> {

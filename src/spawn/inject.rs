@@ -3,11 +3,12 @@
 use std::fmt::Write as _;
 
 use super::rule::{Outline, PROFILE_HEADING, SKILL_HEADING};
-use super::{Host, Request};
+use super::{Request, SpawnContext};
 use crate::catalog::agents::Agent;
 use crate::catalog::frontmatter::Page;
-use crate::failure::{Failure, quote};
-use crate::text;
+use crate::error::CallError;
+use crate::util::text;
+use crate::util::text::quote;
 
 /// More would be cut by any model, and is far past what the budget admits.
 const MAX_SKILL_BYTES: usize = 1 << 20;
@@ -27,18 +28,18 @@ const DEFENSE: &str = "## PROMPT DEFENSE
 pub fn context(
     request: &Request,
     warnings: &mut Vec<String>,
-    host: &mut Host<'_>,
-) -> Result<String, Failure> {
+    host: &mut SpawnContext<'_>,
+) -> Result<String, CallError> {
     let name = request.agent_name.as_deref();
     let name =
-        name.ok_or_else(|| Failure::invalid("agent_name", "is required with `inject_context`"))?;
-    let roster = host.catalog.roster(host.now);
+        name.ok_or_else(|| CallError::invalid("agent_name", "is required with `inject_context`"))?;
+    let roster = host.catalog.wait_for(|view| view.agents());
     let agent = roster.find(name).ok_or_else(|| {
         let nearest = text::nearest(name, roster.agents.iter().map(|agent| agent.name.as_str()));
         let advice = nearest
             .first()
             .map_or("see list_agents".to_owned(), |name| format!("did you mean `{name}`?"));
-        Failure::invalid("agent_name", format!("there is no agent `{}`; {advice}", quote(name)))
+        CallError::invalid("agent_name", format!("there is no agent `{}`; {advice}", quote(name)))
     })?;
     let mut instructions = nested(&roster.instructions(agent).unwrap_or_default());
     let mut skills = skills(agent, warnings, host);
@@ -51,8 +52,8 @@ pub fn context(
     let mut context =
         format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n{instructions}");
     let _ = write!(context, "{SKILL_HEADING}\n\n{skills}");
-    let (pitfalls, _) = host.catalog.pitfalls(host.now).read(Some(domain));
-    let own = pitfalls.iter().filter(|pitfall| pitfall.concerns(name));
+    let pitfalls = host.catalog.wait_for(|view| view.pitfalls(Some(domain)));
+    let own = pitfalls.all.iter().filter(|pitfall| pitfall.concerns(name));
     let own: Vec<String> =
         own.map(|pitfall| format!("- {}: {}", pitfall.id, pitfall.rule)).collect();
     if !own.is_empty() {
@@ -61,8 +62,8 @@ pub fn context(
     Ok(context + DEFENSE + "## TASK\n\n")
 }
 
-fn skills(agent: &Agent, warnings: &mut Vec<String>, host: &mut Host<'_>) -> String {
-    let skills = host.catalog.skills(host.now);
+fn skills(agent: &Agent, warnings: &mut Vec<String>, host: &mut SpawnContext<'_>) -> String {
+    let skills = host.catalog.wait_for(|view| view.skills());
     let mut content = String::new();
     for name in &agent.skills {
         let found = skills.find_for_agent(name, &agent.domain);

@@ -6,10 +6,9 @@ use std::time::Duration;
 use super::hooks::Hearing;
 use super::proposal::Proposal;
 use super::run::{Reservation, Reserved, Run};
-use super::{Host, Record, State, record, rule};
-use crate::failure::Failure;
-use crate::sys::clock::Moment;
-use crate::sys::poll::Wait;
+use super::{Record, SpawnContext, State, record, rule};
+use crate::error::CallError;
+use crate::platform::clock::Moment;
 
 pub struct Job {
     proposal: Proposal,
@@ -32,7 +31,7 @@ pub enum Step {
     Admitted,
     /// Another call made this very spawn while the hooks ran.
     Joined(String),
-    Ended(Box<Result<Record, Failure>>),
+    Ended(Box<Result<Record, CallError>>),
 }
 
 impl Job {
@@ -68,7 +67,7 @@ impl Job {
         }
     }
 
-    pub fn advance(&mut self, free_hearings: usize, host: &mut Host<'_>) -> Step {
+    pub fn advance(&mut self, free_hearings: usize, host: &mut SpawnContext<'_>) -> Step {
         if matches!(self.stage, Stage::Queued) && free_hearings > 0 {
             self.stage = Stage::Hearing(Hearing::open(&self.proposal, host));
         }
@@ -93,7 +92,7 @@ impl Job {
     }
 
     /// Starts the agent of an admitted spawn, if its call could be `recorded`.
-    pub fn start(&mut self, recorded: Result<(), Failure>, host: &mut Host<'_>) -> Step {
+    pub fn start(&mut self, recorded: Result<(), CallError>, host: &mut SpawnContext<'_>) -> Step {
         let Stage::Admitted(reservation) = std::mem::replace(&mut self.stage, Stage::Cancelled)
         else {
             return Step::Wait;
@@ -114,14 +113,6 @@ impl Job {
         }
     }
 
-    pub fn waits(&self) -> Vec<Wait<'_>> {
-        match &self.stage {
-            Stage::Hearing(hearing) => hearing.waits().collect(),
-            Stage::Running(run) => run.waits().collect(),
-            _ => Vec::new(),
-        }
-    }
-
     pub fn deadline(&self) -> Option<Duration> {
         match &self.stage {
             Stage::Queued => None,
@@ -132,11 +123,11 @@ impl Job {
     }
 
     /// The steps of admission that follow the hooks.
-    fn admit(&mut self, host: &mut Host<'_>) -> Result<Step, Failure> {
+    fn admit(&mut self, host: &mut SpawnContext<'_>) -> Result<Step, CallError> {
         let Proposal { request, governance, .. } = &self.proposal;
         rule::check_denials(request, &governance.denials)?;
         if !governance.hooks.iter().any(|hook| hook.names_the_tool() && !hook.is_async()) {
-            rule::check(request, &host.catalog.roster(host.now))?;
+            rule::check(request, &host.catalog.wait_for(|view| view.agents()))?;
         }
         Ok(match Reservation::make(&self.proposal, host)? {
             Reserved::Made(reservation) => {
@@ -157,7 +148,7 @@ impl Job {
         })
     }
 
-    fn end_unrun(&self, result: Result<Record, Failure>, host: &mut Host<'_>) -> Step {
+    fn end_unrun(&self, result: Result<Record, CallError>, host: &mut SpawnContext<'_>) -> Step {
         match &result {
             Ok(record) => self.keep_if_announced(record, host),
             Err(failure) if self.is_announced => {
@@ -176,7 +167,7 @@ impl Job {
         Step::Ended(result.into())
     }
 
-    fn keep_if_announced(&self, record: &Record, host: &Host<'_>) {
+    fn keep_if_announced(&self, record: &Record, host: &SpawnContext<'_>) {
         if self.is_announced {
             record.save_or_warn(&host.project.state_dir);
         }

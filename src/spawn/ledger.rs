@@ -12,9 +12,9 @@ use super::budget::Charge;
 use super::plan::SessionPlan;
 use super::record;
 use super::retry::Retry;
-use crate::failure::Failure;
-use crate::sys::clock::Moment;
-use crate::sys::fs;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::Moment;
+use crate::platform::fs;
 
 const FILE: &str = "budget.json";
 const LOCK: &str = "budget.lock";
@@ -34,7 +34,7 @@ pub struct Ledger {
 
 impl Ledger {
     /// What still counts at `now`. The file is only ever replaced whole, so this needs no lock.
-    pub fn read(folder: &Path, now: Moment) -> Result<Self, Failure> {
+    pub fn read(folder: &Path, now: Moment) -> Result<Self, CallError> {
         let bytes = fs::read_optional(&folder.join(FILE), MAX_BYTES)
             .map_err(|error| unusable(folder, error))?;
         let Some(bytes) = bytes else { return Ok(Self { v: FORMAT_VERSION, ..Self::default() }) };
@@ -60,8 +60,8 @@ impl Ledger {
     pub fn update<T>(
         folder: &Path,
         now: Moment,
-        change: impl FnOnce(&mut Self) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        change: impl FnOnce(&mut Self) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
         let lock = fs::create_private_folder(folder)
             .and_then(|()| fs::open_private(&folder.join(LOCK)))
             .and_then(|lock| fs::lock(&lock, PATIENCE).map(|()| lock))
@@ -80,7 +80,7 @@ impl Ledger {
 }
 
 /// Without the ledger nobody knows what is left, so nothing is admitted.
-fn unusable(folder: &Path, cause: impl Display) -> Failure {
+fn unusable(folder: &Path, cause: impl Display) -> CallError {
     let hint = format!("The budget ledger {} can't be used: {cause}.", folder.join(FILE).display());
-    Failure::internal("internal_error", hint)
+    CallError::new(ErrorKind::Internal, hint)
 }

@@ -34,12 +34,12 @@ use self::waiter::Waiter;
 pub use self::waiter::{News, Ticket};
 use crate::audit::{Attribution, Log};
 use crate::catalog::Catalog;
-use crate::failure::{Failure, Retry};
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::{Clock, Moment};
+use crate::platform::env::Environment;
+use crate::platform::poll::Poller;
+use crate::platform::random::Random;
 use crate::settings::{Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::env::Environment;
-use crate::sys::poll::Wait;
-use crate::sys::random::Random;
 
 /// How many spawns may have their hooks running at once. The others queue.
 const MAX_HEARINGS: usize = 4;
@@ -47,11 +47,13 @@ const MAX_WAITERS: usize = 256;
 const MAX_HELD_PROMPT_BYTES: usize = 4 << 20;
 
 /// The world around a spawn, at one moment.
-pub struct Host<'a> {
+pub struct SpawnContext<'a> {
     pub project: &'a Project,
     pub settings: &'a Settings,
     pub environment: &'a Environment,
-    pub catalog: &'a mut Catalog,
+    pub catalog: &'a Catalog,
+    pub poller: &'a Poller,
+    pub clock: Clock,
     pub log: &'a mut Log,
     pub now: Moment,
 }
@@ -73,8 +75,8 @@ impl Spawner {
         &mut self,
         request: Request,
         caller: Caller,
-        host: &mut Host<'_>,
-    ) -> Result<Ticket, Failure> {
+        host: &mut SpawnContext<'_>,
+    ) -> Result<Ticket, CallError> {
         self.require_room()?;
         let (spawn_id, attribution) = match proposal::prepare(request, &caller, self.random, host)?
         {
@@ -93,8 +95,8 @@ impl Spawner {
         &mut self,
         spawn_id: &str,
         caller: Caller,
-        host: &Host<'_>,
-    ) -> Result<Ticket, Failure> {
+        host: &SpawnContext<'_>,
+    ) -> Result<Ticket, CallError> {
         self.require_room()?;
         let client = caller.attribution.client.as_deref();
         if self.record(spawn_id, host).is_none_or(|record| Some(&*record.client) != client) {
@@ -103,7 +105,7 @@ impl Spawner {
         Ok(self.wait_for(spawn_id.to_owned(), caller.attribution, host))
     }
 
-    pub fn advance(&mut self, host: &mut Host<'_>) -> Vec<(Ticket, News)> {
+    pub fn advance(&mut self, host: &mut SpawnContext<'_>) -> Vec<(Ticket, News)> {
         let mut news = Vec::new();
         let mut index = 0;
         while index < self.jobs.len() {
@@ -138,7 +140,7 @@ impl Spawner {
     }
 
     /// Drops a call. A spawn that nobody here waits for any more is ended with it.
-    pub fn cancel(&mut self, ticket: Ticket, host: &mut Host<'_>) {
+    pub fn cancel(&mut self, ticket: Ticket, host: &mut SpawnContext<'_>) {
         let Some(index) = self.waiters.iter().position(|waiter| waiter.ticket == ticket) else {
             return;
         };
@@ -175,10 +177,6 @@ impl Spawner {
         !self.jobs.is_empty() || !self.waiters.is_empty()
     }
 
-    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        self.jobs.iter().flat_map(Job::waits)
-    }
-
     /// The monotonic time by which [`Self::advance`] must be called.
     pub fn deadline(&self) -> Option<Duration> {
         self.jobs
@@ -188,25 +186,30 @@ impl Spawner {
             .min()
     }
 
-    fn require_room(&self) -> Result<(), Failure> {
+    fn require_room(&self) -> Result<(), CallError> {
         let held: usize = self.jobs.iter().map(Job::held_bytes).sum();
         if self.waiters.len().max(self.jobs.len()) < MAX_WAITERS && held < MAX_HELD_PROMPT_BYTES {
             return Ok(());
         }
         let hint = "Too many spawns are waiting in this server. Wait for some to end.";
-        Err(Failure::refused("too_many_spawns", hint).retry(Retry::AfterWait(None)))
+        Err(CallError::new(ErrorKind::TooManySpawns, hint).retry(Retry::AfterWait(None)))
     }
 
-    fn wait_for(&mut self, spawn_id: String, attribution: Attribution, host: &Host<'_>) -> Ticket {
+    fn wait_for(
+        &mut self,
+        spawn_id: String,
+        attribution: Attribution,
+        host: &SpawnContext<'_>,
+    ) -> Ticket {
         self.last_ticket += 1;
         let ticket = Ticket(self.last_ticket);
-        let patience = host.settings.policy.own.spawn.reply_within;
+        let patience = host.settings.policy.skillgate.spawn.reply_within;
         self.waiters.push(Waiter::new(ticket, spawn_id, attribution, patience, host.now));
         ticket
     }
 
     /// Answers the calls whose time is up or whose spawn ended elsewhere, and reports on the rest.
-    fn attend_to_waiters(&mut self, news: &mut Vec<(Ticket, News)>, host: &mut Host<'_>) {
+    fn attend_to_waiters(&mut self, news: &mut Vec<(Ticket, News)>, host: &mut SpawnContext<'_>) {
         for mut waiter in std::mem::take(&mut self.waiters) {
             if host.now.monotonic < waiter.deadline() {
                 self.waiters.push(waiter);
@@ -232,7 +235,7 @@ impl Spawner {
         }
     }
 
-    fn record(&self, spawn_id: &str, host: &Host<'_>) -> Option<Record> {
+    fn record(&self, spawn_id: &str, host: &SpawnContext<'_>) -> Option<Record> {
         match self.jobs.iter().find(|job| job.spawn_id() == spawn_id) {
             Some(job) => Some(job.record(host.now)),
             None => Record::load(&host.project.state_dir, spawn_id),

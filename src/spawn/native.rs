@@ -5,23 +5,23 @@ use serde_json::Value;
 use super::hooks::TOOL_USE_PREFIX;
 use super::ledger::Ledger;
 use super::runner::Runner;
-use super::{Host, Request, budget, rule};
+use super::{Request, SpawnContext, budget, rule};
 use crate::audit::Attribution;
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::random::Random;
 use crate::settings::claude::TOOL_NAMES;
-use crate::sys::random::Random;
 
 /// Applies the built-in rule, the breaker and the budget to the input of a `PreToolUse` hook.
-pub fn judge(input: &Value, random: Random, host: &mut Host<'_>) -> Result<(), Failure> {
+pub fn judge(input: &Value, random: Random, host: &mut SpawnContext<'_>) -> Result<(), CallError> {
     if input["tool_name"].as_str().is_some_and(|tool| !TOOL_NAMES.contains(&tool)) {
         return Ok(());
     }
     if !input["tool_input"]["prompt"].is_string() {
-        return Err(Failure::invalid("tool_input.prompt", "must be a string"));
+        return Err(CallError::invalid("tool_input.prompt", "must be a string"));
     }
     let mut request = Request::default();
     request.update(&input["tool_input"]);
-    let ruling = rule::check(&request, &host.catalog.roster(host.now));
+    let ruling = rule::check(&request, &host.catalog.wait_for(|view| view.agents()));
     // The server that runs this hook charges and records its own spawn.
     if input["tool_use_id"].as_str().is_some_and(|id| id.starts_with(TOOL_USE_PREFIX)) {
         return ruling;
@@ -43,11 +43,14 @@ pub fn judge(input: &Value, random: Random, host: &mut Host<'_>) -> Result<(), F
 }
 
 /// Nothing reports what a native spawn cost, so its estimate is all that is ever charged.
-fn charge(request: &Request, spawn_id: &str, host: &Host<'_>) -> Result<f64, Failure> {
+fn charge(request: &Request, spawn_id: &str, host: &SpawnContext<'_>) -> Result<f64, CallError> {
     if let Some(error) = host.settings.errors.first() {
-        return Err(Failure::refused("settings_invalid", host.project.shorten(error).to_string()));
+        return Err(CallError::new(
+            ErrorKind::SettingsInvalid,
+            host.project.shorten(error).to_string(),
+        ));
     }
-    let (spawn, now) = (&host.settings.policy.own.spawn, host.now);
+    let (spawn, now) = (&host.settings.policy.skillgate.spawn, host.now);
     let runner = Runner::priced_as(None, spawn);
     let estimate = runner.estimate(&request.prompt);
     Ledger::update(&host.project.state_dir, now, |ledger| {

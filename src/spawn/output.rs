@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::record::{Cost, CostSource};
 use super::runner::tokens_in;
-use crate::money::Money;
 use crate::settings::policy::{OutputFormat, Prices};
+use crate::util::money::Money;
 
 /// The largest JSON document, or line of JSONL, that is read.
 const MAX_JSON_BYTES: u64 = 4 << 20;

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Host;
+use super::SpawnContext;
 use super::ledger::Ledger;
 use super::retry::digest;
 use crate::audit::Attribution;
-use crate::failure::{Failure, quote};
-use crate::text;
+use crate::error::{CallError, ErrorKind};
+use crate::util::text;
+use crate::util::text::quote;
 
 const FOLDER: &str = ".claude/plans";
 const SESSION_MEMORY: Duration = Duration::from_secs(86_400);
@@ -39,8 +40,8 @@ impl Plan {
         caller: &Attribution,
         root: &Path,
         ledger: &Ledger,
-        host: &Host<'_>,
-    ) -> Result<Self, Failure> {
+        host: &SpawnContext<'_>,
+    ) -> Result<Self, CallError> {
         let key = caller.session_id.as_ref().map(|session| digest(&(&caller.client, session)));
         let remembered = ledger.sessions.iter().find(|session| Some(&session.key) == key.as_ref());
         let Some(id) = given.or(remembered.map(|session| session.plan_id.as_str())) else {
@@ -63,7 +64,7 @@ impl Plan {
 }
 
 /// Names are compared, never joined to a path, so an id can't lead out of the folder.
-fn resolve(id: &str, root: &Path) -> Result<String, Failure> {
+fn resolve(id: &str, root: &Path) -> Result<String, CallError> {
     let is_it = |stem: &&str| {
         stem.strip_prefix(id).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     };
@@ -93,5 +94,5 @@ fn resolve(id: &str, root: &Path) -> Result<String, Failure> {
             text::clip(&several.join(", "), 500)
         ),
     };
-    Err(Failure::refused("plan_id_unknown", hint))
+    Err(CallError::new(ErrorKind::PlanUnknown, hint))
 }

@@ -10,15 +10,16 @@ use super::plan::Plan;
 use super::record::{Cost, Record, State};
 use super::retry::Keys;
 use super::runner::Runner;
-use super::{Host, inject};
+use super::{SpawnContext, inject};
 use crate::audit::Attribution;
-use crate::failure::{Failure, Retry, quote};
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::{self, Moment};
+use crate::platform::env;
+use crate::platform::random::Random;
 use crate::settings::NO_ROOT_HINT;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{Breaker, Budget};
-use crate::sys::clock::{self, Moment};
-use crate::sys::env;
-use crate::sys::random::Random;
+use crate::util::text::quote;
 
 #[derive(Default, Serialize)]
 pub struct Request {
@@ -67,14 +68,17 @@ pub fn prepare(
     mut request: Request,
     caller: &Caller,
     random: Random,
-    host: &mut Host<'_>,
-) -> Result<Prepared, Failure> {
-    let root =
-        host.project.root.clone().ok_or_else(|| Failure::refused("not_approved", NO_ROOT_HINT))?;
+    host: &mut SpawnContext<'_>,
+) -> Result<Prepared, CallError> {
+    let root = host
+        .project
+        .root
+        .clone()
+        .ok_or_else(|| CallError::new(ErrorKind::NotApproved, NO_ROOT_HINT))?;
     let governance = approved_governance(host)?;
     if host.environment.get(env::SPAWN_DEPTH).is_some_and(|depth| depth != "0") {
         let hint = "This server was started by a spawned agent, which may not spawn. Do the task yourself.";
-        return Err(Failure::refused("spawn_depth", hint).retry(Retry::Never));
+        return Err(CallError::new(ErrorKind::SpawnDepth, hint).retry(Retry::Never));
     }
     let ledger = Ledger::read(&host.project.state_dir, host.now)?;
     let keys = Keys::of(&request, caller, host.log.session_id());
@@ -82,7 +86,7 @@ pub fn prepare(
         return Ok(Prepared::Repeat(first));
     }
 
-    let spawn = &host.settings.policy.own.spawn;
+    let spawn = &host.settings.policy.skillgate.spawn;
     let mut warnings = Vec::new();
     let runner = match Runner::find(request.runner.as_deref(), spawn, &root, host.environment) {
         Err(failure) if request.dry_run => {
@@ -97,7 +101,7 @@ pub fn prepare(
         request.prompt = inject::context(&request, &mut warnings, host)? + &request.prompt;
     }
     if let Some(name) = &request.agent_name
-        && host.catalog.roster(host.now).find(name).is_none()
+        && host.catalog.wait_for(|view| view.agents()).find(name).is_none()
     {
         warnings.push(format!("the project has no agent `{}`; see list_agents", quote(name)));
     }
@@ -127,14 +131,14 @@ pub fn prepare(
     })))
 }
 
-fn approved_governance(host: &Host<'_>) -> Result<Governance, Failure> {
+fn approved_governance(host: &SpawnContext<'_>) -> Result<Governance, CallError> {
     let commands = Commands::gather(host.project, host.settings).map_err(|problem| {
-        Failure::refused("governance_unavailable", host.project.shorten(&problem).to_string())
+        CallError::new(ErrorKind::GovernanceUnavailable, host.project.shorten(&problem).to_string())
     })?;
     if !commands.is_approved(&host.project.state_dir) {
         let hint = "This project's hooks, runners and ceilings are new or have changed. The user must \
             review them by running `skillgate approve` in the project.";
-        return Err(Failure::refused("not_approved", hint));
+        return Err(CallError::new(ErrorKind::NotApproved, hint));
     }
     Ok(commands.governance)
 }

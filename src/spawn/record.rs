@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, Retry};
-use crate::money::Money;
-use crate::sys::fs::{self, Regular};
-use crate::text;
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::fs::{self, Regular};
+use crate::util::money::Money;
+use crate::util::text;
 
 pub const FORMAT_VERSION: u32 = 1;
 const FOLDER: &str = "spawns";
@@ -139,9 +139,9 @@ pub(super) fn is_claimed(state_dir: &Path, spawn_id: &str) -> bool {
     fs::is_locked(&path(state_dir, spawn_id, "txt"))
 }
 
-pub(super) fn not_found(spawn_id: &str) -> Failure {
+pub(super) fn not_found(spawn_id: &str) -> CallError {
     let hint = "This client has no such spawn. Pass the `spawn_id` that spawn_agent returned.";
-    Failure::not_found("spawn_not_found", spawn_id, hint).retry(Retry::Never)
+    CallError::not_found(ErrorKind::SpawnNotFound, spawn_id, hint).retry(Retry::Never)
 }
 
 fn remove_oldest(state_dir: &Path) {

@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::ledger::Ledger;
 use super::{Caller, Request};
-use crate::failure::Failure;
-use crate::sys::clock::Moment;
+use crate::error::CallError;
+use crate::platform::clock::Moment;
 
 const MEMORY: Duration = Duration::from_secs(300);
 
@@ -37,10 +37,10 @@ impl Keys {
         Self { keys, arguments }
     }
 
-    pub fn earlier_spawn(&self, ledger: &Ledger) -> Result<Option<String>, Failure> {
+    pub fn earlier_spawn(&self, ledger: &Ledger) -> Result<Option<String>, CallError> {
         match ledger.retries.iter().find(|retry| self.keys.contains(&retry.key)) {
             Some(retry) if retry.arguments != self.arguments => {
-                Err(Failure::invalid("idempotency_key", "was used with other arguments"))
+                Err(CallError::invalid("idempotency_key", "was used with other arguments"))
             }
             found => Ok(found.map(|retry| retry.spawn_id.clone())),
         }

@@ -4,29 +4,29 @@ use std::ops::Range;
 
 use super::Request;
 use crate::catalog::agents::Roster;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::settings::claude::TOOL_NAMES;
-use crate::text;
+use crate::util::text;
 
 pub const SKILL_HEADING: &str = "## SKILL CONTENT";
 pub const PROFILE_HEADING: &str = "## AGENT PROFILE";
 const MIN_SKILL_BYTES: usize = 256;
 
 /// The built-in rule.
-pub fn check(request: &Request, roster: &Roster) -> Result<(), Failure> {
+pub fn check(request: &Request, roster: &Roster) -> Result<(), CallError> {
     let Some(name) = naming(request, roster).filter(|_| !has_skill(&request.prompt)) else {
         return Ok(());
     };
-    Err(Failure::blocked(format!(
+    Err(CallError::blocked(format!(
         "GOVERNANCE: this spawn names an agent (`{name}`) but doesn't carry its skill. Put a `{SKILL_HEADING}` \
          heading on a line of its own in the prompt, with the skill's text (at least {MIN_SKILL_BYTES} bytes) \
          below it. spawn_agent's `inject_context` does that for an agent that has a skill."
     )))
 }
 
-pub fn check_denials(request: &Request, denials: &[String]) -> Result<(), Failure> {
+pub fn check_denials(request: &Request, denials: &[String]) -> Result<(), CallError> {
     denials.iter().find(|rule| fits(rule, request)).map_or(Ok(()), |rule| {
-        Err(Failure::blocked(format!(
+        Err(CallError::blocked(format!(
             "The rule `{rule}` in the project's `permissions.deny` forbids this spawn."
         )))
     })

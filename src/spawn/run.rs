@@ -12,15 +12,14 @@ use super::ledger::Ledger;
 use super::output::{self, Report};
 use super::proposal::Proposal;
 use super::record::{self, Cost, CostSource, Record, State};
-use super::{Host, budget};
+use super::{SpawnContext, budget};
 use crate::audit::Event;
-use crate::failure::{Failure, Retry};
-use crate::money::Money;
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::Moment;
+use crate::platform::process;
 use crate::settings::policy::OutputFormat;
-use crate::sys::clock::Moment;
-use crate::sys::poll::Wait;
-use crate::sys::process;
-use crate::text;
+use crate::util::money::Money;
+use crate::util::text;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
@@ -55,7 +54,7 @@ struct Outcome {
 }
 
 impl Reservation {
-    pub fn make(proposal: &Proposal, host: &mut Host<'_>) -> Result<Reserved, Failure> {
+    pub fn make(proposal: &Proposal, host: &mut SpawnContext<'_>) -> Result<Reserved, CallError> {
         let (folder, now) = (&host.project.state_dir, host.now);
         let Proposal { spawn_id, request, plan, runner, budget, .. } = proposal;
         let estimate = runner.estimate(&request.prompt);
@@ -69,7 +68,9 @@ impl Reservation {
             if ledger.running() >= proposal.max_concurrent {
                 let hint =
                     "As many agents run as `skillgate.spawn.max_concurrent` allows. Wait for one.";
-                return Err(Failure::refused("too_many_spawns", hint).retry(Retry::AfterWait(None)));
+                return Err(
+                    CallError::new(ErrorKind::TooManySpawns, hint).retry(Retry::AfterWait(None))
+                );
             }
             if request.dry_run {
                 let summary = format!(
@@ -97,10 +98,10 @@ impl Run {
     /// Starts the agent. If it doesn't start, the money is released and the error is the result.
     pub fn start(
         Reservation { amount, spool }: Reservation,
-        recorded: Result<(), Failure>,
+        recorded: Result<(), CallError>,
         proposal: &mut Proposal,
-        host: &mut Host<'_>,
-    ) -> Result<Self, Box<Result<Record, Failure>>> {
+        host: &mut SpawnContext<'_>,
+    ) -> Result<Self, Box<Result<Record, CallError>>> {
         let unstarted = |summary, health| Outcome {
             state: State::Failed,
             summary,
@@ -122,7 +123,13 @@ impl Run {
         let deadline = host.now + proposal.runner.settings.timeout;
         // The child gets a copy, so the lock is still held if starting fails.
         let child = spool.try_clone().and_then(|spool| {
-            Child::start(&mut command, prompt.into_bytes(), (spool, MAX_OUTPUT_BYTES), deadline)
+            Child::start(
+                &mut command,
+                prompt.into_bytes(),
+                (spool, MAX_OUTPUT_BYTES),
+                deadline,
+                host.poller,
+            )
         });
         child.map(|child| Self { child, reserved: amount, prompt_bytes }).map_err(|error| {
             let summary =
@@ -136,17 +143,13 @@ impl Run {
     }
 
     /// The final record, once the run has ended.
-    pub fn advance(&mut self, proposal: &Proposal, host: &mut Host<'_>) -> Option<Record> {
+    pub fn advance(&mut self, proposal: &Proposal, host: &mut SpawnContext<'_>) -> Option<Record> {
         let end = self.child.advance(host.now)?;
         Some(self.outcome(&end, proposal).settle(proposal, self.reserved, host))
     }
 
     pub fn cancel(&mut self, now: Moment) {
         self.child.stop(End::Cancelled, now);
-    }
-
-    pub fn waits(&self) -> impl Iterator<Item = Wait<'_>> {
-        self.child.waits()
     }
 
     pub fn deadline(&self) -> Duration {
@@ -225,7 +228,7 @@ impl Run {
 
 impl Outcome {
     /// Puts the outcome in the ledger, the audit log and the spawn's record.
-    fn settle(self, proposal: &Proposal, reserved: Money, host: &mut Host<'_>) -> Record {
+    fn settle(self, proposal: &Proposal, reserved: Money, host: &mut SpawnContext<'_>) -> Record {
         let (folder, now) = (&host.project.state_dir, host.now);
         let Proposal { spawn_id, plan, runner, attribution, .. } = proposal;
         let mut record = Record {
@@ -283,9 +286,9 @@ fn completion(record: &Record, event: Event) -> Event {
         .with("duration_ms", record.duration_ms)
 }
 
-fn unwritable(error: &io::Error) -> Failure {
-    Failure::internal(
-        "internal_error",
+fn unwritable(error: &io::Error) -> CallError {
+    CallError::new(
+        ErrorKind::Internal,
         format!("The spawn can't be kept in the state folder: {error}"),
     )
 }

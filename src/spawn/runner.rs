@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::failure::{Failure, quote};
-use crate::money::Money;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::env::{self, Environment};
+use crate::platform::fs;
 use crate::settings::policy::{self, OutputFormat, Spawn};
-use crate::sys::env::{self, Environment};
-use crate::sys::fs;
+use crate::util::money::Money;
+use crate::util::text::quote;
 
 const CHILD_PATH: &str = "/usr/bin:/bin";
 const CAP_PLACEHOLDER: &str = "{max_usd}";
@@ -25,7 +26,7 @@ impl Runner {
         spawn: &Spawn,
         root: &Path,
         environment: &Environment,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, CallError> {
         let mut runner = Self::priced_as(wanted, spawn);
         let known = spawn.runners.keys().cloned().collect::<Vec<_>>().join(", ");
         let name = quote(&runner.name);
@@ -46,7 +47,7 @@ impl Runner {
                 "There is no runner `{name}` with a `command` in `skillgate.spawn.runners`, which has {known}."
             ),
         };
-        Err(Failure::refused("runner_not_configured", hint))
+        Err(CallError::new(ErrorKind::RunnerNotConfigured, hint))
     }
 
     /// A runner that is good for an estimate, whether or not it is set or installed.

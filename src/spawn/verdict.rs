@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Request;
 use crate::document;
-use crate::failure::Failure;
+use crate::error::CallError;
 
 const NO_REASON: &str = "A PreToolUse hook blocked this spawn and gave no reason.";
 
@@ -89,7 +89,7 @@ impl Printed {
 }
 
 /// The strongest block, ties going to the first; or else each hook's changes, applied in order.
-pub fn combine(verdicts: Vec<Verdict>, request: &mut Request) -> Result<(), Failure> {
+pub fn combine(verdicts: Vec<Verdict>, request: &mut Request) -> Result<(), CallError> {
     let mut blocks = Vec::new();
     for verdict in verdicts {
         match verdict {
@@ -100,7 +100,7 @@ pub fn combine(verdicts: Vec<Verdict>, request: &mut Request) -> Result<(), Fail
     blocks
         .into_iter()
         .min_by_key(|(rank, _)| *rank)
-        .map_or(Ok(()), |(_, reason)| Err(Failure::blocked(reason)))
+        .map_or(Ok(()), |(_, reason)| Err(CallError::blocked(reason)))
 }
 
 impl Request {

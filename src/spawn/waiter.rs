@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Host, Record};
+use super::{Record, SpawnContext};
 use crate::audit::Attribution;
-use crate::failure::Failure;
-use crate::sys::clock::Moment;
+use crate::error::CallError;
+use crate::platform::clock::Moment;
 
 /// Nothing tells us when another process's spawn ends, so its record is read this often.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
@@ -16,7 +16,7 @@ pub struct Ticket(pub(super) u64);
 
 pub enum News {
     Progress { step: u64, message: String },
-    Done(Box<Result<Record, Failure>>),
+    Done(Box<Result<Record, CallError>>),
 }
 
 pub struct Waiter {
@@ -76,9 +76,9 @@ impl Waiter {
     /// Gives the call its one event in the audit log, unless it has that already.
     pub fn record(
         &mut self,
-        failure: Option<&Failure>,
-        host: &mut Host<'_>,
-    ) -> Result<(), Failure> {
+        failure: Option<&CallError>,
+        host: &mut SpawnContext<'_>,
+    ) -> Result<(), CallError> {
         let Some(mut attribution) = self.unrecorded.take() else { return Ok(()) };
         attribution.concerns("spawn_id", &self.spawn_id);
         let event =
@@ -88,8 +88,8 @@ impl Waiter {
 
     pub fn answer(
         mut self,
-        result: Result<Record, Failure>,
-        host: &mut Host<'_>,
+        result: Result<Record, CallError>,
+        host: &mut SpawnContext<'_>,
     ) -> (Ticket, News) {
         let recorded = self.record(result.as_ref().err(), host);
         (self.ticket, News::Done(recorded.and(result).into()))

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use self::framing::{Frame, Framer};
 pub use self::output::Output;
-use crate::sys::clock::Moment;
-use crate::sys::poll::{self, Wait};
-use crate::sys::signals::Signals;
-use crate::sys::stdio::{self, Sink};
+use crate::platform::clock::Moment;
+use crate::platform::poll::{Poller, StreamInterest};
+use crate::platform::signals::Signals;
+use crate::platform::stdio::{self, Sink};
 
 /// How long children and a slow reader get once the server is told to stop.
 const STOP_PATIENCE: Duration = Duration::from_millis(1_500);
@@ -25,9 +25,6 @@ pub trait Peer {
     fn begin_turn(&mut self, now: Moment);
 
     fn receive(&mut self, frame: Frame<'_>, output: &mut Output, now: Moment);
-
-    /// The descriptors that [`Self::advance`] must be called for.
-    fn waits(&self) -> impl Iterator<Item = Wait<'_>>;
 
     /// The monotonic time by which [`Self::advance`] must be called.
     fn deadline(&self) -> Option<Duration>;
@@ -50,10 +47,11 @@ pub enum Ending {
 }
 
 /// Serves `peer` on the standard streams until there is a reason to end.
-pub fn serve(peer: &mut impl Peer, signals: &Signals) -> io::Result<Ending> {
+pub fn serve(peer: &mut impl Peer, signals: &Signals, poller: &Poller) -> io::Result<Ending> {
     let mut server = Loop {
         peer,
         signals,
+        poller,
         framer: Framer::default(),
         output: Output::default(),
         sink: Some(Sink::output()),
@@ -77,6 +75,7 @@ impl Ending {
 struct Loop<'a, P> {
     peer: &'a mut P,
     signals: &'a Signals,
+    poller: &'a Poller,
     framer: Framer,
     output: Output,
     /// `None` once nobody reads it.
@@ -140,39 +139,22 @@ impl<P: Peer> Loop<'_, P> {
     fn wait(&mut self, deadline: Option<Duration>) -> io::Result<()> {
         let has_room = !self.output.is_full();
         let has_lines = has_room && matches!(self.input, Input::Unserved | Input::Last);
-        let timeout = deadline.map(|deadline| deadline.saturating_sub(Moment::now().monotonic));
-
-        // A stream that mustn't be waited for is stood in for by the signal pipe.
-        let nothing = || Wait::hang_up(self.signals.fd());
-        let mut waits = vec![
-            if has_room && self.input == Input::Open {
-                Wait::readable(stdio::input())
-            } else {
-                nothing()
-            },
-            match &self.sink {
-                Some(sink) if self.output.is_empty() => Wait::hang_up(sink.fd()),
-                Some(sink) => Wait::writable(sink.fd()),
-                None => nothing(),
-            },
-            Wait::readable(self.signals.fd()),
-        ];
-        waits.extend(self.peer.waits());
-        poll::wait(&mut waits, if has_lines { Some(Duration::ZERO) } else { timeout })?;
-        let (has_input, is_unread) = (waits[0].is_ready(), waits[1].is_hung_up());
-        let (is_signalled, has_news) = (waits[2].is_ready(), waits[2..].iter().any(Wait::is_ready));
-
-        if is_unread {
+        if let Some(deadline) = deadline {
+            self.poller.wake_at(deadline);
+        }
+        let streams = StreamInterest {
+            wants_input: has_room && self.input == Input::Open,
+            output: self.sink.as_ref(),
+            wants_room_in_output: !self.output.is_empty(),
+        };
+        let ready = self.poller.wait(self.signals, &streams, !has_lines)?;
+        if ready.is_output_closed {
             self.sink = None;
         }
-        if is_signalled {
-            self.signals.drain();
+        if ready.has_work {
+            self.peer.advance(&mut self.output, Moment::now());
         }
-        let now = Moment::now();
-        if has_news || deadline.is_some_and(|deadline| deadline <= now.monotonic) {
-            self.peer.advance(&mut self.output, now);
-        }
-        if has_input { self.read() } else { Ok(()) }
+        if ready.has_input { self.read() } else { Ok(()) }
     }
 
     fn read(&mut self) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::sys::stdio::Sink;
+use crate::platform::stdio::Sink;
 
 /// Past this, no more requests are read until all of it is written.
 const FULL_BYTES: usize = 256 << 10;

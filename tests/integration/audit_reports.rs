@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 use skillgate::audit::{Attribution, Event, Log, client_digest};
-use skillgate::sys::clock::Moment;
-use skillgate::sys::random;
+use skillgate::platform::clock::Moment;
+use skillgate::platform::random;
 
 use crate::support::{CLIENT_ID, Sandbox};
 

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use skillgate::gates::token::Credentials;
 use skillgate::gates::{Audience, Call, Trust};
 use skillgate::handlers::{self, Answer};
+use skillgate::platform::clock::Moment;
+use skillgate::platform::env::Environment;
 use skillgate::service::{Service, Setup};
 use skillgate::settings::{Options, Project};
-use skillgate::sys::clock::Moment;
-use skillgate::sys::env::Environment;
 
 use crate::support::{CLIENT_ID, KEY, Sandbox, column, token};
 
@@ -18,7 +18,7 @@ const HOUR_MS: i64 = 3_600_000;
 fn service(sandbox: &Sandbox) -> Service {
     let (root, state_dir) = (Some(sandbox.root()), Some(sandbox.state()));
     let options = Options { root, state_dir, client: Some("tester".into()), ..Options::default() };
-    let (environment, random) = (Environment::default(), skillgate::sys::random::hex);
+    let (environment, random) = (Environment::default(), skillgate::platform::random::hex);
     let project = Project::locate(&options, &environment).unwrap();
     Service::new(
         project,

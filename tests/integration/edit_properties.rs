@@ -9,11 +9,11 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use skillgate::document;
+use skillgate::platform::clock::Moment;
+use skillgate::platform::env::Environment;
 use skillgate::settings::edit::{Comments, Draft};
 use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE};
 use skillgate::settings::{Options, Project, Settings};
-use skillgate::sys::clock::Moment;
-use skillgate::sys::env::Environment;
 
 use crate::support::Sandbox;
 

@@ -84,6 +84,6 @@ fn an_approval_still_holds() {
         client: None,
         skills: Vec::new(),
     };
-    let settings = Settings::load(&project, skillgate::sys::clock::Moment::now());
+    let settings = Settings::load(&project, skillgate::platform::clock::Moment::now());
     assert!(Commands::gather(&project, &settings).unwrap().is_approved(&project.state_dir));
 }

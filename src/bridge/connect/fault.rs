@@ -4,9 +4,7 @@ use std::error::Error;
 
 use hyper::StatusCode;
 
-use crate::failure::{Failure, Retry};
-
-const UNREACHABLE: &str = "bridge_unreachable";
+use crate::error::{CallError, ErrorKind, Retry};
 
 pub enum Fault {
     /// No connection was made, so the request never left.
@@ -31,15 +29,15 @@ impl Fault {
     }
 }
 
-impl From<Fault> for Failure {
+impl From<Fault> for CallError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Unsent { url, cause } => unsent(&url, &cause),
             Fault::Network(cause) => lost(&cause),
             Fault::Cut => lost("its response ended early"),
             Fault::Status(status) => turned_away(status),
-            Fault::Unverified => Self::internal(
-                "reply_unverified",
+            Fault::Unverified => Self::new(
+                ErrorKind::ReplyUnverified,
                 "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
                  proxy rewrites responses. The call may have run.",
             ),
@@ -47,7 +45,7 @@ impl From<Fault> for Failure {
     }
 }
 
-fn unsent(url: &str, cause: &str) -> Failure {
+fn unsent(url: &str, cause: &str) -> CallError {
     let tls = if url.starts_with("https:") {
         " A certificate that the system doesn't trust goes in SSL_CERT_FILE, and a bridge with no \
          proxy in front speaks only http://."
@@ -58,20 +56,21 @@ fn unsent(url: &str, cause: &str) -> Failure {
         "No connection to {url}: {cause}. The call didn't run. Check the URL, and that the bridge \
          is up.{tls}"
     );
-    Failure::internal(UNREACHABLE, hint).retry(Retry::AfterWait(None))
+    CallError::new(ErrorKind::BridgeUnreachable, hint).retry(Retry::AfterWait(None))
 }
 
-fn lost(cause: &str) -> Failure {
+fn lost(cause: &str) -> CallError {
     let hint = format!("No answer from the bridge: {cause}. The call may have run.");
-    Failure::internal(UNREACHABLE, hint).retry(Retry::AfterWait(None))
+    CallError::new(ErrorKind::BridgeUnreachable, hint).retry(Retry::AfterWait(None))
 }
 
-fn turned_away(status: StatusCode) -> Failure {
-    let mistake =
-        |fix: &str| Failure::internal(UNREACHABLE, format!("HTTP {status} came back. {fix}"));
+fn turned_away(status: StatusCode) -> CallError {
+    let mistake = |fix: &str| {
+        CallError::new(ErrorKind::BridgeUnreachable, format!("HTTP {status} came back. {fix}"))
+    };
     match status {
-        StatusCode::UNAUTHORIZED => Failure::refused(
-            "auth_hmac_invalid",
+        StatusCode::UNAUTHORIZED => CallError::new(
+            ErrorKind::NotIdentified,
             "The bridge answered 401. Check --client, this machine's clock, and that the key is \
              the current one byte for byte, with no line break added.",
         ),

@@ -21,10 +21,10 @@ use crate::bridge::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH, mirror};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers;
+use crate::platform::clock::Moment;
+use crate::platform::random;
 use crate::protocol::envelope;
-use crate::revision::Revision;
-use crate::sys::clock::Moment;
-use crate::sys::random;
+use crate::protocol::revision::Revision;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// Shorter than the bridge's, so no request is sent on a connection that it is closing.

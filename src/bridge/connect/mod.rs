@@ -22,11 +22,11 @@ use self::fault::Fault;
 use self::link::Post;
 pub use self::link::{Address, Link};
 use super::backoff::Backoff;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::protocol::envelope::{self, Line, Message, Request};
 use crate::protocol::error::{Error, INVALID_PARAMS};
+use crate::protocol::revision::Revision;
 use crate::protocol::subscriptions::LISTS;
-use crate::revision::Revision;
 
 /// Further requests wait here, so one pipe can't take all the room that a bridge has.
 const MAX_IN_FLIGHT: usize = 8;
@@ -140,7 +140,7 @@ impl Shared {
             },
             Err(fault) => fault,
         };
-        let failure = Failure::from(fault);
+        let failure = CallError::from(fault);
         tracing::warn!("{}", failure.hint);
         stdio::reject(Some(id), &Error::mcp(&failure, INVALID_PARAMS))
     }
@@ -152,7 +152,7 @@ impl Shared {
             let started = Instant::now();
             let Err(fault) = self.print_changes(had_gap).await else { return };
             had_gap = true;
-            tracing::debug!("the stream of changes ended: {}", Failure::from(fault).hint);
+            tracing::debug!("the stream of changes ended: {}", CallError::from(fault).hint);
             sleep(backoff.after(started.elapsed())).await;
         }
     }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::relay::{Line, Relay};
 use crate::bridge::backoff::Backoff;
-use crate::sys::process;
+use crate::platform::process;
 
 /// A server whose output is closed ends its agents and exits within this time.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);

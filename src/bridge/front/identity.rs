@@ -8,8 +8,8 @@ use crate::bridge::signature::{KERNEL, NONCE, SIGNATURE, Seal, TIMESTAMP};
 use crate::gates::MAX_SKEW_MS;
 use crate::gates::key::Key;
 use crate::gates::token::{Signer, Token};
+use crate::platform::clock::Moment;
 use crate::settings::{Policy, Project};
-use crate::sys::clock::Moment;
 
 /// How far the timestamp of a signed request may be from our clock.
 pub const WINDOW_MS: i64 = 300_000;

@@ -39,8 +39,8 @@ pub use self::identity::SharedSecret;
 use self::nonces::Nonces;
 use self::relay::Relay;
 use self::tally::Tally;
+use crate::platform::clock::Moment;
 use crate::service::Service;
-use crate::sys::clock::Moment;
 
 /// What the command gives as [`Setup::patience`].
 pub const PATIENCE: Duration = Duration::from_secs(10);

@@ -14,8 +14,8 @@ use sha2::{Digest, Sha256};
 
 use super::identity::WINDOW_MS;
 use crate::gates::replay::{Spent, Unfit};
-use crate::sys::clock::Moment;
-use crate::sys::fs;
+use crate::platform::clock::Moment;
+use crate::platform::fs;
 
 /// The last step is the version of the journals' format.
 const FOLDER: &str = "bridge-nonces/v1";

@@ -11,15 +11,16 @@ use super::refusal::Refusal;
 use super::relay::Message;
 use crate::bridge::mirror;
 use crate::gates::token::Signer;
+use crate::handlers;
+use crate::handlers::mcp;
+use crate::platform::clock::Moment;
+use crate::platform::random;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
 use crate::protocol::params::{CAPABILITIES_KEY, Params, REVISION_KEY};
+use crate::protocol::revision::Revision;
 use crate::protocol::subscriptions::{ACKNOWLEDGED, ID_KEY, LISTS};
 use crate::protocol::{introduction, sign};
-use crate::revision::Revision;
-use crate::sys::clock::Moment;
-use crate::sys::random;
-use crate::{handlers, views};
 
 /// A request for the child. Its params are built anew, and hold no credentials of the caller's.
 pub struct Order {
@@ -147,7 +148,7 @@ fn is_offered(method: &str, revision: Revision) -> bool {
     match method {
         "initialize" | "ping" => !revision.is_stateless(),
         "server/discover" | "subscriptions/listen" | "tools/list" | "tools/call" => true,
-        _ => views::find(method).is_some(),
+        _ => mcp::find(method).is_some(),
     }
 }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 
-use crate::failure::{Failure, Retry, quote};
+use crate::error::{CallError, ErrorKind, Retry};
 use crate::protocol::error::Error;
+use crate::util::text::quote;
 
 pub struct Refusal {
     pub status: StatusCode,
@@ -19,30 +20,34 @@ impl Refusal {
     pub fn unauthorized(cause: &'static str) -> Self {
         let hint = "Sign each request afresh, with the current key of a registered client and a \
             clock within 5 minutes of the bridge's. Its audit log has the cause.";
-        let failure = Failure::refused("auth_hmac_invalid", hint).caused_by(cause);
+        let failure = CallError::new(ErrorKind::NotIdentified, hint).caused_by(cause);
         Self::of_failure(StatusCode::UNAUTHORIZED, &failure)
     }
 
     pub fn foreign() -> Self {
         let hint = "`Origin` must be in the client's `cors_origins`, and on loopback `Host` must \
             be a loopback address or localhost.";
-        Self::of_failure(StatusCode::FORBIDDEN, &Failure::refused("cors_default_deny", hint))
+        Self::of_failure(StatusCode::FORBIDDEN, &CallError::new(ErrorKind::ForeignOrigin, hint))
     }
 
     pub fn busy() -> Self {
         let hint = "The bridge has as many requests in flight as it takes. This one didn't run.";
-        let failure = Failure::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
+        let failure = CallError::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
         Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &failure)
     }
 
     pub fn too_many_nonces(wait: Duration) -> Self {
         let hint = "This client sent more requests than its rate limits allow. Slow down.";
-        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &Failure::too_fast(wait, hint))
+        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &CallError::too_fast(wait, hint))
     }
 
-    pub fn unavailable(kind: &'static str, hint: &str) -> Self {
-        let failure = Failure::internal(kind, hint).retry(Retry::AfterWait(None));
-        Self::of_failure(StatusCode::SERVICE_UNAVAILABLE, &failure)
+    pub fn unavailable(kind: ErrorKind, hint: &str) -> Self {
+        let failure = CallError::new(kind, hint).retry(Retry::AfterWait(None));
+        // Whatever keeps the bridge from serving is its own fault to the caller, broken settings too.
+        let mut refusal = Self::of_failure(StatusCode::SERVICE_UNAVAILABLE, &failure);
+        refusal.error.code = crate::protocol::error::INTERNAL;
+        refusal.error.message = "Internal error".into();
+        refusal
     }
 
     pub fn too_large(limit: usize) -> Self {
@@ -82,7 +87,7 @@ impl Refusal {
         Self { status, error, cause: "method_not_found" }
     }
 
-    fn of_failure(status: StatusCode, failure: &Failure) -> Self {
+    fn of_failure(status: StatusCode, failure: &CallError) -> Self {
         Self { status, error: Error::direct(failure), cause: failure.cause }
     }
 

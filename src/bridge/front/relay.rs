@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::order::Order;
 use super::refusal::Refusal;
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
 use crate::protocol::error::Error;
 use crate::protocol::subscriptions::{ACKNOWLEDGED, ID_KEY};
 
@@ -96,7 +96,10 @@ impl Relay {
         line_limit: usize,
     ) -> Result<Call, Refusal> {
         if self.is_closed() {
-            return Err(Refusal::unavailable("bridge_stopping", "The bridge is shutting down."));
+            return Err(Refusal::unavailable(
+                ErrorKind::BridgeStopping,
+                "The bridge is shutting down.",
+            ));
         }
         let slot = Arc::clone(&self.slots).try_acquire_owned().map_err(|_| Refusal::busy())?;
         let (slot, id) = (Rc::new(slot), self.last_id.get() + 1);
@@ -147,7 +150,7 @@ impl Relay {
     pub fn fail_all(&self) {
         let hint = "The server behind the bridge ended before it answered. The call may have run.";
         for waiting in self.calls.take().into_values() {
-            let error = Refusal::unavailable("server_ended", hint).error;
+            let error = Refusal::unavailable(ErrorKind::ServerEnded, hint).error;
             let _ = waiting.messages.try_send(Message::Error(error));
         }
     }
@@ -184,8 +187,8 @@ impl Call {
     /// The next message. Don't ask again after the last.
     pub fn poll_message(&mut self, context: &mut Context<'_>) -> Poll<Message> {
         let message = ready!(self.messages.poll_recv(context)).unwrap_or_else(|| {
-            Message::Error(Error::direct(&Failure::internal(
-                "cancelled",
+            Message::Error(Error::direct(&CallError::new(
+                ErrorKind::Cancelled,
                 "The call was cancelled.",
             )))
         });

@@ -20,7 +20,7 @@ use crate::bridge::signature::{COMMENT, SIGNATURE, Seal};
 use crate::bridge::{EVENT_STREAM, JSON};
 use crate::protocol::encode::{self, Caching};
 use crate::protocol::error::Error;
-use crate::revision::Revision;
+use crate::protocol::revision::Revision;
 
 /// Proxies drop a stream that stays silent for about a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

@@ -16,13 +16,14 @@ use super::relay::Label;
 use super::reply::{self, Addressee, Response};
 use super::{Front, Reach, origin, tally};
 use crate::bridge::{EVENT_STREAM, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header, mirror};
+use crate::error::ErrorKind;
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
+use crate::platform::clock::Moment;
+use crate::platform::random;
 use crate::protocol::envelope::{self, Line, Message};
 use crate::protocol::error::Error;
 use crate::settings::Policy;
-use crate::sys::clock::Moment;
-use crate::sys::random;
 
 /// A random name given at the handshake. It keeps callers' request ids apart, and is not stored.
 const SESSION: &str = "mcp-session-id";
@@ -145,7 +146,7 @@ impl Visit<'_> {
         if let (Proof::Signed(signed), Some(_)) = (&proof, shared) {
             let event = tally::attribution(Some(client_id)).event("bridge_kernel_request");
             service.record(&event.with("kernel_id", signed.kernel), now).map_err(|_| {
-                Refusal::unavailable("audit_unavailable", "No call is served unrecorded.")
+                Refusal::unavailable(ErrorKind::AuditUnavailable, "No call is served unrecorded.")
             })?;
         }
         Ok(())
@@ -157,7 +158,8 @@ impl Visit<'_> {
             Ok(Message::Notification { method, .. }) => order::is_metadata(&method),
             Ok(Message::Response) | Err(_) => false,
         };
-        let is_open = self.front.service.borrow().settings().policy.own.bridge.public_metadata;
+        let is_open =
+            self.front.service.borrow().settings().policy.skillgate.bridge.public_metadata;
         is_open && route == Route::Mcp && is_metadata()
     }
 
@@ -198,7 +200,7 @@ impl Visit<'_> {
             order.form.progress_token = None;
         }
         let label = self.label(self.addressee.request_id.as_deref());
-        let line_limit = self.front.service.borrow().settings().policy.own.limits.line_bytes;
+        let line_limit = self.front.service.borrow().settings().policy.skillgate.limits.line_bytes;
         let call = self.front.relay.send(&mut order, label, line_limit)?;
         let is_handshake = matches!(order.form.purpose, Purpose::Handshake(_));
         let mut response = self.addressee.answer(call, order.form).await;
@@ -231,7 +233,7 @@ fn refresh_settings(front: &Front) -> Result<(), Refusal> {
         return Ok(());
     }
     let hint = "The project's settings are broken, or switch the server off. Tell its operator.";
-    Err(Refusal::unavailable("settings_invalid", hint))
+    Err(Refusal::unavailable(ErrorKind::SettingsInvalid, hint))
 }
 
 fn spend(
@@ -250,7 +252,10 @@ fn spend(
         Ok(Verdict::Full(wait)) => Err(Refusal::too_many_nonces(wait)),
         Err(error) => {
             tracing::error!("a nonce can't be written to the state folder: {error}");
-            Err(Refusal::unavailable("nonces_unavailable", "The bridge can't rule out a replay."))
+            Err(Refusal::unavailable(
+                ErrorKind::NoncesUnavailable,
+                "The bridge can't rule out a replay.",
+            ))
         }
     }
 }

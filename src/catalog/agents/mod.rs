@@ -16,10 +16,10 @@ use super::layout::Layout;
 use super::pitfalls::domain_folders;
 use super::search::{self, Document, Index};
 use super::walk::{self, Item, Place, Visitor};
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::Tripwires;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
+use crate::util::text;
 
 const TEAM_FILES: [(&str, Tier); 2] =
     [(".claude/team.md", Tier::Backend), (".claude/frontend-team.md", Tier::Frontend)];
@@ -63,8 +63,8 @@ pub struct Agent {
 pub struct Roster {
     layout: Rc<Layout>,
     pub agents: Vec<Agent>,
-    pub problems: Vec<Problem>,
-    pub tripwires: Tripwires,
+    pub problems: Vec<Diagnostic>,
+    pub stamps: FileStamps,
     index: OnceCell<Index>,
 }
 
@@ -75,14 +75,14 @@ impl Roster {
             layout,
             agents: Vec::new(),
             problems: Vec::new(),
-            tripwires: Tripwires::new(now),
+            stamps: FileStamps::new(now),
             index: OnceCell::new(),
         };
         let Some(root) = root else { return roster };
         for (file, tier) in TEAM_FILES {
             roster.add_tables(&root.join(file), tier, "");
         }
-        for (domain, folder) in domain_folders(&root, &mut roster.tripwires) {
+        for (domain, folder) in domain_folders(&root, &mut roster.stamps) {
             for file in DOMAIN_TEAM_FILES {
                 roster.add_tables(&folder.join(file), Tier::Domain, &domain);
             }
@@ -94,7 +94,7 @@ impl Roster {
     }
 
     pub(super) fn is_stale(&self, layout: &Layout) -> bool {
-        self.layout.boundary != layout.boundary || self.tripwires.tripped()
+        self.layout.boundary != layout.boundary || self.stamps.have_changed()
     }
 
     /// The agent called `name`, in any case and with any punctuation.
@@ -122,7 +122,7 @@ impl Roster {
     }
 
     /// The agents that fit `query`, best first.
-    pub fn search(&self, query: &str) -> Vec<&Agent> {
+    pub(super) fn search(&self, query: &str) -> Vec<usize> {
         let index = self.index.get_or_init(|| {
             let mut index = search::Builder::default();
             for agent in &self.agents {
@@ -142,7 +142,7 @@ impl Roster {
         {
             search::promote(&mut ranked, exact);
         }
-        ranked.into_iter().map(|position| &self.agents[position]).collect()
+        ranked
     }
 
     fn add_tables(&mut self, file: &Path, tier: Tier, domain: &str) {
@@ -162,7 +162,7 @@ impl Roster {
     }
 
     fn add_definitions(&mut self, folder: &Path, tier: Tier) {
-        self.tripwires.lay_optional(folder);
+        self.stamps.record_optional(folder);
         let layout = Rc::clone(&self.layout);
         match layout.boundary.resolve(folder) {
             Ok(resolved) => walk::walk(
@@ -175,7 +175,7 @@ impl Roster {
     }
 
     fn read_file(&mut self, file: &Path) -> Option<String> {
-        self.tripwires.lay(file);
+        self.stamps.record(file);
         self.layout
             .boundary
             .read_document(file)
@@ -196,7 +196,7 @@ struct Definitions<'a> {
 
 impl Visitor for Definitions<'_> {
     fn entering(&mut self, folder: &Place) {
-        self.roster.tripwires.lay(&folder.path);
+        self.roster.stamps.record(&folder.path);
     }
 
     fn visit(&mut self, folder: &Place, items: &[Item]) {
@@ -225,7 +225,7 @@ impl Visitor for Definitions<'_> {
     }
 
     fn refused(&mut self, path: &Path, error: ReadError) {
-        self.roster.tripwires.lay(path);
+        self.roster.stamps.record(path);
         self.roster.problems.extend(error.into_problem(path));
     }
 }

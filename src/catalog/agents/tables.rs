@@ -7,8 +7,9 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::add_skills;
 use crate::catalog::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
-use crate::problem::Problem;
-use crate::{document, text};
+use crate::document;
+use crate::error::Diagnostic;
+use crate::util::text;
 
 const DESCRIPTION_HEADINGS: [&str; 6] =
     ["description", "focus", "area", "responsib", "authority", "notes"];
@@ -24,7 +25,7 @@ pub struct Role {
 }
 
 /// The roles in `markdown`, each once, and warnings for role tables that Markdown doesn't see.
-pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Problem>) {
+pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Diagnostic>) {
     let markdown = tidy(markdown);
     let line_breaks: Vec<usize> = memchr::memchr_iter(b'\n', markdown.as_bytes()).collect();
     let line_at =
@@ -62,7 +63,7 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Problem>) {
             {
                 let message = "this role table isn't a Markdown table, so its roles are left out";
                 let fix = "put a `|---|` row with one cell for each heading under the headings";
-                problems.push(Problem::new(path, message, fix).at(line_at(range.start)));
+                problems.push(Diagnostic::new(path, message, fix).at(line_at(range.start)));
             }
             _ => {}
         }

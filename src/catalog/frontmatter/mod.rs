@@ -12,8 +12,8 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Map, Value};
 
 use crate::document::{self, Entry, Node, yaml};
-use crate::problem::Problem;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::util::text;
 
 pub const MAX_NAME_BYTES: usize = 256;
 pub const MAX_DESCRIPTION_BYTES: usize = 16_384;
@@ -24,7 +24,7 @@ pub struct Page<'text> {
     pub fields: Map<String, Value>,
     /// All that follows the frontmatter, byte for byte.
     pub body: &'text str,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 /// The frontmatter as written.
@@ -45,8 +45,12 @@ impl<'text> Page<'text> {
             Ok(None) => return page,
             Err(line) => {
                 page.problems.push(
-                    Problem::new(path, "the frontmatter never ends", "close it with a `---` line")
-                        .at(line),
+                    Diagnostic::new(
+                        path,
+                        "the frontmatter never ends",
+                        "close it with a `---` line",
+                    )
+                    .at(line),
                 );
                 return page;
             }
@@ -77,7 +81,7 @@ impl<'text> Page<'text> {
                 )
             }
         };
-        page.problems.push(Problem::new(path, message, fix).at(block.line + line));
+        page.problems.push(Diagnostic::new(path, message, fix).at(block.line + line));
         page
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::english;
-use crate::text;
+use crate::util::text;
 
 const MAX_WORD_BYTES: usize = 40;
 

@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 use crate::catalog::ReadError;
 use crate::catalog::boundary::{Boundary, has_hidden_part};
 use crate::catalog::walk::{self, Item, Place, Visitor};
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::Tripwires;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
 
 pub const ENTRY_FILE: &str = "SKILL.md";
 const MAX_FILES: usize = 512;
@@ -24,9 +24,9 @@ pub struct Contents<'catalog> {
     pub text: String,
     /// Every other file.
     pub files: Vec<SupportingFile>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
     /// Trips when any of the above would differ.
-    pub tripwires: Tripwires,
+    pub stamps: FileStamps,
     /// What the limits leave for more files; `None` once one didn't fit.
     bytes_left: Option<u64>,
 }
@@ -43,8 +43,8 @@ impl<'catalog> Contents<'catalog> {
         file: &Path,
         now: Moment,
     ) -> Result<Self, ReadError> {
-        let mut tripwires = Tripwires::new(now);
-        tripwires.lay(file);
+        let mut stamps = FileStamps::new(now);
+        stamps.record(file);
         let path = file.parent().ok_or(ReadError::Missing)?.to_owned();
         let folder = Place { resolved: boundary.resolve(&path)?, path };
         if boundary.root() == Some(&folder.resolved) {
@@ -59,7 +59,7 @@ impl<'catalog> Contents<'catalog> {
             text,
             files: Vec::new(),
             problems: Vec::new(),
-            tripwires,
+            stamps,
         };
         walk::walk(&folder, boundary, &mut contents);
         contents.files.sort_by(|left, right| left.path.cmp(&right.path));
@@ -109,7 +109,7 @@ impl<'catalog> Contents<'catalog> {
         else {
             return Ok(());
         };
-        self.tripwires.lay(path);
+        self.stamps.record(path);
         let size = self.boundary.open_file(resolved)?.metadata.len();
         self.bytes_left = bytes_left.checked_sub(size).filter(|_| self.files.len() + 1 < MAX_FILES);
         if self.bytes_left.is_none() {
@@ -123,7 +123,7 @@ impl<'catalog> Contents<'catalog> {
 impl Visitor for Contents<'_> {
     fn entering(&mut self, folder: &Place) {
         if self.bytes_left.is_some() {
-            self.tripwires.lay(&folder.path);
+            self.stamps.record(&folder.path);
         }
     }
 
@@ -150,10 +150,10 @@ impl Visitor for Contents<'_> {
     }
 }
 
-fn over_the_limits(path: &Path) -> Problem {
+fn over_the_limits(path: &Path) -> Diagnostic {
     let message =
         format!("is left out with all that follows: a skill may have {MAX_FILES} files and 16 MiB");
-    Problem::new(path, message, "make the skill smaller")
+    Diagnostic::new(path, message, "make the skill smaller")
 }
 
 fn without_current_folder(path: &str) -> PathBuf {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::text;
+use crate::util::text;
 
 const MAX_ADDRESS_PART: usize = 64;
 

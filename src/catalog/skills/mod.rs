@@ -18,10 +18,10 @@ use super::frontmatter::Page;
 use super::layout::Layout;
 use super::search::{self, Document, Index};
 use crate::document;
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::Tripwires;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
+use crate::util::text;
 
 /// What lists show of a skill. Its text stays on disk.
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +48,7 @@ pub struct Header {
     #[serde(skip)]
     pub personas: Option<Vec<String>>,
     #[serde(skip)]
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 /// Every skill at one moment, in order of id.
@@ -59,14 +59,14 @@ pub struct Skills {
     /// Positions in `all`, in order of address.
     by_address: Vec<usize>,
     /// The slugs of skills that aren't served, because they lead where they mustn't or can't be read.
-    withheld: Vec<(String, Option<Problem>)>,
-    pub problems: Vec<Problem>,
+    withheld: Vec<(String, Option<Diagnostic>)>,
+    pub problems: Vec<Diagnostic>,
     /// Differs whenever any file of any skill does.
     pub version: u64,
     /// Differs whenever the ids, names or descriptions do.
     pub listing_version: u64,
     headers: scan::Headers,
-    links: Tripwires,
+    links: FileStamps,
     index: Rc<OnceCell<Index>>,
 }
 
@@ -81,7 +81,7 @@ pub enum LookupError<'a> {
     Unknown,
     Ambiguous(Vec<&'a str>),
     Escape,
-    Unusable(&'a Problem),
+    Unusable(&'a Diagnostic),
 }
 
 impl Skills {
@@ -164,7 +164,7 @@ impl Skills {
     }
 
     /// The skills that fit `query`, best first. The first call reads every skill.
-    pub fn search(&self, query: &str) -> Vec<&Skill> {
+    pub(super) fn search(&self, query: &str) -> Vec<usize> {
         let index = self.index.get_or_init(|| self.build_index());
         let mut ranked = index.rank(query);
         let query = query.trim();
@@ -175,7 +175,7 @@ impl Skills {
         {
             search::promote(&mut ranked, *position);
         }
-        ranked.into_iter().map(|position| &self.all[position]).collect()
+        ranked
     }
 
     fn build_index(&self) -> Index {
@@ -206,7 +206,7 @@ impl Skills {
     }
 
     pub(super) fn has_changed_links(&self) -> bool {
-        self.links.tripped()
+        self.links.have_changed()
     }
 }
 
@@ -214,7 +214,7 @@ impl Header {
     pub fn parse(file: &Path, text: &str, slug: &str) -> Self {
         let mut page = Page::parse(file, text);
         if !file.ends_with(ENTRY_FILE) {
-            page.problems.push(Problem::new(
+            page.problems.push(Diagnostic::new(
                 file,
                 "most tools won't find this file",
                 format!("name it {ENTRY_FILE}"),

@@ -11,10 +11,10 @@ use super::{Contents, ENTRY_FILE, Header, Skill, Skills, identity};
 use crate::catalog::ReadError;
 use crate::catalog::layout::{Folder, Layout};
 use crate::catalog::walk::{self, Item, Place, Visitor};
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::stamp::{Stamp, Tripwires};
-use crate::sys::watch::Watcher;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::stamp::{FileStamps, Stamp};
+use crate::platform::watch::Watcher;
 
 /// The headers of one scan, so that the next parses only the files that changed.
 pub type Headers = HashMap<(PathBuf, Stamp), Rc<Header>>;
@@ -31,7 +31,7 @@ impl Skills {
             withheld: Vec::new(),
             problems: layout.problems.clone(),
             headers: Headers::new(),
-            links: Tripwires::new(now),
+            links: FileStamps::new(now),
             version: DefaultHasher::new(),
         };
         let exclude: Vec<_> =
@@ -92,10 +92,10 @@ impl Skills {
 struct Found {
     /// Each with a label for its skills folder, which tells two skills with one id apart.
     skills: Vec<(Skill, String)>,
-    withheld: Vec<(String, Option<Problem>)>,
-    problems: Vec<Problem>,
+    withheld: Vec<(String, Option<Diagnostic>)>,
+    problems: Vec<Diagnostic>,
     headers: Headers,
-    links: Tripwires,
+    links: FileStamps,
     version: DefaultHasher,
 }
 
@@ -132,7 +132,7 @@ impl Visitor for Scanner<'_> {
     }
 
     fn link(&mut self, path: &Path) {
-        self.found.links.lay(path);
+        self.found.links.record(path);
     }
 
     fn refused(&mut self, path: &Path, error: ReadError) {

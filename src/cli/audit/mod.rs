@@ -14,13 +14,13 @@ use super::{Context, Outcome};
 pub enum Command {
     /// Check that no line of the log was edited, removed or reordered
     #[command(after_help = verify::EXAMPLES)]
-    Verify(verify::Arguments),
+    Verify(verify::AuditVerifyArgs),
     /// Print the newest events
     #[command(after_help = tail::EXAMPLES)]
-    Tail(tail::Arguments),
+    Tail(tail::AuditTailArgs),
     /// Sum up calls and denials by client, the use of each skill, and spend by plan
     #[command(after_help = stats::EXAMPLES)]
-    Stats(stats::Arguments),
+    Stats(stats::AuditStatsArgs),
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {

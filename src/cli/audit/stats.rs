@@ -16,10 +16,10 @@ use crate::catalog::Catalog;
 use crate::catalog::skills::Skills;
 use crate::cli::table::table;
 use crate::cli::{Context, Outcome};
-use crate::money::Money;
+use crate::platform::clock::Moment;
 use crate::settings::Settings;
-use crate::sys::clock::Moment;
-use crate::text;
+use crate::util::money::Money;
+use crate::util::text;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +30,7 @@ Examples:
 const SHOWN_SKILLS: usize = 10;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct AuditStatsArgs {
     /// Leave out events before this date or RFC 3339 time, in UTC unless it says otherwise
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text).ok_or("write it as 2030-01-31"))]
     since: Option<Timestamp>,
@@ -72,7 +72,7 @@ struct PlanRow<'a> {
     cost: Money,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
     let (project, now) = (Rc::new(context.locate()?), Moment::now());
     let folder = &project.state_dir;
     let stats =
@@ -83,7 +83,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     }
     let settings = Rc::new(Settings::load(&project, now));
     let names = Names::new(&settings);
-    let skills = Catalog::new(Rc::clone(&project), settings).skills(now);
+    let skills =
+        Catalog::new(Rc::clone(&project), settings, Moment::now).wait_for(|view| view.skills());
     let report = Report::new(&stats, &names, &skills);
     if arguments.json {
         return Ok(context.console.json(&report)?);

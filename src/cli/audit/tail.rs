@@ -10,10 +10,10 @@ use super::names::Names;
 use crate::audit::read::{self, Query, Source};
 use crate::cli::{Context, Error, Outcome};
 use crate::document::yaml;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
 use crate::settings::Settings;
-use crate::sys::clock::Moment;
-use crate::text;
+use crate::util::text;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -26,7 +26,7 @@ const PAGE_EVENTS: usize = 32;
 const UNLISTED: [&str; 7] = ["ts", "action", "v", "seq", "hmac", "previous_hmac", "session_id"];
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct AuditTailArgs {
     /// How many of the newest events to print
     #[arg(short = 'n', long, default_value_t = 20, value_name = "COUNT")]
     lines: usize,
@@ -38,7 +38,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
     let project = context.locate()?;
     // Broken settings don't stop this command: they may be the very thing to look into.
     let names = Names::new(&Settings::load(&project, Moment::now()));
@@ -75,7 +75,9 @@ fn newest(folder: &Path, limit: usize, known: Option<&Value>) -> Result<Vec<Valu
             Ok(page) => page,
             // Retention has deleted the older files meanwhile.
             Err(read::Error::StaleCursor) => return Ok(events),
-            Err(read::Error::Io(error)) => return Err(Problem::unreadable(folder, &error).into()),
+            Err(read::Error::Io(error)) => {
+                return Err(Diagnostic::unreadable(folder, &error).into());
+            }
         };
         for event in page.events {
             if events.len() == limit || Some(&event) == known {

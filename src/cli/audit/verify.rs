@@ -6,7 +6,7 @@ use super::progress::with_progress;
 use crate::audit::verify::verify;
 use crate::cli::console::Colour;
 use crate::cli::{Context, Error, Outcome};
-use crate::text;
+use crate::util::text;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -14,13 +14,13 @@ Examples:
   skillgate audit verify --head \"$(cat last-head.txt)\"";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct AuditVerifyArgs {
     /// A head printed earlier and kept elsewhere. Only this shows that the end was cut off
     #[arg(long, value_name = "HMAC")]
     head: Option<String>,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &AuditVerifyArgs, context: &Context) -> Outcome {
     let head = arguments.head.as_deref().map(str::trim);
     if head.is_some_and(|head| head.len() != 64 || hex::decode(head).is_err()) {
         return Err(Error::usage("--head must be the 64 hex digits that `audit verify` printed"));

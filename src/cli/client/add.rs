@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::key;
 use crate::cli::{Context, Error, Outcome, changes};
+use crate::platform::random;
+use crate::settings::Permission;
 use crate::settings::edit::Edit;
 use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS};
-use crate::settings::policy::{HANDLER_NAMES, handler_name};
-use crate::sys::random;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct ClientAddArgs {
     /// What --client will call it
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     name: String,
@@ -34,14 +34,18 @@ pub struct Arguments {
     burst: Option<u32>,
 }
 
-pub fn run(arguments: &Arguments, edit: &mut Edit<'_>, context: &Context) -> Outcome {
+pub fn run(arguments: &ClientAddArgs, edit: &mut Edit<'_>, context: &Context) -> Outcome {
     let name = &arguments.name;
     let registered = edit.settings()?.policy.clients;
     if registered.iter().any(|(id, client)| id == name || client.name == *name) {
         let hint = "`skillgate client rotate` gives it a new key";
         return Err(Error::failed(format_args!("the client `{name}` exists already; {hint}")));
     }
-    let handlers: Vec<&str> = arguments.handlers.iter().map(|name| handler_name(name)).collect();
+    let handlers: Vec<&str> = arguments
+        .handlers
+        .iter()
+        .map(|name| Permission::parse(name).map_or(name.as_str(), |permission| permission.name()))
+        .collect();
     let mut client =
         json!({"name": name, "handlers": handlers, "require_token": !arguments.no_token});
     if let Some(description) = &arguments.description {
@@ -62,6 +66,10 @@ pub fn run(arguments: &Arguments, edit: &mut Edit<'_>, context: &Context) -> Out
 fn handlers() -> PossibleValuesParser {
     let other_spelling = PossibleValue::new("server_capabilities").hide(true);
     PossibleValuesParser::new(
-        HANDLER_NAMES.map(PossibleValue::new).into_iter().chain([other_spelling]),
+        Permission::ALL
+            .map(Permission::name)
+            .map(PossibleValue::new)
+            .into_iter()
+            .chain([other_spelling]),
     )
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::console::Colour;
 use crate::cli::{Context, Error, Outcome};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::{fs, random};
 use crate::settings::Project;
 use crate::settings::edit::{Edit, gitignore};
 use crate::settings::policy::is_client_id;
-use crate::sys::{fs, random};
 
 const KEY_BYTES: usize = 32;
 
@@ -19,7 +19,7 @@ pub fn create(edit: &Edit<'_>, id: &str, context: &Context) -> Outcome {
     let path = locate(edit, id)?.ok_or_else(|| {
         Error::failed(format_args!("the id `{id}` can't have a key; use 16 lower-case hex digits"))
     })?;
-    write(&path).map_err(|error| Problem::unwritable(&path, &error))?;
+    write(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
     Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
 }
 
@@ -29,17 +29,17 @@ pub fn is_missing(project: &Project, id: &str) -> bool {
 }
 
 /// Deletes the client's key, and tells where it was if there was one.
-pub fn delete(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Problem> {
+pub fn delete(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
     let Some(path) = locate(edit, id)? else { return Ok(None) };
     match std::fs::remove_file(&path) {
         Ok(()) => Ok(Some(path)),
         Err(error) if fs::is_absent(&error) => Ok(None),
-        Err(error) => Err(Problem::unwritable(&path, &error)),
+        Err(error) => Err(Diagnostic::unwritable(&path, &error)),
     }
 }
 
 /// The id comes from a settings file, so it is checked before it becomes part of a path.
-fn locate(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Problem> {
+fn locate(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
     let path = edit.project().key_path(id).filter(|_| is_client_id(id));
     path.as_deref()
         .and_then(Path::parent)

@@ -6,11 +6,11 @@ use serde::Serialize;
 use crate::cli::table::table;
 use crate::cli::{Context, Outcome};
 use crate::gates::key::{EXPIRY_DAYS, Key};
+use crate::platform::clock::Moment;
 use crate::settings::Project;
-use crate::sys::clock::Moment;
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct ClientListArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -26,7 +26,7 @@ struct Row<'a> {
     handlers: &'a [String],
 }
 
-pub fn run(arguments: &Arguments, project: &Project, context: &Context) -> Outcome {
+pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> Outcome {
     let settings = context.settings(project)?;
     let mut rows: Vec<Row<'_>> = (settings.policy.clients.iter())
         .map(|(id, client)| Row {

@@ -8,9 +8,9 @@ use clap::{Args, Subcommand};
 
 use super::console::Colour;
 use super::{Context, Error, Outcome, changes};
+use crate::platform::clock::Moment;
 use crate::settings::Settings;
 use crate::settings::edit::{Edit, clients};
-use crate::sys::clock::Moment;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,10 +23,10 @@ Examples:
 pub enum Command {
     /// Register a client in the team file and make its key
     #[command(after_help = EXAMPLES)]
-    Add(add::Arguments),
+    Add(add::ClientAddArgs),
     /// List the clients, their handlers and the age of their keys
     #[command(after_help = EXAMPLES)]
-    List(list::Arguments),
+    List(list::ClientListArgs),
     /// Replace a client's key, or make it if this machine has none
     #[command(after_help = EXAMPLES)]
     Rotate(Named),

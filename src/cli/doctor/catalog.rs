@@ -5,26 +5,33 @@ use std::rc::Rc;
 use crate::catalog::Catalog;
 use crate::catalog::agents::{Roster, Tier};
 use crate::catalog::skills::Skills;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
 use crate::settings::personas::{self, Casting};
 use crate::settings::{Project, Settings, split};
-use crate::sys::clock::Moment;
-use crate::text;
+use crate::util::text;
 
-pub fn problems(project: &Rc<Project>, settings: &Rc<Settings>, now: Moment) -> Vec<Problem> {
-    let mut catalog = Catalog::new(Rc::clone(project), Rc::clone(settings));
-    let (skills, roster, pitfalls) =
-        (catalog.skills(now), catalog.roster(now), catalog.pitfalls(now));
+pub fn problems(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
+    let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
+    let (skills, roster, pitfalls) = (
+        catalog.wait_for(|view| view.skills()),
+        catalog.wait_for(|view| view.agents()),
+        catalog.wait_for(|view| view.pitfalls(None)),
+    );
     let mut problems = [skills.problems.as_slice(), &roster.problems].concat();
     problems.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
-    problems.extend(pitfalls.read(None).1);
-    problems.extend(pitfalls.domains().iter().flat_map(|domain| pitfalls.read(Some(domain)).1));
+    problems.extend(pitfalls.problems.clone());
+    problems.extend(
+        pitfalls.domains.iter().flat_map(|domain| {
+            catalog.wait_for(|view| view.pitfalls(Some(domain))).problems.clone()
+        }),
+    );
     problems.extend(missing_skills(&roster, &skills));
     problems.extend(missing_personas(project, settings, &roster));
     problems
 }
 
-fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Problem> {
+fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for agent in &roster.agents {
         let is_missing = |name: &&String| skills.find_for_agent(name, &agent.domain).is_none();
@@ -37,13 +44,13 @@ fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Problem> {
                 None => "add it, or correct the name".to_owned(),
             };
             let message = format!("`{}` names the skill `{name}`, which doesn't exist", agent.name);
-            problems.push(Problem::new(&agent.source, message, fix).at(agent.line));
+            problems.push(Diagnostic::new(&agent.source, message, fix).at(agent.line));
         }
     }
     problems
 }
 
-fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> Vec<Problem> {
+fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> Vec<Diagnostic> {
     let casting = Casting { files: Vec::new(), from_skill: None, requested: &[] };
     let (cast, mut problems) = personas::cast(project, settings, &casting);
     let is_missing =

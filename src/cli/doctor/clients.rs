@@ -1,12 +1,12 @@
 //! Checking each client's ACL and key.
 
 use super::findings::Findings;
+use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
-use crate::problem::Problem;
+use crate::platform::clock::Moment;
 use crate::settings::edit::clients::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::{self, Project, Settings};
-use crate::sys::clock::Moment;
 
 pub fn check(project: &Project, settings: &Settings, now: Moment, findings: &mut Findings) {
     let policy = &settings.policy;
@@ -39,7 +39,7 @@ fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings
     let too_old = |key: &Key| {
         let age = key.age_days(now);
         let message = format!("is {age} days old, and keys work for {EXPIRY_DAYS}");
-        Problem::new(&path, message, format!("run `skillgate client rotate {id}`"))
+        Diagnostic::new(&path, message, format!("run `skillgate client rotate {id}`"))
     };
     let unusable = match Key::load(&path) {
         Ok(key) if key.is_expired(now) => too_old(&key),

@@ -5,15 +5,15 @@ use std::io;
 use serde::Serialize;
 
 use crate::cli::console::{Colour, Console};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::Project;
-use crate::text;
+use crate::util::text;
 
 /// An error stops something from working. A warning is about what the server can still serve.
 #[derive(Default)]
 pub struct Findings {
-    errors: Vec<Problem>,
-    warnings: Vec<Problem>,
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
 }
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ pub struct Report {
 struct Finding {
     severity: Severity,
     #[serde(flatten)]
-    problem: Problem,
+    problem: Diagnostic,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -39,18 +39,18 @@ enum Severity {
 }
 
 impl Findings {
-    pub fn errors(&mut self, problems: impl IntoIterator<Item = Problem>) {
+    pub fn errors(&mut self, problems: impl IntoIterator<Item = Diagnostic>) {
         self.errors.extend(problems);
     }
 
-    pub fn warnings(&mut self, problems: impl IntoIterator<Item = Problem>) {
+    pub fn warnings(&mut self, problems: impl IntoIterator<Item = Diagnostic>) {
         self.warnings.extend(problems);
     }
 
     /// Each problem once, at the highest severity that any check gave it.
     pub fn report(self, project: &Project) -> Report {
         let mut seen = std::collections::HashSet::new();
-        let mut unique = |problems: Vec<Problem>, severity| -> Vec<Finding> {
+        let mut unique = |problems: Vec<Diagnostic>, severity| -> Vec<Finding> {
             let new = problems.iter().filter(|problem| seen.insert(problem.to_string()));
             new.map(|problem| Finding { severity, problem: project.shorten(problem) }).collect()
         };

@@ -6,12 +6,12 @@ use clap::{Parser, ValueEnum};
 
 use super::findings::Findings;
 use crate::cli::ide::{CODEX_VARIABLES, Ide, Installed, SERVER};
-use crate::cli::{Arguments, Command};
+use crate::cli::{Command, CommandLine};
 use crate::document;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::env::{self, Environment};
 use crate::settings::Settings;
 use crate::spawn::runner;
-use crate::sys::env::{self, Environment};
 
 const START_AGAIN: &str = "remove the entry and run `skillgate init`";
 
@@ -34,7 +34,7 @@ pub(super) fn check(
 }
 
 /// Why the entry can't work.
-pub fn fault(installed: &Installed, settings: &Settings) -> Option<Problem> {
+pub fn fault(installed: &Installed, settings: &Settings) -> Option<Diagnostic> {
     let fault = |message: &str, fix: &str| Some(installed.problem(message, fix));
     let Some(command) = installed.entry["command"].as_str() else {
         return fault("the entry has no `command`", START_AGAIN);
@@ -44,8 +44,8 @@ pub fn fault(installed: &Installed, settings: &Settings) -> Option<Problem> {
         return None;
     }
     let words = std::iter::once(SERVER.to_owned()).chain(document::names(&installed.entry["args"]));
-    let Ok(Arguments { global, command: None | Some(Command::Serve(_)), .. }) =
-        Arguments::try_parse_from(words)
+    let Ok(CommandLine { global, command: None | Some(Command::Serve(_)), .. }) =
+        CommandLine::try_parse_from(words)
     else {
         return fault("the entry's `args` start no server", START_AGAIN);
     };
@@ -75,7 +75,7 @@ pub fn doubts(
     installed: &Installed,
     root: &Path,
     environment: &Environment,
-) -> Vec<Problem> {
+) -> Vec<Diagnostic> {
     let mut doubts = Vec::new();
     let command = installed.entry["command"].as_str().filter(|command| !command.contains('$'));
     if let Some(command) =

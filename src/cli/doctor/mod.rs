@@ -15,10 +15,10 @@ use self::findings::Findings;
 use super::audit::progress::with_progress;
 use super::{Context, Error, Outcome};
 use crate::audit::verify::verify;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
 use crate::settings::edit::{flat, gitignore};
 use crate::settings::{Project, Settings, layers, linked};
-use crate::sys::clock::Moment;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -26,7 +26,7 @@ Examples:
   skillgate doctor --strict --json    In CI, where a warning should fail the build";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct DoctorArgs {
     /// Exit 1 on warnings too
     #[arg(long)]
     strict: bool,
@@ -35,7 +35,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     let (project, now) = (Rc::new(context.project()?), Moment::now());
     let root = project.require_root()?;
     let settings = Rc::new(Settings::load(&project, now));
@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     findings.warnings(misplaced_in_git(root));
     findings.warnings(linked::siblings(&project, &settings).1);
     check_audit_log(&project, &mut findings);
-    findings.warnings(catalog::problems(&project, &settings, now));
+    findings.warnings(catalog::problems(&project, &settings));
 
     let report = findings.report(&project);
     let printed =
@@ -64,7 +64,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     Ok(printed?)
 }
 
-fn misplaced_in_git(root: &Path) -> Vec<Problem> {
+fn misplaced_in_git(root: &Path) -> Vec<Diagnostic> {
     let path = root.join(gitignore::FILE);
     let text = match layers::read(&path) {
         Ok(text) => text.unwrap_or_default(),
@@ -72,7 +72,7 @@ fn misplaced_in_git(root: &Path) -> Vec<Problem> {
     };
     let problem = |(rule, file): (&str, &str)| {
         let verb = if rule.starts_with('!') { "ignores" } else { "doesn't ignore" };
-        Problem::new(&path, format!("{verb} {file}"), format!("add the line `{rule}`"))
+        Diagnostic::new(&path, format!("{verb} {file}"), format!("add the line `{rule}`"))
     };
     gitignore::unmet(&text).filter(|(_, file)| root.join(file).exists()).map(problem).collect()
 }

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::findings::Findings;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::env::Environment;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::edit::clients::SPAWN_HANDLER;
 use crate::settings::{Project, Settings};
 use crate::spawn::approval::Commands;
 use crate::spawn::ledger::Ledger;
 use crate::spawn::runner::{self, Runner};
-use crate::sys::clock::Moment;
-use crate::sys::env::Environment;
 
 const RUNNER_KEY: [&str; 3] = ["skillgate", "spawn", "runner"];
 const PROJECT_DIR: &str = "${CLAUDE_PROJECT_DIR}";
@@ -22,7 +22,7 @@ pub fn check(
     environment: &Environment,
     findings: &mut Findings,
 ) {
-    let (Some(root), spawn) = (&project.root, &settings.policy.own.spawn) else { return };
+    let (Some(root), spawn) = (&project.root, &settings.policy.skillgate.spawn) else { return };
     let commands = match Commands::gather(project, settings) {
         Ok(commands) => commands,
         Err(problem) => return findings.errors([problem]),
@@ -36,7 +36,7 @@ pub fn check(
     }
     if let Err(failure) = Ledger::read(&project.state_dir, Moment::now()) {
         let message = failure.hint.trim_end_matches('.');
-        findings.errors([Problem::new(
+        findings.errors([Diagnostic::new(
             &project.state_dir,
             message,
             "no spawn is admitted until then",
@@ -60,13 +60,13 @@ pub fn missing_runner(
     root: &Path,
     settings: &Settings,
     environment: &Environment,
-) -> Option<Problem> {
-    let failure = Runner::find(None, &settings.policy.own.spawn, root, environment).err()?;
+) -> Option<Diagnostic> {
+    let failure = Runner::find(None, &settings.policy.skillgate.spawn, root, environment).err()?;
     let message = failure.hint.trim_end_matches('.');
     Some(settings.problem(&RUNNER_KEY, message, "install it, or choose another"))
 }
 
-fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<Problem> {
+fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<Diagnostic> {
     match hook.invocation() {
         None => Some(hook.problem(
             "only Claude Code can run this hook, so spawn_agent is refused",
@@ -83,7 +83,7 @@ fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<P
 
 /// The project's files that a hook names and that aren't there. Only a shell knows what a command
 /// line really needs, so this looks at plain paths alone, and what it finds are warnings.
-fn missing_files(hook: &Hook, root: &Path) -> Vec<Problem> {
+fn missing_files(hook: &Hook, root: &Path) -> Vec<Diagnostic> {
     let words: Vec<String> = match hook.invocation() {
         Some(Invocation::Shell(_, line)) => {
             let read = line.split('>').next().unwrap_or_default().replace(['"', '\''], "");

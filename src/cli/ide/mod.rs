@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::env;
 use crate::settings::edit::Edit;
 use crate::settings::layers;
-use crate::sys::env;
 
 /// The name of the entry, and of the program.
 pub const SERVER: &str = "skillgate";
@@ -42,8 +42,8 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub fn problem(&self, message: &str, fix: &str) -> Problem {
-        Problem::new(&self.file, message, fix).at(self.line)
+    pub fn problem(&self, message: &str, fix: &str) -> Diagnostic {
+        Diagnostic::new(&self.file, message, fix).at(self.line)
     }
 }
 
@@ -77,7 +77,7 @@ impl Ide {
     }
 
     /// Adds what the project's file lacks of the entry. What someone has written there stays.
-    pub fn install(self, edit: &mut Edit<'_>) -> Result<(), Problem> {
+    pub fn install(self, edit: &mut Edit<'_>) -> Result<(), Diagnostic> {
         let Some((file, section)) = self.place() else { return Ok(()) };
         let (path, entry) = (edit.path(file), self.entry(edit.project().require_root()?));
         let fields = entry.as_object().into_iter().flatten();
@@ -95,7 +95,7 @@ impl Ide {
     }
 
     /// The entry in the project's file, if there is one.
-    pub fn installed(self, root: &Path) -> Result<Option<Installed>, Problem> {
+    pub fn installed(self, root: &Path) -> Result<Option<Installed>, Diagnostic> {
         let Some((file, section)) = self.place() else { return Ok(None) };
         let file = root.join(file);
         let text = layers::read(&file)?.unwrap_or_default();

@@ -7,11 +7,11 @@ use toml_edit::{Array, Document, Item, Table, TableLike};
 
 use super::SERVER;
 use crate::document;
-use crate::problem::Problem;
-use crate::text;
+use crate::error::Diagnostic;
+use crate::util::text;
 
 /// The entry's texts and lists of texts, and its line.
-pub fn find(path: &Path, text: &str, section: &str) -> Result<Option<(Value, usize)>, Problem> {
+pub fn find(path: &Path, text: &str, section: &str) -> Result<Option<(Value, usize)>, Diagnostic> {
     let text = document::without_bom(text);
     let document = parse(path, text)?;
     let servers = document.get(section).and_then(Item::as_table_like);
@@ -26,13 +26,17 @@ pub fn add_missing<'a>(
     contents: &str,
     section: &str,
     fields: impl Iterator<Item = (&'a String, &'a Value)>,
-) -> Result<String, Problem> {
+) -> Result<String, Diagnostic> {
     let text = document::without_bom(contents);
     let mut document = parse(path, text)?.into_mut();
     let unchanged = document.to_string();
     let entry = table(document.as_table_mut(), section).and_then(|servers| table(servers, SERVER));
     let entry = entry.ok_or_else(|| {
-        Problem::new(path, format!("`{section}.{SERVER}` can't be a table"), "correct it by hand")
+        Diagnostic::new(
+            path,
+            format!("`{section}.{SERVER}` can't be a table"),
+            "correct it by hand",
+        )
     })?;
     for (key, value) in fields {
         entry.entry(key).or_insert(match value {
@@ -49,10 +53,14 @@ pub fn add_missing<'a>(
     Ok([&contents[..contents.len() - text.len()], &edited].concat())
 }
 
-fn parse<'text>(path: &Path, text: &'text str) -> Result<Document<&'text str>, Problem> {
+fn parse<'text>(path: &Path, text: &'text str) -> Result<Document<&'text str>, Diagnostic> {
     Document::parse(text).map_err(|error| {
-        Problem::new(path, format!("not valid TOML: {}", error.message()), "mend the syntax there")
-            .at(text::line_of(text.as_bytes(), error.span().unwrap_or_default().start))
+        Diagnostic::new(
+            path,
+            format!("not valid TOML: {}", error.message()),
+            "mend the syntax there",
+        )
+        .at(text::line_of(text.as_bytes(), error.span().unwrap_or_default().start))
     })
 }
 

@@ -13,13 +13,13 @@ use super::console::Colour;
 use super::doctor::{ides, spawning};
 use super::ide::{CLIENT, Ide, SERVER};
 use super::{Context, Error, Outcome, approve};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::random;
 use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS, REGISTRY, SPAWN_HANDLER};
 use crate::settings::edit::set::set;
 use crate::settings::edit::{Edit, gitignore, sync};
 use crate::settings::{Layer, Project, Settings};
-use crate::sys::clock::Moment;
-use crate::sys::random;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -28,7 +28,7 @@ Examples:
   skillgate init --ide claude --allow-spawn claude";
 
 #[derive(Args)]
-pub struct Arguments {
+pub struct InitArgs {
     /// An IDE to set up; may be repeated [default: those detected, or else claude]
     #[arg(long = "ide", value_name = "NAME", value_delimiter = ',')]
     ides: Vec<Ide>,
@@ -42,7 +42,7 @@ pub struct Arguments {
     writing: Writing,
 }
 
-pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     let root = project.require_root()?;
     let ides = if arguments.ides.is_empty() { Ide::detect(root) } else { arguments.ides.clone() };
@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     let settings = context.settings(&project)?;
     check_entries(&ides, &project, &settings, context)?;
     if arguments.allow_spawn.is_some() {
-        let consent = approve::Arguments { yes: arguments.yes };
+        let consent = approve::ApproveArgs { yes: arguments.yes };
         approve::review(&consent, &project, &settings, &context.console)?;
         if let Some(problem) = spawning::missing_runner(root, &settings, &context.environment) {
             context.console.warn(project.shorten(&problem));
@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 }
 
 fn write_files(
-    arguments: &Arguments,
+    arguments: &InitArgs,
     ides: &[Ide],
     project: &Project,
     context: &Context,
@@ -92,7 +92,7 @@ fn write_files(
 }
 
 /// The id of the IDE's client, which is registered if it is new.
-fn register(edit: &mut Edit<'_>) -> Result<String, Problem> {
+fn register(edit: &mut Edit<'_>) -> Result<String, Diagnostic> {
     let settings = edit.settings()?;
     if let Some((id, _)) = settings.policy.clients.iter().find(|(_, client)| client.name == CLIENT)
     {
@@ -105,9 +105,9 @@ fn register(edit: &mut Edit<'_>) -> Result<String, Problem> {
     clients::register(edit, &id, &client, Some(&limits)).map(|()| id)
 }
 
-fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Problem>, Error> {
+fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Diagnostic>, Error> {
     let policy = edit.settings()?.policy;
-    let runners = &policy.own.spawn.runners;
+    let runners = &policy.skillgate.spawn.runners;
     if !runners.contains_key(runner) {
         let known = runners.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         return Err(Error::usage(format_args!("there is no runner `{runner}`; there are {known}")));

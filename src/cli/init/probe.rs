@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use crate::cli::Error;
 use crate::cli::ide::{Ide, WORKSPACE_FOLDER};
+use crate::document;
+use crate::platform::env;
 use crate::settings::Project;
-use crate::sys::env;
-use crate::{document, text};
+use crate::util::text;
 
 /// Each tool that is called, and what it counts.
 const LISTS: [(&str, &str); 3] =

@@ -6,10 +6,10 @@ use clap::{Args, ValueEnum};
 
 use crate::cli::changes::Writing;
 use crate::cli::{Context, Error, Outcome};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
 use crate::settings::edit::{self, Draft, Edit};
 use crate::settings::{self, Layer, Project, layers};
-use crate::sys::clock::Moment;
 
 pub const SET_EXAMPLES: &str = "\
 Examples:
@@ -90,8 +90,8 @@ pub fn migrate(writing: &Writing, context: &Context) -> Outcome {
     writing.finish(&edit, &warnings, context)
 }
 
-fn read_template(path: &Path) -> Result<Draft, Problem> {
-    let missing = || Problem::new(path, "no such file", "check the path given to --template");
+fn read_template(path: &Path) -> Result<Draft, Diagnostic> {
+    let missing = || Diagnostic::new(path, "no such file", "check the path given to --template");
     Draft::parse(path, &layers::read(path)?.ok_or_else(missing)?)
 }
 

@@ -6,11 +6,11 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::audit::redact;
 use crate::cli::{Context, Error, Outcome};
 use crate::document::{self, yaml};
 use crate::settings::{Layer, Project, Settings};
-use crate::text;
+use crate::util::redact;
+use crate::util::text;
 
 pub const SHOW_EXAMPLES: &str = "\
 Examples:

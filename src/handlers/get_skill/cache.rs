@@ -7,8 +7,7 @@ use crate::catalog::skills::Skills;
 use crate::gates::{Admitted, Audience};
 use crate::handlers::Reply;
 use crate::handlers::reply::to_json;
-use crate::sys::lookout::Lookout;
-use crate::sys::stamp::Tripwires;
+use crate::platform::stamp::FileStamps;
 
 const MAX_BYTES: usize = 4 << 20;
 /// About what an entry takes besides its text.
@@ -28,7 +27,7 @@ pub(super) struct Entry {
     pub skill_id: String,
     /// The set of skills in which the name meant this one.
     skills: Weak<Skills>,
-    tripwires: Tripwires,
+    stamps: FileStamps,
 }
 
 impl Key {
@@ -42,9 +41,9 @@ impl Entry {
         reply: Rc<Reply>,
         skill_id: String,
         skills: &Rc<Skills>,
-        tripwires: Tripwires,
+        stamps: FileStamps,
     ) -> Self {
-        Self { reply, skill_id, skills: Rc::downgrade(skills), tripwires }
+        Self { reply, skill_id, skills: Rc::downgrade(skills), stamps }
     }
 }
 
@@ -54,9 +53,9 @@ impl Cache {
         self.bytes = 0;
     }
 
-    pub(super) fn get(&self, key: &Key, skills: &Rc<Skills>, lookout: &Lookout) -> Option<&Entry> {
+    pub(super) fn get(&self, key: &Key, skills: &Rc<Skills>) -> Option<&Entry> {
         let entry = self.entries.get(key)?;
-        (entry.skills.as_ptr() == Rc::as_ptr(skills) && !lookout.is_tripped(&entry.tripwires))
+        (entry.skills.as_ptr() == Rc::as_ptr(skills) && !entry.stamps.have_changed())
             .then_some(entry)
     }
 

@@ -2,18 +2,18 @@
 
 use crate::catalog::ReadError;
 use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
-use crate::failure::{Failure, Retry};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::Moment;
 use crate::settings::{NO_ROOT_HINT, Project};
-use crate::sys::clock::Moment;
-use crate::text;
+use crate::util::text;
 
 pub fn find<'a>(
     project: &Project,
     skills: &'a Skills,
     name: &str,
     filter: Filter<'_>,
-) -> Result<&'a Skill, Failure> {
+) -> Result<&'a Skill, CallError> {
     skills.find(name, filter).map_err(|error| match error {
         LookupError::Unknown if project.root.is_none() => missing(name, NO_ROOT_HINT),
         LookupError::Unknown
@@ -30,7 +30,7 @@ pub fn find<'a>(
         }
         LookupError::Ambiguous(ids) => {
             let ids = ids.join(", ");
-            Failure::invalid(
+            CallError::invalid(
                 "slug",
                 format!("names several skills; use one of {}", text::clip(&ids, 2_000)),
             )
@@ -45,7 +45,7 @@ pub fn open<'a>(
     skills: &'a Skills,
     skill: &Skill,
     now: Moment,
-) -> Result<Contents<'a>, Failure> {
+) -> Result<Contents<'a>, CallError> {
     skills
         .open(skill, now)
         .map_err(|error| unreadable(project, &skill.id, error, "It was just removed."))
@@ -55,23 +55,23 @@ pub fn read_file(
     project: &Project,
     contents: &Contents<'_>,
     file: &str,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Vec<u8>, CallError> {
     contents.read_file(file).map_err(|error| {
         let paths = contents.files.iter().map(|file| file.path.as_str());
         unreadable(project, file, error, &suggest(file, paths, "The skill lists its files."))
     })
 }
 
-pub fn missing(name: &str, hint: &str) -> Failure {
-    Failure::not_found("skill_not_found", name, hint)
+pub fn missing(name: &str, hint: &str) -> CallError {
+    CallError::not_found(ErrorKind::SkillNotFound, name, hint)
 }
 
-pub fn escape() -> Failure {
+pub fn escape() -> CallError {
     let hint = "That path leaves the skill's folder, or leads to something that is never served.";
-    Failure::refused("path_escape", hint).retry(Retry::Never)
+    CallError::new(ErrorKind::PathEscape, hint).retry(Retry::Never)
 }
 
-pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &str) -> Failure {
+pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &str) -> CallError {
     match error {
         ReadError::Missing => missing(name, if_missing),
         ReadError::Escape => escape(),
@@ -79,7 +79,7 @@ pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &
     }
 }
 
-fn unusable(project: &Project, name: &str, problem: &Problem) -> Failure {
+fn unusable(project: &Project, name: &str, problem: &Diagnostic) -> CallError {
     missing(name, &project.shorten(problem).to_string())
 }
 

@@ -13,9 +13,9 @@ use super::page::next_call;
 use super::reply::{Draft, Reply};
 use super::{Answer, Context};
 use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Header, Skill, Skills, SupportingFile};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::text;
+use crate::util::text;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -26,10 +26,10 @@ struct Body<'a> {
     next_offset: usize,
 }
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let key = Key::of(call);
-    let skills = context.catalog.skills(call.now());
-    if let Some(entry) = context.skill_replies.get(&key, &skills, &context.lookout) {
+    let skills = context.catalog.wait_for(|view| view.skills());
+    if let Some(entry) = context.skill_replies.get(&key, &skills) {
         call.concerns("skill", &entry.skill_id);
         return Ok(Answer::Reply(Rc::clone(&entry.reply)));
     }
@@ -40,11 +40,15 @@ pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     Ok(Answer::Reply(reply))
 }
 
-fn read(context: &mut Context, call: &Admitted, mut skills: Rc<Skills>) -> Result<Entry, Failure> {
+fn read(
+    context: &mut Context,
+    call: &Admitted,
+    mut skills: Rc<Skills>,
+) -> Result<Entry, CallError> {
     let name = call.text("slug").unwrap_or_default();
     let filter = Filter { tier: call.text("tier"), domain: call.text("domain") };
     if skills.find(name, filter).is_err() {
-        skills = context.catalog.skills_now(call.now());
+        skills = context.catalog.wait_for(|view| view.skills_now());
     }
     let project = &context.project;
     let skill = lookup::find(project, &skills, name, filter)?;
@@ -66,13 +70,13 @@ fn read(context: &mut Context, call: &Admitted, mut skills: Rc<Skills>) -> Resul
     }
     let reply =
         page(draft, context.page_bytes(call.audience()), call, &skill, &contents, (file, text))?;
-    Ok(Entry::new(reply, skill.id, &skills, contents.tripwires))
+    Ok(Entry::new(reply, skill.id, &skills, contents.stamps))
 }
 
-fn read_text(context: &Context, contents: &Contents<'_>, file: &str) -> Result<String, Failure> {
+fn read_text(context: &Context, contents: &Contents<'_>, file: &str) -> Result<String, CallError> {
     let bytes = lookup::read_file(&context.project, contents, file)?;
     text::from_file(bytes).map_err(|_| {
-        Failure::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
+        CallError::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
     })
 }
 
@@ -83,10 +87,10 @@ fn page(
     skill: &Skill,
     contents: &Contents<'_>,
     (file, whole): (&str, &str),
-) -> Result<Rc<Reply>, Failure> {
+) -> Result<Rc<Reply>, CallError> {
     let offset = call.number("offset").unwrap_or(0);
     let rest = whole.get(offset..).ok_or_else(|| {
-        Failure::invalid("offset", "must be the `next_offset` that the previous page gave")
+        CallError::invalid("offset", "must be the `next_offset` that the previous page gave")
     })?;
 
     draft.limit_warnings(page_bytes / 4);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Comments, Edit};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::Layer;
 
 pub const REGISTRY: &str = "mcp_client_registry";
@@ -21,7 +21,7 @@ pub fn register(
     id: &str,
     client: &Value,
     limits: Option<&Value>,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let mut team = edit.open(&edit.file_of(Layer::Team))?;
     team.set(&[REGISTRY, id], client)?;
     if let Some(limits) = limits {
@@ -32,7 +32,7 @@ pub fn register(
 }
 
 /// Takes a client out of every file of the project, since any one of them could keep it alive.
-pub fn revoke(edit: &mut Edit<'_>, id: &str) -> Result<(), Problem> {
+pub fn revoke(edit: &mut Edit<'_>, id: &str) -> Result<(), Diagnostic> {
     let settings = edit.settings()?;
     for source in &settings.sources {
         if !(Layer::Team..=Layer::Local).contains(&source.layer) {

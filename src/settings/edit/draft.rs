@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::json;
 use super::splice::Yaml;
 use crate::document::{self, Node};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::layers;
 
 #[derive(Clone)]
@@ -28,10 +28,14 @@ pub enum Comments {
 }
 
 impl Draft {
-    pub fn parse(path: &Path, contents: &str) -> Result<Self, Problem> {
+    pub fn parse(path: &Path, contents: &str) -> Result<Self, Diagnostic> {
         let text = document::without_bom(contents);
         if text.lines().any(|line| line.contains('\r')) {
-            return Err(Problem::new(path, "ends lines with CR alone", "save it with LF or CRLF"));
+            return Err(Diagnostic::new(
+                path,
+                "ends lines with CR alone",
+                "save it with LF or CRLF",
+            ));
         }
         let root = layers::parse(path, text)?;
         let bom = contents[..contents.len() - text.len()].to_owned();
@@ -65,11 +69,11 @@ impl Draft {
         self.get(path).is_none() && self.blocked_at(path).is_none()
     }
 
-    pub fn problem(&self, path: &[&str], message: String, fix: &str) -> Problem {
-        Problem::new(&self.path, message, fix).at(self.root.line_of(path))
+    pub fn problem(&self, path: &[&str], message: String, fix: &str) -> Diagnostic {
+        Diagnostic::new(&self.path, message, fix).at(self.root.line_of(path))
     }
 
-    pub fn set(&mut self, path: &[&str], value: &Value) -> Result<(), Problem> {
+    pub fn set(&mut self, path: &[&str], value: &Value) -> Result<(), Diagnostic> {
         if self.get(path) == Some(value) {
             return Ok(());
         }
@@ -97,7 +101,7 @@ impl Draft {
         from: &[&str],
         to: &[&str],
         after: Option<&str>,
-    ) -> Result<Comments, Problem> {
+    ) -> Result<Comments, Diagnostic> {
         let (Some(entry), Some((_, section))) = (source.root.entry_at(from), to.split_last())
         else {
             return Ok(Comments::Stay);
@@ -113,7 +117,7 @@ impl Draft {
         self.accept(Some(text), to, Some(&value)).map(|()| Comments::Go)
     }
 
-    pub fn remove(&mut self, path: &[&str], comments: Comments) -> Result<(), Problem> {
+    pub fn remove(&mut self, path: &[&str], comments: Comments) -> Result<(), Diagnostic> {
         if self.get(path).is_none() {
             return Ok(());
         }
@@ -126,7 +130,7 @@ impl Draft {
     }
 
     /// Removes `path`, and then each section around it that has nothing left.
-    pub fn prune(&mut self, path: &[&str], comments: Comments) -> Result<(), Problem> {
+    pub fn prune(&mut self, path: &[&str], comments: Comments) -> Result<(), Diagnostic> {
         self.remove(path, comments)?;
         match path.split_last() {
             Some((_, section)) if !section.is_empty() && self.keys(section).is_empty() => {
@@ -141,7 +145,7 @@ impl Draft {
         &mut self,
         path: &[&str],
         map: &serde_json::Map<String, Value>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         for (key, value) in map {
             self.set(&[path, &[key]].concat(), value)?;
         }
@@ -158,7 +162,7 @@ impl Draft {
         text: Option<String>,
         path: &[&str],
         value: Option<&Value>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         let intended = changed(self.value.clone(), path, value);
         let edited =
             text.and_then(|text| Self::parse(&self.path, &(self.bom.clone() + &text)).ok());

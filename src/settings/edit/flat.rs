@@ -5,27 +5,27 @@ use std::path::Path;
 use super::Draft;
 use super::set::parse_value;
 use crate::document::{self, yaml};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::{Project, split};
 
 pub const FILE: &str = ".agent-settings";
 
 /// Stops an edit that would leave the flat file's settings behind unnoticed.
-pub fn check_absent(project: &Project) -> Result<(), Problem> {
+pub fn check_absent(project: &Project) -> Result<(), Diagnostic> {
     let Some(path) =
         project.root.as_ref().map(|root| root.join(FILE)).filter(|path| path.is_file())
     else {
         return Ok(());
     };
-    Err(Problem::new(&path, "has the old flat format", "run `skillgate settings migrate` first"))
+    Err(Diagnostic::new(&path, "has the old flat format", "run `skillgate settings migrate` first"))
 }
 
 /// The same settings and comments as YAML. A dot in a key starts a section.
-pub fn convert(path: &Path, text: &str) -> Result<Draft, Problem> {
+pub fn convert(path: &Path, text: &str) -> Result<Draft, Diagnostic> {
     let converted = path.with_extension("yml");
     let (mut draft, mut comments) = (Draft::parse(&converted, "")?, String::new());
     for (index, line) in document::without_bom(text).lines().map(str::trim).enumerate() {
-        let fault = |message: &str, fix: &str| Problem::new(path, message, fix).at(index + 1);
+        let fault = |message: &str, fix: &str| Diagnostic::new(path, message, fix).at(index + 1);
         if line.starts_with('#') {
             comments = comments + line + "\n";
         }

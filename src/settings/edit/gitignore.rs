@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Edit;
 use crate::document::{self, ignore::Patterns};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
 
 pub const FILE: &str = ".gitignore";
@@ -21,7 +21,7 @@ const RULES: [(&str, &str); 6] = [
 ];
 
 /// Adds the rules whose work the file doesn't do already.
-pub fn update(edit: &mut Edit<'_>) -> Result<(), Problem> {
+pub fn update(edit: &mut Edit<'_>) -> Result<(), Diagnostic> {
     let path = edit.path(FILE);
     let mut text = edit.read(&path)?.unwrap_or_default();
     let mut rules: Vec<&str> = unmet(&text).map(|(rule, _)| rule).collect();

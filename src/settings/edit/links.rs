@@ -5,12 +5,12 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Edit;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::linked::{self, Decision};
 use crate::settings::{Layer, edit};
 
 /// Records `decision` in the local layer, in place of any earlier one about `sibling`.
-pub fn record(edit: &mut Edit<'_>, sibling: &Path, decision: Decision) -> Result<(), Problem> {
+pub fn record(edit: &mut Edit<'_>, sibling: &Path, decision: Decision) -> Result<(), Diagnostic> {
     let include = decision == Decision::Included;
     let draft = edit.open(&edit.file_of(Layer::Local))?;
     let mut entries = match draft.get(&[linked::KEY]) {

@@ -8,16 +8,16 @@ use serde_json::Value;
 use super::set::lock_against;
 use super::sync::add_missing;
 use super::{Comments, Draft, Edit, flat, gitignore};
-use crate::audit::redact;
 use crate::document;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::layers::{DEVELOPER_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
 use crate::settings::{Layer, Settings};
+use crate::util::redact;
 
 const TEAM_SECTIONS: [&str; 5] = ["project", "quality", "memory", "review_routing", "roles"];
 
 /// Returns warnings about the keys that stay with the developer, or perhaps should.
-pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Problem>, Problem> {
+pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Diagnostic>, Diagnostic> {
     let [current, old, flat] =
         [DEVELOPER_FILE, OLD_DEVELOPER_FILE, flat::FILE].map(|file| edit.path(file));
     let sources: Vec<&PathBuf> =
@@ -48,7 +48,7 @@ pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Problem>, Problem> {
 }
 
 /// One file with the settings of all `sources`, of which the earlier ones win.
-fn gather(edit: &Edit<'_>, path: &Path, sources: &[&PathBuf]) -> Result<Draft, Problem> {
+fn gather(edit: &Edit<'_>, path: &Path, sources: &[&PathBuf]) -> Result<Draft, Diagnostic> {
     let mut gathered = Draft::parse(path, "")?;
     for source in sources {
         let draft = if source.ends_with(flat::FILE) {
@@ -69,13 +69,13 @@ struct Mover<'a> {
     settings: &'a Settings,
     developer: &'a mut Draft,
     team: &'a mut Draft,
-    kept: Vec<Problem>,
+    kept: Vec<Diagnostic>,
 }
 
 impl Mover<'_> {
     /// Moves what it can of `path`. A value that the team has decided otherwise, or has locked,
     /// stays: moving it would change the settings of everyone else.
-    fn hand_over(&mut self, path: &[&str]) -> Result<(), Problem> {
+    fn hand_over(&mut self, path: &[&str]) -> Result<(), Diagnostic> {
         let Some(value) = self.developer.get(path) else { return Ok(()) };
         let is_locked = lock_against(self.settings, Layer::Developer, path).is_some();
         if !is_locked && self.team.has_room_for(path) {
@@ -89,7 +89,7 @@ impl Mover<'_> {
         if keys.is_empty() && !value.is_null() {
             let cause = if is_locked { "locks it" } else { "has another value" };
             let message = format!("`{}` stays here, since {TEAM_FILE} {cause}", path.join("."));
-            self.kept.push(Problem::new(
+            self.kept.push(Diagnostic::new(
                 self.developer.path(),
                 message,
                 "remove it if it is stale",
@@ -100,7 +100,7 @@ impl Mover<'_> {
 }
 
 /// The team file is committed, which the files that these values come from were not.
-fn moved_secrets(team: &Draft, before: &Draft) -> Vec<Problem> {
+fn moved_secrets(team: &Draft, before: &Draft) -> Vec<Diagnostic> {
     let is_secret = |(path, value): &(Vec<&str>, &Value)| {
         let mut redacted = (*value).clone();
         redact::under_key(&path.join("."), &mut redacted);
@@ -108,7 +108,7 @@ fn moved_secrets(team: &Draft, before: &Draft) -> Vec<Problem> {
     };
     let warning = |(path, _): (Vec<&str>, _)| {
         let message = format!("`{}` has moved here, and looks like a secret", path.join("."));
-        Problem::new(team.path(), message, "move it to the local file before you commit")
+        Diagnostic::new(team.path(), message, "move it to the local file before you commit")
     };
     document::leaves(team.value()).into_iter().filter(is_secret).map(warning).collect()
 }
@@ -127,7 +127,11 @@ fn backup_path(edit: &Edit<'_>) -> PathBuf {
 }
 
 /// The flat file's values are the one difference allowed: nothing read them before.
-fn check_nothing_changed(before: &Settings, after: &Settings, flat: &Path) -> Result<(), Problem> {
+fn check_nothing_changed(
+    before: &Settings,
+    after: &Settings,
+    flat: &Path,
+) -> Result<(), Diagnostic> {
     let is_from_flat_file = |path: &[&str]| {
         flat.is_file()
             && before.origin(path).is_none_or(|(source, _)| source.layer < Layer::Developer)

@@ -23,9 +23,9 @@ use std::time::Duration;
 pub use self::draft::{Comments, Draft};
 use super::layers::{self, DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES};
 use super::{Layer, Project, Settings};
-use crate::problem::Problem;
-use crate::sys::clock::Moment;
-use crate::sys::fs;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::fs;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -49,7 +49,7 @@ pub struct Change {
 
 impl<'project> Edit<'project> {
     /// Starts an edit of the project's files, after any other has ended.
-    pub fn begin(project: &'project Project, now: Moment) -> Result<Self, Problem> {
+    pub fn begin(project: &'project Project, now: Moment) -> Result<Self, Diagnostic> {
         Self::begin_in(project.require_root()?, project, now)
     }
 
@@ -58,11 +58,11 @@ impl<'project> Edit<'project> {
         layer: Layer,
         project: &'project Project,
         now: Moment,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         if layer != Layer::User {
             return Self::begin(project, now);
         }
-        let no_home = || Problem::new(Path::new("$HOME"), "is not set", "set it to your folder");
+        let no_home = || Diagnostic::new(Path::new("$HOME"), "is not set", "set it to your folder");
         Self::begin_in(project.home.as_deref().ok_or_else(no_home)?, project, now)
     }
 
@@ -70,12 +70,14 @@ impl<'project> Edit<'project> {
         folder: &'project Path,
         project: &'project Project,
         now: Moment,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         // The lock is on the folder. One on a file would be lost when the file is replaced, and a
         // lock file would litter the project.
         let lock = File::open(folder)
             .and_then(|lock| fs::lock(&lock, LOCK_PATIENCE).map(|()| lock))
-            .map_err(|error| Problem::new(folder, format!("can't be locked: {error}"), "retry"))?;
+            .map_err(|error| {
+                Diagnostic::new(folder, format!("can't be locked: {error}"), "retry")
+            })?;
         Ok(Self { project, folder, now, changes: Vec::new(), _lock: lock })
     }
 
@@ -99,23 +101,23 @@ impl<'project> Edit<'project> {
     }
 
     /// The text of a file, with the changes so far.
-    pub fn read(&self, path: &Path) -> Result<Option<String>, Problem> {
+    pub fn read(&self, path: &Path) -> Result<Option<String>, Diagnostic> {
         match self.changes.iter().find(|change| change.path == path) {
             Some(change) => Ok(change.after.clone()),
             None => layers::read(path),
         }
     }
 
-    pub fn open(&self, path: &Path) -> Result<Draft, Problem> {
+    pub fn open(&self, path: &Path) -> Result<Draft, Diagnostic> {
         Draft::parse(path, &self.read(path)?.unwrap_or_default())
     }
 
-    pub fn save(&mut self, draft: &Draft) -> Result<(), Problem> {
+    pub fn save(&mut self, draft: &Draft) -> Result<(), Diagnostic> {
         self.write(draft.path(), draft.contents())
     }
 
     /// Gives a file this text. A missing file is not created just to be empty.
-    pub fn write(&mut self, path: &Path, text: String) -> Result<(), Problem> {
+    pub fn write(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
         if self.read(path)?.unwrap_or_default() != text {
             self.change(path)?.after = Some(text);
         }
@@ -123,20 +125,20 @@ impl<'project> Edit<'project> {
     }
 
     /// Makes `path` a copy of `original` as that is on disk, mode included.
-    pub fn copy(&mut self, original: &Path, path: &Path) -> Result<(), Problem> {
+    pub fn copy(&mut self, original: &Path, path: &Path) -> Result<(), Diagnostic> {
         let change = self.change(path)?;
         change.after = layers::read(original)?;
         change.original = Some(original.to_owned());
         Ok(())
     }
 
-    pub fn delete(&mut self, path: &Path) -> Result<(), Problem> {
+    pub fn delete(&mut self, path: &Path) -> Result<(), Diagnostic> {
         self.change(path)?.after = None;
         Ok(())
     }
 
     /// The settings with the changes so far, or the first fault that they would have.
-    pub fn settings(&self) -> Result<Settings, Problem> {
+    pub fn settings(&self) -> Result<Settings, Diagnostic> {
         let settings = self.settings_with_faults();
         settings.errors.first().cloned().map_or(Ok(settings), Err)
     }
@@ -147,22 +149,26 @@ impl<'project> Edit<'project> {
     }
 
     /// Writes each file in one step, so that a crash leaves its old text or its new one.
-    pub fn commit(&self) -> Result<(), Problem> {
+    pub fn commit(&self) -> Result<(), Diagnostic> {
         self.changes.iter().try_for_each(|change| {
-            change.apply().map_err(|error| Problem::unwritable(&change.path, &error))
+            change.apply().map_err(|error| Diagnostic::unwritable(&change.path, &error))
         })
     }
 
     /// Refuses a path that a symlink takes out of the project. A cloned project could otherwise
     /// have any of the user's files rewritten.
-    pub fn check_within_project(&self, path: &Path) -> Result<(), Problem> {
+    pub fn check_within_project(&self, path: &Path) -> Result<(), Diagnostic> {
         let target = path.ancestors().find_map(|existing| existing.canonicalize().ok());
         if self.project.root.as_deref() != Some(self.folder)
             || target.is_some_and(|target| target.starts_with(self.folder))
         {
             return Ok(());
         }
-        Err(Problem::new(path, "leads outside the project", "edit it by hand, or remove the link"))
+        Err(Diagnostic::new(
+            path,
+            "leads outside the project",
+            "edit it by hand, or remove the link",
+        ))
     }
 
     fn settings_with_faults(&self) -> Settings {
@@ -171,7 +177,7 @@ impl<'project> Edit<'project> {
         Settings::load_with(self.project, self.now, &drafts)
     }
 
-    fn change(&mut self, path: &Path) -> Result<&mut Change, Problem> {
+    fn change(&mut self, path: &Path) -> Result<&mut Change, Diagnostic> {
         if let Some(index) = self.changes.iter().position(|change| change.path == path) {
             return Ok(&mut self.changes[index]);
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Edit, flat};
 use crate::document::{self, yaml};
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::layers::USER_KEYS;
 use crate::settings::{Layer, Settings, split};
 
@@ -14,14 +14,18 @@ pub fn set(
     layer: Layer,
     path: &[&str],
     value: &Value,
-) -> Result<Vec<Problem>, Problem> {
+) -> Result<Vec<Diagnostic>, Diagnostic> {
     flat::check_absent(edit.project())?;
     let mut draft = edit.open(&edit.file_of(layer))?;
     let before = edit.settings_with_faults();
     let key = path.join(".");
     if layer == Layer::User && !is_user_key(path) {
         let fix = format!("it takes only {}", USER_KEYS.join(", "));
-        return Err(Problem::new(draft.path(), format!("`{key}` can't be set for the user"), fix));
+        return Err(Diagnostic::new(
+            draft.path(),
+            format!("`{key}` can't be set for the user"),
+            fix,
+        ));
     }
     if let Some(lock) = lock_against(&before, layer, path) {
         let message =
@@ -33,8 +37,8 @@ pub fn set(
 
     let after = edit.settings()?;
     let is_new =
-        |warning: &&Problem| before.warnings.iter().all(|old| old.message != warning.message);
-    let mut warnings: Vec<Problem> = after.warnings.iter().filter(is_new).cloned().collect();
+        |warning: &&Diagnostic| before.warnings.iter().all(|old| old.message != warning.message);
+    let mut warnings: Vec<Diagnostic> = after.warnings.iter().filter(is_new).cloned().collect();
     if !value.is_object() && after.origin(path).is_some_and(|(source, _)| source.layer > layer) {
         let message = format!("`{key}` is also set here, and this value wins");
         warnings.push(after.problem(path, message, "remove it to use the new one"));

@@ -5,13 +5,13 @@ use std::path::Path;
 use super::set::{is_user_key, lock_against};
 use super::{Comments, Draft, Edit, flat};
 use crate::document;
-use crate::problem::Problem;
+use crate::error::Diagnostic;
 use crate::settings::{Layer, Settings};
 
 /// Some tools park the keys that they don't know under this one, and do so again on each run.
 const WRAPPER: &str = "_user";
 
-pub fn built_in_template(layer: Layer) -> Result<Draft, Problem> {
+pub fn built_in_template(layer: Layer) -> Result<Draft, Diagnostic> {
     let text = match layer {
         Layer::User => include_str!("../../../config/templates/user.yml"),
         Layer::Team => include_str!("../../../config/templates/team.yml"),
@@ -21,7 +21,11 @@ pub fn built_in_template(layer: Layer) -> Result<Draft, Problem> {
 }
 
 /// Brings the file of `layer` up to `template`, and returns warnings about keys left out.
-pub fn sync(edit: &mut Edit<'_>, layer: Layer, template: &Draft) -> Result<Vec<Problem>, Problem> {
+pub fn sync(
+    edit: &mut Edit<'_>,
+    layer: Layer,
+    template: &Draft,
+) -> Result<Vec<Diagnostic>, Diagnostic> {
     flat::check_absent(edit.project())?;
     let mut draft = edit.open(&edit.file_of(layer))?;
     heal(&mut draft, template)?;
@@ -50,7 +54,7 @@ pub(super) fn add_missing(
     draft: &mut Draft,
     source: &Draft,
     section: &[&str],
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let keys = source.keys(section);
     for (index, key) in keys.iter().enumerate() {
         let path = [section, &[key]].concat();
@@ -65,14 +69,19 @@ pub(super) fn add_missing(
 }
 
 /// Why a template's default must not be written: it wouldn't count, or would undo a choice.
-fn objection(settings: &Settings, layer: Layer, draft: &Draft, path: &[&str]) -> Option<Problem> {
+fn objection(
+    settings: &Settings,
+    layer: Layer,
+    draft: &Draft,
+    path: &[&str],
+) -> Option<Diagnostic> {
     let left_out = |cause: &str| format!("`{}` was left out, since {cause}", path.join("."));
     let is_chosen_below = settings
         .origin(path)
         .is_some_and(|(source, _)| (Layer::User..=layer).contains(&source.layer));
     if layer == Layer::User && !is_user_key(path) {
         let message = left_out("the user layer can't set it");
-        Some(Problem::new(draft.path(), message, "sync another layer for it"))
+        Some(Diagnostic::new(draft.path(), message, "sync another layer for it"))
     } else if lock_against(settings, layer, path).is_some() {
         Some(settings.problem(
             &["locked_keys"],
@@ -88,7 +97,7 @@ fn objection(settings: &Settings, layer: Layer, draft: &Draft, path: &[&str]) ->
 }
 
 /// Moves each wrapped key to its place in the template, or else directly under one wrapper.
-fn heal(draft: &mut Draft, template: &Draft) -> Result<(), Problem> {
+fn heal(draft: &mut Draft, template: &Draft) -> Result<(), Diagnostic> {
     let original = draft.clone();
     for (path, value) in document::leaves(original.value()) {
         let wrappers = path.iter().take_while(|key| **key == WRAPPER).count();

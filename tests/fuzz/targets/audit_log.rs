@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use skillgate::audit::read::{self, Query, Source};
 use skillgate::audit::{Event, Log, files, verify};
-use skillgate::sys::clock::Moment;
+use skillgate::platform::clock::Moment;
 use tempfile::TempDir;
 
 static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {
@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
 
-    let mut log = Log::new(folder, "stdio", skillgate::sys::random::hex);
+    let mut log = Log::new(folder, "stdio", skillgate::platform::random::hex);
     log.record(&Event::new("mcp_server_started"), Moment::now()).unwrap();
     let query = Query { limit: 1, max_bytes: 500, cursor: None, action: None, since: None };
     let newest = read::newest(&Source::Own(folder), &query).ok().unwrap();

@@ -11,8 +11,8 @@ use skillgate::gates::Trust;
 use skillgate::protocol::Session;
 use skillgate::service::{Service, Setup};
 use skillgate::settings::Project;
-use skillgate::sys::clock::Moment;
-use skillgate::sys::env::Environment;
+use skillgate::platform::clock::Moment;
+use skillgate::platform::env::Environment;
 use skillgate::transport::framing::{Frame, Framer};
 use skillgate::transport::{Output, Peer};
 use tempfile::TempDir;
@@ -86,7 +86,7 @@ fn service() -> Service {
         environment: Environment::default(),
         trust: Trust::Launcher,
         transport: "stdio",
-        random: skillgate::sys::random::hex,
+        random: skillgate::platform::random::hex,
     };
     Service::new(project, setup, Moment::now())
 }

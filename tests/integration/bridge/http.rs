@@ -75,7 +75,7 @@ impl Request {
     }
 
     pub fn signed_by(mut self, kernel: &str, key: &str, timestamp_ms: i64) -> Self {
-        let nonce = skillgate::sys::random::hex(16);
+        let nonce = skillgate::platform::random::hex(16);
         let signature = mac(key, &format!("{timestamp_ms}:{nonce}:{}", self.body));
         self.seal = Some((key.to_owned(), nonce.clone()));
         self.with("x-mcp-kernel", kernel)

@@ -18,11 +18,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use skillgate::bridge::front::{self, Reach};
 use skillgate::gates::Trust;
+use skillgate::platform::clock::Moment;
+use skillgate::platform::env::Environment;
+use skillgate::platform::random;
 use skillgate::service::{Service, Setup};
 use skillgate::settings::{Options, Project};
-use skillgate::sys::clock::Moment;
-use skillgate::sys::env::Environment;
-use skillgate::sys::random;
 use tokio::sync::oneshot;
 
 use self::http::{PATIENCE, Request};

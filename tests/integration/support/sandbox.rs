@@ -38,7 +38,8 @@ impl Sandbox {
     pub fn new() -> Self {
         let sandbox = Self::empty();
         let unlimited = json!({"rpm": 4_000_000, "burst": 4_000_000});
-        let handlers = skillgate::settings::policy::HANDLER_NAMES;
+        let handlers =
+            skillgate::settings::Permission::ALL.map(skillgate::settings::Permission::name);
         let team = json!({
             "mcp_client_registry": {CLIENT_ID: {"name": "tester", "handlers": handlers}},
             "mcp_rate_limits": {CLIENT_ID: {"readonly": unlimited, "audit_read": unlimited, "spawn": unlimited}},

@@ -192,7 +192,7 @@ pub fn token(client_id: &str, key: &str, nonce: &str, timestamp_ms: i64) -> Valu
 
 /// Valid credentials of `tester` that were never used.
 pub fn fresh_token() -> Value {
-    token(CLIENT_ID, KEY, &skillgate::sys::random::hex(8), now_ms())
+    token(CLIENT_ID, KEY, &skillgate::platform::random::hex(8), now_ms())
 }
 
 /// Calls `poll` until it returns a value. `what` names the awaited event if it never does.

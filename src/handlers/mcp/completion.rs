@@ -3,17 +3,17 @@
 use serde_json::json;
 
 use super::files;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::handlers::{Answer, Context};
-use crate::text;
+use crate::util::text;
 
 const MAX_VALUES: usize = 100;
 
 #[allow(clippy::unnecessary_wraps)] // The table gives every view one signature.
-pub fn complete(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn complete(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let params = call.arguments();
-    let skills = context.catalog.skills(call.now());
+    let skills = context.catalog.wait_for(|view| view.skills());
     let argument =
         params["argument"]["name"].as_str().filter(|_| params["ref"]["uri"] == files::TEMPLATE);
     let skill =

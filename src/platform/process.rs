@@ -1,7 +1,6 @@
 //! Child processes that can't outlive this one.
 
-use std::fs::File;
-use std::io::{self, PipeWriter};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -9,6 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
 
 use super::orphans;
+use super::poll::{PipeReader, PipeWriter, Poller};
 
 /// A child in a process group of its own. Dropping it kills the whole group.
 ///
@@ -18,19 +18,19 @@ pub struct Group {
     child: Child,
     id: Pid,
     /// The warden waits for this to close.
-    _lifeline: PipeWriter,
+    _lifeline: io::PipeWriter,
     _custody: orphans::Custody,
 }
 
 /// Our ends of a child's standard streams. They never block.
 pub struct Pipes {
-    pub stdin: File,
-    pub stdout: File,
-    pub stderr: File,
+    pub stdin: PipeWriter,
+    pub stdout: PipeReader,
+    pub stderr: PipeReader,
 }
 
 impl Group {
-    pub fn start(command: &mut Command) -> io::Result<(Self, Pipes)> {
+    pub fn start(command: &mut Command, poller: &Poller) -> io::Result<(Self, Pipes)> {
         let (watched, lifeline) = io::pipe()?;
         let custody = orphans::Custody::begin();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -39,9 +39,9 @@ impl Group {
             Self { id: Pid::from_child(&child), child, _lifeline: lifeline, _custody: custody };
         start_warden(group.id, &watched.into())?;
         let pipes = Pipes {
-            stdin: non_blocking(group.child.stdin.take())?,
-            stdout: non_blocking(group.child.stdout.take())?,
-            stderr: non_blocking(group.child.stderr.take())?,
+            stdin: poller.add_writer(piped(group.child.stdin.take())?)?,
+            stdout: poller.add_reader(piped(group.child.stdout.take())?)?,
+            stderr: poller.add_reader(piped(group.child.stderr.take())?)?,
         };
         Ok((group, pipes))
     }
@@ -75,10 +75,8 @@ pub fn describe(status: ExitStatus) -> String {
     }
 }
 
-fn non_blocking(pipe: Option<impl Into<OwnedFd>>) -> io::Result<File> {
-    let fd = pipe.ok_or(io::ErrorKind::BrokenPipe)?.into();
-    rustix::io::ioctl_fionbio(&fd, true)?;
-    Ok(fd.into())
+fn piped(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
+    Ok(pipe.ok_or(io::ErrorKind::BrokenPipe)?.into())
 }
 
 fn start_warden(group: Pid, watched: &OwnedFd) -> io::Result<()> {

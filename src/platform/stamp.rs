@@ -1,12 +1,10 @@
 //! Telling from `stat` alone whether a file has changed since it was read.
 
-use std::cell::Cell;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::clock::Moment;
-use super::lookout::Look;
 
 /// What identifies one version of a file.
 ///
@@ -75,44 +73,39 @@ pub fn extent(path: &Path) -> Option<Extent> {
 
 /// The paths that some cached value was made from, absent ones included.
 #[derive(Debug)]
-pub struct Tripwires {
-    wires: Vec<(PathBuf, Option<Stamp>)>,
-    laid_at: Moment,
+pub struct FileStamps {
+    files: Vec<(PathBuf, Option<Stamp>)>,
+    taken_at: Moment,
     settled: bool,
-    pub(super) last_look: Cell<Option<Look>>,
 }
 
-impl Tripwires {
+impl FileStamps {
     pub fn new(now: Moment) -> Self {
-        Self { wires: Vec::new(), laid_at: now, settled: true, last_look: Cell::new(None) }
+        Self { files: Vec::new(), taken_at: now, settled: true }
     }
 
     /// Notes `path` as it is now. Call this before reading it, so no edit falls in between.
-    pub fn lay(&mut self, path: &Path) -> Option<Stamp> {
+    pub fn record(&mut self, path: &Path) -> Option<Stamp> {
         let stamp = Stamp::of(path);
-        self.settled &= stamp.is_none_or(|stamp| stamp.is_settled(self.laid_at));
-        self.wires.push((path.to_owned(), stamp));
+        self.settled &= stamp.is_none_or(|stamp| stamp.is_settled(self.taken_at));
+        self.files.push((path.to_owned(), stamp));
         stamp
     }
 
     /// Notes the file at `path` through the nearest folder on the way to it that is missing, if
     /// there is one. Files below one missing folder then share a single `stat`.
-    pub fn lay_optional(&mut self, path: &Path) -> Option<Stamp> {
+    pub fn record_optional(&mut self, path: &Path) -> Option<Stamp> {
         let is_missing = |folder: &&Path| Stamp::of(folder).is_none();
         let Some(folder) = path.ancestors().skip(1).take_while(is_missing).last() else {
-            return self.lay(path);
+            return self.record(path);
         };
-        if !self.wires.iter().any(|(laid, _)| laid == folder) {
-            self.wires.push((folder.to_owned(), None));
+        if !self.files.iter().any(|(known, _)| known == folder) {
+            self.files.push((folder.to_owned(), None));
         }
         None
     }
 
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.wires.iter().map(|(path, _)| path.as_path())
-    }
-
-    pub fn tripped(&self) -> bool {
-        !self.settled || self.wires.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
+    pub fn have_changed(&self) -> bool {
+        !self.settled || self.files.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
     }
 }

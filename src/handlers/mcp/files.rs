@@ -6,10 +6,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use crate::catalog::frontmatter::portable::Portable;
 use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::handlers::get_skill::lookup;
+use crate::platform::clock::Moment;
 use crate::settings::Project;
-use crate::sys::clock::Moment;
 
 pub const SCHEME: &str = "skill://";
 pub const TEMPLATE: &str = "skill://{+skill}/{+file}";
@@ -27,7 +27,7 @@ pub fn uri(skill: &Skill, path: &str) -> String {
 }
 
 /// A skill may lie inside another, so the longest address that fits is the one meant.
-pub fn resolve<'a>(skills: &'a Skills, uri: &str) -> Result<Target<'a>, Failure> {
+pub fn resolve<'a>(skills: &'a Skills, uri: &str) -> Result<Target<'a>, CallError> {
     let unknown = || lookup::missing(uri, "`resources/list` has the URI of each skill.");
     let whole = percent_decode_str(uri.strip_prefix(SCHEME).ok_or_else(unknown)?).decode_utf8();
     let whole = whole.ok().filter(|whole| !whole.contains(char::is_control)).ok_or_else(unknown)?;
@@ -48,7 +48,7 @@ impl Target<'_> {
         project: &Project,
         skills: &Skills,
         now: Moment,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Vec<u8>, CallError> {
         let contents = lookup::open(project, skills, self.skill, now)?;
         if contents.is_entry(&self.path) {
             return Ok(portable(self.skill, &contents).text.into_bytes());

@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::audit::redact;
-use crate::failure::Failure;
+use crate::error::{CallError, ErrorKind};
 use crate::gates::{Admitted, Trust};
 use crate::handlers::{Answer, Context};
 use crate::settings::{self, linked, modules};
+use crate::util::redact;
 
 pub const SCHEME: &str = "skillgate://";
 
@@ -44,10 +44,14 @@ pub fn resources(context: &Context) -> impl Iterator<Item = &'static Resource> +
     RESOURCES.iter().filter(move |resource| is_local || !resource.is_local)
 }
 
-pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let uri = call.text("uri").unwrap_or_default();
     let text = text(context, uri).ok_or_else(|| {
-        Failure::not_found("resource_not_found", uri, "`resources/list` has the resources.")
+        CallError::not_found(
+            ErrorKind::ResourceNotFound,
+            uri,
+            "`resources/list` has the resources.",
+        )
     })?;
     Ok(Answer::View(
         json!({"contents": [{"uri": uri, "mimeType": "application/json", "text": text}]}),
@@ -73,7 +77,7 @@ impl Resource {
 
 fn shared_settings(context: &Context) -> Value {
     let mut shared = Value::Object(Map::new());
-    for section in &context.settings.policy.own.shared_settings {
+    for section in &context.settings.policy.skillgate.shared_settings {
         let path = settings::split(section);
         let is_withheld = path[0] == linked::KEY && context.trust != Trust::Launcher;
         if let Some(value) = context.settings.get(section).filter(|_| !is_withheld) {

@@ -8,20 +8,27 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{URI, files, operation, project};
 use crate::catalog::agents::Tier;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::acl::Permissions;
 use crate::gates::schema::schema;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::{Answer, Context, HANDLERS, Operation};
-use crate::settings::policy::HANDLER_NAMES;
-use crate::sys::clock::Moment;
+use crate::platform::clock::Moment;
 
 pub const MAX_RESOURCES: usize = 1_024;
 const READERS: &[&str] = &["get_skill", "server.capabilities"];
 
 pub static LISTEN: Operation = operation(
     "subscriptions/listen",
-    &HANDLER_NAMES,
+    &[
+        "list_skills",
+        "get_skill",
+        "list_agents",
+        "list_pitfalls",
+        "get_audit_log",
+        "server.capabilities",
+        "spawn_agent",
+    ],
     schema!("schemas/methods/listen.params.json"),
     accept,
 );
@@ -114,7 +121,7 @@ impl Sight<'_> {
     }
 
     fn skills_version(&mut self, handler: &str) -> Option<u64> {
-        self.may(handler).then(|| self.context.catalog.skills(self.now).version)
+        self.may(handler).then(|| self.context.catalog.wait_for(|view| view.skills()).version)
     }
 
     fn list(&mut self, list: List) -> u64 {
@@ -126,8 +133,12 @@ impl Sight<'_> {
                 fingerprint((self.skills_version("list_skills"), self.may("server.capabilities")))
             }
             List::Prompts => {
-                let skills = self.may("list_skills").then(|| self.context.catalog.skills(self.now));
-                let roster = self.may("list_agents").then(|| self.context.catalog.roster(self.now));
+                let skills = self
+                    .may("list_skills")
+                    .then(|| self.context.catalog.wait_for(|view| view.skills()));
+                let roster = self
+                    .may("list_agents")
+                    .then(|| self.context.catalog.wait_for(|view| view.agents()));
                 let agents = roster.iter().flat_map(|roster| roster.of_tier(Tier::Subagent));
                 let agents: Vec<_> =
                     agents.map(|agent| (&agent.name, &agent.description)).collect();
@@ -142,7 +153,8 @@ impl Sight<'_> {
                 self.may("server.capabilities").then(|| project::text(self.context, uri)),
             );
         }
-        let skills = self.may("get_skill").then(|| self.context.catalog.skills(self.now));
+        let skills =
+            self.may("get_skill").then(|| self.context.catalog.wait_for(|view| view.skills()));
         fingerprint(skills.and_then(|skills| {
             files::resolve(&skills, uri).ok()?.read(&self.context.project, &skills, self.now).ok()
         }))
@@ -151,7 +163,7 @@ impl Sight<'_> {
 
 /// The gates are all there is to accepting a subscription. The answer is its checked params.
 #[allow(clippy::unnecessary_wraps)] // Every operation has one signature.
-fn accept(_: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+fn accept(_: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     Ok(Answer::View(call.arguments().clone()))
 }
 

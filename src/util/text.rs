@@ -14,6 +14,11 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}…", prefix(text, limit.saturating_sub('…'.len_utf8()))).into()
 }
 
+/// A caller's text, made fit to repeat in a message: short, on one line and without secrets.
+pub fn quote(value: &str) -> String {
+    escape_controls(&clip(&super::redact::text(value), 80)).into_owned()
+}
+
 /// The longest start of `text` that has at most `limit` bytes.
 pub fn prefix(text: &str, limit: usize) -> &str {
     let end = (0..=limit.min(text.len())).rev().find(|end| text.is_char_boundary(*end));

@@ -5,22 +5,22 @@ use sha2::{Digest, Sha256};
 
 use super::files;
 use crate::catalog::skills::{ENTRY_FILE, Skill, Skills};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::handlers::get_skill::lookup;
 use crate::handlers::{Answer, Context};
+use crate::platform::clock::Moment;
 use crate::settings::Project;
-use crate::sys::clock::Moment;
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = context.catalog.skills(call.now());
+pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = context.catalog.wait_for(|view| view.skills());
     super::paged(call, "skills", skills.all(), |skill| {
         entry(&context.project, &skills, skill, call.now()).ok()
     })
 }
 
-pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = context.catalog.skills_now(call.now());
+pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = context.catalog.wait_for(|view| view.skills_now());
     let uri = call.text("uri").unwrap_or_default();
     let target = files::resolve(&skills, uri)?;
     if target.path != ENTRY_FILE {
@@ -31,7 +31,12 @@ pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure
     Ok(Answer::View(json!({"skill": entry})))
 }
 
-fn entry(project: &Project, skills: &Skills, skill: &Skill, now: Moment) -> Result<Value, Failure> {
+fn entry(
+    project: &Project,
+    skills: &Skills,
+    skill: &Skill,
+    now: Moment,
+) -> Result<Value, CallError> {
     let contents = lookup::open(project, skills, skill, now)?;
     let portable = files::portable(skill, &contents);
     let supporting = files::paths(&contents).skip(1).filter_map(|path| {

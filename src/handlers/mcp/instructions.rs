@@ -5,7 +5,7 @@ use crate::gates::acl::Permissions;
 use crate::handlers::Context;
 use crate::settings::NO_ROOT_HINT;
 use crate::settings::linked::{self, Decision};
-use crate::text;
+use crate::util::text;
 
 /// Each list of siblings gets this much, which keeps the whole under the 2 KB that hosts show.
 const MAX_LIST_BYTES: usize = 500;

@@ -5,22 +5,16 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
-
-use super::poll::{self, Wait};
 
 /// The most that a pipe which `poll` calls writable is sure to take.
 const SURE_WRITE: usize = libc::PIPE_BUF;
 
-pub fn input() -> BorrowedFd<'static> {
-    rustix::stdio::stdin()
-}
-
 /// Reads what standard input has. It blocks unless `poll` has reported it ready.
 pub fn read_input(buffer: &mut [u8]) -> io::Result<usize> {
-    Ok(rustix::io::read(input(), buffer)?)
+    Ok(rustix::io::read(rustix::stdio::stdin(), buffer)?)
 }
 
 /// Standard output or standard error.
@@ -62,7 +56,7 @@ impl Sink {
         Self { fd, strategy }
     }
 
-    pub fn fd(&self) -> BorrowedFd<'static> {
+    pub(super) fn fd(&self) -> BorrowedFd<'static> {
         self.fd
     }
 
@@ -82,7 +76,7 @@ impl Sink {
                 }
                 written
             }
-            Strategy::Polled if !self.wait(Duration::ZERO)? => Ok(0),
+            Strategy::Polled if !self.has_room() => Ok(0),
             Strategy::Polled => rustix::io::write(self.fd, &bytes[..bytes.len().min(SURE_WRITE)]),
         };
         match written {
@@ -91,11 +85,9 @@ impl Sink {
         }
     }
 
-    /// Waits up to `timeout` for room, and tells whether there is some.
-    pub fn wait(&self, timeout: Duration) -> io::Result<bool> {
-        let mut waits = [Wait::writable(self.fd)];
-        poll::wait(&mut waits, Some(timeout))?;
-        Ok(waits[0].is_ready())
+    fn has_room(&self) -> bool {
+        let mut watched = [PollFd::from_borrowed_fd(self.fd, PollFlags::OUT)];
+        rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
     }
 }
 

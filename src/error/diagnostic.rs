@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Problem {
+pub struct Diagnostic {
     #[serde(rename = "file", serialize_with = "even_if_not_unicode")]
     pub path: PathBuf,
     /// Counted from 1. `None` when the file as a whole is at fault.
@@ -15,7 +15,7 @@ pub struct Problem {
     pub fix: String,
 }
 
-impl Problem {
+impl Diagnostic {
     pub fn new(path: &Path, message: impl fmt::Display, fix: impl Into<String>) -> Self {
         Self { path: path.to_owned(), line: None, message: message.to_string(), fix: fix.into() }
     }
@@ -37,7 +37,7 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.path.display())?;
         if let Some(line) = self.line {
@@ -47,7 +47,7 @@ impl fmt::Display for Problem {
     }
 }
 
-impl std::error::Error for Problem {}
+impl std::error::Error for Diagnostic {}
 
 fn even_if_not_unicode<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::files;
 use crate::catalog::agents::{Agent, Roster, Tier};
 use crate::catalog::skills::{Skill, Skills, address_part};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::{Admitted, acl};
 use crate::handlers::get_skill::lookup;
 use crate::handlers::{Answer, Context};
@@ -18,8 +18,11 @@ enum Source<'a> {
     Subagent(&'a Agent),
 }
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let (skills, roster) = (context.catalog.skills(call.now()), context.catalog.roster(call.now()));
+pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let (skills, roster) = (
+        context.catalog.wait_for(|view| view.skills()),
+        context.catalog.wait_for(|view| view.agents()),
+    );
     let mut prompts = named(&skills, &roster);
     prompts.retain(|(_, source)| match source {
         Source::Skill(_) => call.may("list_skills"),
@@ -31,8 +34,11 @@ pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failur
     })
 }
 
-pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let (skills, roster) = (context.catalog.skills(call.now()), context.catalog.roster(call.now()));
+pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let (skills, roster) = (
+        context.catalog.wait_for(|view| view.skills()),
+        context.catalog.wait_for(|view| view.agents()),
+    );
     let name = call.text("name").unwrap_or_default().to_owned();
     let unknown = "`prompts/list` has the prompts.";
     let found = named(&skills, &roster).into_iter().find(|(known, _)| *known == name);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::files::{self, Target};
 use super::project;
 use crate::catalog::skills::{ENTRY_FILE, Skill};
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::handlers::get_skill::lookup;
 use crate::handlers::{Answer, Context};
@@ -20,8 +20,8 @@ enum Row<'a> {
     Project(&'static project::Resource),
 }
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = call.may("list_skills").then(|| context.catalog.skills(call.now()));
+pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = call.may("list_skills").then(|| context.catalog.wait_for(|view| view.skills()));
     let own = project::resources(context).filter(|_| call.may("server.capabilities"));
     let rows = skills.iter().flat_map(|skills| skills.all()).map(Row::Skill);
     let rows: Vec<Row<'_>> = own.map(Row::Project).chain(rows).collect();
@@ -38,21 +38,21 @@ pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failur
     })
 }
 
-pub fn templates(_: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
+pub fn templates(_: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
     let description = "A file of a skill. `SKILL.md` holds its instructions.";
     let template =
         json!({"uriTemplate": files::TEMPLATE, "name": "skill-file", "description": description});
     super::paged(call, "resourceTemplates", &[template], |template| Some(template.clone()))
 }
 
-pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = context.catalog.skills(call.now());
+pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = context.catalog.wait_for(|view| view.skills());
     let uri = call.text("uri").unwrap_or_default().to_owned();
     let target = files::resolve(&skills, &uri)?;
     call.concerns("skill", &target.skill.id);
     let bytes = target.read(&context.project, &skills, call.now())?;
 
-    let (key, usual_type, content) = match crate::text::from_file(bytes) {
+    let (key, usual_type, content) = match crate::util::text::from_file(bytes) {
         Ok(text) if !text.contains('\0') => ("text", "text/plain", text),
         Ok(text) => ("blob", BINARY, BASE64_STANDARD.encode(text)),
         Err(bytes) => ("blob", BINARY, BASE64_STANDARD.encode(bytes)),
@@ -62,8 +62,8 @@ pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failur
     Ok(Answer::View(body))
 }
 
-pub fn directory(context: &mut Context, call: &mut Admitted) -> Result<Answer, Failure> {
-    let skills = context.catalog.skills(call.now());
+pub fn directory(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
+    let skills = context.catalog.wait_for(|view| view.skills());
     let uri = call.text("uri").unwrap_or_default();
     let Target { skill, path } = files::resolve(&skills, uri)?;
     let contents = lookup::open(&context.project, &skills, skill, call.now())?;

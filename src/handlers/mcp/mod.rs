@@ -13,7 +13,7 @@ mod skills;
 use serde_json::{Value, json};
 
 pub use self::instructions::instructions;
-use crate::failure::Failure;
+use crate::error::CallError;
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::{Schema, schema};
 use crate::gates::{Admitted, Terms};
@@ -79,7 +79,7 @@ const fn operation(
     name: &'static str,
     permissions: &'static [&'static str],
     schema: Schema,
-    run: fn(&mut Context, &mut Admitted) -> Result<Answer, Failure>,
+    run: fn(&mut Context, &mut Admitted) -> Result<Answer, CallError>,
 ) -> Operation {
     let subjects = &[("uri", "uri"), ("name", "prompt_name")];
     let terms =
@@ -105,7 +105,7 @@ fn paged<Row>(
     key: &str,
     all: &[Row],
     show: impl FnMut(&Row) -> Option<Value>,
-) -> Result<Answer, Failure> {
+) -> Result<Answer, CallError> {
     // Clients give up after 100 pages, and each page is a call under the rate limit.
     let size = all.len().div_ceil(50).max(1_000);
     let start = page::start(call)?.min(all.len());

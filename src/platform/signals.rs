@@ -18,7 +18,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// From now on a request to stop, or the end of a child, makes [`Self::fd`] readable.
+    /// From now on a request to stop, or the end of a child, wakes the event loop.
     pub fn install() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
@@ -33,11 +33,11 @@ impl Signals {
         Ok(Self { wake: OwnedFd::from(reader).into(), stop })
     }
 
-    pub fn fd(&self) -> BorrowedFd<'_> {
+    pub(super) fn fd(&self) -> BorrowedFd<'_> {
         self.wake.as_fd()
     }
 
-    pub fn drain(&self) {
+    pub(super) fn drain(&self) {
         while (&self.wake).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
     }
 

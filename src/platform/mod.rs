@@ -5,7 +5,6 @@
 pub mod clock;
 pub mod env;
 pub mod fs;
-pub mod lookout;
 mod orphans;
 pub mod poll;
 pub mod process;

@@ -7,10 +7,10 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::debug_fn;
 
-use crate::audit::redact;
-use crate::sys::env::{self, Environment};
-use crate::sys::stdio::Sink;
-use crate::text;
+use crate::platform::env::{self, Environment};
+use crate::platform::stdio::Sink;
+use crate::util::redact;
+use crate::util::text;
 
 pub fn start(environment: &Environment) {
     let wanted = environment.text(env::LOG).map(str::parse::<LevelFilter>);
