@@ -1,4 +1,4 @@
-"""Runs the conformance suite through the signing proxy, and judges the scenarios that apply."""
+"""Runs the conformance suite through the signing proxy, and checks the scenarios that apply."""
 
 import asyncio
 import json
@@ -56,26 +56,26 @@ async def run_suite(bridge: deployment.Bridge) -> None:
     for group, selection in RUNS:
         command = [SUITE / "node_modules/.bin/conformance", "server", f"--url={origin}/mcp"]
         command += [selection, f"--output-dir={RESULTS / group}"]
-        # Its exit code counts the scenarios that don't apply, so its files are judged instead.
+        # Its exit code counts the scenarios that don't apply, so its result files are read instead.
         suite = await asyncio.create_subprocess_exec(
             *command, env=bridge.project.environment, stdout=subprocess.DEVNULL
         )
         await suite.wait()
 
 
-def judge(folder: Path) -> str:
+def scenario_verdict(folder: Path) -> str:
     scenario = folder.name.removeprefix("server-")[: -len("-2026-01-01T00-00-00-000Z")]
     checks = json.loads((folder / "checks.json").read_text())
-    faults = [check for check in checks if check["status"] in ("FAILURE", "WARNING")]
+    failures = [check for check in checks if check["status"] in ("FAILURE", "WARNING")]
     if any(fnmatch(scenario, pattern) for pattern in NEED_FIXTURES + NEED_FEATURES):
         verdict = "don't apply"
-        faults = [check for check in faults if check["id"] == "wire-schema-valid"]
+        failures = [check for check in failures if check["id"] == "wire-schema-valid"]
     else:
         verdict = "pass" if any(check["status"] == "SUCCESS" for check in checks) else "fail"
-        faults = [check for check in faults if check["id"] not in CHECKS_WITH_FIXTURES]
-    for check in faults:
+        failures = [check for check in failures if check["id"] not in CHECKS_WITH_FIXTURES]
+    for check in failures:
         print(f"{scenario}: {check['id']}: {check.get('errorMessage')}")
-    return "fail" if faults else verdict
+    return "fail" if failures else verdict
 
 
 def main() -> int:
@@ -84,7 +84,7 @@ def main() -> int:
         bridge.project.add_skill("mail")
         bridge.project.write("skills/mail/references/rates.md", "A letter costs one stamp.\n")
         asyncio.run(run_suite(bridge))
-    counts = {group: Counter(map(judge, (RESULTS / group).glob("*"))) for group in dict(RUNS)}
+    counts = {group: Counter(map(scenario_verdict, (RESULTS / group).glob("*"))) for group in dict(RUNS)}
     for group, count in counts.items():
         print(f"{group}:", ", ".join(f"{count[verdict]} {verdict}" for verdict in sorted(count)))
     return any(count["fail"] or not count["pass"] for count in counts.values())

@@ -15,14 +15,14 @@ from typing import TypeVar
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CLIENT_ID = "00000000000000a1"
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 HANDLERS = ["list_skills", "get_skill", "list_agents", "list_pitfalls", "spawn_agent"]
 
 T = TypeVar("T")
 
 
 class Project:
-    """A project with one client, whose rate limits are out of the way."""
+    """A project with one client, whose rate limits are too high to be reached."""
 
     def __init__(self, binary: Path, folder: Path) -> None:
         self.binary = binary
@@ -104,9 +104,9 @@ def running(command: list[str | Path], environment: dict[str, str], log: Path) -
             process.terminate()
 
 
-def eventually(what: str, look: Callable[[], T | None]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := look()):
+def eventually(what: str, poll: Callable[[], T | None]) -> T:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not (found := poll()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"never happened: {what}")
         time.sleep(0.01)
@@ -121,4 +121,5 @@ def build(profile: str) -> Path:
 
 
 def logged_number(log: Path, start: str) -> int:
+    """Waits for `start` to appear in the log, and returns the number after it."""
     return int(eventually(start, lambda: log.read_text().partition(start)[2].split())[0])

@@ -17,10 +17,10 @@ import deployment
 from deployment import Bridge
 from signing_proxy import read_message, with_headers
 
-ROWS = 6
+REPORT_ROWS = 6
 
 
-async def call_for_ever(bridge: Bridge, slug: str, pause: float, statuses: Counter[int], served: set[str]) -> None:
+async def call_repeatedly(bridge: Bridge, slug: str, pause: float, statuses: Counter[int], served: set[str]) -> None:
     params = {"name": "get_skill", "arguments": {"slug": slug}}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
     start = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode()
@@ -45,11 +45,11 @@ async def measure(bridge: Bridge, slugs: list[str], seconds: float, pause: float
     statuses: Counter[int] = Counter()
     served: set[str] = set()
     print("seconds  answers/s  429/s  bridge MiB  child MiB")
-    callers = asyncio.gather(*(call_for_ever(bridge, slug, pause, statuses, served) for slug in slugs))
+    callers = asyncio.gather(*(call_repeatedly(bridge, slug, pause, statuses, served) for slug in slugs))
     start = time.monotonic()
-    for _ in range(ROWS):
+    for _ in range(REPORT_ROWS):
         before, since = statuses.copy(), time.monotonic()
-        if (await asyncio.wait([callers], timeout=seconds / ROWS))[0]:
+        if (await asyncio.wait([callers], timeout=seconds / REPORT_ROWS))[0]:
             callers.result()
         new, now = statuses - before, time.monotonic()
         rates = f"{new[200] / (now - since):9.0f}  {new[429] / (now - since):5.0f}"

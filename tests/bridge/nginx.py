@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deployment import REPOSITORY, Bridge, eventually, running
 
-TEMPORARY = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+TEMP_PATH_KINDS = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
 
 
 @contextmanager
@@ -18,15 +18,15 @@ def in_front_of(bridge: Bridge, program: str) -> Iterator[tuple[str, Path]]:
     certificate, key = make_certificate(folder)
     manual = (REPOSITORY / "docs/bridge.md").read_text()
     server = manual.split("```nginx\n")[1].split("```")[0]
-    for written, ours in {
+    for documented, actual in {
         "listen 443": f"listen 127.0.0.1:{port}",
         "127.0.0.1:9000": f"127.0.0.1:{bridge.port}",
         "/etc/ssl/skills.crt": str(certificate),
         "/etc/ssl/skills.key": str(key),
     }.items():
-        assert written in server, written
-        server = server.replace(written, ours)
-    paths = "".join(f"{name}_temp_path {folder / name};" for name in TEMPORARY)
+        assert documented in server, documented
+        server = server.replace(documented, actual)
+    paths = "".join(f"{name}_temp_path {folder / name};" for name in TEMP_PATH_KINDS)
     configuration, pid_file = folder / "nginx.conf", folder / "nginx.pid"
     configuration.write_text(
         f"daemon off; master_process off; pid {pid_file}; events {{}}\nhttp {{ access_log off; {paths}\n{server} }}"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import deployment
 import nginx
-from deployment import CLIENT_ID, PATIENCE_SECONDS, Project, eventually
+from deployment import CLIENT_ID, TIMEOUT_SECONDS, Project, eventually
 from mcp import Client, StdioServerParameters
 
 REVISIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
-# It repeats its prompt, unless that tells it to wait.
+# An agent that repeats its prompt, or sleeps if the prompt is "wait".
 AGENT = 'read -r task; [ "$task" = wait ] && echo $$ > agent.pid && exec sleep 60; echo "$task"'
 
 
@@ -37,7 +37,7 @@ async def check_spawns(client: Client, project: Project) -> None:
 
     arguments = {"description": "Wait", "prompt": "wait"}
     call = asyncio.create_task(client.call_tool("spawn_agent", arguments, progress_callback=on_progress))
-    # The second step comes while the agent runs, so nothing on the way holds the stream back.
+    # The second notification arrives while the agent still runs, so nothing buffers the stream.
     assert [await steps.get(), await steps.get()] == [1, 2]
     pid_file = project.root / "agent.pid"
     pid = int(await asyncio.to_thread(eventually, "the agent starts", lambda: read(pid_file)))
@@ -82,7 +82,7 @@ def main() -> None:
             url, certificate = stack.enter_context(nginx.in_front_of(bridge, program))
             environment["SSL_CERT_FILE"] = str(certificate)
         for mode in REVISIONS:
-            asyncio.run(asyncio.wait_for(check(project, url, environment, mode), PATIENCE_SECONDS))
+            asyncio.run(asyncio.wait_for(check(project, url, environment, mode), TIMEOUT_SECONDS))
 
 
 if __name__ == "__main__":

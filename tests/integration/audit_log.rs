@@ -1,4 +1,4 @@
-//! The chain under crashes, tampering and faults, and reading it back.
+//! The audit log: its HMAC chain after crashes, tampering and I/O errors, and `get_audit_log`.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -11,7 +11,7 @@ use crate::support::{Output, Sandbox, Server, column, request};
 
 const LOG: &str = "../state/audit-log.jsonl";
 
-/// A sandbox whose log has `calls` calls, each under its number as the session.
+/// Makes `calls` calls in `sandbox`, each with its number as the session id.
 fn with_calls(sandbox: Sandbox, calls: u64) -> Sandbox {
     let call =
         |id: u64| request(id, "get_skill", &json!({"slug": "mail", "session_id": id.to_string()}));
@@ -23,7 +23,8 @@ fn with_calls(sandbox: Sandbox, calls: u64) -> Sandbox {
     sandbox
 }
 
-fn rotating(keep_files: &Value) -> Sandbox {
+/// A sandbox whose log starts a new file every 4 KiB.
+fn with_rotation(keep_files: &Value) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.configure(
         &json!({"skillgate": {"audit": {"rotate_bytes": 4096, "keep_files": keep_files}}}),
@@ -79,11 +80,14 @@ fn servers_killed_mid_stream_leave_one_chain_with_every_answered_call() {
     assert!(sandbox.run_line("audit verify").success().starts_with("intact"));
     let events = Value::from(read_all(&mut sandbox.serve(), json!({"limit": 1000})));
     let recorded: HashSet<&str> = column(&events, "session_id").into_iter().collect();
-    assert!(answered.len() >= 855 && answered.iter().all(|call| recorded.contains(call.as_str())));
+    assert!(answered.len() >= 855, "only {} calls were answered", answered.len());
+    for call in &answered {
+        assert!(recorded.contains(call.as_str()), "{call} was answered but not recorded");
+    }
 }
 
 #[test]
-fn verify_names_the_first_line_at_fault() {
+fn verify_names_the_first_tampered_line() {
     type Tamper = fn(&mut Vec<String>);
     let sandbox = with_calls(Sandbox::new(), 5);
     let lines: Vec<String> = sandbox.read(LOG).split_inclusive('\n').map(str::to_owned).collect();
@@ -115,7 +119,7 @@ fn verify_names_the_first_line_at_fault() {
 }
 
 #[test]
-fn a_torn_line_is_noted_and_the_chain_goes_on() {
+fn a_half_written_line_is_reported_and_the_chain_continues() {
     let sandbox = with_calls(Sandbox::new(), 2);
     sandbox.write(LOG, sandbox.read(LOG) + r#"{"v":1,"seq":5,"ts":"20"#);
     sandbox.run_line("audit verify").assert_exit(0, "audit-log.jsonl:5: a crash tore this line");
@@ -129,13 +133,13 @@ fn a_torn_line_is_noted_and_the_chain_goes_on() {
 }
 
 #[test]
-fn the_chain_crosses_files_and_only_a_setting_deletes_them() {
+fn the_chain_continues_across_rotated_files_and_only_keep_files_deletes_them() {
     let files = |sandbox: &Sandbox| skillgate::audit::files::list(&sandbox.state()).unwrap();
-    let kept = with_calls(rotating(&json!(2)), 100);
+    let kept = with_calls(with_rotation(&json!(2)), 100);
     assert_eq!(files(&kept).len(), 3);
     kept.run_line("audit verify").success();
 
-    let whole = with_calls(rotating(&Value::Null), 100);
+    let whole = with_calls(with_rotation(&Value::Null), 100);
     let events = Value::from(read_all(
         &mut whole.serve(),
         json!({"action_filter": "mcp_handler_invoked", "limit": 30}),
@@ -170,7 +174,7 @@ fn since_is_inclusive_and_must_be_a_time() {
 }
 
 #[test]
-fn another_tools_log_is_read_redacted_and_left_alone() {
+fn another_tools_log_is_read_redacted_and_not_modified() {
     let sandbox = Sandbox::new();
     let text = "\u{feff}{\"action\":\"a\",\"api_key\":\"x\",\"input_tokens\":7}\r\nnoise\r\n{\"action\":\"b\"}";
     let path = sandbox.write("../framework.jsonl", text);
@@ -189,7 +193,7 @@ fn another_tools_log_is_read_redacted_and_left_alone() {
 }
 
 #[test]
-fn a_log_or_folder_that_someone_takes_away_is_made_again() {
+fn a_removed_log_or_state_folder_is_recreated() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let mut call = || assert_eq!(server.outcome("list_skills", &json!({})), "ok");
@@ -209,7 +213,7 @@ fn a_log_or_folder_that_someone_takes_away_is_made_again() {
 }
 
 #[test]
-fn a_lock_that_is_never_released_refuses_calls_and_hangs_nothing() {
+fn calls_are_refused_without_hanging_while_another_process_holds_the_lock() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     assert_eq!(server.outcome("list_skills", &json!({})), "ok");
@@ -222,7 +226,7 @@ fn a_lock_that_is_never_released_refuses_calls_and_hangs_nothing() {
 }
 
 #[test]
-fn a_full_disk_refuses_calls_and_tears_no_line() {
+fn a_full_disk_refuses_calls_and_leaves_no_partial_line() {
     let sandbox = Sandbox::new();
     let mut command = Command::new("sh");
     command.args([
@@ -236,6 +240,7 @@ fn a_full_disk_refuses_calls_and_tears_no_line() {
     );
     let served = (0..99).take_while(|_| server.outcome("list_skills", &json!({})) == "ok").count();
     assert_eq!(server.outcome("list_skills", &json!({})), "audit_unavailable");
-    assert!(served > 0 && served == sandbox.events_of("mcp_handler_invoked").len());
+    assert_ne!(served, 0);
+    assert_eq!(served, sandbox.events_of("mcp_handler_invoked").len());
     assert_eq!(sandbox.run_line("audit verify").stderr, "");
 }

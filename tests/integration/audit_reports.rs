@@ -9,7 +9,7 @@ use skillgate::platform::random;
 
 use crate::support::{CLIENT_ID, Sandbox};
 
-/// Records `events` in a log that starts a new file after every few.
+/// Records `events` in a log that rotates after every few events.
 fn record(sandbox: &Sandbox, events: impl IntoIterator<Item = Event>) {
     let mut log = Log::new(&sandbox.state(), "cli", random::hex);
     log.retention.rotate_bytes = 4_096;
@@ -18,7 +18,8 @@ fn record(sandbox: &Sandbox, events: impl IntoIterator<Item = Event>) {
     }
 }
 
-fn reading(skill: &str) -> Attribution {
+/// A call of `get_skill` by `tester`.
+fn skill_read(skill: &str) -> Attribution {
     Attribution {
         handler: "get_skill",
         client: Some(client_digest(CLIENT_ID).into()),
@@ -31,7 +32,7 @@ fn reading(skill: &str) -> Attribution {
 fn tail_prints_the_newest_events_oldest_first() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.run_line("audit tail").success(), "");
-    record(&sandbox, (0..50).map(|number| reading(&format!("s{number}\nforged")).allowed()));
+    record(&sandbox, (0..50).map(|number| skill_read(&format!("s{number}\nforged")).allowed()));
     let events = sandbox.run_line("audit tail -n 40 --json").json_lines();
     let numbers: Vec<u64> = events.iter().map(|event| event["seq"].as_u64().unwrap()).collect();
     assert_eq!(numbers, (numbers[0]..numbers[0] + 40).collect::<Vec<_>>());
@@ -42,13 +43,13 @@ fn tail_prints_the_newest_events_oldest_first() {
 #[test]
 fn follow_misses_nothing_across_rotations() {
     let sandbox = Sandbox::new();
-    record(&sandbox, [reading("0").allowed()]);
+    record(&sandbox, [skill_read("0").allowed()]);
     let mut child = sandbox.command(&["audit", "tail", "--follow", "--json"]).spawn().unwrap();
     let mut skills = BufReader::new(child.stdout.take().unwrap()).lines().filter_map(|line| {
         serde_json::from_str::<Value>(&line.unwrap()).unwrap()["skill"].as_str()?.parse().ok()
     });
     let mut seen: Vec<u32> = skills.next().into_iter().collect();
-    record(&sandbox, (1..40).map(|number| reading(&number.to_string()).allowed()));
+    record(&sandbox, (1..40).map(|number| skill_read(&number.to_string()).allowed()));
     seen.extend(skills.take_while(|number| *number != 39));
     child.kill().unwrap();
     child.wait().unwrap();
@@ -65,10 +66,10 @@ fn stats_sum_calls_skills_and_spend() {
     record(
         &sandbox,
         [
-            reading("mail").allowed(),
-            reading("mail").allowed(),
-            reading("gone").allowed().with("reason", "skill_not_found"),
-            reading("unread").denied("rate_limit").with("count", 7),
+            skill_read("mail").allowed(),
+            skill_read("mail").allowed(),
+            skill_read("gone").allowed().with("reason", "skill_not_found"),
+            skill_read("unread").denied("rate_limit").with("count", 7),
             Attribution::default().denied("auth_hmac_invalid"),
             spent(0.1),
             spent(0.2),

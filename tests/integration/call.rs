@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{CLIENT_ID, Sandbox};
+use crate::support::{CLIENT_ID, Sandbox, assert_contains};
 
 #[test]
-fn prints_for_a_person_or_as_json() {
+fn prints_escaped_text_or_json() {
     let sandbox = Sandbox::new();
     sandbox.write("skills/loud/SKILL.md", "Rings\u{7} and \u{1b}[2Jclears\r\n");
     assert_eq!(
@@ -17,7 +17,7 @@ fn prints_for_a_person_or_as_json() {
 }
 
 #[test]
-fn signs_when_the_client_must() {
+fn signs_when_the_client_requires_a_token() {
     let sandbox = Sandbox::new();
     sandbox.configure(&json!({"mcp_client_registry": {CLIENT_ID: {"require_token": true}}}));
     assert!(sandbox.run_line("call list_skills").success().contains("Sorts mail"));
@@ -26,11 +26,12 @@ fn signs_when_the_client_must() {
 }
 
 #[test]
-fn exits_1_on_a_failure_and_2_on_a_misuse() {
+fn exits_1_on_a_failure_and_2_on_wrong_usage() {
     let sandbox = Sandbox::new();
     sandbox.run_line("call get_skill slug=mial").assert_exit(1, "Did you mean mail?");
     let failed = sandbox.run_line("call get_skill --json");
-    assert!(failed.code == 1 && failed.stdout.contains("\"code\": -32602"));
+    assert_eq!(failed.code, 1);
+    assert_contains(&failed.stdout, "\"code\": -32602");
     sandbox.run_line("call get_skill mail").assert_exit(2, "KEY=VALUE");
     sandbox.run_line("call get_skills").assert_exit(2, "there is no handler");
     sandbox.configure(&json!({"mcp_client_registry": {"00000000000000b2": {"name": "other"}}}));
@@ -39,7 +40,7 @@ fn exits_1_on_a_failure_and_2_on_a_misuse() {
 }
 
 #[test]
-fn flags_count_on_both_sides_of_the_command() {
+fn global_flags_apply_before_and_after_the_command() {
     let sandbox = Sandbox::new();
     sandbox.skill("../one/a", "One");
     sandbox.skill("../two/b", "Two");

@@ -33,7 +33,7 @@ fn add_registers_a_client_with_a_private_key() {
 }
 
 #[test]
-fn refuses_what_makes_no_sense() {
+fn invalid_commands_fail_and_change_nothing() {
     let sandbox = Sandbox::new();
     sandbox.configure(&json!({"mcp_client_registry": {"../../x": {"name": "odd"}}}));
     sandbox.write("own.yml", format!("mcp_client_registry: {{{CLIENT_ID}: {{name: tester}}}}"));
@@ -72,7 +72,7 @@ fn rotate_renews_an_old_or_missing_key() {
 }
 
 #[test]
-fn revoke_takes_the_client_out_of_every_file() {
+fn revoke_removes_the_client_from_every_file() {
     let sandbox = Sandbox::new();
     let claude = format!(
         "{{\n\t// Kept\n\t\"a\": 1,\n\t\"mcp_client_registry\": {{\"{CLIENT_ID}\": {{}}}}\n}}\n"

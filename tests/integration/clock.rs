@@ -1,4 +1,4 @@
-//! A wall clock that jumps. The binary has no switch for that, so these hand the time to its parts.
+//! A wall clock that jumps. These tests call the library, since the binary has no clock to set.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ fn service(sandbox: &Sandbox) -> Service {
     )
 }
 
-/// The result of a call at `now`, or the true cause of its failure.
+/// The result of a call at `now`, or the cause of its failure as the audit log has it.
 fn call(
     service: &mut Service,
     handler: &str,
@@ -50,12 +50,13 @@ fn call(
     }
 }
 
+/// `start` with the wall clock moved and the monotonic clock unchanged.
 fn jumped(start: Moment, hours: i64) -> Moment {
     Moment { unix_ms: start.unix_ms + hours * HOUR_MS, ..start }
 }
 
 #[test]
-fn only_real_time_refills_a_bucket() {
+fn only_monotonic_time_refills_a_rate_limit() {
     let sandbox = Sandbox::new();
     sandbox
         .configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": {"rpm": 1, "burst": 1}}}}));
@@ -68,7 +69,7 @@ fn only_real_time_refills_a_bucket() {
 }
 
 #[test]
-fn a_spent_token_stays_spent_when_the_clock_comes_back() {
+fn a_used_token_is_still_refused_after_the_clock_is_set_back() {
     let sandbox = Sandbox::new();
     let (mut service, start) = (service(&sandbox), Moment::now());
     let failures = [start, jumped(start, 1), start].map(|now| {

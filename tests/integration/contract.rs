@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use skillgate::handlers::HANDLERS;
 
-use crate::support::{CLIENT_ID, Sandbox, Server, assert_starts_with, check_schema, stateless};
+use crate::support::{
+    CLIENT_ID, Sandbox, Server, assert_lacks, assert_starts_with, check_schema, stateless,
+};
 
 fn valid_arguments(handler: &str) -> Value {
     match handler {
@@ -16,7 +18,7 @@ fn valid_arguments(handler: &str) -> Value {
 
 /// Calls each handler directly and as a tool, with `extra` fields, and checks the failure.
 #[track_caller]
-fn check_each(server: &mut Server, extra: &Value, code: i32, message: &str, kind: &str) {
+fn check_each_handler(server: &mut Server, extra: &Value, code: i32, message: &str, kind: &str) {
     for handler in &HANDLERS {
         let mut params = valid_arguments(handler.name());
         params.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
@@ -24,10 +26,8 @@ fn check_each(server: &mut Server, extra: &Value, code: i32, message: &str, kind
         assert_eq!(error["code"], code, "{}: {error}", handler.name());
         assert_starts_with(error["message"].as_str().unwrap(), message);
         assert_eq!([&error["data"]["reason"], &error["data"]["kind"]], [kind, kind]);
-        assert!(
-            error["data"]["hint"].as_str().unwrap().len() > 10
-                && error["data"]["retry"].is_string()
-        );
+        assert!(error["data"]["hint"].as_str().unwrap().len() > 10, "{error}");
+        assert!(error["data"]["retry"].is_string(), "{error}");
 
         let token = params.as_object_mut().unwrap().remove("authorization");
         let mut call = stateless(json!({"name": handler.tool_name(), "arguments": params}));
@@ -43,17 +43,17 @@ fn check_each(server: &mut Server, extra: &Value, code: i32, message: &str, kind
 }
 
 #[test]
-fn each_handler_meets_each_class_of_error() {
+fn each_handler_reports_each_class_of_error() {
     let sandbox = Sandbox::new();
     let (mut server, none) = (sandbox.serve(), json!({}));
-    check_each(
+    check_each_handler(
         &mut server,
         &json!({"extra": 1}),
         -32602,
         "Invalid params: extra: ",
         "invalid_params",
     );
-    check_each(
+    check_each_handler(
         &mut server,
         &json!({"authorization": "v1"}),
         -32001,
@@ -62,17 +62,23 @@ fn each_handler_meets_each_class_of_error() {
     );
 
     sandbox.configure(&json!({"mcp_client_registry": {CLIENT_ID: {"handlers": []}}}));
-    check_each(&mut server, &none, -32001, "Permission denied", "acl_missing_handler");
+    check_each_handler(&mut server, &none, -32001, "Permission denied", "acl_missing_handler");
 
     sandbox.configure(&json!({"mcp_server_enabled": "maybe"}));
-    check_each(&mut server, &none, -32001, "Permission denied", "settings_invalid");
+    check_each_handler(&mut server, &none, -32001, "Permission denied", "settings_invalid");
 
     let slow = json!({"rpm": 1, "burst": 1});
     sandbox.configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": slow, "audit_read": slow, "spawn": slow}}}));
     for handler in &HANDLERS {
         server.call(handler.name(), &none);
     }
-    check_each(&mut server, &none, -32002, "Rate limit exceeded; retry after ", "rate_limit");
+    check_each_handler(
+        &mut server,
+        &none,
+        -32002,
+        "Rate limit exceeded; retry after ",
+        "rate_limit",
+    );
 
     let schema = include_str!("../../schemas/audit-event.schema.json");
     check_schema(
@@ -81,11 +87,11 @@ fn each_handler_meets_each_class_of_error() {
     );
     std::fs::remove_dir_all(sandbox.state()).unwrap();
     sandbox.write("../state", "a file where the folder should be");
-    check_each(&mut sandbox.serve(), &none, -32603, "Internal error", "audit_unavailable");
+    check_each_handler(&mut sandbox.serve(), &none, -32603, "Internal error", "audit_unavailable");
 }
 
 #[test]
-fn what_does_not_exist_is_not_found() {
+fn an_unknown_skill_file_or_spawn_is_not_found() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     for (handler, arguments, reason) in [
@@ -100,15 +106,15 @@ fn what_does_not_exist_is_not_found() {
 }
 
 /// Values that no argument with this schema may have.
-fn unfit_values(schema: &Value) -> Vec<Value> {
+fn invalid_values(schema: &Value) -> Vec<Value> {
     let mut values = vec![Value::Null, json!({}), json!(1.5), json!([7]), json!(""), json!("a\0b")];
     match schema["type"].as_str().unwrap() {
         "integer" => {
-            let (least, most) =
+            let (minimum, maximum) =
                 (schema["minimum"].as_i64().unwrap(), schema["maximum"].as_i64().unwrap());
             values.extend([
-                json!(least - 1),
-                json!(most + 1),
+                json!(minimum - 1),
+                json!(maximum + 1),
                 json!(u64::MAX),
                 json!(1e300),
                 json!("5"),
@@ -126,7 +132,7 @@ fn unfit_values(schema: &Value) -> Vec<Value> {
 }
 
 #[test]
-fn every_argument_withstands_every_kind_of_bad_value() {
+fn every_argument_rejects_invalid_values_and_handles_hostile_text() {
     let sandbox = Sandbox::new();
     sandbox.write("../secret/SKILL.md", "the secret text");
     sandbox.run(&["approve", "--yes"]).success();
@@ -153,26 +159,20 @@ fn every_argument_withstands_every_kind_of_bad_value() {
                 arguments[name] = value;
                 server.call(handler.name(), &arguments)
             };
-            for value in unfit_values(schema) {
+            for value in invalid_values(schema) {
                 let error = call(value.clone())["error"].take();
-                let is_named = error["message"]
-                    .as_str()
-                    .is_some_and(|message| message.starts_with(&format!("Invalid params: {name}")));
-                assert!(
-                    error["code"] == -32602 && is_named,
-                    "{}.{name} = {value:.80}: {error}",
-                    handler.name()
-                );
+                let case = format!("{}.{name} = {value:.80}: {error}", handler.name());
+                assert_eq!(error["code"], -32602, "{case}");
+                let message = error["message"].as_str().unwrap();
+                assert!(message.starts_with(&format!("Invalid params: {name}")), "{case}");
                 assert!(error.to_string().len() < 500, "the value is repeated: {error}");
             }
             for text in hostile {
                 let reply =
                     call(if schema["type"] == "array" { json!([text]) } else { json!(text) });
                 assert_ne!(reply["error"]["code"], -32603, "{reply}");
-                assert!(
-                    !reply.to_string().contains("the secret text")
-                        && !reply.to_string().contains("root:")
-                );
+                assert_lacks(&reply.to_string(), "the secret text");
+                assert_lacks(&reply.to_string(), "root:");
             }
         }
     }

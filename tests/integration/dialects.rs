@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Server, column, stateless};
+use crate::support::{Sandbox, Server, assert_contains, column, stateless};
 
 #[test]
-fn a_handshake_settles_on_a_known_revision() {
+fn a_handshake_negotiates_a_known_revision() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let discovered = server.result("server/discover", &stateless(json!({})));
@@ -56,7 +56,7 @@ fn stateless_requests_state_their_revision_and_capabilities() {
 }
 
 #[test]
-fn advertised_tools_suit_the_strictest_hosts() {
+fn tool_schemas_use_only_keywords_that_every_host_accepts() {
     fn check_flat(schema: &Value) {
         for key in ["$schema", "$ref", "oneOf", "anyOf", "allOf"] {
             assert_eq!(schema.get(key), None, "{schema}");
@@ -129,7 +129,7 @@ fn a_tool_failure_is_a_result_that_a_model_can_read() {
 }
 
 #[test]
-fn capabilities_answer_to_both_spellings() {
+fn server_capabilities_has_two_spellings() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let direct = server.result("server.capabilities", &json!({}));
@@ -163,7 +163,8 @@ fn a_server_started_outside_any_project_asks_for_the_root() {
             ["--client", "tester", "--config", "../project/.agent-project-settings.yml"];
         let mut server = Server::start(sandbox.command(&arguments).current_dir(sandbox.home()));
         let listed = server.result("list_skills", &json!({}));
-        assert!(listed["total"] == 0 && listed["warnings"][0].as_str().unwrap().contains("--root"));
+        assert_eq!(listed["total"], 0);
+        assert_contains(listed["warnings"][0].as_str().unwrap(), "--root");
     }
 }
 

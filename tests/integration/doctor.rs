@@ -5,25 +5,26 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use skillgate::settings::layers::{CLAUDE_FILE, LOCAL_FILE};
 
-use crate::support::{CLIENT_ID, KEY, Sandbox};
+use crate::support::{CLIENT_ID, KEY, Sandbox, assert_starts_with};
 
-fn healthy() -> Sandbox {
+fn project_without_findings() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write(".gitignore", ".agent-settings*\n");
     sandbox
 }
 
-/// Checks that the one finding starts with `expected`, and that the exit code fits it.
+/// Checks that the one finding starts with `expected`, and that the exit code matches its severity.
 #[track_caller]
-fn check(sandbox: &Sandbox, expected: &str) {
+fn assert_only_finding(sandbox: &Sandbox, expected: &str) {
     let output = sandbox.run_line("doctor");
     let lines: Vec<&str> = output.stdout.lines().collect();
-    assert!(lines.len() == 2 && lines[0].starts_with(expected), "{expected}: {output:#?}");
+    assert_eq!(lines.len(), 2, "{expected}: {output:#?}");
+    assert_starts_with(lines[0], expected);
     assert_eq!(output.code, i32::from(expected.starts_with("error")));
 }
 
 #[test]
-fn names_the_file_and_line_of_each_fault() {
+fn names_the_file_and_line_of_each_problem() {
     let client = |fields: &str| format!("mcp_client_registry:\n  {CLIENT_ID}:\n    {fields}\n");
     let entry = |fields: &str| format!("{{\"mcpServers\": {{\n\"skillgate\": {{{fields}}}}}}}");
     let codex = "\n[mcp_servers.skillgate]\ncommand = 'skillgate'\nargs = ['--client', 'tester']\n\
@@ -72,9 +73,9 @@ fn names_the_file_and_line_of_each_fault() {
         (".claude/pitfalls-catalog.yaml", "a: 1\nb: [", "warning", "2: not valid YAML"),
         ("skills/x/SKILL.md", "---\nname: x\ndescription: a: b\n---\n", "warning", "3: "),
     ] {
-        let sandbox = healthy();
+        let sandbox = project_without_findings();
         sandbox.write(file, text);
-        check(&sandbox, &format!("{severity}: {file}:{found}"));
+        assert_only_finding(&sandbox, &format!("{severity}: {file}:{found}"));
     }
 }
 
@@ -87,49 +88,55 @@ fn a_bad_key_is_an_error_only_where_tokens_are_required() {
         (true, 0o600, 80, "warning", "is 80 days old"),
         (true, 0o600, 91, "error", "is 91 days old"),
     ] {
-        let sandbox = healthy();
+        let sandbox = project_without_findings();
         sandbox.configure(
             &json!({"mcp_client_registry": {CLIENT_ID: {"require_token": require_token}}}),
         );
         let key = std::fs::File::open(sandbox.write_with_mode(&file, KEY, mode)).unwrap();
         key.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400 + 60)).unwrap();
-        check(&sandbox, &format!("{severity}: {file}: {found}"));
+        assert_only_finding(&sandbox, &format!("{severity}: {file}: {found}"));
     }
 }
 
 #[test]
 fn checks_what_a_spawn_would_run() {
-    let sandbox = healthy();
+    let sandbox = project_without_findings();
     let use_runner = |program: &str| {
         let spawn = json!({"runner": "own", "runners": {"own": {"command": [program]}}});
         sandbox.write(LOCAL_FILE, json!({"skillgate": {"spawn": spawn}}).to_string());
     };
     use_runner("cat");
-    check(&sandbox, &format!("warning: {LOCAL_FILE}:1: the hooks and runners are not approved"));
+    assert_only_finding(
+        &sandbox,
+        &format!("warning: {LOCAL_FILE}:1: the hooks and runners are not approved"),
+    );
     use_runner("no-such-agent");
     sandbox.run_line("approve --yes").success();
-    check(&sandbox, &format!("error: {LOCAL_FILE}:1: "));
+    assert_only_finding(&sandbox, &format!("error: {LOCAL_FILE}:1: "));
 
     use_runner("cat");
     let hooks =
         json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [{"type": "prompt"}]}]}});
     sandbox.write(CLAUDE_FILE, hooks.to_string());
     sandbox.run_line("approve --yes").success();
-    check(&sandbox, &format!("error: {CLAUDE_FILE}:1: only Claude Code can run this hook"));
+    assert_only_finding(
+        &sandbox,
+        &format!("error: {CLAUDE_FILE}:1: only Claude Code can run this hook"),
+    );
 }
 
 #[test]
 fn an_edited_audit_log_is_an_error() {
-    let sandbox = healthy();
+    let sandbox = project_without_findings();
     sandbox.run_line("call list_skills").success();
     let log = sandbox.state().join("audit-log.jsonl");
     sandbox.write(&log, sandbox.read(&log).replace("list_skills", "list_agents"));
-    check(&sandbox, &format!("error: {}:", log.display()));
+    assert_only_finding(&sandbox, &format!("error: {}:", log.display()));
 }
 
 #[test]
 fn strict_fails_on_warnings_and_json_has_the_fix() {
-    let sandbox = healthy();
+    let sandbox = project_without_findings();
     sandbox.run_line("doctor --strict").success();
     sandbox.write(LOCAL_FILE, "mcp_server_enabled: false");
     let output = sandbox.run_line("doctor --strict --json");

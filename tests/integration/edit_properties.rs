@@ -1,5 +1,5 @@
-//! What holds for every edit and every lock. The generated cases call the library, which is a
-//! thousand times faster than starting the binary.
+//! Properties of settings edits and of `locked_keys`. The generated cases call the library, which
+//! is a thousand times faster than starting the binary.
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use skillgate::settings::{Options, Project, Settings};
 use crate::support::Sandbox;
 
 /// Ways to write a value after its key. `>` stands for one more level of indent.
-const SPELLINGS: [&str; 12] = [
+const VALUE_FORMS: [&str; 12] = [
     " 1",
     "   'a: b'  # why",
     " \"é # ü\"",
@@ -34,7 +34,7 @@ const SPELLINGS: [&str; 12] = [
 ];
 
 /// Pieces of the YAML that few people write: explicit keys, anchors, tags and document marks.
-const ODD_PIECES: [&str; 20] = [
+const UNUSUAL_YAML: [&str; 20] = [
     "a:",
     "b: ",
     "\n  a:",
@@ -73,7 +73,7 @@ fn entries(tree: impl Strategy<Value = Tree>) -> impl Strategy<Value = Tree> {
 }
 
 fn tree() -> impl Strategy<Value = Tree> {
-    entries(select(&SPELLINGS[..]).prop_map(Tree::Leaf).prop_recursive(2, 12, 3, entries))
+    entries(select(&VALUE_FORMS[..]).prop_map(Tree::Leaf).prop_recursive(2, 12, 3, entries))
 }
 
 fn value() -> impl Strategy<Value = Value> {
@@ -94,12 +94,12 @@ fn render(tree: &Tree, path: &[String], step: &str, lines: &mut Vec<Line>) {
     let Tree::Section(entries) = tree else { return };
     let margin = step.repeat(path.len());
     for (index, (above, inner)) in entries.iter().enumerate() {
-        let own = [path, &[format!("k{index}")]].concat();
+        let entry_path = [path, &[format!("k{index}")]].concat();
         lines.extend(above.lines().map(|line| (path.to_vec(), format!("{margin}{line}"))));
-        let spelling = if let Tree::Leaf(spelling) = inner { spelling } else { "" };
-        let text = format!("k{index}:{spelling}").replace("\n>", &format!("\n{step}"));
-        lines.extend(text.lines().map(|line| (own.clone(), format!("{margin}{line}"))));
-        render(inner, &own, step, lines);
+        let form = if let Tree::Leaf(form) = inner { form } else { "" };
+        let text = format!("k{index}:{form}").replace("\n>", &format!("\n{step}"));
+        lines.extend(text.lines().map(|line| (entry_path.clone(), format!("{margin}{line}"))));
+        render(inner, &entry_path, step, lines);
     }
 }
 
@@ -119,7 +119,7 @@ proptest! {
     })]
 
     #[test]
-    fn an_edit_means_what_was_intended_and_keeps_all_other_lines(
+    fn an_edit_sets_the_value_and_keeps_all_other_lines(
         tree in tree(),
         (bom, step, line_break) in
             (select(&["", "\u{feff}"][..]), select(&[" ", "  ", "    "][..]), select(&["\n", "\r\n"][..])),
@@ -145,15 +145,15 @@ proptest! {
         prop_assert_eq!(document::yaml::parse(after).unwrap().to_value(), intended);
         let mut remaining = after.split_inclusive('\n');
         for (owner, line) in &lines {
-            let is_asked = owner.iter().take(path.len()).eq(&path);
+            let is_edited = owner.iter().take(path.len()).eq(&path);
             let line = format!("{line}{line_break}");
-            prop_assert!(is_asked || remaining.any(|kept| kept == line), "{line} in {after}");
+            prop_assert!(is_edited || remaining.any(|kept| kept == line), "{line} in {after}");
         }
     }
 
     #[test]
-    fn odd_yaml_is_edited_rightly_or_left_alone(
-        pieces in prop::collection::vec(select(&ODD_PIECES[..]), 1..8),
+    fn unusual_yaml_is_edited_correctly_or_left_unchanged(
+        pieces in prop::collection::vec(select(&UNUSUAL_YAML[..]), 1..8),
         path in prop::collection::vec(select(&["a", "b"][..]), 1..3),
         value in value(),
     ) {
@@ -185,15 +185,15 @@ proptest! {
         let team = json!({"a": team, "locked_keys": [lock]});
         let developer = json!({"a": developer, "modules": {"enabled": local}, "locked_keys": []});
         let local = json!({"a": local, "modules": developer["a"]});
-        let alone = settings(&project, &[(TEAM_FILE, &team)]);
+        let team_only = settings(&project, &[(TEAM_FILE, &team)]);
         let all = settings(&project, &[(TEAM_FILE, &team), (DEVELOPER_FILE, &developer), (LOCAL_FILE, &local)]);
         prop_assert!(all.errors.is_empty());
-        prop_assert_eq!(all.get(lock), alone.get(lock));
+        prop_assert_eq!(all.get(lock), team_only.get(lock));
     }
 }
 
 #[test]
-fn edits_at_once_lose_nothing() {
+fn concurrent_edits_are_all_kept() {
     let sandbox = Sandbox::empty();
     let start = |number| {
         let key = format!("all.k{number}");
@@ -223,7 +223,8 @@ fn a_crash_leaves_the_old_file_or_the_new_one() {
         if found == new {
             break;
         }
-        assert!(found == old && delay < Duration::from_secs(2), "after {delay:?}: {found}");
+        assert_eq!(found, old, "killed after {delay:?}");
+        assert!(delay < Duration::from_secs(2), "no run has finished its edit");
         delay = delay.mul_f64(1.1);
     }
 }

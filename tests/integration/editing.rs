@@ -7,9 +7,9 @@ use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE, USER_FI
 
 use crate::support::Sandbox;
 
-/// Checks what `arguments` make of the team file, and that a second run changes nothing.
+/// Checks that `arguments` turn the team file into `after`, and that a rerun changes nothing.
 #[track_caller]
-fn check(sandbox: &Sandbox, before: &str, arguments: &[&str], after: &str) {
+fn assert_edit(sandbox: &Sandbox, before: &str, arguments: &[&str], after: &str) {
     sandbox.write(TEAM_FILE, before);
     let run = || sandbox.run(&[&["settings"], arguments, &["--layer", "team"]].concat()).success();
     assert_eq!(run(), format!("updated: {TEAM_FILE}\n"), "{before}");
@@ -42,12 +42,12 @@ fn set_changes_only_what_it_is_asked_to() {
         ("a: 1\n\n# b\nb: 2\n", "c", "3", "a: 1\n\n# b\nb: 2\n\nc: 3\n"),
         ("# only this", "a", "1", "# only this\na: 1\n"),
     ] {
-        check(&sandbox, before, &["set", key, value], after);
+        assert_edit(&sandbox, before, &["set", key, value], after);
     }
 }
 
 #[test]
-fn set_refuses_and_leaves_the_file() {
+fn a_refused_set_leaves_the_file_unchanged() {
     let sandbox = Sandbox::with(&[(TEAM_FILE, "name: x\nlocked_keys: [project.stack]\n")]);
     for (before, assignment, message) in [
         ("a: 1\nb: [\n", "a 2", ".local.yml:2: not valid YAML"),
@@ -69,7 +69,7 @@ fn set_refuses_and_leaves_the_file() {
 }
 
 #[test]
-fn set_warns_when_the_value_will_not_count() {
+fn set_warns_when_the_value_will_have_no_effect() {
     let sandbox = Sandbox::with(&[(LOCAL_FILE, "a: 1\n")]);
     sandbox
         .run_line("settings set a 2 --layer team")
@@ -80,7 +80,7 @@ fn set_warns_when_the_value_will_not_count() {
 }
 
 #[test]
-fn the_user_layer_takes_only_its_own_keys() {
+fn the_user_layer_accepts_only_personal_keys() {
     let sandbox = Sandbox::empty();
     sandbox
         .run_line("settings set mcp_server_enabled false --layer user")
@@ -105,7 +105,7 @@ fn a_dry_run_shows_the_diff_and_a_real_one_keeps_the_mode() {
 }
 
 #[test]
-fn a_link_is_followed_only_within_the_project() {
+fn a_symlink_is_followed_only_within_the_project() {
     let sandbox = Sandbox::with(&[("shared/team.yml", "a: 1\n"), ("../outside/kept", "")]);
     symlink("shared/team.yml", sandbox.path(TEAM_FILE)).unwrap();
     symlink("../outside", sandbox.path("agents")).unwrap();
@@ -132,12 +132,12 @@ fn sync_adds_missing_keys_with_their_comments() {
         ("s: off\n", "s: off\n\n# About a\na: 1\n"),
         ("a: 7\ns: {x: 8, l: []}\n", "a: 7\ns: {x: 8, l: [], z: 3}\n"),
     ] {
-        check(&sandbox, before, &["sync", "--template", "template.yml"], after);
+        assert_edit(&sandbox, before, &["sync", "--template", "template.yml"], after);
     }
 }
 
 #[test]
-fn sync_heals_wrapped_keys() {
+fn sync_moves_known_keys_out_of_nested_user_sections() {
     let sandbox = Sandbox::with(&[("template.yml", "a: 0\ns:\n  x: 0\n")]);
     for (before, after) in [
         (
@@ -153,12 +153,12 @@ fn sync_heals_wrapped_keys() {
             "a: 1\ns: {x: 2}\n_user:\n  a: 3\n  odd: 4 # kept\n",
         ),
     ] {
-        check(&sandbox, before, &["sync", "--template", "template.yml"], after);
+        assert_edit(&sandbox, before, &["sync", "--template", "template.yml"], after);
     }
 }
 
 #[test]
-fn sync_never_undoes_a_lock_or_a_lower_file() {
+fn sync_skips_keys_that_are_locked_or_set_in_a_lower_layer() {
     let sandbox = Sandbox::with(&[
         (TEAM_FILE, "locked_keys: [a]\nb: {c: team}\n"),
         ("template.yml", "a: 0\nb:\n  c: 0\nd: 0\n"),

@@ -1,4 +1,4 @@
-//! Lines and envelopes: whatever arrives, one right reply, and the next line is served.
+//! Line framing and JSON-RPC envelopes. A bad line gets one error, and the next line is served.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -8,14 +8,14 @@ use crate::support::{Output, Sandbox, Server, request};
 
 const PING: &str = r#"{"jsonrpc":"2.0","id":"next","method":"ping"}"#;
 
-/// The replies that `line` gets.
+/// The replies to `line`. A ping is sent after it, to tell when they are complete.
 fn replies(server: &mut Server, line: impl AsRef<[u8]>) -> Vec<Value> {
     server.write([line.as_ref(), b"\n", PING.as_bytes(), b"\n"].concat());
     std::iter::repeat_with(|| server.read()).take_while(|reply| reply["id"] != "next").collect()
 }
 
 #[test]
-fn bad_lines_get_their_code() {
+fn each_bad_line_gets_the_right_error_code() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let nested = |depth| {
@@ -67,7 +67,7 @@ fn bad_lines_get_their_code() {
 }
 
 #[test]
-fn some_lines_get_no_reply_and_run_nothing() {
+fn blank_lines_notifications_and_responses_are_ignored() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     for line in [
@@ -84,7 +84,7 @@ fn some_lines_get_no_reply_and_run_nothing() {
 }
 
 #[test]
-fn ids_come_back_as_written_with_any_line_ends() {
+fn ids_are_echoed_as_written_with_any_line_ending() {
     let ids = ["1.0", "-0", "1e2", "123456789012345678901234567890", r#""\u00e9""#, r#""""#];
     let lines =
         ids.map(|id| format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping","params":null}}"#));
@@ -138,7 +138,7 @@ fn batches_work_unless_the_revision_has_none() {
 }
 
 #[test]
-fn any_stream_yields_valid_envelopes_and_one_reply_a_request() {
+fn any_stream_yields_valid_envelopes_and_one_reply_per_request() {
     let methods = [
         "ping",
         "initialize",
@@ -189,8 +189,8 @@ fn any_stream_yields_valid_envelopes_and_one_reply_a_request() {
         let mut input = Vec::new();
         for (id, (method, params, noise, cut)) in (0..).zip(&steps) {
             let line = request(id, method, params).into_bytes();
-            let torn = &line[..cut.index(line.len() - 1)];
-            input.extend([&line, torn, b"\n", noise, b"\n"].concat());
+            let truncated = &line[..cut.index(line.len() - 1)];
+            input.extend([&line, truncated, b"\n", noise, b"\n"].concat());
         }
         let output = Output::of(&mut sandbox.command(&["--client", "tester"]), input);
         let replies = output.json_lines();
@@ -198,10 +198,8 @@ fn any_stream_yields_valid_envelopes_and_one_reply_a_request() {
             .iter()
             .flat_map(|reply| reply.as_array().map_or(std::slice::from_ref(reply), Vec::as_slice))
         {
-            prop_assert!(
-                reply["jsonrpc"] == "2.0"
-                    && reply.get("result").is_some() != reply["error"]["code"].is_i64()
-            );
+            prop_assert_eq!(&reply["jsonrpc"], "2.0");
+            prop_assert_ne!(reply.get("result").is_some(), reply["error"]["code"].is_i64());
             prop_assert_ne!(&reply["error"]["code"], &json!(-32603));
         }
         let answered: Vec<u64> = replies.iter().filter_map(|reply| reply["id"].as_u64()).collect();

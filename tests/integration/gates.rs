@@ -1,4 +1,4 @@
-//! Each gate refuses what it must, and a change binds the very next request.
+//! Authentication, ACLs and rate limits. A change to settings or keys applies to the next request.
 
 use std::fs::File;
 use std::time::{Duration, SystemTime};
@@ -6,16 +6,16 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::support::{
-    CLIENT_ID, KEY, Output, Sandbox, Server, assert_lacks, column, fresh_token, now_ms, request,
-    token,
+    CLIENT_ID, KEY, Output, Sandbox, Server, assert_contains, assert_lacks, assert_starts_with,
+    column, fresh_token, now_ms, request, token,
 };
 
 const KEY_FILE: &str = "state/mcp_client_secrets/00000000000000a1.key";
 const NONCE: &str = "0123456789abcdef";
 
-/// Checks that `params` get the one refusal that tells nothing, and that the log has `cause`.
+/// Checks that `params` get the generic authentication error, and that the audit log has `cause`.
 #[track_caller]
-fn check_refused(sandbox: &Sandbox, server: &mut Server, params: &Value, cause: &str) {
+fn assert_auth_fails(sandbox: &Sandbox, server: &mut Server, params: &Value, cause: &str) {
     let error = server.error("list_skills", params);
     let event = sandbox.last_event();
     assert_eq!(
@@ -32,7 +32,7 @@ fn set_key_age(sandbox: &Sandbox, days: u64) {
 }
 
 #[test]
-fn a_token_works_once_in_either_place() {
+fn a_token_works_once_in_params_or_in_meta() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve_anonymously();
     let now = now_ms();
@@ -44,11 +44,11 @@ fn a_token_works_once_in_either_place() {
         [&event["session_id"], &event["client_id"], &event["outcome"]],
         ["build-7", &skillgate::audit::client_digest(CLIENT_ID), "allowed"]
     );
-    check_refused(&sandbox, &mut server, &first, "auth_replay");
+    assert_auth_fails(&sandbox, &mut server, &first, "auth_replay");
     let (front, mac) = first["authorization"].as_str().unwrap().rsplit_once('.').unwrap();
-    let respelled =
+    let upper_case =
         json!({"authorization": format!("{front}.{}", mac.to_uppercase()), "timestamp_ms": now});
-    check_refused(&sandbox, &mut server, &respelled, "auth_replay");
+    assert_auth_fails(&sandbox, &mut server, &upper_case, "auth_replay");
 
     assert_eq!(server.outcome("list_skills", &token(CLIENT_ID, KEY, NONCE, now - 30_000)), "ok");
     let long = token(CLIENT_ID, KEY, &NONCE.repeat(2), now + 30_000);
@@ -57,15 +57,15 @@ fn a_token_works_once_in_either_place() {
         server.result("tools/call", &json!({"name": "list_skills", "_meta": meta}))["isError"],
         false
     );
-    check_refused(&sandbox, &mut server, &json!({}), "auth_token_missing");
+    assert_auth_fails(&sandbox, &mut server, &json!({}), "auth_token_missing");
 }
 
 #[test]
-fn a_bad_token_never_falls_back_to_the_launch_identity() {
+fn a_bad_token_never_falls_back_to_the_client_flag() {
     let sandbox = Sandbox::new();
     let (mut server, now) = (sandbox.serve(), now_ms());
-    let mut moved = fresh_token();
-    moved["timestamp_ms"] = (now - 1_000).into();
+    let mut other_timestamp = fresh_token();
+    other_timestamp["timestamp_ms"] = (now - 1_000).into();
     for (params, cause) in [
         (json!({"authorization": fresh_token()["authorization"]}), "auth_token_malformed"),
         (json!({"timestamp_ms": now}), "auth_token_malformed"),
@@ -75,9 +75,9 @@ fn a_bad_token_never_falls_back_to_the_launch_identity() {
         (token("00000000000000a2", KEY, NONCE, now), "auth_client_unknown"),
         (token(CLIENT_ID, KEY.trim(), NONCE, now), "auth_hmac_invalid"),
         (token(CLIENT_ID, "another key", NONCE, now - 999_000), "auth_hmac_invalid"),
-        (moved, "auth_hmac_invalid"),
+        (other_timestamp, "auth_hmac_invalid"),
     ] {
-        check_refused(&sandbox, &mut server, &params, cause);
+        assert_auth_fails(&sandbox, &mut server, &params, cause);
     }
     for skewed in [now - 62_000, now + 120_000, i64::MIN, i64::MAX] {
         assert_eq!(
@@ -96,7 +96,7 @@ fn a_key_must_be_a_private_regular_file_of_the_right_size() {
         [(KEY, 0o640), (KEY, 0o700), ("fifteen bytes..", 0o600), (&"k".repeat(4_097), 0o600)]
     {
         sandbox.write_with_mode(KEY_FILE, key, mode);
-        check_refused(
+        assert_auth_fails(
             &sandbox,
             &mut server,
             &token(CLIENT_ID, key, NONCE, now_ms()),
@@ -104,17 +104,17 @@ fn a_key_must_be_a_private_regular_file_of_the_right_size() {
         );
     }
     std::fs::remove_file(sandbox.path(KEY_FILE)).unwrap();
-    check_refused(&sandbox, &mut server, &fresh_token(), "auth_key_unusable");
+    assert_auth_fails(&sandbox, &mut server, &fresh_token(), "auth_key_unusable");
     std::os::unix::fs::symlink(
         sandbox.write_with_mode("elsewhere", KEY, 0o600),
         sandbox.path(KEY_FILE),
     )
     .unwrap();
-    check_refused(&sandbox, &mut server, &fresh_token(), "auth_key_unusable");
+    assert_auth_fails(&sandbox, &mut server, &fresh_token(), "auth_key_unusable");
 }
 
 #[test]
-fn an_old_key_is_noted_once_and_then_refused() {
+fn an_old_key_is_logged_once_and_an_expired_key_is_refused() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve_anonymously();
     for (days, notices) in [(74, 0), (75, 1), (89, 1)] {
@@ -123,7 +123,7 @@ fn an_old_key_is_noted_once_and_then_refused() {
         assert_eq!(sandbox.events_of("credential_rotation_due").len(), notices);
     }
     set_key_age(&sandbox, 90);
-    check_refused(&sandbox, &mut server, &fresh_token(), "auth_key_expired");
+    assert_auth_fails(&sandbox, &mut server, &fresh_token(), "auth_key_expired");
 }
 
 #[test]
@@ -139,20 +139,20 @@ fn a_revoked_client_is_refused_on_its_very_next_request() {
         assert_eq!(server.outcome("get_skill", &json!({"slug": "mail"})), "acl_missing_handler");
     }
     sandbox.write(KEY_FILE, KEY.replace('a', "b"));
-    check_refused(&sandbox, &mut server, &fresh_token(), "auth_hmac_invalid");
+    assert_auth_fails(&sandbox, &mut server, &fresh_token(), "auth_hmac_invalid");
     sandbox.configure(&json!({"mcp_client_registry": {CLIENT_ID: {"require_token": true}}}));
-    check_refused(&sandbox, &mut server, &json!({}), "auth_token_required");
+    assert_auth_fails(&sandbox, &mut server, &json!({}), "auth_token_required");
     sandbox.configure(&json!({}));
     sandbox.write(".agent-project-settings.yml", "");
-    check_refused(&sandbox, &mut server, &json!({}), "auth_client_unknown");
+    assert_auth_fails(&sandbox, &mut server, &json!({}), "auth_client_unknown");
 }
 
 #[test]
-fn a_remote_server_has_no_launch_identity() {
+fn a_remote_server_ignores_the_client_flag() {
     let sandbox = Sandbox::new();
     let mut server =
         Server::start(&mut sandbox.command(&["serve", "--remote", "--client", "tester"]));
-    check_refused(&sandbox, &mut server, &json!({}), "auth_token_missing");
+    assert_auth_fails(&sandbox, &mut server, &json!({}), "auth_token_missing");
     assert_eq!(server.outcome("list_skills", &fresh_token()), "ok");
 }
 
@@ -177,7 +177,7 @@ fn an_acl_gives_only_what_it_names() {
 }
 
 #[test]
-fn a_stranger_gets_only_the_public_part() {
+fn an_unidentified_caller_gets_only_the_public_capabilities() {
     let sandbox = Sandbox::new();
     sandbox.configure(&json!({"skillgate": {"a_private_typo": 1}}));
     let mut server = sandbox.serve_anonymously();
@@ -194,7 +194,7 @@ fn a_stranger_gets_only_the_public_part() {
 }
 
 #[test]
-fn buckets_are_per_class_and_a_reload_refills_none() {
+fn rate_limits_are_per_class_and_survive_a_settings_reload() {
     let sandbox = Sandbox::new();
     let team = |readonly: Value| {
         let limits = json!({"readonly": readonly, "audit_read": {"rpm": 1}, "spawn": {"rpm": 1}});
@@ -213,15 +213,13 @@ fn buckets_are_per_class_and_a_reload_refills_none() {
     }
     sandbox.write(".agent-project-settings.yml", team(json!({"rpm": 1, "burst": u32::MAX})));
     let data = server.error("list_skills", &json!({}))["data"].take();
-    assert!(
-        data["retry"] == "after_wait"
-            && (1..=60_000).contains(&data["retry_after_ms"].as_u64().unwrap())
-    );
+    assert_eq!(data["retry"], "after_wait");
+    assert!((1..=60_000).contains(&data["retry_after_ms"].as_u64().unwrap()), "{data}");
     assert_eq!(server.error("resources/list", &json!({}))["code"], -31002);
 }
 
 #[test]
-fn a_flood_of_tokens_is_refused_and_none_is_forgotten() {
+fn a_flood_of_tokens_is_rate_limited_and_allows_no_replay() {
     let sandbox = Sandbox::new();
     let slow = json!({"rpm": 1, "burst": 1});
     sandbox.configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": slow, "audit_read": slow, "spawn": slow}}}));
@@ -231,11 +229,11 @@ fn a_flood_of_tokens_is_refused_and_none_is_forgotten() {
         assert_eq!(server.outcome("list_skills", &fresh_token()), "rate_limit");
     }
     assert_eq!(server.outcome("get_audit_log", &fresh_token()), "rate_limit");
-    check_refused(&sandbox, &mut server, &first, "auth_replay");
+    assert_auth_fails(&sandbox, &mut server, &first, "auth_replay");
 }
 
 #[test]
-fn broken_settings_refuse_until_they_are_mended() {
+fn calls_are_refused_while_the_settings_are_invalid() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     sandbox.write(
@@ -243,17 +241,14 @@ fn broken_settings_refuse_until_they_are_mended() {
         "name: a\nmcp_rate_limits: {00000000000000a1: {spawn: {rpm: many}}}\n",
     );
     let data = server.error("list_skills", &json!({}))["data"].take();
-    assert!(
-        data["reason"] == "settings_invalid"
-            && data["hint"].as_str().unwrap().starts_with(".agent-settings.yml:2: "),
-        "{data}"
-    );
+    assert_eq!(data["reason"], "settings_invalid");
+    assert_starts_with(data["hint"].as_str().unwrap(), ".agent-settings.yml:2: ");
     std::fs::remove_file(sandbox.path(".agent-settings.yml")).unwrap();
     assert_eq!(server.outcome("list_skills", &json!({})), "ok");
 }
 
 #[test]
-fn sign_makes_a_pipe_pass_and_leaves_the_rest_alone() {
+fn sign_adds_a_token_to_each_request_and_changes_nothing_else() {
     let sandbox = Sandbox::new();
     let call = r#"{"jsonrpc":"2.0","id":1.0,"method":"list_skills"}"#;
     let tool = request(
@@ -267,7 +262,8 @@ fn sign_makes_a_pipe_pass_and_leaves_the_rest_alone() {
         [&["sign", "--client", "tester"][..], &["--client", CLIENT_ID, "sign", "--key", "copy.key"]]
     {
         let signed = Output::of(&mut sandbox.command(arguments), &input).success();
-        assert!(signed.contains("\nnot JSON\n") && signed.contains(r#""id":1.0,"#));
+        assert_contains(&signed, "\nnot JSON\n");
+        assert_contains(&signed, r#""id":1.0,"#);
         let served = Output::of(&mut sandbox.command(&[]), signed).success();
         assert_eq!(served.matches("\"total\":1").count(), 4, "{served}");
     }

@@ -20,16 +20,17 @@ fn project(files: &[(&str, &str)]) -> Sandbox {
 
 /// Runs `line` twice. It must end with a working server, and change nothing the second time.
 #[track_caller]
-fn check(sandbox: &Sandbox, line: &str) {
+fn assert_init_succeeds(sandbox: &Sandbox, line: &str) {
     let first = sandbox.run_line(line);
-    assert!(first.stdout.ends_with(READY) && first.stderr.is_empty(), "{first:#?}");
+    assert!(first.stdout.ends_with(READY), "{first:#?}");
+    assert_eq!(first.stderr, "");
     assert_eq!(sandbox.run_line(line).success(), format!("Nothing to change.\n{READY}"));
 }
 
 #[test]
-fn writes_an_entry_for_each_ide_that_names_no_path() {
+fn writes_an_entry_without_absolute_paths_for_each_ide() {
     let sandbox = project(&[]);
-    check(&sandbox, "init --ide claude,cursor,vscode,gemini,zed --ide codex");
+    assert_init_succeeds(&sandbox, "init --ide claude,cursor,vscode,gemini,zed --ide codex");
     let plain = json!({"command": "skillgate", "args": ["--client", "ide"]});
     let args = ["--client", "ide", "--root", "${workspaceFolder}"];
     let rooted = json!({"type": "stdio", "command": "skillgate", "args": args});
@@ -49,7 +50,7 @@ fn writes_an_entry_for_each_ide_that_names_no_path() {
 }
 
 #[test]
-fn keeps_what_the_detected_files_hold() {
+fn keeps_the_existing_content_of_ide_files() {
     let zed = "\u{feff}// Mine\r\n{\r\n\t\"theme\": \"dark\", /* why */\r\n\t\"context_servers\": {\r\n\t\t\"other\": {},\r\n";
     let codex = "\u{feff}model = 'x' # mine\r\n\r\n[mcp_servers.other]\r\ncommand = 'o'\r\n";
     let vscode =
@@ -66,7 +67,8 @@ fn keeps_what_the_detected_files_hold() {
     let added = CODEX_ENTRY.replace('\n', "\r\n");
     assert_eq!(sandbox.read(".codex/config.toml"), format!("{codex}\r\n{added}"));
     assert_eq!(sandbox.read(".vscode/mcp.json"), vscode);
-    assert!(!sandbox.path(".mcp.json").exists() && !sandbox.path("ran").exists());
+    assert!(!sandbox.path(".mcp.json").exists());
+    assert!(!sandbox.path("ran").exists());
 }
 
 #[test]
@@ -77,13 +79,13 @@ fn adds_to_a_codex_file_in_any_layout() {
         "[mcp_servers.skillgate.env]\nA = 'b'\n\n[other]\nc = 1",
     ] {
         let sandbox = project(&[(".codex/config.toml", codex)]);
-        check(&sandbox, "init");
+        assert_init_succeeds(&sandbox, "init");
         assert!(sandbox.read(".codex/config.toml").contains("XDG_STATE_HOME"));
     }
 }
 
 #[test]
-fn a_fault_or_a_dry_run_writes_nothing() {
+fn an_error_or_a_dry_run_writes_nothing() {
     for (file, text, line, code, message) in [
         (".cursor/mcp.json", "{\n\"a\" 1}", "init", 1, "mcp.json:2: not valid JSON"),
         (".cursor/mcp.json", "{\"mcpServers\": []}", "init", 1, "is a value, not a section"),
@@ -100,7 +102,7 @@ fn a_fault_or_a_dry_run_writes_nothing() {
 }
 
 #[test]
-fn says_what_will_keep_the_ide_from_working() {
+fn reports_a_binary_that_is_not_on_path_and_a_disabled_server() {
     let sandbox = project(&[]);
     let without_path = Output::of(sandbox.command(&["init"]).env("PATH", "/nowhere"), "");
     without_path.assert_exit(0, "`skillgate` is not on PATH");

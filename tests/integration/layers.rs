@@ -1,11 +1,11 @@
-//! Layers and locks, seen through `settings show` and `settings get`.
+//! Settings layers and `locked_keys`, tested through `settings show` and `settings get`.
 
 use serde_json::json;
 use skillgate::settings::layers::{
     CLAUDE_FILE, DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES,
 };
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_contains};
 
 #[test]
 fn each_file_overrides_those_before_it() {
@@ -20,7 +20,7 @@ fn each_file_overrides_those_before_it() {
 }
 
 #[test]
-fn merges_and_locks() {
+fn layers_merge_except_for_locked_keys() {
     for (team, local, expected, warning) in [
         ("a: {x: 1, l: [1]}", "a: {y: on, l: [2]}", json!({"x": 1, "l": [2], "y": "on"}), ""),
         ("a: {x: 1}", "a:\n", json!({"x": 1}), ""),
@@ -46,7 +46,7 @@ fn merges_and_locks() {
 }
 
 #[test]
-fn a_lock_holds_a_default_but_not_against_the_operator() {
+fn a_locked_default_can_be_overridden_only_by_the_config_file() {
     let enabled = "modules: {enabled: true}";
     let team = "locked_keys: [modules]";
     let sandbox = Sandbox::with(&[(TEAM_FILE, team), (LOCAL_FILE, enabled), ("own.yml", enabled)]);
@@ -55,7 +55,7 @@ fn a_lock_holds_a_default_but_not_against_the_operator() {
 }
 
 #[test]
-fn a_broken_policy_file_is_an_error_with_its_line() {
+fn a_broken_settings_file_is_an_error_with_its_line() {
     let utf16: Vec<u8> = "\u{feff}a: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (file, content, message) in [
         (TEAM_FILE, &b"a: 1\na: 2"[..], ":2: the key `a` is written twice"),
@@ -73,7 +73,7 @@ fn a_broken_policy_file_is_an_error_with_its_line() {
 }
 
 #[test]
-fn the_user_layer_is_filtered_in_silence() {
+fn ignored_user_settings_are_reported_only_with_verbose() {
     let user = format!("../home/{}", USER_FILES[0]);
     let sandbox = Sandbox::with(&[(&user, "name: Ada\nmcp_server_enabled: false\n")]);
     let output = sandbox.run_line("settings get mcp_server_enabled");
@@ -118,10 +118,7 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
     ] {
         let output =
             Sandbox::with(&[(".agent-project-settings.yml", text)]).run_line("settings show");
-        assert!(
-            output.stderr.contains(warning) && output.stderr.is_empty() == warning.is_empty(),
-            "{}",
-            output.stderr
-        );
+        assert_contains(&output.stderr, warning);
+        assert_eq!(output.stderr.is_empty(), warning.is_empty(), "{}", output.stderr);
     }
 }

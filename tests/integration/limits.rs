@@ -1,11 +1,11 @@
-//! Input that fits in a line or a file, yet would cost far more than its size.
+//! Limits on input that is small itself but would take much memory to process.
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Server, stateless};
+use crate::support::{Sandbox, Server, assert_contains, stateless};
 
 #[track_caller]
-fn check_it_is_small_and_serving(server: &mut Server) {
+fn assert_responds_and_uses_little_memory(server: &mut Server) {
     assert_eq!(server.outcome("ping", &json!({})), "ok");
     assert!(server.peak_memory().is_none_or(|mebibytes| mebibytes < 100));
 }
@@ -20,8 +20,9 @@ fn a_settings_file_has_a_bounded_number_of_values() {
         sandbox.write(file, text);
         let mut server = sandbox.serve();
         let hint = server.error("list_skills", &json!({}))["data"]["hint"].to_string();
-        assert!(hint.contains(&format!("{file}:1")) && hint.contains("50000 values"), "{hint}");
-        check_it_is_small_and_serving(&mut server);
+        assert_contains(&hint, &format!("{file}:1"));
+        assert_contains(&hint, "50000 values");
+        assert_responds_and_uses_little_memory(&mut server);
     }
 }
 
@@ -34,11 +35,11 @@ fn a_file_of_control_characters_is_binary() {
     assert_eq!(server.outcome("get_skill", &file), "invalid_params");
     let resource = server.result("resources/read", &json!({"uri": "skill://mail/data.txt"}));
     assert!(resource["contents"][0]["blob"].as_str().unwrap().starts_with("AQEB"));
-    check_it_is_small_and_serving(&mut server);
+    assert_responds_and_uses_little_memory(&mut server);
 }
 
 #[test]
-fn what_an_open_request_keeps_is_short() {
+fn request_ids_and_progress_tokens_have_a_length_limit() {
     let sandbox = Sandbox::new();
     let (mut server, long) = (sandbox.serve(), "x".repeat(8_193));
     server.write(format!("{}\n", json!({"jsonrpc": "2.0", "id": long, "method": "ping"})));
@@ -48,7 +49,7 @@ fn what_an_open_request_keeps_is_short() {
 }
 
 #[test]
-fn all_streams_together_follow_a_bounded_number_of_resources() {
+fn resource_subscriptions_are_limited_across_all_streams() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let filter = |count| {
@@ -60,7 +61,7 @@ fn all_streams_together_follow_a_bounded_number_of_resources() {
         assert_eq!(server.read()["method"], "notifications/subscriptions/acknowledged");
     }
     assert_eq!(server.error("subscriptions/listen", &filter(1))["code"], -32602);
-    check_it_is_small_and_serving(&mut server);
+    assert_responds_and_uses_little_memory(&mut server);
 }
 
 #[test]

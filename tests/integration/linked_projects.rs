@@ -64,7 +64,7 @@ fn a_broken_workspace_is_a_warning_with_its_line() {
 }
 
 #[test]
-fn asks_once_about_each() {
+fn asks_once_about_each_sibling() {
     for (answers, code, [api, web, docs]) in [
         ("i\nwhat\nD\ninclude\n", 0, ["included", "declined", "included"]),
         ("d\na\n", 0, ["declined", "included", "included"]),
@@ -79,7 +79,7 @@ fn asks_once_about_each() {
 }
 
 #[test]
-fn decisions_count_only_in_the_local_layer() {
+fn decisions_are_read_only_from_the_local_layer() {
     let sandbox = project(TEAM_FILE, "linked_projects: [{path: ../docs, include: true}]");
     sandbox.write(LOCAL_FILE, "linked_projects:\n  # Why\n  - path: ../api\n    include: true\n");
     let before = sandbox.read(LOCAL_FILE);

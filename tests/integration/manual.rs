@@ -1,4 +1,4 @@
-//! The manual and the help say what is true.
+//! The manual's examples run, and it covers every command and settings key.
 
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ fn every_key_of_the_schema_is_documented() {
 }
 
 #[test]
-fn every_command_is_documented_and_completed() {
+fn every_command_is_documented_and_has_shell_completion() {
     let sandbox = Sandbox::empty();
     let (help, script) =
         (sandbox.run_line("--help").success(), sandbox.run_line("completions fish").success());

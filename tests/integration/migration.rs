@@ -3,11 +3,11 @@
 use serde_json::json;
 use skillgate::settings::layers::{DEVELOPER_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_contains};
 
-/// Migrates twice, checks that the merged view is as it was, and returns the warnings.
+/// Migrates twice, checks that the merged settings are unchanged, and returns the warnings.
 #[track_caller]
-fn check(sandbox: &Sandbox, developer: &str, team: &str) -> String {
+fn assert_migrates_to(sandbox: &Sandbox, developer: &str, team: &str) -> String {
     let view = sandbox.json("settings show --json");
     let output = sandbox.run_line("settings migrate");
     output.assert_exit(0, "");
@@ -30,7 +30,7 @@ fn moves_the_file_and_the_team_sections_with_their_comments() {
     let sandbox = Sandbox::with(&[(TEAM_FILE, "t:\n  u: 1\n")]);
     sandbox.write_with_mode(OLD_DEVELOPER_FILE, old, 0o600);
     let team = "t:\n  u: 1\n\n# Ours\nproject:\n  # The stack\n  stack: go\n";
-    check(&sandbox, "ide: zed # mine\n\nlast: 1\n", team);
+    assert_migrates_to(&sandbox, "ide: zed # mine\n\nlast: 1\n", team);
     assert!(!sandbox.path(OLD_DEVELOPER_FILE).exists());
     let [backup] = &backups(&sandbox)[..] else { panic!("not one backup") };
     assert_eq!(sandbox.read(backup), old);
@@ -38,22 +38,21 @@ fn moves_the_file_and_the_team_sections_with_their_comments() {
 }
 
 #[test]
-fn what_the_team_has_decided_stays_decided() {
+fn keys_that_the_team_sets_or_locks_are_not_moved() {
     let team = "locked_keys: [roles]\nproject:\n  name: ours\n  stack: go\n";
     let developer = "project:\n  name: mine\n  stack: go\n  slug: s\nroles:\n  default: po\n";
     let sandbox = Sandbox::with(&[(TEAM_FILE, team), (DEVELOPER_FILE, developer)]);
     let kept = "project:\n  name: mine\nroles:\n  default: po\n";
-    let warnings = check(&sandbox, kept, &format!("{team}  slug: s\n"));
-    assert!(
-        warnings.contains("`project.name` stays") && warnings.contains("`roles.default` stays")
-    );
+    let warnings = assert_migrates_to(&sandbox, kept, &format!("{team}  slug: s\n"));
+    assert_contains(&warnings, "`project.name` stays");
+    assert_contains(&warnings, "`roles.default` stays");
 }
 
 #[test]
 fn joins_both_developer_files_and_backs_up_each() {
     let old = "a: old\n# About b\nb: 1\nmemory:\n  on: true\n";
     let sandbox = Sandbox::with(&[(OLD_DEVELOPER_FILE, old), (DEVELOPER_FILE, "a: new\n")]);
-    check(&sandbox, "a: new\n# About b\nb: 1\n", "memory:\n  on: true\n");
+    assert_migrates_to(&sandbox, "a: new\n# About b\nb: 1\n", "memory:\n  on: true\n");
     assert_eq!(backups(&sandbox).len(), 2);
 }
 
@@ -72,7 +71,7 @@ fn converts_the_flat_file() {
 }
 
 #[test]
-fn a_fault_stops_it_before_any_file_changes() {
+fn an_error_stops_the_migration_before_any_file_changes() {
     for (flat, message) in
         [("a=1\nb\n", ":2: this line is not"), ("a=1\n\na.b=2\n", ":3: an earlier")]
     {
@@ -91,7 +90,7 @@ fn gitignore_gets_only_the_rules_that_it_lacks() {
 }
 
 #[test]
-fn shell_habits_are_understood_and_a_moved_secret_is_pointed_out() {
+fn shell_syntax_is_parsed_and_a_moved_secret_gets_a_warning() {
     let flat = "export project.name=\"a b\" # Ours\nproject.api_token=t\n";
     let sandbox = Sandbox::with(&[(".agent-settings", flat)]);
     sandbox.run_line("settings migrate").assert_exit(0, "`project.api_token` has moved here");

@@ -1,4 +1,4 @@
-//! `skillgate modules`, and the skills that modules bring.
+//! `skillgate modules`, and the skills inside modules.
 
 use serde_json::json;
 use skillgate::settings::layers::TEAM_FILE;
@@ -29,7 +29,7 @@ fn each_child_folder_is_a_module_with_its_skills() {
 }
 
 #[test]
-fn there_are_none_unless_the_settings_are_right() {
+fn disabled_or_invalid_settings_give_no_modules() {
     for (modules, warning) in [
         ("{root_paths: [app]}", ""),
         ("{enabled: yes, root_paths: [app]}", "is not a boolean"),

@@ -1,11 +1,11 @@
-//! Pages that fit a model, are complete in both forms, and add up to the whole.
+//! Paging of tool results. Text and structured content agree, and the pages add up to the whole.
 
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, Server, column};
 
-/// Follows the next call that each page's text spells out, and returns each text and result.
-fn follow(server: &mut Server, tool: &str, mut arguments: Value) -> Vec<(String, Value)> {
+/// Makes the call that each page names as the next, and returns each page's text and result.
+fn read_all_pages(server: &mut Server, tool: &str, mut arguments: Value) -> Vec<(String, Value)> {
     let mut pages = Vec::new();
     loop {
         let mut result = server.tool(tool, &arguments);
@@ -32,7 +32,7 @@ fn a_short_skill_is_exactly_its_markdown() {
 }
 
 #[test]
-fn a_long_file_comes_in_pages_for_a_model_and_whole_for_a_program() {
+fn a_long_file_is_paged_in_a_tool_call_and_whole_in_a_direct_call() {
     let sandbox = Sandbox::new();
     let (lines, unbroken) = ("Ünïcödé line\r\n".repeat(6_000), "😀".repeat(30_000));
     sandbox.write("skills/long/SKILL.md", &lines);
@@ -40,10 +40,11 @@ fn a_long_file_comes_in_pages_for_a_model_and_whole_for_a_program() {
     let mut server = sandbox.serve();
     for (file, whole) in [("SKILL.md", lines), ("one-line.txt", unbroken)] {
         let arguments = json!({"slug": "long", "file": file});
-        let pages = follow(&mut server, "get_skill", arguments.clone());
+        let pages = read_all_pages(&mut server, "get_skill", arguments.clone());
         let contents: Vec<&str> =
             pages.iter().map(|(_, page)| page["content"].as_str().unwrap()).collect();
-        assert!(pages.len() == 3 && contents.concat() == whole);
+        assert_eq!(pages.len(), 3);
+        assert!(contents.concat() == whole, "the pages of {file} don't add up to it");
         assert!(pages.iter().zip(contents).all(|((text, _), content)| text.starts_with(content)));
         assert_eq!(pages[0].0.contains("one-line.txt (120000 bytes)"), file == "SKILL.md");
         assert!(server.result("get_skill", &arguments)["content"] == whole);
@@ -66,7 +67,7 @@ fn a_long_list_ends_at_the_limit_or_at_the_page_size() {
     let all = server.result("list_skills", &json!({}));
     assert_eq!((&all["total"], &all["next_cursor"]), (&json!(121), &json!("")));
     for (arguments, count) in [(json!({}), 3), (json!({"limit": 30}), 5)] {
-        let pages = follow(&mut server, "list_skills", arguments);
+        let pages = read_all_pages(&mut server, "list_skills", arguments);
         let ids: Vec<&str> =
             pages.iter().flat_map(|(_, page)| column(&page["skills"], "id")).collect();
         assert_eq!((pages.len(), ids), (count, column(&all["skills"], "id")));

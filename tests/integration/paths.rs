@@ -1,4 +1,4 @@
-//! Nothing outside a skill is served, by any route and whatever points at it.
+//! No method serves a file outside a skill's folder, whether named by a path or by a link.
 
 use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,13 +56,13 @@ fn a_supporting_file_must_stay_in_its_skill() {
             [&event["action"], &event["reason"], &event["file"]],
             ["mcp_handler_denied", "path_escape", file]
         );
-        for spelled in [file.to_owned(), file.replace('.', "%2E").replace('/', "%2f")] {
+        for uri_path in [file.to_owned(), file.replace('.', "%2E").replace('/', "%2f")] {
             let error =
-                server.error("resources/read", &json!({"uri": format!("skill://mail/{spelled}")}));
+                server.error("resources/read", &json!({"uri": format!("skill://mail/{uri_path}")}));
             assert_eq!(
                 (&error["code"], &error["data"]["reason"]),
                 (&json!(-31001), &json!("path_escape")),
-                "{spelled}"
+                "{uri_path}"
             );
         }
     }

@@ -24,7 +24,7 @@ fn the_readme_example_prints_real_results() {
 }
 
 #[test]
-fn all_that_was_received_is_answered_before_the_exit() {
+fn every_request_is_answered_before_the_server_exits() {
     let sandbox = Sandbox::new();
     let input: String =
         (0..2_000).map(|id| request(id, "get_skill", &json!({"slug": "mail"}))).collect();
@@ -40,7 +40,7 @@ fn all_that_was_received_is_answered_before_the_exit() {
 }
 
 #[test]
-fn a_signal_is_a_clean_stop() {
+fn a_signal_stops_the_server_cleanly() {
     let sandbox = Sandbox::new();
     for (signal, name) in
         [(Signal::TERM, "SIGTERM"), (Signal::INT, "SIGINT"), (Signal::HUP, "SIGHUP")]
@@ -78,7 +78,7 @@ fn a_closed_stdout_ends_an_idle_server() {
 }
 
 #[test]
-fn a_stalled_reader_stops_the_reading_but_not_a_signal() {
+fn a_full_stdout_pauses_requests_but_not_signals() {
     let sandbox = Sandbox::new();
     sandbox.write("skills/large/SKILL.md", "line\n".repeat(20_000));
     let mut child = sandbox.command(&["--client", "tester"]).spawn().unwrap();
@@ -92,12 +92,13 @@ fn a_stalled_reader_stops_the_reading_but_not_a_signal() {
     let mut rest = String::new();
     stdout.read_to_string(&mut rest).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(0));
-    assert!(rest.ends_with("}\n") && rest.lines().count() < 10, "{} replies", rest.lines().count());
+    assert!(rest.ends_with("}\n"), "the last reply is cut off");
+    assert!(rest.lines().count() < 10, "{} replies", rest.lines().count());
     assert_eq!(sandbox.events_of("mcp_handler_invoked").len(), rest.lines().count());
 }
 
 #[test]
-fn an_unread_stderr_holds_nothing_up() {
+fn a_full_stderr_does_not_block_the_server() {
     let sandbox = Sandbox::new();
     let typos: serde_json::Map<_, _> =
         (0..1_000).map(|number| (format!("typo_{number}"), json!(1))).collect();
@@ -114,7 +115,7 @@ fn an_unread_stderr_holds_nothing_up() {
 }
 
 #[test]
-fn either_switch_stops_it_before_it_reads() {
+fn a_disabled_server_exits_without_reading_requests() {
     let sandbox = Sandbox::new();
     let check = |command: &mut Command, message: &str| {
         let output = Output::of(command, request(1, "ping", &json!({})));
@@ -129,7 +130,7 @@ fn either_switch_stops_it_before_it_reads() {
 }
 
 #[test]
-fn an_unreadable_config_is_exit_2() {
+fn an_unreadable_config_or_root_exits_with_2() {
     let sandbox = Sandbox::new();
     sandbox.write("broken.yml", "a: 1\nb: [\n");
     sandbox.run_line("--config none.yml").assert_exit(2, "none.yml: no such file");

@@ -1,4 +1,4 @@
-//! What a release stored opens whole in this one. Never change a fixture: add one for a new format.
+//! Files that earlier releases stored still load. Never change a fixture: add one for a new format.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::support::Sandbox;
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const HEAD: &str = "bf6d0ca1596f0d314b7ddac9b2ed5c1dea139313cfaf89ad0a3bdc3f039c658b";
 
-fn with_first_formats() -> Sandbox {
+fn with_version_1_files() -> Sandbox {
     let sandbox = Sandbox::empty();
     sandbox
         .write(".agent-project-settings.yml", sandbox.read(format!("{FIXTURES}/settings-v1.yml")));
@@ -30,7 +30,7 @@ fn with_first_formats() -> Sandbox {
 
 #[test]
 fn settings_load_without_a_warning_unless_they_are_newer() {
-    let sandbox = with_first_formats();
+    let sandbox = with_version_1_files();
     let output = sandbox.run_line("settings get skillgate.spawn.budget.per_plan_usd");
     assert_eq!([output.stdout, output.stderr], ["0.501\n", ""]);
     sandbox.configure(&json!({"skillgate": {"version": 2}}));
@@ -38,8 +38,8 @@ fn settings_load_without_a_warning_unless_they_are_newer() {
 }
 
 #[test]
-fn the_audit_log_verifies_reads_and_goes_on() {
-    let sandbox = with_first_formats();
+fn an_old_audit_log_is_verified_read_and_appended_to() {
+    let sandbox = with_version_1_files();
     let page = sandbox.serve().result("get_audit_log", &json!({}));
     let numbers: Vec<_> = page["events"]
         .as_array()
@@ -48,17 +48,16 @@ fn the_audit_log_verifies_reads_and_goes_on() {
         .rev()
         .map(|event| event["seq"].as_u64().unwrap())
         .collect();
-    assert!(
-        numbers.len() > 17 && (1..).zip(&numbers).all(|(expected, number)| expected == *number)
-    );
+    assert!(numbers.len() > 17, "{numbers:?}");
+    assert_eq!(numbers, (1..).take(numbers.len()).collect::<Vec<u64>>());
     sandbox
         .run_line(&format!("audit verify --head {HEAD}"))
         .assert_exit(0, "a crash tore this line");
 }
 
 #[test]
-fn the_ledger_and_the_spawns_still_count() {
-    let sandbox = with_first_formats();
+fn an_old_ledger_and_old_spawns_still_apply() {
+    let sandbox = with_version_1_files();
     // Only the times are moved, so that nothing in it has expired.
     let ledger =
         sandbox.read("../state/budget.json").replace("\"expires_ms\":", "\"expires_ms\":9");
@@ -74,7 +73,7 @@ fn the_ledger_and_the_spawns_still_count() {
 }
 
 #[test]
-fn an_approval_still_holds() {
+fn an_old_approval_is_still_valid() {
     // An approval is bound to its root, so this one can't be tried in a scratch folder.
     let project = Project {
         root: Some("/skillgate-fixture".into()),

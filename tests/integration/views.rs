@@ -21,7 +21,7 @@ fn allow(sandbox: &Sandbox, handlers: &[&str]) {
 
 /// Reads notifications until each of `methods` has come, and returns the last.
 #[track_caller]
-fn expect(server: &mut Server, methods: &[&str]) -> Value {
+fn wait_for_notifications(server: &mut Server, methods: &[&str]) -> Value {
     let mut missing: Vec<String> =
         methods.iter().map(|method| format!("notifications/{method}")).collect();
     loop {
@@ -87,7 +87,7 @@ fn every_manifest_matches_what_is_served() {
 }
 
 #[test]
-fn what_is_missing_gets_the_code_of_its_revision() {
+fn not_found_has_the_error_code_of_the_revision() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     for uri in [
@@ -133,7 +133,7 @@ fn a_large_catalog_comes_in_few_pages() {
 }
 
 #[test]
-fn skills_and_subagents_are_prompts_with_names_of_their_own() {
+fn skills_and_subagents_are_prompts_with_unique_names() {
     let sandbox = Sandbox::new();
     sandbox.skill(".claude/skills/core/review", "Core");
     sandbox.skill(".claude/skills/frontend/review", "Frontend");
@@ -155,7 +155,7 @@ fn skills_and_subagents_are_prompts_with_names_of_their_own() {
 }
 
 #[test]
-fn the_template_is_completed() {
+fn arguments_of_the_resource_template_are_completed() {
     let sandbox = Sandbox::new();
     sandbox.skill("skills/airmail", "Flies");
     sandbox.write(".claude/skills/mail/notes.md", "");
@@ -222,7 +222,7 @@ fn listing_and_reading_need_their_own_acl_entries() {
 }
 
 #[test]
-fn the_project_resources_share_only_what_they_should() {
+fn project_resources_hide_secrets_personal_settings_and_local_paths() {
     let sandbox = Sandbox::new();
     sandbox.write("../api/.git", "");
     sandbox.write("all.code-workspace", r#"{"folders": [{"path": "../api"},], /* ours */}"#);
@@ -244,7 +244,8 @@ fn the_project_resources_share_only_what_they_should() {
     let names_sibling = |mut server: Server| {
         server.initialize("2025-11-25")["instructions"].as_str().unwrap().contains("/api")
     };
-    assert!(names_sibling(server) && !names_sibling(sandbox.serve_anonymously()));
+    assert!(names_sibling(server));
+    assert!(!names_sibling(sandbox.serve_anonymously()));
     let mut remote = Server::start(&mut sandbox.command(&["serve", "--remote"]));
     let mut params = crate::support::fresh_token();
     params["uri"] = "skillgate://linked-projects".into();
@@ -252,31 +253,34 @@ fn the_project_resources_share_only_what_they_should() {
 }
 
 #[test]
-fn a_handshake_client_hears_of_changes() {
+fn a_client_with_a_handshake_is_notified_of_changes() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     server.initialize("2025-06-18");
     server.result("resources/subscribe", &json!({"uri": "skill://mail/SKILL.md"}));
     sandbox.skill(".claude/skills/mail", "Sorts it better");
-    let updated = expect(
+    let updated = wait_for_notifications(
         &mut server,
         &["prompts/list_changed", "resources/list_changed", "resources/updated"],
     );
     assert_eq!(updated["params"], json!({"uri": "skill://mail/SKILL.md"}));
     sandbox.skill("skills/post", "New");
-    expect(&mut server, &["prompts/list_changed", "resources/list_changed"]);
+    wait_for_notifications(&mut server, &["prompts/list_changed", "resources/list_changed"]);
     allow(&sandbox, &["list_pitfalls"]);
-    expect(&mut server, &["tools/list_changed", "prompts/list_changed", "resources/list_changed"]);
+    wait_for_notifications(
+        &mut server,
+        &["tools/list_changed", "prompts/list_changed", "resources/list_changed"],
+    );
 }
 
 #[test]
-fn a_listener_hears_only_what_it_asked_for_until_it_is_cancelled() {
+fn a_stream_gets_only_the_requested_notifications_until_it_is_cancelled() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     let mut listen = |filter: Value| {
         let id = server.send("subscriptions/listen", &stateless(json!({"notifications": filter})));
         assert_eq!(
-            expect(&mut server, &["subscriptions/acknowledged"])["params"]["notifications"],
+            wait_for_notifications(&mut server, &["subscriptions/acknowledged"])["params"]["notifications"],
             filter
         );
         json!({"io.modelcontextprotocol/subscriptionId": id})

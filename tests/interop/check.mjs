@@ -27,7 +27,8 @@ async function checkSpawn(client) {
   const spawn = { name: "spawn_agent", arguments: { description: "Shout", prompt: "hello" } };
   const spawned = (await client.callTool(spawn, { onprogress: (step) => progress.push(step) })).structuredContent;
   assert.equal(spawned.output, "HELLO");
-  assert.ok(spawned.cost_usd > 0 && progress.length > 0);
+  assert.ok(spawned.cost_usd > 0);
+  assert.ok(progress.length > 0);
   const fetched = await client.callTool({ name: "get_spawn", arguments: { spawn_id: spawned.spawn_id } });
   assert.deepEqual(fetched.structuredContent, spawned);
 }

@@ -25,12 +25,14 @@ async def check_tools(client: Client) -> None:
 async def check_spawn(client: Client) -> None:
     messages = []
 
-    async def note(_progress: float, _total: float | None, message: str | None) -> None:
+    async def on_progress(_progress: float, _total: float | None, message: str | None) -> None:
         messages.append(message)
 
     task = {"description": "Shout", "prompt": "hello"}
-    spawned = (await client.call_tool("spawn_agent", task, progress_callback=note)).structured_content
-    assert spawned["output"] == "HELLO" and spawned["cost_usd"] > 0 and messages, spawned
+    spawned = (await client.call_tool("spawn_agent", task, progress_callback=on_progress)).structured_content
+    assert spawned["output"] == "HELLO", spawned
+    assert spawned["cost_usd"] > 0, spawned
+    assert messages, "no progress was reported"
     fetched = await client.call_tool("get_spawn", {"spawn_id": spawned["spawn_id"]})
     assert fetched.structured_content == spawned, fetched
 

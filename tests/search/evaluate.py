@@ -31,13 +31,13 @@ def main() -> None:
     for file in arguments.files:
         cases = read_cases(file)
         rankings = search(arguments.binary, arguments.root, [query for query, _ in cases])
-        first = three = 0
+        top_1 = top_3 = 0
         for (query, right), ranking in zip(cases, rankings, strict=True):
-            first += not right.isdisjoint(ranking[:1])
-            three += not right.isdisjoint(ranking)
+            top_1 += not right.isdisjoint(ranking[:1])
+            top_3 += not right.isdisjoint(ranking)
             if arguments.misses and right.isdisjoint(ranking):
                 print(f"{query}\n  wanted {', '.join(sorted(right))}\n  got    {', '.join(ranking)}")
-        print(f"{file}: {len(cases)} queries, top-1 {first / len(cases):.1%}, top-3 {three / len(cases):.1%}")
+        print(f"{file}: {len(cases)} queries, top-1 {top_1 / len(cases):.1%}, top-3 {top_3 / len(cases):.1%}")
 
 
 def read_cases(file: Path) -> list[tuple[str, set[str]]]:
