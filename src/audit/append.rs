@@ -5,23 +5,24 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Event;
-use super::chain::{self, ChainKey, Context, Head, Line};
-use super::files::{self, Backward};
+use super::chain::{self, ChainKey, CommonFields, Head, Line};
+use super::event::Event;
+use super::files::{self, ReverseLines};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs::{self, Regular};
 use crate::platform::random::Random;
-use crate::platform::stamp::{self, Extent, Identity, Stamp};
+use crate::platform::stamp::{self, Identity, Stamp};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 /// Once the lock has timed out, each further call waits only this long until it is free again.
-const SHORT_PATIENCE: Duration = Duration::from_millis(10);
+const SHORT_LOCK_TIMEOUT: Duration = Duration::from_millis(10);
 
+/// When the log starts a new file, and how many old ones it keeps.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
     pub rotate_bytes: u64,
-    /// How many full files to keep beside the current one; all of them if `None`.
+    /// How many rotated files to keep beside the current one; all of them if `None`.
     pub keep_files: Option<usize>,
 }
 
@@ -31,31 +32,35 @@ impl Default for Retention {
     }
 }
 
+/// The writer of the audit log in one state folder.
 pub struct Log {
     folder: PathBuf,
-    current: PathBuf,
+    current_path: PathBuf,
     session_id: String,
     transport: &'static str,
     random: Random,
     pub retention: Retention,
-    patience: Duration,
-    /// Since when every try has found the lock taken.
+    /// How long [`Self::record`] waits for the lock.
+    lock_timeout: Duration,
+    /// Since when every [`Self::try_record`] has found the lock taken.
     busy_since: Option<Moment>,
-    /// Opened at the first event, and again after any failure.
-    chain: Option<Chain>,
+    /// Opened at the first event.
+    open: Option<OpenLog>,
     buffer: Vec<u8>,
 }
 
 /// The lock and key of one state folder, and what this process last saw of its log.
-struct Chain {
+struct OpenLog {
     lock: File,
     lock_identity: Identity,
     key: ChainKey,
     head: Head,
-    tail: Option<Tail>,
+    /// `None` until it is first read, and after a failure.
+    current: Option<CurrentFile>,
 }
 
-struct Tail {
+/// The file that is being appended to, and the state of its end.
+struct CurrentFile {
     file: File,
     identity: Identity,
     size: u64,
@@ -64,20 +69,33 @@ struct Tail {
     lacks_line_break: bool,
 }
 
+/// The identity and size that the current file has on disk, if it is there.
+type OnDisk = Option<(Identity, u64)>;
+
+/// What must be done along with an event, because of a crash or a rotation before it.
+#[derive(Default)]
+struct Housekeeping {
+    /// Written first, to explain the state of the file.
+    event: Option<Event>,
+    /// Deleted afterwards.
+    expired_files: Vec<PathBuf>,
+}
+
 impl Log {
+    /// How soon to call [`Self::try_record`] again.
     pub const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
     pub fn new(folder: &Path, transport: &'static str, random: Random) -> Self {
         Self {
             folder: folder.to_owned(),
-            current: folder.join(files::CURRENT),
+            current_path: folder.join(files::CURRENT),
             session_id: random(8),
             transport,
             random,
             retention: Retention::default(),
-            patience: PATIENCE,
+            lock_timeout: LOCK_TIMEOUT,
             busy_since: None,
-            chain: None,
+            open: None,
             buffer: Vec::new(),
         }
     }
@@ -89,31 +107,24 @@ impl Log {
 
     /// Records `event` so that it survives the death of this process.
     pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
-        let result = self.append(event, now);
-        let timed_out = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
-        self.patience = if timed_out { SHORT_PATIENCE } else { PATIENCE };
-        result.map_err(|error| self.unavailable(&error))
+        let Err(error) = self.append(event, now, self.lock_timeout) else { return Ok(()) };
+        if is_lock_busy(&error) {
+            self.lock_timeout = SHORT_LOCK_TIMEOUT;
+        }
+        Err(self.unavailable(&error))
     }
 
     /// As [`Self::record`], but returns false while another process holds the log's lock, so that
     /// the caller can try again after [`Self::RETRY_INTERVAL`]. It fails once that has lasted 1 s.
     pub fn try_record(&mut self, event: &Event, now: Moment) -> Result<bool, CallError> {
-        let usual_patience = std::mem::replace(&mut self.patience, Self::RETRY_INTERVAL);
-        let result = self.append(event, now);
-        self.patience = usual_patience;
-        match result {
-            Ok(()) => {
-                self.busy_since = None;
-                Ok(true)
+        let Err(error) = self.append(event, now, Self::RETRY_INTERVAL) else { return Ok(true) };
+        if is_lock_busy(&error) {
+            let busy_since = *self.busy_since.get_or_insert(now);
+            if now.since(busy_since) < LOCK_TIMEOUT {
+                return Ok(false);
             }
-            Err(error)
-                if error.kind() == io::ErrorKind::TimedOut
-                    && now.since(*self.busy_since.get_or_insert(now)) < PATIENCE =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(self.unavailable(&error)),
         }
+        Err(self.unavailable(&error))
     }
 
     /// Records an event of the server itself, such as its start. A failure is only logged.
@@ -128,74 +139,80 @@ impl Log {
     /// Records `event` so that it also survives a loss of power.
     pub fn record_durably(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
         self.record(event, now)?;
-        let tail = self.chain.as_ref().and_then(|chain| chain.tail.as_ref());
-        tail.map_or(Ok(()), |tail| tail.file.sync_data()).map_err(|error| self.unavailable(&error))
+        if let Some(OpenLog { current: Some(current), .. }) = &self.open {
+            current.file.sync_data().map_err(|error| self.unavailable(&error))?;
+        }
+        Ok(())
     }
 
     fn unavailable(&self, error: &io::Error) -> CallError {
         let cause = format!("The audit log in {} can't be written: {error}", self.folder.display());
         tracing::error!("{cause}");
-        let is_busy = error.kind() == io::ErrorKind::TimedOut;
-        CallError::new(
-            ErrorKind::AuditUnavailable,
-            format!("{cause}. No call is served unrecorded."),
-        )
-        .retry(if is_busy { Retry::AfterWait(None) } else { Retry::AfterChange })
+        let hint = format!("{cause}. No call is served unrecorded.");
+        let retry = if is_lock_busy(error) { Retry::AfterWait(None) } else { Retry::AfterChange };
+        CallError::new(ErrorKind::AuditUnavailable, hint).retry(retry)
     }
 
-    fn append(&mut self, event: &Event, now: Moment) -> io::Result<()> {
-        let (mut chain, on_disk) = self.lock()?;
-        let result = self.append_locked(&mut chain, on_disk, event, now);
+    fn append(&mut self, event: &Event, now: Moment, lock_timeout: Duration) -> io::Result<()> {
+        let (mut open, on_disk) = self.lock(lock_timeout)?;
+        self.lock_timeout = LOCK_TIMEOUT;
+        self.busy_since = None;
+        let result = self.append_locked(&mut open, on_disk, event, now);
         if result.is_err() {
-            chain.tail = None;
+            open.current = None;
         }
-        chain.lock.unlock()?;
-        self.chain = Some(chain);
+        open.lock.unlock()?;
+        self.open = Some(open);
         result
     }
 
-    /// Takes the lock, and returns the chain with the extent that the log has under that lock.
-    fn lock(&mut self) -> io::Result<(Chain, Option<Extent>)> {
-        if let Some(chain) = self.chain.take() {
-            fs::lock(&chain.lock, self.patience)?;
-            let on_disk = stamp::extent(&self.current);
-            let identity = on_disk.map(|(identity, _)| identity);
-            let is_same_file =
-                chain.tail.as_ref().is_some_and(|tail| Some(tail.identity) == identity);
-            // Another file may mean that the whole folder was replaced, with its lock and key.
-            let is_same_folder = || {
-                let lock = Stamp::of(&self.folder.join(files::LOCK));
-                lock.is_some_and(|lock| lock.identity == chain.lock_identity)
-                    && self.folder.join(files::KEY).exists()
+    /// Takes the lock, opening the log first if need be, and looks at the current file under it.
+    fn lock(&mut self, timeout: Duration) -> io::Result<(OpenLog, OnDisk)> {
+        if let Some(open) = self.open.take() {
+            if let Err(error) = fs::lock(&open.lock, timeout) {
+                // The head must be kept, or a log that was removed meanwhile would show no gap.
+                if is_lock_busy(&error) && self.is_same_folder(&open) {
+                    self.open = Some(open);
+                }
+                return Err(error);
+            }
+            let on_disk = stamp::identity_and_size(&self.current_path);
+            let is_same_file = match (&open.current, on_disk) {
+                (Some(current), Some((identity, _))) => current.identity == identity,
+                _ => false,
             };
-            if is_same_file || is_same_folder() {
-                return Ok((chain, on_disk));
+            // Another file may mean that the whole folder was replaced, with its lock and key.
+            if is_same_file || self.is_same_folder(&open) {
+                return Ok((open, on_disk));
             }
             tracing::warn!("the audit log in {} was removed or replaced", self.folder.display());
         }
         fs::create_private_folder(&self.folder)?;
         let lock = fs::open_private(&self.folder.join(files::LOCK))?;
-        fs::lock(&lock, self.patience)?;
+        fs::lock(&lock, timeout)?;
         let lock_identity = Stamp::from(&lock.metadata()?).identity;
-        let chain =
-            Chain { lock, lock_identity, key: self.load_key()?, head: Head::EMPTY, tail: None };
-        Ok((chain, stamp::extent(&self.current)))
+        let key = self.load_or_create_key()?;
+        let open = OpenLog { lock, lock_identity, key, head: Head::EMPTY, current: None };
+        Ok((open, stamp::identity_and_size(&self.current_path)))
     }
 
-    fn load_key(&self) -> io::Result<ChainKey> {
-        let path = self.folder.join(files::KEY);
+    /// Whether the state folder still has the lock file that we opened, and a key.
+    fn is_same_folder(&self, open: &OpenLog) -> bool {
+        let Some(lock) = Stamp::of(&self.folder.join(files::LOCK)) else { return false };
+        lock.identity == open.lock_identity && self.folder.join(files::KEY).exists()
+    }
+
+    fn load_or_create_key(&self) -> io::Result<ChainKey> {
+        let name = files::KEY;
+        let path = self.folder.join(name);
         match ChainKey::load(&path) {
+            Ok(key) => return Ok(key),
             Err(error) if fs::is_absent(&error) => {}
-            loaded => {
-                return loaded
-                    .map_err(|error| io::Error::other(format!("{}: {error}", files::KEY)));
-            }
+            Err(error) => return Err(io::Error::other(format!("{name}: {error}"))),
         }
         if files::list(&self.folder)?.iter().any(|file| files::first_seq(file).is_some()) {
-            let key = files::KEY;
-            return Err(io::Error::other(format!(
-                "{key} is missing; restore it or move the log away"
-            )));
+            let message = format!("{name} is missing; restore it or move the log away");
+            return Err(io::Error::other(message));
         }
         fs::replace_private(&path, (self.random)(32).as_bytes())?;
         ChainKey::load(&path)
@@ -203,44 +220,44 @@ impl Log {
 
     fn append_locked(
         &mut self,
-        chain: &mut Chain,
-        on_disk: Option<Extent>,
+        open: &mut OpenLog,
+        on_disk: OnDisk,
         event: &Event,
         now: Moment,
     ) -> io::Result<()> {
-        let mut tail = self.catch_up(chain, on_disk)?;
-        if tail.size >= self.retention.rotate_bytes
-            && tail.torn_lines == 0
-            && !tail.lacks_line_break
-        {
-            let full = self.folder.join(files::rotated_name(chain.head.seq));
-            std::fs::rename(&self.current, full)?;
-            tail = self.catch_up(chain, None)?;
+        let mut current = self.take_current_file(open, on_disk)?;
+        let ends_cleanly = current.torn_lines == 0 && !current.lacks_line_break;
+        if current.size >= self.retention.rotate_bytes && ends_cleanly {
+            let rotated = self.folder.join(files::rotated_name(open.head.seq));
+            std::fs::rename(&self.current_path, rotated)?;
+            current = self.take_current_file(open, None)?;
         }
-        let (note, expired) = self.note(&chain.head, &tail)?;
+        let housekeeping = self.housekeeping(&open.head, &current)?;
 
         self.buffer.clear();
-        if tail.lacks_line_break {
+        if current.lacks_line_break {
             self.buffer.push(b'\n');
         }
-        let context = Context {
+        let common = CommonFields {
             unix_ms: now.unix_ms,
             session_id: &self.session_id,
             transport: self.transport,
         };
-        let mut head = chain.head;
-        for event in note.iter().chain([event]) {
-            head = chain::write_line(&mut self.buffer, &chain.key, &head, event, &context)?;
+        let mut head = open.head;
+        if let Some(first) = &housekeeping.event {
+            head = chain::write_line(&mut self.buffer, &open.key, &head, first, &common)?;
         }
-        if let Err(error) = tail.file.write_all(&self.buffer) {
+        head = chain::write_line(&mut self.buffer, &open.key, &head, event, &common)?;
+        if let Err(error) = current.file.write_all(&self.buffer) {
             // Take back a partial line. If that fails too, the next writer notes it as torn.
-            let _ = tail.file.set_len(tail.size);
+            let _ = current.file.set_len(current.size);
             return Err(error);
         }
-        chain.head = head;
-        let size = tail.size + self.buffer.len() as u64;
-        chain.tail = Some(Tail { size, torn_lines: 0, lacks_line_break: false, ..tail });
-        for path in expired {
+        open.head = head;
+        let size = current.size + self.buffer.len() as u64;
+        open.current =
+            Some(CurrentFile { size, torn_lines: 0, lacks_line_break: false, ..current });
+        for path in housekeeping.expired_files {
             if let Err(error) = std::fs::remove_file(&path) {
                 tracing::warn!("{} can't be removed: {error}", path.display());
             }
@@ -248,16 +265,16 @@ impl Log {
         Ok(())
     }
 
-    /// The end of the current file, read again if anyone else has touched it.
-    fn catch_up(&self, chain: &mut Chain, on_disk: Option<Extent>) -> io::Result<Tail> {
-        let file = match (chain.tail.take(), on_disk) {
-            (Some(tail), Some((identity, size))) if tail.identity == identity => {
-                if tail.size == size {
-                    return Ok(tail);
+    /// The current file. If anyone else has touched it, its end and the head are read again.
+    fn take_current_file(&self, open: &mut OpenLog, on_disk: OnDisk) -> io::Result<CurrentFile> {
+        let file = match (open.current.take(), on_disk) {
+            (Some(current), Some((identity, size))) if current.identity == identity => {
+                if current.size == size {
+                    return Ok(current);
                 }
-                tail.file
+                current.file
             }
-            _ => fs::open_private(&self.current)?,
+            _ => fs::open_private(&self.current_path)?,
         };
         let metadata = file.metadata()?;
         if !metadata.is_file() {
@@ -266,58 +283,63 @@ impl Log {
         let Stamp { identity, size, .. } = Stamp::from(&metadata);
         let (head, torn_lines) = last_event(&file, size)?;
         if let Some(head) = head {
-            chain.head = head;
-        } else if let Some(head) =
-            self.head_of_full_files()?.filter(|head| head.seq > chain.head.seq)
+            open.head = head;
+        } else if let Some(head) = self.head_of_rotated_files()?
+            && head.seq > open.head.seq
         {
-            chain.head = head;
+            open.head = head;
         }
-        let mut last = [b'\n'];
+        let mut last_byte = [b'\n'];
         if size > 0 {
-            fs::read_exact_at(&file, &mut last, size - 1)?;
+            fs::read_exact_at(&file, &mut last_byte, size - 1)?;
         }
-        Ok(Tail { file, identity, size, torn_lines, lacks_line_break: last != [b'\n'] })
+        Ok(CurrentFile { file, identity, size, torn_lines, lacks_line_break: last_byte != [b'\n'] })
     }
 
-    fn full_files(&self) -> io::Result<Vec<PathBuf>> {
-        let mut full = files::list(&self.folder)?;
-        full.pop_if(|last| *last == self.current);
-        Ok(full)
+    /// Oldest first.
+    fn rotated_files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = files::list(&self.folder)?;
+        paths.pop_if(|last| *last == self.current_path);
+        Ok(paths)
     }
 
-    fn head_of_full_files(&self) -> io::Result<Option<Head>> {
-        let Some(newest) = self.full_files()?.pop() else { return Ok(None) };
+    fn head_of_rotated_files(&self) -> io::Result<Option<Head>> {
+        let Some(newest) = self.rotated_files()?.pop() else { return Ok(None) };
         let Regular { file, metadata } = Regular::open(&newest)?;
-        Ok(last_event(&file, metadata.len())?.0)
+        let (head, _) = last_event(&file, metadata.len())?;
+        Ok(head)
     }
 
-    /// The event that must come first to explain the state of the file, and the files it retires.
-    fn note(&self, head: &Head, tail: &Tail) -> io::Result<(Option<Event>, Vec<PathBuf>)> {
-        if tail.torn_lines > 0 {
-            return Ok((
-                Some(Event::new("audit_log_recovered").with("torn_lines", tail.torn_lines)),
-                Vec::new(),
-            ));
+    fn housekeeping(&self, head: &Head, current: &CurrentFile) -> io::Result<Housekeeping> {
+        if current.torn_lines > 0 {
+            let event = Event::new("audit_log_recovered").with("torn_lines", current.torn_lines);
+            return Ok(Housekeeping { event: Some(event), expired_files: Vec::new() });
         }
-        if tail.size > 0 || head.seq == 0 {
-            return Ok((None, Vec::new()));
+        if current.size > 0 || head.seq == 0 {
+            return Ok(Housekeeping::default());
         }
-        let note = Event::new("audit_log_rotated")
-            .with("previous_hmac", String::from_utf8_lossy(&head.seal));
-        let Some(keep) = self.retention.keep_files else { return Ok((Some(note), Vec::new())) };
-        let mut expired = self.full_files()?;
-        let kept = expired.split_off(expired.len().saturating_sub(keep));
-        if expired.is_empty() {
-            return Ok((Some(note), expired));
+        let mut event = Event::new("audit_log_rotated")
+            .with("previous_hmac", String::from_utf8_lossy(&head.hmac));
+        let mut expired_files = Vec::new();
+        if let Some(keep) = self.retention.keep_files {
+            expired_files = self.rotated_files()?;
+            let kept = expired_files.split_off(expired_files.len().saturating_sub(keep));
+            if !expired_files.is_empty() {
+                let kept_from = kept.first().and_then(|oldest| files::first_seq(oldest));
+                event = event.with("kept_from", kept_from.unwrap_or(head.seq + 1));
+            }
         }
-        let kept_from = kept.first().and_then(|oldest| files::first_seq(oldest));
-        Ok((Some(note.with("kept_from", kept_from.unwrap_or(head.seq + 1))), expired))
+        Ok(Housekeeping { event: Some(event), expired_files })
     }
+}
+
+fn is_lock_busy(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::TimedOut
 }
 
 /// The last event in `file`, and how many other lines follow it.
 fn last_event(file: &File, size: u64) -> io::Result<(Option<Head>, usize)> {
-    let mut lines = Backward::new(file, size);
+    let mut lines = ReverseLines::new(file, size);
     let mut torn_lines = 0;
     while let Some(line) = lines.previous_line()? {
         if let Some(line) = Line::parse(&line) {
@@ -326,4 +348,31 @@ fn last_event(file: &File, size: u64) -> io::Result<(Option<Head>, usize)> {
         torn_lines += 1;
     }
     Ok((None, torn_lines))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::random;
+
+    fn at(seconds: u64) -> Moment {
+        Moment::default() + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn each_wait_for_the_lock_gets_its_full_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = Log::new(folder.path(), "stdio", random::hex);
+        let event = Event::new("mcp_server_started");
+        let holder = fs::open_private(&folder.path().join(files::LOCK)).unwrap();
+
+        holder.lock().unwrap();
+        assert!(!log.try_record(&event, at(0)).unwrap());
+        assert_eq!(log.try_record(&event, at(1)).unwrap_err().retry, Retry::AfterWait(None));
+
+        holder.unlock().unwrap();
+        log.record(&event, at(2)).unwrap();
+        holder.lock().unwrap();
+        assert!(!log.try_record(&event, at(3)).unwrap());
+    }
 }

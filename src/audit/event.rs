@@ -1,4 +1,4 @@
-//! What is recorded.
+//! The events of the audit log, and the fields that say whose call an event belongs to.
 
 use std::rc::Rc;
 
@@ -28,7 +28,9 @@ impl Event {
     pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
         let mut value = value.into();
         redact::value(&mut value);
-        if let Some(long) = value.as_str().filter(|text| text.len() > MAX_FIELD_BYTES) {
+        if let Some(long) = value.as_str()
+            && long.len() > MAX_FIELD_BYTES
+        {
             value = text::clip(long, MAX_FIELD_BYTES).into();
         }
         match self.fields.iter_mut().find(|(existing, _)| *existing == name) {
@@ -48,6 +50,7 @@ pub struct Attribution {
     /// See [`client_digest`]. `None` for a caller with no identity.
     pub client: Option<Rc<str>>,
     pub session_id: Option<Rc<str>>,
+    /// Fields that name what the call is about, such as `skill` or `spawn_id`.
     pub subjects: Vec<(&'static str, String)>,
 }
 
@@ -60,28 +63,37 @@ impl Attribution {
         }
     }
 
+    /// An event with this call's fields.
     pub fn event(&self, action: &'static str) -> Event {
         let mut event = Event { session_id: self.session_id.clone(), ..Event::new(action) };
         event.fields.push(("handler", self.handler.into()));
-        event.fields.extend(self.method.map(|method| ("method", method.into())));
+        if let Some(method) = self.method {
+            event.fields.push(("method", method.into()));
+        }
         event.fields.push(("client_id", self.client.as_deref().unwrap_or("").into()));
-        self.subjects.iter().fold(event, |event, (name, value)| event.with(name, value.as_str()))
+        for (name, value) in &self.subjects {
+            event = event.with(name, value.as_str());
+        }
+        event
     }
 
+    /// The event for a call that was served.
     pub fn allowed(&self) -> Event {
         self.outcome("mcp_handler_invoked", "allowed", "")
     }
 
+    /// The event for a call that was refused.
     pub fn denied(&self, reason: &'static str) -> Event {
         self.outcome("mcp_handler_denied", "denied", reason)
     }
 
-    pub fn failed(&self, failure: &CallError) -> Event {
-        match failure.class() {
-            ErrorClass::Invalid => self.outcome("mcp_schema_rejected", "denied", failure.cause),
-            ErrorClass::Refused | ErrorClass::TooFast => self.denied(failure.cause),
+    /// The event for a call that ended in `error`. One that failed after the gates is still allowed.
+    pub fn failed(&self, error: &CallError) -> Event {
+        match error.class() {
+            ErrorClass::Invalid => self.outcome("mcp_schema_rejected", "denied", error.cause),
+            ErrorClass::Refused | ErrorClass::TooFast => self.denied(error.cause),
             ErrorClass::NotFound | ErrorClass::Internal => {
-                self.outcome("mcp_handler_invoked", "allowed", failure.cause)
+                self.outcome("mcp_handler_invoked", "allowed", error.cause)
             }
         }
     }

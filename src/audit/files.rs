@@ -22,6 +22,10 @@ pub fn rotated_name(last_seq: u64) -> String {
     format!("audit-log.{last_seq:012}.jsonl")
 }
 
+fn seq_in_rotated_name(name: &str) -> Option<u64> {
+    name.strip_prefix("audit-log.")?.strip_suffix(".jsonl")?.parse().ok()
+}
+
 /// Every file of the log in `folder`, oldest first.
 ///
 /// They are ordered by content, so a file that `logrotate` renamed keeps its place in the chain.
@@ -37,68 +41,67 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
         if name == CURRENT {
             files.push((u64::MAX, entry.path()));
         } else if name.starts_with("audit-log") {
-            let ours = name.strip_prefix("audit-log.").and_then(|name| name.strip_suffix(".jsonl"));
-            let place = first_seq(&entry.path()).or_else(|| ours?.parse().ok());
-            files.extend(place.map(|place| (place, entry.path())));
+            let path = entry.path();
+            if let Some(seq) = first_seq(&path).or_else(|| seq_in_rotated_name(&name)) {
+                files.push((seq, path));
+            }
         }
     }
     files.sort();
     Ok(files.into_iter().map(|(_, path)| path).collect())
 }
 
+/// The number of the event on the first line of the file at `path`.
 pub fn first_seq(path: &Path) -> Option<u64> {
-    let mut lines = Forward::new(Regular::open(path).ok()?.file);
-    Line::parse(lines.next_line().ok()??.0).map(|line| line.links.seq)
+    let mut lines = ForwardLines::new(Regular::open(path).ok()?.file);
+    let (line, _) = lines.next_line().ok()??;
+    Some(Line::parse(line)?.fields.seq)
 }
 
-/// Whether a line was read with its line break.
+/// What a line ended with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Complete,
-    Open,
+pub enum LineEnd {
+    LineBreak,
+    EndOfFile,
 }
 
 /// The lines of a file, first to last.
-pub struct Forward {
+pub struct ForwardLines {
     reader: BufReader<File>,
     line: Vec<u8>,
-    pub bytes_read: u64,
 }
 
-impl Forward {
+impl ForwardLines {
     pub fn new(file: File) -> Self {
-        Self {
-            reader: BufReader::with_capacity(BLOCK_BYTES, file),
-            line: Vec::new(),
-            bytes_read: 0,
-        }
+        Self { reader: BufReader::with_capacity(BLOCK_BYTES, file), line: Vec::new() }
     }
 
-    pub fn next_line(&mut self) -> io::Result<Option<(&[u8], Ending)>> {
+    pub fn next_line(&mut self) -> io::Result<Option<(&[u8], LineEnd)>> {
         self.line.clear();
         let count =
             (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut self.line)?;
-        self.bytes_read += count as u64;
+
         Ok(match self.line.strip_suffix(b"\n") {
-            Some(line) => Some((line, Ending::Complete)),
+            Some(line) => Some((line, LineEnd::LineBreak)),
             None if count == MAX_LINE_BYTES => {
-                self.bytes_read += self.reader.skip_until(b'\n')? as u64;
-                Some((TOO_LONG, Ending::Complete))
+                self.reader.skip_until(b'\n')?;
+                Some((TOO_LONG, LineEnd::LineBreak))
             }
-            None => (count > 0).then_some((&self.line, Ending::Open)),
+            None if count == 0 => None,
+            None => Some((&self.line, LineEnd::EndOfFile)),
         })
     }
 }
 
 /// The lines of a file that lie before some offset, last to first.
-pub struct Backward<'file> {
+pub struct ReverseLines<'file> {
     file: &'file File,
     /// The bytes from `start` on that have been read but not yet returned.
     unread: Vec<u8>,
     start: u64,
 }
 
-impl<'file> Backward<'file> {
+impl<'file> ReverseLines<'file> {
     pub fn new(file: &'file File, end: u64) -> Self {
         Self { file, unread: Vec::new(), start: end }
     }

@@ -1,21 +1,24 @@
-//! Reading events, newest first, at a cost that follows the events returned.
+//! Reading pages of events, newest first. The cost follows the events returned, not the log's size.
 
 use std::fmt;
 use std::io;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::files::{self, Backward};
+use super::files::{self, ReverseLines};
 use crate::platform::fs::{self, Regular};
 use crate::platform::stamp::Stamp;
 use crate::util::redact;
 
 /// One call looks at no more than this, so a filter that matches nothing can't stall the server.
 const MAX_SCAN_BYTES: u64 = 32 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// Which log to read.
 pub enum Source<'a> {
     /// Our own log, in this state folder.
     Own(&'a Path),
@@ -23,6 +26,7 @@ pub enum Source<'a> {
     Foreign(&'a Path),
 }
 
+/// Which events a page should hold.
 pub struct Query<'a> {
     pub limit: usize,
     /// The page ends before its events take more than this, but holds at least one.
@@ -32,10 +36,10 @@ pub struct Query<'a> {
     pub since: Option<Timestamp>,
 }
 
-/// A place in a log. It names the file by inode, which a rotation doesn't change.
+/// A place in a log. It names the file by its number, which a rotation doesn't change.
 #[derive(Clone, Copy)]
 pub struct Cursor {
-    inode: u64,
+    file_number: u64,
     offset: u64,
 }
 
@@ -48,35 +52,38 @@ pub struct Page {
 }
 
 pub enum Error {
+    /// The cursor's file is gone, or shorter than it was.
     StaleCursor,
     Io(io::Error),
 }
 
+/// The newest events that match `query`, or those before its cursor.
 pub fn newest(source: &Source<'_>, query: &Query<'_>) -> Result<Page, Error> {
-    let mut reader = Reader { source, query, page: Page::default(), bytes: 0, scanned: 0 };
+    let mut reader =
+        PageReader { source, query, page: Page::default(), page_bytes: 0, scanned_bytes: 0 };
     let mut cursor = query.cursor;
-    let mut seen = Vec::new();
+    let mut files_read = Vec::new();
     // The older files are listed only when the current one has been read to its start.
     let older = std::iter::once_with(|| source.older_files()).flatten();
-    for path in std::iter::once(source.current()).chain(older) {
-        let regular = match Regular::open(&path) {
+    for path in std::iter::once(source.current_file()).chain(older) {
+        let opened = match Regular::open(&path) {
+            Ok(opened) => opened,
             Err(error) if fs::is_absent(&error) => continue,
-            opened => opened.map_err(Error::Io)?,
+            Err(error) => return Err(Error::Io(error)),
         };
-        let Stamp { identity, size, .. } = Stamp::from(&regular.metadata);
-        if seen.contains(&identity) || cursor.is_some_and(|cursor| cursor.inode != identity.inode) {
+        let Stamp { identity, size, .. } = Stamp::from(&opened.metadata);
+        let is_before_cursor = cursor.is_some_and(|cursor| cursor.file_number != identity.number());
+        // A rotation during this call shows us one file under two names.
+        if is_before_cursor || files_read.contains(&identity) {
             continue;
         }
-        seen.push(identity);
+        files_read.push(identity);
         let end = cursor.take().map_or(size, |cursor| cursor.offset);
         if end > size {
             return Err(Error::StaleCursor);
         }
-        if reader
-            .read(Backward::new(&regular.file, end), identity.inode)
-            .map_err(Error::Io)?
-            .is_break()
-        {
+        let lines = ReverseLines::new(&opened.file, end);
+        if reader.read_file(lines, identity.number()).map_err(Error::Io)?.is_break() {
             break;
         }
     }
@@ -84,110 +91,130 @@ pub fn newest(source: &Source<'_>, query: &Query<'_>) -> Result<Page, Error> {
 }
 
 impl Source<'_> {
-    fn current(&self) -> PathBuf {
+    fn current_file(&self) -> PathBuf {
         match self {
             Self::Own(folder) => folder.join(files::CURRENT),
             Self::Foreign(path) => path.to_path_buf(),
         }
     }
 
+    /// The rotated files, newest first.
     fn older_files(&self) -> Vec<PathBuf> {
         let Self::Own(folder) = self else { return Vec::new() };
-        files::list(folder)
-            .unwrap_or_default()
-            .into_iter()
-            .rev()
-            .filter(|path| *path != self.current())
-            .collect()
+        let mut paths = files::list(folder).unwrap_or_default();
+        paths.retain(|path| *path != self.current_file());
+        paths.reverse();
+        paths
     }
 }
 
-struct Reader<'a> {
+/// Fills one page from one file after another.
+struct PageReader<'a> {
     source: &'a Source<'a>,
     query: &'a Query<'a>,
     page: Page,
-    bytes: usize,
-    scanned: u64,
+    page_bytes: usize,
+    scanned_bytes: u64,
 }
 
-impl Reader<'_> {
-    fn read(
+impl PageReader<'_> {
+    /// Adds the file's matching events to the page. `Break` means that the page is finished.
+    fn read_file(
         &mut self,
-        mut lines: Backward<'_>,
-        inode: u64,
-    ) -> io::Result<std::ops::ControlFlow<()>> {
-        use std::ops::ControlFlow::{Break, Continue};
+        mut lines: ReverseLines<'_>,
+        file_number: u64,
+    ) -> io::Result<ControlFlow<()>> {
         loop {
-            let here = Cursor { inode, offset: lines.position() };
-            let Some(line) = lines.previous_line()? else { return Ok(Continue(())) };
-            if self.scanned > MAX_SCAN_BYTES {
+            let here = Cursor { file_number, offset: lines.position() };
+            let Some(line) = lines.previous_line()? else { return Ok(ControlFlow::Continue(())) };
+            if self.scanned_bytes > MAX_SCAN_BYTES {
                 self.page.next = Some(here);
-                return Ok(Break(()));
+                return Ok(ControlFlow::Break(()));
             }
-            self.scanned += here.offset - lines.position();
-            if self.is_plainly_unwanted(&line) {
+            self.scanned_bytes += here.offset - lines.position();
+            if self.can_skip_unparsed(&line) {
                 continue;
             }
-            let unmarked = line.strip_prefix(crate::document::BOM.as_bytes()).unwrap_or(&line);
-            let Ok(event) = serde_json::from_slice::<Map<String, Value>>(unmarked) else {
-                self.page.skipped_lines += usize::from(!line.trim_ascii().is_empty());
+            let json = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
+            let Ok(event) = serde_json::from_slice::<Map<String, Value>>(json) else {
+                if !line.trim_ascii().is_empty() {
+                    self.page.skipped_lines += 1;
+                }
                 continue;
             };
-            if let Some(since) = self.query.since
-                && time(&event, "ts").is_none_or(|time| time < since)
-            {
-                // Only our own log says how late the events before a line can be.
-                let peak = time(&event, "peak_ts").or_else(|| time(&event, "ts"));
-                if matches!(self.source, Source::Own(_)) && peak.is_some_and(|peak| peak < since) {
-                    return Ok(Break(()));
+            if !self.is_recent_enough(&event) {
+                if self.is_everything_before_too_old(&event) {
+                    return Ok(ControlFlow::Break(()));
                 }
                 continue;
             }
-            if self
-                .query
-                .action
-                .is_some_and(|action| event.get("action").and_then(Value::as_str) != Some(action))
-            {
-                continue;
-            }
-            let mut event = Value::Object(event);
-            let mut length = line.len();
-            if matches!(self.source, Source::Foreign(_)) {
-                redact::value(&mut event);
-                length = event.to_string().len();
-            }
-            self.bytes += length + 1;
-            let count = self.page.events.len();
-            if count == self.query.limit || (count > 0 && self.bytes > self.query.max_bytes) {
+            if self.has_wanted_action(&event) && !self.add_if_room(event, line.len()) {
                 self.page.next = Some(here);
-                return Ok(Break(()));
+                return Ok(ControlFlow::Break(()));
             }
-            self.page.events.push(event);
         }
     }
 
     /// Spares parsing a line that can neither match the filter nor end the search.
-    fn is_plainly_unwanted(&self, line: &[u8]) -> bool {
-        let lacks = |action: &str| memchr::memmem::find(line, action.as_bytes()).is_none();
-        self.query.since.is_none() && self.query.action.is_some_and(lacks)
+    fn can_skip_unparsed(&self, line: &[u8]) -> bool {
+        match (self.query.since, self.query.action) {
+            (None, Some(action)) => memchr::memmem::find(line, action.as_bytes()).is_none(),
+            _ => false,
+        }
+    }
+
+    fn is_recent_enough(&self, event: &Map<String, Value>) -> bool {
+        let Some(since) = self.query.since else { return true };
+        time_field(event, "ts").is_some_and(|time| time >= since)
+    }
+
+    /// Only our own log says how late the events before a line can be.
+    fn is_everything_before_too_old(&self, event: &Map<String, Value>) -> bool {
+        let peak = time_field(event, "peak_ts").or_else(|| time_field(event, "ts"));
+        match (self.source, peak, self.query.since) {
+            (Source::Own(_), Some(peak), Some(since)) => peak < since,
+            _ => false,
+        }
+    }
+
+    fn has_wanted_action(&self, event: &Map<String, Value>) -> bool {
+        let Some(wanted) = self.query.action else { return true };
+        event.get("action").and_then(Value::as_str) == Some(wanted)
+    }
+
+    /// Adds `event` to the page, and tells whether there was room for it.
+    fn add_if_room(&mut self, event: Map<String, Value>, mut length: usize) -> bool {
+        let mut event = Value::Object(event);
+        if matches!(self.source, Source::Foreign(_)) {
+            redact::value(&mut event);
+            length = event.to_string().len();
+        }
+        self.page_bytes += length + 1;
+        let count = self.page.events.len();
+        if count == self.query.limit || (count > 0 && self.page_bytes > self.query.max_bytes) {
+            return false;
+        }
+        self.page.events.push(event);
+        true
     }
 }
 
-fn time(event: &Map<String, Value>, name: &str) -> Option<Timestamp> {
+fn time_field(event: &Map<String, Value>, name: &str) -> Option<Timestamp> {
     parse_time(event.get(name)?.as_str()?)
 }
 
 /// An RFC 3339 time. A date, or a time without an offset, is taken as UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().or_else(|| {
-        let civil: jiff::civil::DateTime = text.parse().ok()?;
-        jiff::tz::Offset::UTC.to_timestamp(civil).ok()
-    })
+    if let Ok(time) = text.parse() {
+        return Some(time);
+    }
+    let civil: jiff::civil::DateTime = text.parse().ok()?;
+    jiff::tz::Offset::UTC.to_timestamp(civil).ok()
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "f{:x}-{:x}", self.inode, self.offset)
+        write!(formatter, "f{:x}-{:x}", self.file_number, self.offset)
     }
 }
 
@@ -195,9 +222,8 @@ impl FromStr for Cursor {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (inode, offset) =
-            text.strip_prefix('f').and_then(|text| text.split_once('-')).ok_or(())?;
-        let number = |digits| u64::from_str_radix(digits, 16).map_err(drop);
-        Ok(Self { inode: number(inode)?, offset: number(offset)? })
+        let (file_number, offset) = text.strip_prefix('f').ok_or(())?.split_once('-').ok_or(())?;
+        let parse_hex = |digits| u64::from_str_radix(digits, 16).map_err(drop);
+        Ok(Self { file_number: parse_hex(file_number)?, offset: parse_hex(offset)? })
     }
 }

@@ -1,4 +1,4 @@
-//! Sums over a whole log.
+//! Counting the calls, skill reads and costs in a whole log.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::files::{self, Forward};
+use super::files::{self, ForwardLines};
 use super::read::parse_time;
 use crate::error::Diagnostic;
 use crate::platform::fs::Regular;
@@ -18,14 +18,14 @@ pub struct Stats {
     pub events: u64,
     /// Lines that hold no event.
     pub skipped_lines: usize,
-    /// By [`super::client_digest`], which is empty for callers with no identity.
+    /// By the digest of the client's id, which is empty for callers with no identity.
     pub clients: BTreeMap<String, Calls>,
     /// How often each skill was read.
     pub skills: BTreeMap<String, u64>,
     /// By plan id, which is empty for unplanned spawns.
     pub plans: BTreeMap<String, Spend>,
     /// The plan and reservation of each run that has started and not ended, by spawn id.
-    unsettled: BTreeMap<String, (String, f64)>,
+    unfinished_runs: BTreeMap<String, (String, f64)>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ pub struct Spend {
 /// The fields that are summed, borrowed from their line.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Fields<'line> {
+struct EventFields<'line> {
     ts: &'line str,
     action: &'line str,
     handler: &'line str,
@@ -68,10 +68,10 @@ pub fn collect(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Stats, Diagnostic> {
     let mut stats = Stats::default();
-    let is_wanted = |event: &Fields<'_>| since.is_none() || parse_time(event.ts) >= since;
+    let is_wanted = |event: &EventFields<'_>| since.is_none() || parse_time(event.ts) >= since;
     for path in files::list(folder).map_err(|error| Diagnostic::unreadable(folder, &error))? {
         let unreadable = |error| Diagnostic::unreadable(&path, &error);
-        let mut lines = Forward::new(Regular::open(&path).map_err(unreadable)?.file);
+        let mut lines = ForwardLines::new(Regular::open(&path).map_err(unreadable)?.file);
         while let Some((line, _)) = lines.next_line().map_err(unreadable)? {
             progress(line.len() as u64 + 1);
             match serde_json::from_slice(line) {
@@ -81,49 +81,53 @@ pub fn collect(
             }
         }
     }
-    for (plan, reserved_usd) in std::mem::take(&mut stats.unsettled).into_values() {
-        stats.spend(&plan, reserved_usd);
+    // A run that never ended counts at what was reserved for it.
+    for (plan, reserved_usd) in std::mem::take(&mut stats.unfinished_runs).into_values() {
+        stats.add_spawn(&plan, reserved_usd);
     }
     Ok(stats)
 }
 
 impl Stats {
-    fn add(&mut self, event: &Fields<'_>) {
+    fn add(&mut self, event: &EventFields<'_>) {
         self.events += 1;
         if let Some(usd) = event.reserved_usd {
-            self.unsettled.insert(event.spawn_id.to_owned(), (event.plan_id.to_string(), usd));
+            self.unfinished_runs
+                .insert(event.spawn_id.to_owned(), (event.plan_id.to_string(), usd));
         }
         if let Some(usd) = event.cost_usd {
-            self.unsettled.remove(event.spawn_id);
-            self.spend(&event.plan_id, usd);
+            self.unfinished_runs.remove(event.spawn_id);
+            self.add_spawn(&event.plan_id, usd);
         }
         match event.action {
             "mcp_handler_invoked" => {
-                slot(&mut self.clients, event.client_id).allowed += 1;
+                entry(&mut self.clients, event.client_id).allowed += 1;
                 // An allowed call has a reason if it then failed, as for a skill that isn't there.
                 if event.handler == "get_skill"
                     && event.reason.is_empty()
                     && !event.skill.is_empty()
                 {
-                    *slot(&mut self.skills, &event.skill) += 1;
+                    *entry(&mut self.skills, &event.skill) += 1;
                 }
             }
             "mcp_handler_denied" | "mcp_schema_rejected" => {
-                let denied =
-                    slot(&mut slot(&mut self.clients, event.client_id).denied, &event.reason);
+                let calls = entry(&mut self.clients, event.client_id);
+                let denied = entry(&mut calls.denied, &event.reason);
                 *denied = denied.saturating_add(event.count.unwrap_or(1));
             }
             _ => {}
         }
     }
 
-    fn spend(&mut self, plan: &str, usd: f64) {
-        let spend = slot(&mut self.plans, plan);
+    fn add_spawn(&mut self, plan: &str, usd: f64) {
+        let spend = entry(&mut self.plans, plan);
         spend.spawns += 1;
-        spend.cost = Money::from_usd(usd).into_iter().chain([spend.cost]).sum();
+        if let Some(cost) = Money::from_usd(usd) {
+            spend.cost = [spend.cost, cost].into_iter().sum();
+        }
     }
 }
 
-fn slot<'map, T: Default>(map: &'map mut BTreeMap<String, T>, key: &str) -> &'map mut T {
+fn entry<'map, T: Default>(map: &'map mut BTreeMap<String, T>, key: &str) -> &'map mut T {
     map.entry(key.to_owned()).or_default()
 }

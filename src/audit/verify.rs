@@ -1,9 +1,9 @@
-//! Checking a whole chain.
+//! Checking that no line of the log was edited, removed, inserted or moved.
 
 use std::path::{Path, PathBuf};
 
-use super::chain::{ChainKey, FORMAT_VERSION, GENESIS, Head, Line, Seal};
-use super::files::{self, Ending, Forward};
+use super::chain::{ChainKey, FORMAT_VERSION, Head, HexHmac, INITIAL_HMAC, Line};
+use super::files::{self, ForwardLines, LineEnd};
 use crate::error::Diagnostic;
 use crate::platform::fs::Regular;
 
@@ -30,96 +30,105 @@ pub fn verify(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Summary, Diagnostic> {
     let paths = files::list(folder).map_err(|error| Diagnostic::unreadable(folder, &error))?;
+    let key_path = folder.join(files::KEY);
     let mut summary = Summary { files: paths.len(), ..Summary::default() };
-    let mut lacks_head = expected_head.is_some();
+    let mut head_to_find = expected_head;
     if !paths.is_empty() {
-        let key_path = folder.join(files::KEY);
         let key =
             ChainKey::load(&key_path).map_err(|error| Diagnostic::unreadable(&key_path, &error))?;
-        let mut walk = Walk { key, head: None, start: None, kept_from: 1, unreadable: Vec::new() };
+        let mut verifier =
+            Verifier { key, head: None, first_event: None, kept_from: 1, unparsed: Vec::new() };
         for path in &paths {
-            walk.file(path, &mut summary, &mut |seal, length| {
-                lacks_head &=
-                    !expected_head.is_some_and(|head| head.as_bytes().eq_ignore_ascii_case(seal));
+            verifier.check_file(path, &mut summary, &mut |hmac, length| {
+                head_to_find.take_if(|head| head.as_bytes().eq_ignore_ascii_case(hmac));
                 progress(length);
             })?;
         }
-        if let Some((seq, path)) = walk.start.filter(|(seq, _)| *seq > walk.kept_from) {
+        if let Some((seq, path)) = verifier.first_event
+            && seq > verifier.kept_from
+        {
             let message = format!("the events before number {seq} were removed");
             return Err(Diagnostic::new(&path, message, FIX).at(1));
         }
-        summary.head = walk.head.map(|head| String::from_utf8_lossy(&head.seal).into_owned());
+        summary.head = verifier.head.map(|head| String::from_utf8_lossy(&head.hmac).into_owned());
     }
     // The key is made for the first event.
-    if summary.events == 0 && summary.torn.is_empty() && folder.join(files::KEY).exists() {
+    if summary.events == 0 && summary.torn.is_empty() && key_path.exists() {
         let message = "the log has a key but no events, so it was removed or emptied";
         return Err(Diagnostic::new(&folder.join(files::CURRENT), message, FIX));
     }
-    if lacks_head {
+    if head_to_find.is_some() {
         let message = "no line has the given head, so the end of the log was cut off or replaced";
         return Err(Diagnostic::new(&folder.join(files::CURRENT), message, FIX));
     }
     Ok(summary)
 }
 
-struct Walk {
+/// What is known of the chain so far, carried from one file to the next.
+struct Verifier {
     key: ChainKey,
     head: Option<Head>,
     /// The number of the first event, and its file.
-    start: Option<(u64, PathBuf)>,
-    /// The log may start this late, by the word of its own retention events.
+    first_event: Option<(u64, PathBuf)>,
+    /// The log may start this late, since its own events say that retention deleted the rest.
     kept_from: u64,
     /// The numbers of the lines since the last event that hold none.
-    unreadable: Vec<usize>,
+    unparsed: Vec<usize>,
 }
 
-impl Walk {
-    fn file(
+impl Verifier {
+    /// `on_event` gets the HMAC and the length of each good line.
+    fn check_file(
         &mut self,
         path: &Path,
         summary: &mut Summary,
-        seen: &mut dyn FnMut(&Seal, u64),
+        on_event: &mut dyn FnMut(&HexHmac, u64),
     ) -> Result<(), Diagnostic> {
         let unreadable = |error| Diagnostic::unreadable(path, &error);
         let fault = |line: usize, message: &str| Diagnostic::new(path, message, FIX).at(line);
         let torn = |line| Diagnostic::new(path, "a crash tore this line", "it is skipped").at(line);
-        let mut lines = Forward::new(Regular::open(path).map_err(unreadable)?.file);
-        let (mut number, mut last_ending) = (0, Ending::Complete);
-        while let Some((bytes, ending)) = lines.next_line().map_err(unreadable)? {
-            (number, last_ending) = (number + 1, ending);
+        let mut lines = ForwardLines::new(Regular::open(path).map_err(unreadable)?.file);
+        let mut number = 0;
+        let mut last_end = LineEnd::LineBreak;
+        while let Some((bytes, end)) = lines.next_line().map_err(unreadable)? {
+            number += 1;
+            last_end = end;
             let Some(line) = Line::parse(bytes) else {
-                self.unreadable.push(number);
+                self.unparsed.push(number);
                 continue;
             };
-            let checked = self.check(&line);
-            if let Some(first) = self.unreadable.first()
-                && (checked.is_err() || line.links.torn_lines != self.unreadable.len())
+            let checked = self.check_line(&line);
+            // Lines without an event are from a crash only if the next event owns up to them.
+            if let Some(first) = self.unparsed.first()
+                && (checked.is_err() || line.fields.torn_lines != self.unparsed.len())
             {
                 return Err(fault(*first, "this line was edited or inserted"));
             }
             checked.map_err(|message| fault(number, &message))?;
-            summary.torn.extend(self.unreadable.drain(..).map(torn));
+            summary.torn.extend(self.unparsed.drain(..).map(torn));
             summary.events += 1;
-            self.start.get_or_insert_with(|| (line.links.seq, path.to_owned()));
-            self.kept_from = self.kept_from.max(line.links.kept_from.unwrap_or(0));
+            self.first_event.get_or_insert_with(|| (line.fields.seq, path.to_owned()));
+            self.kept_from = self.kept_from.max(line.fields.kept_from.unwrap_or(0));
             self.head = Some(line.head());
-            seen(&line.seal, bytes.len() as u64 + 1);
+            on_event(&line.hmac, bytes.len() as u64 + 1);
         }
-        if let (Some(first), Ending::Complete) = (self.unreadable.first(), last_ending) {
+        if let (Some(first), LineEnd::LineBreak) = (self.unparsed.first(), last_end) {
             return Err(fault(*first, "this line was edited or inserted"));
         }
-        summary.torn.extend(self.unreadable.drain(..).map(torn));
+        summary.torn.extend(self.unparsed.drain(..).map(torn));
         Ok(())
     }
 
-    fn check(&self, line: &Line<'_>) -> Result<(), String> {
-        let (version, seq) = (line.links.v, line.links.seq);
-        let claimed =
-            line.links.previous_hmac.and_then(|seal| Seal::try_from(seal.as_bytes()).ok());
-        let (previous, expected) = match (self.head, claimed) {
-            (Some(head), _) => (head.seal, head.seq + 1),
+    /// Checks that `line` follows the head. The error is the message for the user.
+    fn check_line(&self, line: &Line<'_>) -> Result<(), String> {
+        let version = line.fields.v;
+        let seq = line.fields.seq;
+        let claimed_previous =
+            line.fields.previous_hmac.and_then(|hmac| HexHmac::try_from(hmac.as_bytes()).ok());
+        let (previous, expected) = match (self.head, claimed_previous) {
+            (Some(head), _) => (head.hmac, head.seq + 1),
             (None, Some(claimed)) => (claimed, seq),
-            (None, None) => (GENESIS, 1),
+            (None, None) => (INITIAL_HMAC, 1),
         };
         if version != FORMAT_VERSION {
             Err(format!("this line was edited, or is in the newer format {version}"))
@@ -127,7 +136,7 @@ impl Walk {
             Err(format!(
                 "event {expected} belongs here, not {seq}: a line was removed, reordered or edited"
             ))
-        } else if self.key.seal(&previous, line.body) != line.seal {
+        } else if self.key.hmac(&previous, line.body) != line.hmac {
             Err("this line was edited: its HMAC doesn't match".to_owned())
         } else {
             Ok(())
