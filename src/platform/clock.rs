@@ -1,11 +1,11 @@
-//! The time, read once at the edge and passed down as a value.
+//! The current time as a value, so that callers read it once and tests can choose it.
 
 use std::ops::Add;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::time::{ClockId, clock_gettime};
+use super::os;
 
-/// One reading of both clocks.
+/// One reading of the wall clock and the monotonic clock.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moment {
     /// Milliseconds since 1970. It may jump, and is for what other processes must agree on.
@@ -16,7 +16,7 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Self {
-        let monotonic = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        let monotonic = os::clock::monotonic();
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self { unix_ms: milliseconds(since_epoch), monotonic }
     }

@@ -46,7 +46,8 @@ impl Environment {
 
     /// The value of `variable`. An empty one counts as unset.
     pub fn get(&self, variable: Variable) -> Option<&OsStr> {
-        self.for_child(variable.0).filter(|value| !value.is_empty())
+        let value = self.for_child(variable.0)?;
+        if value.is_empty() { None } else { Some(value) }
     }
 
     pub fn text(&self, variable: Variable) -> Option<&str> {

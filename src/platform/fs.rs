@@ -1,19 +1,14 @@
 //! Reading, replacing and locking files without trusting what a path leads to.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions, TryLockError};
+use std::fs::{File, Metadata, Permissions, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+pub use super::os::fs::{create_private_folder, is_executable, open_private, read_exact_at};
+use super::{os, random};
 
-/// `NONBLOCK`, so that opening a FIFO returns at once and can be refused.
-const READ: OFlags =
-    OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
-const PRIVATE_FILE: u32 = 0o600;
-
-/// A file that is known to be a regular one.
+/// A file that is open for reading, and is not a folder, a pipe or a device.
 pub struct Regular {
     pub file: File,
     pub metadata: Metadata,
@@ -21,30 +16,21 @@ pub struct Regular {
 
 impl Regular {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::check(rustix::fs::open(path, READ, Mode::empty())?.into())
+        Self::from_file(os::fs::open(path)?)
     }
 
     /// Opens `path`, whose last part must not be a symlink.
     pub fn open_no_follow(path: &Path) -> io::Result<Self> {
-        Self::check(rustix::fs::open(path, READ | OFlags::NOFOLLOW, Mode::empty())?.into())
+        Self::from_file(os::fs::open_no_follow(path)?)
     }
 
     /// Opens a path that was resolved and checked, failing if a symlink was put on it since.
     /// Where the kernel can't check every part, only the last is checked.
     pub fn open_resolved(path: &Path) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        {
-            use rustix::fs::{CWD, ResolveFlags, openat2};
-            use rustix::io::Errno;
-            match openat2(CWD, path, READ, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-                Err(Errno::NOSYS | Errno::PERM) => {}
-                opened => return Self::check(opened?.into()),
-            }
-        }
-        Self::open_no_follow(path)
+        Self::from_file(os::fs::open_without_symlinks(path)?)
     }
 
-    fn check(file: File) -> io::Result<Self> {
+    fn from_file(file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
@@ -68,107 +54,126 @@ impl Regular {
 
     /// Whether this user owns the file and nobody else may use it.
     pub fn is_private(&self) -> bool {
-        self.metadata.uid() == rustix::process::geteuid().as_raw()
-            && self.metadata.mode() & 0o7777 == PRIVATE_FILE
+        os::fs::is_private(&self.metadata)
     }
 
+    /// Whether the file has more than one hard link.
     pub fn has_other_names(&self) -> bool {
-        self.metadata.nlink() > 1
+        os::fs::link_count(&self.metadata) > 1
     }
 }
 
 /// The bytes of a regular file, or `None` if nothing is at `path`.
 pub fn read_optional(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
     match Regular::open(path) {
-        Ok(regular) => regular.read(limit).map(Some),
+        Ok(file) => file.read(limit).map(Some),
         Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
         Err(error) => Err(error),
     }
 }
 
+/// Whether `error` means that nothing is at the path.
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    file.read_exact_at(buffer, offset)
-}
-
-pub fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-}
-
-/// Creates `path` and its parents for this user alone.
-pub fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Opens a file for reading and appending, creating it for this user alone.
-pub fn open_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    options.read(true).append(true).create(true).mode(PRIVATE_FILE);
-    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+/// Who may use a file that [`replace`] writes.
+enum Access {
+    /// As for any new file of this user.
+    Default,
+    OwnerOnly,
+    Exactly(Permissions),
 }
 
 /// Replaces `path` in one step with a file that only this user can ever have read.
 pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace(path, bytes, Some(Permissions::from_mode(PRIVATE_FILE)))
+    replace(path, bytes, Access::OwnerOnly)
 }
 
-/// Replaces what `path` leads to in one step, keeping its mode.
+/// Replaces what `path` leads to in one step, keeping its permissions.
 pub fn replace_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
     match path.canonicalize() {
-        Ok(target) => replace(&target, bytes, Some(target.metadata()?.permissions())),
-        Err(_) => replace(path, bytes, None),
+        Ok(target) => replace_like(&target, bytes, &target),
+        Err(_) => replace(path, bytes, Access::Default),
     }
 }
 
-/// Replaces `path` in one step with a file that has the mode of `model`.
+/// Replaces `path` in one step with a file that has the permissions of `model`.
 pub fn replace_like(path: &Path, bytes: &[u8], model: &Path) -> io::Result<()> {
-    replace(path, bytes, Some(model.metadata()?.permissions()))
+    replace(path, bytes, Access::Exactly(model.metadata()?.permissions()))
 }
 
-fn replace(path: &Path, bytes: &[u8], permissions: Option<Permissions>) -> io::Result<()> {
+/// Writes a temporary file beside `path`, and renames it over `path`.
+fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let draft = path.with_file_name(format!(".{name}.{}.tmp", super::random::hex(4)));
-    let mode = if permissions.is_some() { PRIVATE_FILE } else { 0o666 };
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-    let written = file
-        .write_all(bytes)
-        .and_then(|()| permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions)))
-        .and_then(|()| file.sync_all())
-        .and_then(|()| std::fs::rename(&draft, path));
-    if written.is_err() {
-        let _ = std::fs::remove_file(&draft);
+    let temporary = path.with_file_name(format!(".{name}.{}.tmp", random::hex(4)));
+    let mut file = match access {
+        Access::Default => File::create_new(&temporary)?,
+        Access::OwnerOnly | Access::Exactly(_) => os::fs::create_new_private(&temporary)?,
+    };
+    let write_and_rename = || {
+        file.write_all(bytes)?;
+        if let Access::Exactly(permissions) = access {
+            file.set_permissions(permissions)?;
+        }
+        file.sync_all()?;
+        std::fs::rename(&temporary, path)
+    };
+    if let Err(error) = write_and_rename() {
+        let _ = std::fs::remove_file(&temporary);
+        return Err(error);
     }
-    written?;
-    // Some file systems can't sync a folder. The file is in place either way.
-    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+    if let Some(folder) = path.parent() {
+        // Some file systems can't sync a folder. The file is in place either way.
+        let _ = os::fs::sync_folder(folder);
+    }
     Ok(())
 }
 
-/// Takes the exclusive lock on `file`, giving up after about `patience`.
+/// Takes the exclusive lock on `file` if it is free, and tells whether it was. It never waits.
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Takes the exclusive lock on `file`, giving up after about `timeout`.
 ///
 /// A blocking lock would hang the server for as long as a stopped process holds it.
-pub fn lock(file: &File, patience: Duration) -> io::Result<()> {
+pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
     let mut waited = Duration::ZERO;
     let mut pause = Duration::from_micros(20);
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if waited >= patience => {
-                let message = "another process holds its lock and doesn't let go";
-                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
-            }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+    while !try_lock(file)? {
+        if waited >= timeout {
+            let message = "another process holds its lock and doesn't let go";
+            return Err(io::Error::new(io::ErrorKind::TimedOut, message));
         }
+        std::thread::sleep(pause);
         waited += pause;
         pause = (pause * 2).min(Duration::from_millis(1));
     }
+    Ok(())
 }
 
 /// Whether some process holds the lock on the file at `path`.
 pub fn is_locked(path: &Path) -> bool {
-    Regular::open(path).is_ok_and(|regular| regular.file.try_lock_shared().is_err())
+    Regular::open(path).is_ok_and(|opened| opened.file.try_lock_shared().is_err())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_can_be_tried_without_waiting() {
+        let folder = tempfile::tempdir().unwrap();
+        let holder = open_private(&folder.path().join("lock")).unwrap();
+        let other = open_private(&folder.path().join("lock")).unwrap();
+        assert!(try_lock(&holder).unwrap());
+        assert!(!try_lock(&other).unwrap());
+        holder.unlock().unwrap();
+        assert!(try_lock(&other).unwrap());
+    }
 }

@@ -1,12 +1,13 @@
 //! Telling from `stat` alone whether a file has changed since it was read.
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::clock::Moment;
+use super::os;
+pub use super::os::fs::{Identity, identity_and_size};
 
-/// What identifies one version of a file.
+/// Identifies one version of a file.
 ///
 /// It holds the change time, which programs can't set, and not the modification time, which
 /// `cp -p`, `rsync` and `tar` restore. A change of mode or owner moves it too.
@@ -15,13 +16,6 @@ pub struct Stamp {
     pub identity: Identity,
     pub size: u64,
     changed: (i64, i64),
-}
-
-/// What identifies a file under any of its names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
-    device: u64,
-    pub inode: u64,
 }
 
 impl Stamp {
@@ -45,30 +39,11 @@ impl Stamp {
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
         Self {
-            identity: Identity { device: metadata.dev(), inode: metadata.ino() },
+            identity: Identity::of(metadata),
             size: metadata.len(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            changed: os::fs::change_time(metadata),
         }
     }
-}
-
-/// A file's identity and size.
-pub type Extent = (Identity, u64);
-
-/// The extent of whatever `path` leads to, for a file that we keep writing.
-///
-/// Once Linux has been asked for a file's times, it makes the next write record exact ones, which
-/// costs that write a journal entry. So this doesn't ask.
-pub fn extent(path: &Path) -> Option<Extent> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
-        if let Ok(stat) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
-            let device = makedev(stat.stx_dev_major, stat.stx_dev_minor);
-            return Some((Identity { device, inode: stat.stx_ino }, stat.stx_size));
-        }
-    }
-    Stamp::of(path).map(|stamp| (stamp.identity, stamp.size))
 }
 
 /// The paths that some cached value was made from, absent ones included.
@@ -105,6 +80,7 @@ impl FileStamps {
         None
     }
 
+    /// Whether any of the files has changed, or is too new to tell.
     pub fn have_changed(&self) -> bool {
         !self.settled || self.files.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
     }

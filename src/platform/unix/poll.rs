@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::clock::Moment;
+use super::clock;
+use super::reaper;
 use super::signals::Signals;
 use super::stdio::Sink;
 
@@ -91,17 +92,14 @@ impl Poller {
         }
 
         let deadline = if may_sleep { self.0.deadline.get() } else { Some(Duration::ZERO) };
-        poll(
-            &mut watched,
-            deadline.map(|deadline| deadline.saturating_sub(Moment::now().monotonic)),
-        )?;
+        poll(&mut watched, deadline.map(|deadline| deadline.saturating_sub(clock::monotonic())))?;
 
         let is_ready = |watched: &PollFd<'_>| !watched.revents().is_empty();
         if is_ready(&watched[0]) {
             signals.drain();
+            reaper::reap_survivors();
         }
-        let is_due =
-            self.0.deadline.get().is_some_and(|deadline| deadline <= Moment::now().monotonic);
+        let is_due = self.0.deadline.get().is_some_and(|deadline| deadline <= clock::monotonic());
         let has_work = is_due || watched[..input_index].iter().any(is_ready);
         if has_work {
             self.0.deadline.set(None);

@@ -10,19 +10,20 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
 
 /// The most that a pipe which `poll` calls writable is sure to take.
-const SURE_WRITE: usize = libc::PIPE_BUF;
+const MAX_POLLED_WRITE: usize = libc::PIPE_BUF;
 
 /// Reads what standard input has. It blocks unless `poll` has reported it ready.
 pub fn read_input(buffer: &mut [u8]) -> io::Result<usize> {
     Ok(rustix::io::read(rustix::stdio::stdin(), buffer)?)
 }
 
-/// Standard output or standard error.
+/// Standard output or standard error, written to without ever waiting for the reader.
 pub struct Sink {
     fd: BorrowedFd<'static>,
     strategy: Strategy,
 }
 
+/// How a write is kept from blocking.
 #[derive(Clone, Copy)]
 enum Strategy {
     /// A regular file, which never waits for a reader.
@@ -77,7 +78,9 @@ impl Sink {
                 written
             }
             Strategy::Polled if !self.has_room() => Ok(0),
-            Strategy::Polled => rustix::io::write(self.fd, &bytes[..bytes.len().min(SURE_WRITE)]),
+            Strategy::Polled => {
+                rustix::io::write(self.fd, &bytes[..bytes.len().min(MAX_POLLED_WRITE)])
+            }
         };
         match written {
             Err(Errno::AGAIN | Errno::INTR) => Ok(0),

@@ -1,4 +1,4 @@
-//! Signals, turned into a pipe that `poll` can wait on.
+//! Learning that this process was asked to stop, or that a child has ended.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,7 +11,9 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 const STOP_SIGNALS: [(i32, &str); 3] =
     [(SIGTERM, "SIGTERM"), (SIGINT, "SIGINT"), (SIGHUP, "SIGHUP")];
 
+/// The signals that the event loop listens for.
 pub struct Signals {
+    /// The handlers write a byte to this pipe, which the event loop waits on.
     wake: File,
     /// One more than the index in [`STOP_SIGNALS`] of the last one received.
     stop: Arc<AtomicUsize>,
@@ -46,4 +48,23 @@ impl Signals {
         let index = self.stop.load(Ordering::Relaxed).checked_sub(1)?;
         STOP_SIGNALS.get(index).map(|(_, name)| *name)
     }
+}
+
+/// For the bridge's async runtime: a future that gives the name of the first signal to stop.
+///
+/// The signals are caught from this call on.
+#[cfg(feature = "bridge")]
+pub fn wait_for_stop() -> io::Result<impl Future<Output = &'static str>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+            _ = hang_up.recv() => "SIGHUP",
+        }
+    })
 }

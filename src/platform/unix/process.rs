@@ -5,21 +5,25 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::orphans;
+use super::orphans::OrphanGuard;
 use super::poll::{PipeReader, PipeWriter, Poller};
+use super::reaper::{self, Target};
+
+/// The shell that runs a command line which names none.
+pub const DEFAULT_SHELL: &str = "/bin/sh";
 
 /// A child in a process group of its own. Dropping it kills the whole group.
 ///
-/// The group also holds a warden, which kills the group if this process dies without the chance
-/// to. `PR_SET_PDEATHSIG` would be less code, but is Linux only and reaches no grandchild.
+/// The group also holds a watchdog process, which kills the group if this process dies without the
+/// chance to. `PR_SET_PDEATHSIG` would be less code, but is Linux only and reaches no grandchild.
 pub struct Group {
     child: Child,
     id: Pid,
-    /// The warden waits for this to close.
-    _lifeline: io::PipeWriter,
-    _custody: orphans::Custody,
+    /// The watchdog waits for this to close, as it does when this process dies.
+    _watchdog_pipe: io::PipeWriter,
+    _orphan_guard: OrphanGuard,
 }
 
 /// Our ends of a child's standard streams. They never block.
@@ -31,13 +35,19 @@ pub struct Pipes {
 
 impl Group {
     pub fn start(command: &mut Command, poller: &Poller) -> io::Result<(Self, Pipes)> {
-        let (watched, lifeline) = io::pipe()?;
-        let custody = orphans::Custody::begin();
+        // No process id that was given up on may be taken for the new child's.
+        reaper::reap_survivors();
+        let (watched, watchdog_pipe) = io::pipe()?;
+        let orphan_guard = OrphanGuard::new();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = command.process_group(0).spawn()?;
-        let mut group =
-            Self { id: Pid::from_child(&child), child, _lifeline: lifeline, _custody: custody };
-        start_warden(group.id, &watched.into())?;
+        let mut group = Self {
+            id: Pid::from_child(&child),
+            child,
+            _watchdog_pipe: watchdog_pipe,
+            _orphan_guard: orphan_guard,
+        };
+        start_watchdog(group.id, &watched.into())?;
         let pipes = Pipes {
             stdin: poller.add_writer(piped(group.child.stdin.take())?)?,
             stdout: poller.add_reader(piped(group.child.stdout.take())?)?,
@@ -59,12 +69,21 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // The warden, which only we can reap, keeps the group's id from being used again.
+        // The watchdog, which only we can reap, keeps the group's id from being used again.
         let _ = kill_process_group(self.id, Signal::KILL);
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        while let Ok(_) | Err(rustix::io::Errno::INTR) = waitpgid(self.id, WaitOptions::empty()) {}
+        let mut killed = vec![Target::Group(self.id)];
+        if self.status().is_none() {
+            // The child may have left its group.
+            let _ = self.child.kill();
+            killed.push(Target::Process(self.id));
+        }
+        reaper::reap_killed(killed);
     }
+}
+
+/// Keeps Ctrl-C at a terminal from reaching the process that `command` starts.
+pub fn shield_from_ctrl_c(command: &mut Command) {
+    command.process_group(0);
 }
 
 /// How a process ended, for a message: `exited with code 3`.
@@ -79,7 +98,8 @@ fn piped(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
     Ok(pipe.ok_or(io::ErrorKind::BrokenPipe)?.into())
 }
 
-fn start_warden(group: Pid, watched: &OwnedFd) -> io::Result<()> {
+/// Forks a process into `group` that kills the group once the other end of `watched` is closed.
+fn start_watchdog(group: Pid, watched: &OwnedFd) -> io::Result<()> {
     let group = group.as_raw_nonzero().get();
     // SAFETY: between `fork` and `_exit` the copy makes only async-signal-safe calls, on memory of
     // its own stack, and never returns to code that owns the descriptors it closes.
@@ -88,8 +108,8 @@ fn start_warden(group: Pid, watched: &OwnedFd) -> io::Result<()> {
         let (mut all, mut usual) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&raw mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut usual);
-        let warden = libc::fork();
-        if warden == 0 {
+        let watchdog = libc::fork();
+        if watchdog == 0 {
             libc::setpgid(0, group);
             libc::dup2(watched.as_raw_fd(), 0);
             super::stdio::close_from(1);
@@ -99,14 +119,14 @@ fn start_warden(group: Pid, watched: &OwnedFd) -> io::Result<()> {
         }
         let error = io::Error::last_os_error();
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const usual, std::ptr::null_mut());
-        if warden < 0 {
+        if watchdog < 0 {
             return Err(error);
         }
         // Both sides set the group, since either may run first. It fails if the group is already
         // empty, and then there is nothing to guard.
-        if libc::setpgid(warden, group) != 0 {
-            libc::kill(warden, libc::SIGKILL);
-            libc::waitpid(warden, std::ptr::null_mut(), 0);
+        if libc::setpgid(watchdog, group) != 0 {
+            libc::kill(watchdog, libc::SIGKILL);
+            libc::waitpid(watchdog, std::ptr::null_mut(), 0);
         }
     }
     Ok(())

@@ -1,0 +1,127 @@
+//! The file operations that differ between systems: safe opening, permissions and file identity.
+
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+/// `NONBLOCK`, so that opening a FIFO returns at once and can be refused.
+const READ: OFlags =
+    OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+const PRIVATE_FILE: u32 = 0o600;
+const PRIVATE_FOLDER: u32 = 0o700;
+
+/// Identifies a file, whichever of its names it is reached by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    device: u64,
+    inode: u64,
+}
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
+    }
+
+    /// Tells the file from the others on its file system. A rename doesn't change it.
+    pub fn number(self) -> u64 {
+        self.inode
+    }
+}
+
+/// When the file's content or attributes last changed, in seconds since 1970 and nanoseconds.
+pub fn change_time(metadata: &Metadata) -> (i64, i64) {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// The identity and size of whatever `path` leads to, for a file that we keep writing.
+///
+/// Once Linux has been asked for a file's times, it makes the next write record exact ones, which
+/// costs that write a journal entry. So this doesn't ask.
+pub fn identity_and_size(path: &Path) -> Option<(Identity, u64)> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        if let Ok(stat) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            let device = makedev(stat.stx_dev_major, stat.stx_dev_minor);
+            return Some((Identity { device, inode: stat.stx_ino }, stat.stx_size));
+        }
+    }
+    let metadata = path.metadata().ok()?;
+    Some((Identity::of(&metadata), metadata.len()))
+}
+
+/// Opens `path` for reading, without waiting even if it is a pipe or a device.
+pub fn open(path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::open(path, READ, Mode::empty())?.into())
+}
+
+/// As [`open`], but fails if the last part of `path` is a symlink.
+pub fn open_no_follow(path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::open(path, READ | OFlags::NOFOLLOW, Mode::empty())?.into())
+}
+
+/// As [`open`], but fails if any part of `path` is a symlink, where the kernel can check that.
+pub fn open_without_symlinks(path: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, ResolveFlags, openat2};
+        use rustix::io::Errno;
+        match openat2(CWD, path, READ, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::NOSYS | Errno::PERM) => {}
+            opened => return Ok(opened?.into()),
+        }
+    }
+    open_no_follow(path)
+}
+
+/// Whether this user owns the file and nobody else may use it.
+pub fn is_private(metadata: &Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+        && metadata.mode() & 0o7777 == PRIVATE_FILE
+}
+
+/// How many hard links the file has.
+pub fn link_count(metadata: &Metadata) -> u64 {
+    metadata.nlink()
+}
+
+/// Fills `buffer` from `offset` on, without moving the file's position.
+pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// Whether `path` leads to a file that this user may run.
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// Creates `path` and its parents for this user alone.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(path)
+}
+
+/// Opens a file for reading and appending, creating it for this user alone.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true).create(true).mode(PRIVATE_FILE);
+    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+}
+
+/// Creates a file for writing, for this user alone. It fails if anything is at `path`.
+pub fn create_new_private(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE_FILE).open(path)?;
+    // The umask may have taken away even the owner's rights.
+    if let Err(error) = file.set_permissions(Permissions::from_mode(PRIVATE_FILE)) {
+        let _ = std::fs::remove_file(path);
+        return Err(error);
+    }
+    Ok(file)
+}
+
+/// Makes a rename in `folder` survive a loss of power.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}

@@ -1,0 +1,13 @@
+//! The platform layer for Linux and macOS.
+
+#![allow(unsafe_code)]
+
+pub mod clock;
+pub mod fs;
+mod orphans;
+pub mod poll;
+pub mod process;
+mod reaper;
+pub mod signals;
+pub mod stdio;
+pub mod watch;

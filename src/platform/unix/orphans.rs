@@ -1,0 +1,112 @@
+//! Ending the descendants that left their process group, as a daemon does.
+//!
+//! On Linux this process adopts them while it has children of its own. An orphan doesn't tell
+//! which child it came from, so they are all ended when the last child is. Other systems have no
+//! such adoption, and there the group is all that is ended.
+
+use std::cell::RefCell;
+use std::fs::DirEntry;
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, getpgrp, kill_process, waitid};
+
+use super::reaper::{self, Target};
+
+/// Killing an orphan makes its own children ours. This bounds how often that is followed.
+const MAX_GENERATIONS: usize = 16;
+
+thread_local! {
+    static STATE: RefCell<State> = const { RefCell::new(State { guards: 0, inherited: Vec::new() }) };
+}
+
+struct State {
+    /// How many [`OrphanGuard`]s exist.
+    guards: usize,
+    /// The children that were there before the first guard, which are left alone.
+    inherited: Vec<Pid>,
+}
+
+/// While any guard exists, this process adopts orphans. Dropping the last one kills them.
+pub struct OrphanGuard(());
+
+impl OrphanGuard {
+    pub fn new() -> Self {
+        STATE.with_borrow_mut(|state| {
+            if state.guards == 0 {
+                // A shell can leave us children of its own, as in `skillgate > >(tee log)`.
+                state.inherited = children();
+                set_subreaper(Some(rustix::process::getpid()));
+            }
+            state.guards += 1;
+        });
+        Self(())
+    }
+}
+
+impl Drop for OrphanGuard {
+    fn drop(&mut self) {
+        STATE.with_borrow_mut(|state| {
+            state.guards -= 1;
+            if state.guards == 0 {
+                kill_orphans(&state.inherited);
+                set_subreaper(None);
+            }
+        });
+    }
+}
+
+fn kill_orphans(inherited: &[Pid]) {
+    for _ in 0..MAX_GENERATIONS {
+        let mut killed = Vec::new();
+        for pid in children() {
+            if !inherited.contains(&pid) && is_new_orphan(pid) {
+                let _ = kill_process(pid, Signal::KILL);
+                killed.push(Target::Process(pid));
+            }
+        }
+        if killed.is_empty() {
+            return;
+        }
+        reaper::reap_killed(killed);
+    }
+}
+
+/// Whether the child `pid` is outside our own process group, and hasn't been given up on.
+fn is_new_orphan(pid: Pid) -> bool {
+    if reaper::is_survivor(Target::Process(pid)) {
+        return false;
+    }
+    match getpgid(Some(pid)) {
+        Ok(group) => group != getpgrp() && !reaper::is_survivor(Target::Group(group)),
+        Err(_) => true,
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn set_subreaper(adopter: Option<Pid>) {
+    let _ = rustix::process::set_child_subreaper(adopter);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn set_subreaper(_adopter: Option<Pid>) {}
+
+/// The children of this process, where `/proc` tells.
+fn children() -> Vec<Pid> {
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    // This fails if there are none, which spares reading all of `/proc`.
+    if waitid(WaitId::All, peek).is_err() {
+        return Vec::new();
+    }
+    let Ok(entries) = std::fs::read_dir("/proc") else { return Vec::new() };
+    let own_id = std::process::id().to_string();
+    entries.flatten().filter_map(|entry| pid_if_child_of(&own_id, &entry)).collect()
+}
+
+/// The process that an entry of `/proc` stands for, if its parent is `parent_id`.
+fn pid_if_child_of(parent_id: &str, entry: &DirEntry) -> Option<Pid> {
+    let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+    let stat = std::fs::read(entry.path().join("stat")).ok()?;
+    // The state and the parent follow the program's name, which is in parentheses.
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    let parent = after_name.split(|byte| *byte == b' ').nth(2)?;
+    if parent == parent_id.as_bytes() { Some(pid) } else { None }
+}
