@@ -1,4 +1,5 @@
-//! The two ends of the signed HTTP bridge. Of handlers they know only the names.
+//! Serving a project over signed HTTP: the server in `front`, and its client in `connect`.
+//! Of handlers they know only the names.
 //!
 //! ```text
 //! IDE ─stdio→ connect ─signed HTTP→ front ─stdio→ skillgate serve --remote
@@ -9,24 +10,14 @@
 mod backoff;
 pub mod connect;
 pub mod front;
-mod mirror;
+mod http;
+mod mcp_headers;
 mod signature;
 
 use std::io;
-
-const MAX_BODY_BYTES: usize = 1 << 20;
-const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
-const MCP_PATH: &str = "/mcp";
-const RPC_PATH: &str = "/rpc";
 
 /// Runs `work`, and the tasks that it spawns, on this thread.
 pub fn block_on<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     tokio::task::LocalSet::new().block_on(&runtime, work)
-}
-
-/// The value of a header, unless it is absent or not visible ASCII.
-fn header<'a>(headers: &'a hyper::HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }

@@ -1,33 +1,34 @@
-//! What is signed, and where the signatures travel.
+//! The signatures of requests and replies, and the headers that carry them.
 
 use subtle::ConstantTimeEq;
 
 use crate::gates::key::Key;
 
+/// The client's id, or with a shared secret any name that the sender gives itself.
 pub const KERNEL: &str = "x-mcp-kernel";
 pub const TIMESTAMP: &str = "x-mcp-timestamp";
 pub const NONCE: &str = "x-mcp-nonce";
 pub const SIGNATURE: &str = "x-mcp-signature";
 /// In a stream, the comment line before each event is this and the signature.
-pub const COMMENT: &str = ": signature=";
+pub const SIGNATURE_COMMENT: &str = ": signature=";
 
 /// Signs one request and its replies. The nonce ties them together.
 #[derive(Clone)]
-pub struct Seal {
+pub struct MessageSigner {
     pub key: Key,
     pub nonce: String,
 }
 
-/// It can't be printed, on purpose.
+/// An HMAC-SHA256. It has no `Debug` or `Display`, so that it can't get into a log by mistake.
 pub struct Signature([u8; 32]);
 
-impl Seal {
-    pub fn request(&self, timestamp: &str, body: &[u8]) -> Signature {
+impl MessageSigner {
+    pub fn sign_request(&self, timestamp: &str, body: &[u8]) -> Signature {
         self.sign(timestamp, body)
     }
 
     /// No timestamp reads `reply`, so a reply can't be passed off as a request.
-    pub fn reply(&self, message: &[u8]) -> Signature {
+    pub fn sign_reply(&self, message: &[u8]) -> Signature {
         self.sign("reply", message)
     }
 
@@ -41,6 +42,7 @@ impl Signature {
         hex::encode(self.0)
     }
 
+    /// Compares it with hex digits, in constant time.
     pub fn matches(&self, digits: &[u8]) -> bool {
         hex::decode(digits).is_ok_and(|claimed| claimed.ct_eq(&self.0).into())
     }

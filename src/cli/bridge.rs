@@ -1,11 +1,11 @@
-//! `skillgate bridge`.
+//! `skillgate bridge`, which serves the project over signed HTTP.
 
 use std::net::SocketAddr;
 
 use clap::Args;
 
 #[cfg(feature = "bridge")]
-pub use self::built::run;
+pub use self::enabled::run;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -33,47 +33,65 @@ pub fn run<A>(_: &A, _: &super::Context) -> super::Outcome {
 }
 
 #[cfg(feature = "bridge")]
-mod built {
+mod enabled {
     use std::net::TcpListener;
     use std::process::Command;
+    use std::rc::Rc;
 
     use super::BridgeArgs;
-    use crate::bridge::front::{self, Reach, Setup, SharedSecret};
-    use crate::cli::{Context, Error, Outcome, sign};
-    use crate::gates::Trust;
+    use crate::audit::Log;
+    use crate::bridge::front::{self, Exposure, FrontConfig, SharedSecret};
+    use crate::cli::context::{Context, Error, Outcome};
+    use crate::cli::{serve, sign};
     use crate::gates::key::{self, Key};
     use crate::platform::clock::Moment;
-    use crate::platform::env;
-    use crate::service::{Service, Standing};
-    use crate::settings::Project;
+    use crate::platform::{env, random, signals};
+    use crate::settings::{Project, SettingsCache};
 
     pub fn run(arguments: &BridgeArgs, context: &Context) -> Outcome {
-        let (address, now) = (arguments.listen, Moment::now());
-        let project = context.project()?;
-        let mut service = Service::new(project.clone(), context.setup(Trust::Nobody, "http"), now);
-        if let Standing::Off(reason) = service.standing(now) {
+        let now = Moment::now();
+        let project = Rc::new(context.project()?);
+        let settings = SettingsCache::load(Rc::clone(&project), now);
+        let mut log = Log::new(&project.state_dir, "http", random::hex);
+        log.retention = settings.current().audit_retention();
+        let environment = &context.environment;
+        if let Some(reason) = serve::disabled_reason(environment, settings.current(), &mut log, now)
+        {
             tracing::warn!("not serving: {reason}");
             return Ok(());
         }
-        if !matches!(context.environment.text(env::BRIDGE_TRANSPORT), Some("http" | "tcp")) {
+        if !matches!(environment.text(env::BRIDGE_TRANSPORT), Some("http" | "tcp")) {
             return Err(Error::usage("the bridge opens a port, so set CEO_MCP_TRANSPORT=http"));
         }
-        let reach = if address.ip().is_loopback() { Reach::Loopback } else { Reach::Public };
-        if reach == Reach::Public && !arguments.allow_public {
+        let address = arguments.listen;
+        let exposure =
+            if address.ip().is_loopback() { Exposure::Loopback } else { Exposure::Public };
+        if exposure == Exposure::Public && !arguments.allow_public {
             return Err(Error::usage(format!(
                 "{address} isn't loopback; put a TLS proxy in front, or pass --allow-public"
             )));
         }
-        let setup = Setup {
-            service,
-            reach,
+        let config = FrontConfig {
             shared_secret: shared_secret(&project, context)?,
-            child: child(&project)?,
+            child: child_command(&project)?,
             listener: TcpListener::bind(address)
                 .map_err(|error| Error::failed(format!("can't listen on {address}: {error}")))?,
-            patience: front::PATIENCE,
+            project,
+            settings,
+            log,
+            exposure,
+            timeout: front::DEFAULT_TIMEOUT,
         };
-        Ok(crate::bridge::block_on(async { front::serve(setup, front::stop_signal()?).await })?)
+        Ok(crate::bridge::block_on(serve_until_signal(config))?)
+    }
+
+    async fn serve_until_signal(config: FrontConfig) -> std::io::Result<()> {
+        let signal = signals::wait_for_stop()?;
+        let stop = async {
+            let name = signal.await;
+            tracing::info!("stopping on {name}");
+        };
+        front::serve(config, stop).await
     }
 
     fn shared_secret(project: &Project, context: &Context) -> Result<Option<SharedSecret>, Error> {
@@ -90,8 +108,8 @@ mod built {
         Ok(Some(SharedSecret { key: Key::new(secret.as_encoded_bytes(), 0), client_id }))
     }
 
-    /// This program as a stdio server, in the same places.
-    fn child(project: &Project) -> Result<Command, Error> {
+    /// Starts this program as a stdio server, on the same project, state and settings.
+    fn child_command(project: &Project) -> Result<Command, Error> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", "--remote"]).env_remove(env::KERNEL_SECRET.name());
         command.arg("--root").arg(project.require_root()?);

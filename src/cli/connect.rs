@@ -1,4 +1,4 @@
-//! `skillgate connect`.
+//! `skillgate connect`, which gives an IDE the project that a bridge serves.
 
 use std::path::PathBuf;
 
@@ -24,11 +24,12 @@ pub struct ConnectArgs {
 
 #[cfg(feature = "bridge")]
 pub fn run(arguments: &ConnectArgs, context: &super::Context) -> super::Outcome {
-    use crate::bridge::connect::{self, Address, Link};
+    use crate::bridge::connect::{self, BridgeClient, BridgeUrl};
 
-    let address = Address::parse(&arguments.url).map_err(super::Error::usage)?;
+    let url = BridgeUrl::parse(&arguments.url).map_err(super::Error::usage)?;
     let project = context.locate()?;
     let signer = super::sign::signer(&project, arguments.key.as_deref())?;
     let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));
-    Ok(crate::bridge::block_on(connect::serve(Link::new(address, signer, key_file)?))?)
+    let client = BridgeClient::new(url, signer, key_file)?;
+    Ok(crate::bridge::block_on(connect::serve(client))?)
 }

@@ -1,4 +1,4 @@
-//! The IDE's side: lines in, and lines out.
+//! Reading the IDE's lines from standard input, and writing messages to standard output.
 
 use std::io::{self, Read, Write};
 
@@ -6,7 +6,7 @@ use hyper::body::Bytes;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
-use crate::bridge::MAX_BODY_BYTES;
+use crate::bridge::http::MAX_BODY_BYTES;
 use crate::protocol::encode;
 use crate::protocol::error::Error;
 use crate::transport::framing::{Frame, Framer};
@@ -18,7 +18,9 @@ type Line = Result<Bytes, Error>;
 /// waited for as a socket can.
 pub fn lines() -> Receiver<io::Result<Line>> {
     let (sender, receiver) = mpsc::channel(1);
-    std::thread::spawn(move || read(&sender).or_else(|error| sender.blocking_send(Err(error))));
+    std::thread::spawn(move || {
+        read_lines(&sender).or_else(|error| sender.blocking_send(Err(error)))
+    });
     receiver
 }
 
@@ -27,20 +29,21 @@ pub fn print(message: &[u8]) -> io::Result<()> {
     io::stdout().write_all(&[message, b"\n"].concat())
 }
 
-pub fn notify(method: &str) -> io::Result<()> {
+pub fn print_notification(method: &str) -> io::Result<()> {
     let mut message = Vec::new();
     encode::notification(&mut message, method, &serde_json::json!({}));
     print(&message)
 }
 
-pub fn reject(id: Option<&RawValue>, error: &Error) -> io::Result<()> {
+pub fn print_error(id: Option<&RawValue>, error: &Error) -> io::Result<()> {
     let mut message = Vec::new();
     encode::error(&mut message, id.or(Some(RawValue::NULL)), error);
     print(&message)
 }
 
-fn read(sender: &Sender<io::Result<Line>>) -> io::Result<()> {
-    let (mut framer, mut has_ended) = (Framer::default(), false);
+fn read_lines(sender: &Sender<io::Result<Line>>) -> io::Result<()> {
+    let mut framer = Framer::default();
+    let mut has_ended = false;
     while !has_ended {
         has_ended = framer.fill(|buffer| io::stdin().read(buffer))? == 0;
         if has_ended {

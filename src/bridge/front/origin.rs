@@ -1,4 +1,4 @@
-//! Which web pages may call, and under which host names.
+//! Checking `Origin` and `Host`, so that only listed web pages can call from a browser.
 
 use std::net::IpAddr;
 
@@ -7,18 +7,19 @@ use hyper::header::{self as names, HeaderValue};
 use hyper::http::uri::Authority;
 
 use super::refusal::Refusal;
-use crate::bridge::header;
+use crate::bridge::http::header;
 use crate::settings::policy::Client;
 
-const EXPOSED: &str = "x-mcp-signature, mcp-session-id, retry-after";
-const ALLOWED: &str = "content-type, authorization, mcp-timestamp-ms, mcp-protocol-version, \
+const EXPOSED_HEADERS: &str = "x-mcp-signature, mcp-session-id, retry-after";
+const ALLOWED_HEADERS: &str = "content-type, authorization, mcp-timestamp-ms, mcp-protocol-version, \
     mcp-method, mcp-name, mcp-session-id, x-mcp-kernel, x-mcp-timestamp, x-mcp-nonce, \
     x-mcp-signature";
 
-/// A page on a name that was made to resolve to loopback still sends that name as `Host`.
+/// Refuses a `Host` that isn't loopback, which stops DNS rebinding: a page whose name was made to
+/// resolve to loopback still sends that name.
 pub fn require_local_host(headers: &HeaderMap) -> Result<(), Refusal> {
     let host = header(headers, names::HOST.as_str());
-    if host.is_some_and(is_local) { Ok(()) } else { Err(Refusal::foreign()) }
+    if host.is_some_and(is_local) { Ok(()) } else { Err(Refusal::foreign_origin()) }
 }
 
 /// Refuses a request with an `Origin` that none of `clients` lists.
@@ -28,16 +29,16 @@ pub fn require_listed<'a>(
 ) -> Result<(), Refusal> {
     let Some(origin) = headers.get(names::ORIGIN) else { return Ok(()) };
     let mut listed = clients.into_iter().flat_map(|client| &client.cors_origins);
-    if listed.any(|listed| listed == origin) { Ok(()) } else { Err(Refusal::foreign()) }
+    if listed.any(|listed| listed == origin) { Ok(()) } else { Err(Refusal::foreign_origin()) }
 }
 
 /// Lets the page at `origin` send our headers and read the response.
-pub fn allow(origin: HeaderValue, response: &mut HeaderMap) {
+pub fn add_cors_headers(origin: HeaderValue, response: &mut HeaderMap) {
     response.insert(names::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     for (name, value) in [
         (names::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"),
-        (names::ACCESS_CONTROL_ALLOW_HEADERS, ALLOWED),
-        (names::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED),
+        (names::ACCESS_CONTROL_ALLOW_HEADERS, ALLOWED_HEADERS),
+        (names::ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED_HEADERS),
         (names::VARY, "origin"),
     ] {
         response.insert(name, HeaderValue::from_static(value));

@@ -1,4 +1,4 @@
-//! Each way in which the front itself turns a request away.
+//! The errors with which the front refuses a request before it reaches the child.
 
 use std::time::Duration;
 
@@ -20,61 +20,64 @@ impl Refusal {
     pub fn unauthorized(cause: &'static str) -> Self {
         let hint = "Sign each request afresh, with the current key of a registered client and a \
             clock within 5 minutes of the bridge's. Its audit log has the cause.";
-        let failure = CallError::new(ErrorKind::NotIdentified, hint).caused_by(cause);
-        Self::of_failure(StatusCode::UNAUTHORIZED, &failure)
+        let error = CallError::new(ErrorKind::NotIdentified, hint).caused_by(cause);
+        Self::from_call_error(StatusCode::UNAUTHORIZED, &error)
     }
 
-    pub fn foreign() -> Self {
+    pub fn foreign_origin() -> Self {
         let hint = "`Origin` must be in the client's `cors_origins`, and on loopback `Host` must \
             be a loopback address or localhost.";
-        Self::of_failure(StatusCode::FORBIDDEN, &CallError::new(ErrorKind::ForeignOrigin, hint))
+        Self::from_call_error(
+            StatusCode::FORBIDDEN,
+            &CallError::new(ErrorKind::ForeignOrigin, hint),
+        )
     }
 
     pub fn busy() -> Self {
         let hint = "The bridge has as many requests in flight as it takes. This one didn't run.";
-        let failure = CallError::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
-        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &failure)
+        let error = CallError::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
+        Self::from_call_error(StatusCode::TOO_MANY_REQUESTS, &error)
     }
 
     pub fn too_many_nonces(wait: Duration) -> Self {
         let hint = "This client sent more requests than its rate limits allow. Slow down.";
-        Self::of_failure(StatusCode::TOO_MANY_REQUESTS, &CallError::too_fast(wait, hint))
+        Self::from_call_error(StatusCode::TOO_MANY_REQUESTS, &CallError::too_fast(wait, hint))
     }
 
     pub fn unavailable(kind: ErrorKind, hint: &str) -> Self {
-        let failure = CallError::new(kind, hint).retry(Retry::AfterWait(None));
-        // Whatever keeps the bridge from serving is its own fault to the caller, broken settings too.
-        let mut refusal = Self::of_failure(StatusCode::SERVICE_UNAVAILABLE, &failure);
+        let error = CallError::new(kind, hint).retry(Retry::AfterWait(None));
+        // To the caller each of these is an internal error, even broken settings.
+        let mut refusal = Self::from_call_error(StatusCode::SERVICE_UNAVAILABLE, &error);
         refusal.error.code = crate::protocol::error::INTERNAL;
         refusal.error.message = "Internal error".into();
         refusal
     }
 
-    pub fn too_large(limit: usize) -> Self {
+    pub fn body_too_large(limit: usize) -> Self {
         let hint = format!("A request may have {limit} bytes.");
-        Self::of_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
+        Self::invalid_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
     }
 
-    pub fn too_long_a_line(limit: usize) -> Self {
+    pub fn line_too_long(limit: usize) -> Self {
         let hint = format!(
             "With the token that the bridge adds, a request may have {limit} bytes \
              (`skillgate.limits.line_bytes`)."
         );
-        Self::of_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
+        Self::invalid_request(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &hint)
     }
 
     pub fn too_slow() -> Self {
         let hint = "The body didn't arrive whole in time.";
-        Self::of_request(StatusCode::REQUEST_TIMEOUT, "request_too_slow", hint)
+        Self::invalid_request(StatusCode::REQUEST_TIMEOUT, "request_too_slow", hint)
     }
 
     pub fn no_such_path() -> Self {
         let hint = "The bridge serves /mcp, /rpc and /healthz.";
-        Self::of_request(StatusCode::NOT_FOUND, "no_such_route", hint)
+        Self::invalid_request(StatusCode::NOT_FOUND, "no_such_route", hint)
     }
 
-    pub fn wrong_verb() -> Self {
-        Self::of_request(StatusCode::METHOD_NOT_ALLOWED, "no_such_route", "Send a POST.")
+    pub fn wrong_http_method() -> Self {
+        Self::invalid_request(StatusCode::METHOD_NOT_ALLOWED, "no_such_route", "Send a POST.")
     }
 
     pub fn no_such_method(status: StatusCode, method: &str) -> Self {
@@ -87,11 +90,11 @@ impl Refusal {
         Self { status, error, cause: "method_not_found" }
     }
 
-    fn of_failure(status: StatusCode, failure: &CallError) -> Self {
-        Self { status, error: Error::direct(failure), cause: failure.cause }
+    fn from_call_error(status: StatusCode, error: &CallError) -> Self {
+        Self { status, error: Error::direct(error), cause: error.cause }
     }
 
-    fn of_request(status: StatusCode, cause: &'static str, hint: &str) -> Self {
+    fn invalid_request(status: StatusCode, cause: &'static str, hint: &str) -> Self {
         Self { status, error: Error::invalid_request(hint), cause }
     }
 }

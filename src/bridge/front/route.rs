@@ -1,4 +1,4 @@
-//! The way of one HTTP request: each check in its order, and then the child.
+//! Handling one HTTP request: each check in its order, and then the call to the child.
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
@@ -8,14 +8,16 @@ use hyper::{Method, StatusCode};
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::identity::Proof;
-use super::nonces::{Use, Verdict};
-use super::order::{self, Order, Purpose};
+use super::auth::HttpCredentials;
+use super::nonces::{NonceRecord, NonceStatus};
 use super::refusal::Refusal;
-use super::relay::Label;
-use super::reply::{self, Addressee, Response};
-use super::{Front, Reach, origin, tally};
-use crate::bridge::{EVENT_STREAM, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header, mirror};
+use super::relay::CancelKey;
+use super::request::{self, RelayRequest, RequestKind};
+use super::response::{self, Response, ResponseWriter};
+use super::state::{Exposure, FrontState};
+use super::{origin, refusal_counter};
+use crate::bridge::http::{EVENT_STREAM, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header};
+use crate::bridge::mcp_headers;
 use crate::error::ErrorKind;
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
@@ -26,243 +28,257 @@ use crate::protocol::error::Error;
 use crate::settings::Policy;
 
 /// A random name given at the handshake. It keeps callers' request ids apart, and is not stored.
-const SESSION: &str = "mcp-session-id";
+const SESSION_HEADER: &str = "mcp-session-id";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Rpc,
     Mcp,
-    Changes,
+    ChangeStream,
+    /// A browser asks whether a page may call.
     Preflight,
 }
 
 /// One request, and what has been learned of it so far.
-struct Visit<'a> {
-    front: &'a Front,
+struct RequestContext<'a> {
+    state: &'a FrontState,
     head: Parts,
-    /// The registered client that it claims to be.
-    claimed: Option<String>,
-    /// Set once the claim is proved.
-    signer: Option<Signer>,
-    addressee: Addressee,
+    /// The registered client that it claims to come from.
+    claimed_client: Option<String>,
+    /// Set once the client is authenticated.
+    token_signer: Option<Signer>,
+    writer: ResponseWriter,
 }
 
-pub async fn answer(front: &Front, request: hyper::Request<Incoming>) -> Response {
+pub async fn handle(state: &FrontState, request: hyper::Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     if head.uri.path() == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
-        return if front.relay.has_child.get() && refresh_settings(front).is_ok() {
-            reply::health(StatusCode::OK, "ok")
-        } else {
-            reply::health(StatusCode::SERVICE_UNAVAILABLE, "unavailable")
-        };
+        return response::health(state.relay.has_child.get() && state.refresh_settings().is_ok());
     }
-    let mut visit =
-        Visit { front, head, claimed: None, signer: None, addressee: Addressee::default() };
-    let mut response = visit.serve(body).await.unwrap_or_else(|refusal| {
-        front.note_refusal(refusal.cause, visit.claimed.as_deref());
-        visit.addressee.refuse(refusal)
-    });
-    reply::set(&mut response, CACHE_CONTROL, "no-store");
-    if let Some(page) = visit.head.headers.get(ORIGIN)
-        && visit.check_origin().is_ok()
+    let writer = ResponseWriter::default();
+    let mut context =
+        RequestContext { state, head, claimed_client: None, token_signer: None, writer };
+    let mut response = match context.serve(body).await {
+        Ok(response) => response,
+        Err(refusal) => {
+            state.record_refusal(refusal.cause, context.claimed_client.as_deref());
+            context.writer.refuse(refusal)
+        }
+    };
+    response::set_header(&mut response, CACHE_CONTROL, "no-store");
+    if let Some(page) = context.head.headers.get(ORIGIN)
+        && context.check_origin().is_ok()
     {
-        origin::allow(page.clone(), response.headers_mut());
+        origin::add_cors_headers(page.clone(), response.headers_mut());
     }
     response
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     async fn serve(&mut self, body: Incoming) -> Result<Response, Refusal> {
-        if self.front.reach == Reach::Loopback {
+        if self.state.exposure == Exposure::Loopback {
             origin::require_local_host(&self.head.headers)?;
         }
         let route = self.route()?;
-        let body = self.read(body).await?;
-        refresh_settings(self.front)?;
+        let body = self.read_body(body).await?;
+        self.state.refresh_settings()?;
         // Against every client's list, and again once it is known whose list counts.
         self.check_origin()?;
         if route == Route::Preflight {
-            return Ok(reply::empty(StatusCode::NO_CONTENT));
+            return Ok(response::empty(StatusCode::NO_CONTENT));
         }
-        self.identify(&body)?;
+        self.authenticate(&body)?;
         self.check_origin()?;
-        if self.signer.is_none() && !self.is_public(route, &body) {
+        if self.token_signer.is_none() && !self.is_public(route, &body) {
             return Err(Refusal::unauthorized("auth_token_missing"));
         }
-        match self.order(route, &body)? {
-            Some(order) => self.relay(order).await,
-            None => Ok(reply::empty(StatusCode::ACCEPTED)),
+        match self.interpret_body(route, &body)? {
+            Some(request) => self.call_child(request).await,
+            None => Ok(response::empty(StatusCode::ACCEPTED)),
         }
     }
 
     fn route(&self) -> Result<Route, Refusal> {
-        let has_handshake =
-            || mirror::revision(&self.head.headers).is_ok_and(|revision| !revision.is_stateless());
         match (self.head.uri.path(), &self.head.method) {
             (RPC_PATH, &Method::POST) => Ok(Route::Rpc),
             (MCP_PATH, &Method::POST) => Ok(Route::Mcp),
-            (MCP_PATH, &Method::GET) if has_handshake() && self.takes_stream() => {
-                Ok(Route::Changes)
+            (MCP_PATH, &Method::GET) if self.has_handshake() && self.accepts_stream() => {
+                Ok(Route::ChangeStream)
             }
             (RPC_PATH | MCP_PATH, &Method::OPTIONS) => Ok(Route::Preflight),
-            (RPC_PATH | MCP_PATH, _) => Err(Refusal::wrong_verb()),
+            (RPC_PATH | MCP_PATH, _) => Err(Refusal::wrong_http_method()),
             _ => Err(Refusal::no_such_path()),
         }
     }
 
-    async fn read(&self, body: Incoming) -> Result<Bytes, Refusal> {
-        match timeout(self.front.patience, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+    async fn read_body(&self, body: Incoming) -> Result<Bytes, Refusal> {
+        match timeout(self.state.timeout, Limited::new(body, MAX_BODY_BYTES).collect()).await {
             Ok(Ok(body)) => Ok(body.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                Err(Refusal::too_large(MAX_BODY_BYTES))
+                Err(Refusal::body_too_large(MAX_BODY_BYTES))
             }
             Ok(Err(_)) | Err(_) => Err(Refusal::too_slow()),
         }
     }
 
     fn check_origin(&self) -> Result<(), Refusal> {
-        let service = self.front.service.borrow();
-        let (clients, headers) = (&service.settings().policy.clients, &self.head.headers);
-        match &self.signer {
+        let settings = self.state.settings();
+        let clients = &settings.policy.clients;
+        let headers = &self.head.headers;
+        match &self.token_signer {
             Some(signer) => origin::require_listed(headers, clients.get(signer.client_id())),
             None => origin::require_listed(headers, clients.values()),
         }
     }
 
-    fn identify(&mut self, body: &[u8]) -> Result<(), Refusal> {
-        let Some(proof) = Proof::find(&self.head.headers)? else { return Ok(()) };
-        let (front, now) = (self.front, Moment::now());
-        let (mut service, shared) = (front.service.borrow_mut(), front.shared_secret.as_ref());
-        let policy = &service.settings().policy;
-        let client_id = self.claimed.insert(proof.client(shared, policy)?.to_owned());
+    /// Checks the credentials, if there are any, and sets the signers for their client.
+    fn authenticate(&mut self, body: &[u8]) -> Result<(), Refusal> {
+        let Some(credentials) = HttpCredentials::from_headers(&self.head.headers)? else {
+            return Ok(());
+        };
+        let state = self.state;
+        let settings = state.settings();
+        let shared = state.shared_secret.as_ref();
+        let client_id = credentials.claimed_client(shared, &settings.policy)?;
+        self.claimed_client = Some(client_id.to_owned());
         // A token doesn't cover the body, so whoever saw it on the way could attach another.
-        if matches!(proof, Proof::Bearer(_)) && front.reach == Reach::Public {
+        if matches!(credentials, HttpCredentials::Bearer(_)) && state.exposure == Exposure::Public {
             return Err(Refusal::unauthorized("auth_bearer_off_loopback"));
         }
-        let caller = proof.verify(body, client_id, shared, service.project(), now)?;
-        spend(front, &proof, client_id, policy, now)?;
-        (self.signer, self.addressee.seal) = (Some(caller.signer), caller.seal);
+        let now = Moment::now();
+        let client = credentials.verify(body, client_id, shared, &state.project, now)?;
+        spend_nonce(state, &credentials, client_id, &settings.policy, now)?;
+        self.token_signer = Some(client.token_signer);
+        self.writer.signer = client.reply_signer;
         // The child knows only the client, which with a shared secret doesn't tell who called.
-        if let (Proof::Signed(signed), Some(_)) = (&proof, shared) {
-            let event = tally::attribution(Some(client_id)).event("bridge_kernel_request");
-            service.record(&event.with("kernel_id", signed.kernel), now).map_err(|_| {
-                Refusal::unavailable(ErrorKind::AuditUnavailable, "No call is served unrecorded.")
-            })?;
+        if let (HttpCredentials::Signed(signed), Some(_)) = (&credentials, shared) {
+            let event = refusal_counter::attribution(Some(client_id))
+                .event("bridge_kernel_request")
+                .with("kernel_id", signed.kernel);
+            if state.record(&event).is_err() {
+                let hint = "No call is served unrecorded.";
+                return Err(Refusal::unavailable(ErrorKind::AuditUnavailable, hint));
+            }
         }
         Ok(())
     }
 
+    /// Whether the request may be served without credentials.
     fn is_public(&self, route: Route, body: &[u8]) -> bool {
-        let is_metadata = || match parse(body) {
-            Ok(Message::Request(request)) => order::is_metadata(&request.method),
-            Ok(Message::Notification { method, .. }) => order::is_metadata(&method),
+        if route != Route::Mcp || !self.state.settings().policy.skillgate.bridge.public_metadata {
+            return false;
+        }
+        match parse_message(body) {
+            Ok(Message::Request(message)) => request::is_metadata(&message.method),
+            Ok(Message::Notification { method, .. }) => request::is_metadata(&method),
             Ok(Message::Response) | Err(_) => false,
-        };
-        let is_open =
-            self.front.service.borrow().settings().policy.skillgate.bridge.public_metadata;
-        is_open && route == Route::Mcp && is_metadata()
+        }
     }
 
-    /// What to ask of the child, unless the body is a message that gets no answer.
-    fn order(&mut self, route: Route, body: &[u8]) -> Result<Option<Order>, Refusal> {
-        if route == Route::Changes {
-            return Ok(Some(Order::changes()));
+    /// The request for the child, or `None` for a message that gets no answer.
+    ///
+    /// A cancellation is carried out here.
+    fn interpret_body(
+        &mut self,
+        route: Route,
+        body: &[u8],
+    ) -> Result<Option<RelayRequest>, Refusal> {
+        if route == Route::ChangeStream {
+            return Ok(Some(RelayRequest::change_stream()));
         }
-        let message = parse(body).map_err(|(id, error)| {
-            let unknown = (route == Route::Rpc).then_some(RawValue::NULL);
-            self.addressee.request_id = id.or(unknown).map(RawValue::to_owned);
-            error
-        })?;
-        match message {
-            Message::Request(request) => {
-                self.addressee.request_id = Some(request.id.to_owned());
+        match parse_message(body) {
+            Ok(Message::Request(request)) => {
+                self.writer.request_id = Some(request.id.to_owned());
                 match route {
-                    Route::Rpc => Order::direct(&request).map(Some),
-                    _ => Order::mcp(&request, &self.head.headers).map(Some),
+                    Route::Rpc => RelayRequest::direct(&request).map(Some),
+                    _ => RelayRequest::mcp(&request, &self.head.headers).map(Some),
                 }
             }
-            Message::Notification { method, params } if method == "notifications/cancelled" => {
+            Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
                 let id = params.and_then(|params| envelope::member(params, "requestId"));
-                if let Some(label) = self.label(id) {
-                    self.front.relay.cancel_labelled(&label);
+                if let Some(key) = self.cancel_key(id) {
+                    self.state.relay.cancel_by_key(&key);
                 }
                 Ok(None)
             }
-            Message::Notification { .. } | Message::Response => Ok(None),
+            Ok(Message::Notification { .. } | Message::Response) => Ok(None),
+            Err((id, error)) => {
+                self.writer.request_id = match id {
+                    Some(id) => Some(id.to_owned()),
+                    // JSON-RPC answers an unreadable id with null, and MCP leaves it out.
+                    None if route == Route::Rpc => Some(RawValue::NULL.to_owned()),
+                    None => None,
+                };
+                Err(error.into())
+            }
         }
     }
 
-    async fn relay(&self, mut order: Order) -> Result<Response, Refusal> {
-        if let Some(signer) = &self.signer {
-            order.sign(signer);
+    async fn call_child(&self, mut request: RelayRequest) -> Result<Response, Refusal> {
+        if let Some(signer) = &self.token_signer {
+            request.add_token(signer);
         }
-        if !self.takes_stream() {
-            order.form.progress_token = None;
+        if !self.accepts_stream() {
+            request.translator.progress_token = None;
         }
-        let label = self.label(self.addressee.request_id.as_deref());
-        let line_limit = self.front.service.borrow().settings().policy.skillgate.limits.line_bytes;
-        let call = self.front.relay.send(&mut order, label, line_limit)?;
-        let is_handshake = matches!(order.form.purpose, Purpose::Handshake(_));
-        let mut response = self.addressee.answer(call, order.form).await;
+        let cancel_key = self.cancel_key(self.writer.request_id.as_deref());
+        let line_limit = self.state.settings().policy.skillgate.limits.line_bytes;
+        let call = self.state.relay.send(&mut request, cancel_key, line_limit)?;
+        let is_handshake = matches!(request.translator.kind, RequestKind::Handshake(_));
+        let mut response = self.writer.respond(call, request.translator).await;
         if is_handshake {
-            reply::set(&mut response, SESSION, &random::hex(16));
+            response::set_header(&mut response, SESSION_HEADER, &random::hex(16));
         }
         Ok(response)
     }
 
     /// Without a session, callers of one client can't be told apart, and cancel by hanging up.
-    fn label(&self, request_id: Option<&RawValue>) -> Option<Label> {
-        Some(Label {
-            client_id: self.signer.as_ref()?.client_id().to_owned(),
-            session: header(&self.head.headers, SESSION)?.to_owned(),
+    fn cancel_key(&self, request_id: Option<&RawValue>) -> Option<CancelKey> {
+        Some(CancelKey {
+            client_id: self.token_signer.as_ref()?.client_id().to_owned(),
+            session: header(&self.head.headers, SESSION_HEADER)?.to_owned(),
             request_id: serde_json::from_str(request_id?.get()).ok()?,
         })
     }
 
-    fn takes_stream(&self) -> bool {
+    fn has_handshake(&self) -> bool {
+        mcp_headers::revision(&self.head.headers).is_ok_and(|revision| !revision.is_stateless())
+    }
+
+    fn accepts_stream(&self) -> bool {
         header(&self.head.headers, ACCEPT.as_str())
             .is_some_and(|types| types.contains(EVENT_STREAM))
     }
 }
 
-/// Catches up with the settings. While they are broken, nobody can be told from a stranger.
-fn refresh_settings(front: &Front) -> Result<(), Refusal> {
-    let mut service = front.service.borrow_mut();
-    service.begin_turn(Moment::now());
-    if service.settings().errors.is_empty() && service.settings().policy.enabled {
-        return Ok(());
-    }
-    let hint = "The project's settings are broken, or switch the server off. Tell its operator.";
-    Err(Refusal::unavailable(ErrorKind::SettingsInvalid, hint))
-}
-
-fn spend(
-    front: &Front,
-    proof: &Proof<'_>,
+/// Marks the nonce of `credentials` as used, and refuses one that already was.
+fn spend_nonce(
+    state: &FrontState,
+    credentials: &HttpCredentials<'_>,
     client_id: &str,
     policy: &Policy,
     now: Moment,
 ) -> Result<(), Refusal> {
     // A timestamp that is ahead by the whole window stays in it for ten minutes.
     let capacity = rate_limit::most_calls_in_two_minutes(client_id, policy).saturating_mul(5);
-    let used = Use::new(client_id, &proof.nonce());
-    match front.nonces.borrow_mut().spend(used, proof.timestamp_ms(), capacity, now) {
-        Ok(Verdict::Fresh) => Ok(()),
-        Ok(Verdict::Replayed) => Err(Refusal::unauthorized("auth_replay")),
-        Ok(Verdict::Full(wait)) => Err(Refusal::too_many_nonces(wait)),
+    let record = NonceRecord::new(client_id, &credentials.nonce());
+    match state.nonces.borrow_mut().spend(record, credentials.timestamp_ms(), capacity, now) {
+        Ok(NonceStatus::Fresh) => Ok(()),
+        Ok(NonceStatus::Replayed) => Err(Refusal::unauthorized("auth_replay")),
+        Ok(NonceStatus::Full(wait)) => Err(Refusal::too_many_nonces(wait)),
         Err(error) => {
             tracing::error!("a nonce can't be written to the state folder: {error}");
-            Err(Refusal::unavailable(
-                ErrorKind::NoncesUnavailable,
-                "The bridge can't rule out a replay.",
-            ))
+            let hint = "The bridge can't rule out a replay.";
+            Err(Refusal::unavailable(ErrorKind::NoncesUnavailable, hint))
         }
     }
 }
 
-fn parse(body: &[u8]) -> Result<Message<'_>, (Option<&RawValue>, Error)> {
-    match envelope::line(body.trim_ascii()).map_err(|error| (None, error))? {
-        Line::Single(text) => envelope::message(text),
-        Line::Batch(_) => Err((None, Error::invalid_request("Send one message a request."))),
+/// The one message in `body`, or an error and the request id if that could be read.
+fn parse_message(body: &[u8]) -> Result<Message<'_>, (Option<&RawValue>, Error)> {
+    match envelope::line(body.trim_ascii()) {
+        Ok(Line::Single(text)) => envelope::message(text),
+        Ok(Line::Batch(_)) => Err((None, Error::invalid_request("Send one message a request."))),
+        Err(error) => Err((None, error)),
     }
 }

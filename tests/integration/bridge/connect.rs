@@ -1,4 +1,4 @@
-//! The stdio end.
+//! `skillgate connect`, between an IDE and a bridge.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Bridge, READER_KEY, write_key};
+use super::support::{Bridge, READER_KEY, write_key};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
 use crate::support::{CLIENT_ID, KEY, Output, Sandbox, Server, eventually, request, stateless};
 
@@ -37,14 +37,14 @@ fn rewriting_proxy(port: u16, from: &'static str, to: &'static str) -> u16 {
     own_port
 }
 
-fn wait_for_its_stream(sandbox: &Sandbox) {
+fn wait_for_change_stream(sandbox: &Sandbox) {
     eventually("it listens for changes", || {
         sandbox.events().iter().any(|event| event["method"] == "subscriptions/listen").then_some(())
     });
 }
 
 #[test]
-fn all_three_dialects_cross_it() {
+fn all_three_dialects_are_forwarded() {
     let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
     let bridge = Bridge::start(&sandbox);
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
@@ -56,7 +56,7 @@ fn all_three_dialects_cross_it() {
 
     assert_eq!(ide.initialize("2025-06-18")["protocolVersion"], "2025-06-18");
     assert_eq!(ide.error("tools/call", &json!({"name": "get_skill"}))["code"], -32602);
-    wait_for_its_stream(&sandbox);
+    wait_for_change_stream(&sandbox);
     // The child has taken its first look by the time it answers this.
     ide.result("ping", &json!({}));
     sandbox.skill(".claude/skills/post", "Sends parcels");
@@ -82,7 +82,7 @@ fn every_line_of_a_pipe_gets_its_answer() {
 }
 
 #[test]
-fn progress_and_cancellation_cross_it() {
+fn progress_and_cancellation_are_forwarded() {
     let (sandbox, elsewhere) = (project(WAITS, json!({})), Sandbox::empty());
     let bridge = Bridge::start(&sandbox);
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
@@ -147,7 +147,8 @@ fn a_wrong_key_or_url_is_explained() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     let unsent = hint(&url);
-    assert!(unsent.contains(&url) && unsent.contains("didn't run"), "{unsent}");
+    assert!(unsent.contains(&url), "{unsent}");
+    assert!(unsent.contains("didn't run"), "{unsent}");
 }
 
 #[test]
@@ -157,7 +158,7 @@ fn a_new_key_needs_no_restart_and_the_gap_counts_as_a_change() {
     let bridge = Bridge::start(&sandbox);
     let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
     ide.initialize("2025-11-25");
-    wait_for_its_stream(&sandbox);
+    wait_for_change_stream(&sandbox);
 
     write_key(&sandbox, CLIENT_ID, NEW_KEY);
     assert_eq!(ide.outcome("list_skills", &json!({})), "auth_hmac_invalid");

@@ -12,30 +12,30 @@ use sha2::Sha256;
 use crate::support::{CLIENT_ID, KEY, now_ms, request, stateless};
 
 /// Only a hang takes this long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Request {
-    /// The verb and the path.
+    /// The HTTP method and the path.
     target: String,
     headers: BTreeMap<&'static str, String>,
     pub body: String,
     /// The key and the nonce, if it is signed.
-    seal: Option<(String, String)>,
+    key_and_nonce: Option<(String, String)>,
 }
 
 pub struct Response {
     pub status: u16,
     headers: BTreeMap<String, String>,
     reader: BufReader<TcpStream>,
-    seal: Option<(String, String)>,
+    key_and_nonce: Option<(String, String)>,
 }
 
 impl Request {
     pub fn new(target: &str, body: &str) -> Self {
         let headers = [("host", "localhost"), ("accept", "application/json, text/event-stream")];
         let headers = headers.map(|(name, value)| (name, value.to_owned())).into();
-        Self { target: target.to_owned(), headers, body: body.to_owned(), seal: None }
+        Self { target: target.to_owned(), headers, body: body.to_owned(), key_and_nonce: None }
     }
 
     /// Like the next two, it has the id 1.
@@ -77,7 +77,7 @@ impl Request {
     pub fn signed_by(mut self, kernel: &str, key: &str, timestamp_ms: i64) -> Self {
         let nonce = skillgate::platform::random::hex(16);
         let signature = mac(key, &format!("{timestamp_ms}:{nonce}:{}", self.body));
-        self.seal = Some((key.to_owned(), nonce.clone()));
+        self.key_and_nonce = Some((key.to_owned(), nonce.clone()));
         self.with("x-mcp-kernel", kernel)
             .with("x-mcp-timestamp", &timestamp_ms.to_string())
             .with("x-mcp-nonce", &nonce)
@@ -102,7 +102,7 @@ impl Request {
     }
 
     pub fn send(&self, port: u16) -> Response {
-        Response { seal: self.seal.clone(), ..Response::read(self.begin(port)) }
+        Response { key_and_nonce: self.key_and_nonce.clone(), ..Response::read(self.begin(port)) }
     }
 }
 
@@ -114,7 +114,7 @@ impl Response {
         let field =
             |line: String| line.split_once(": ").map(|(name, value)| (name.into(), value.into()));
         let headers = lines.map_while(field).collect();
-        Self { status, headers, reader, seal: None }
+        Self { status, headers, reader, key_and_nonce: None }
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -157,7 +157,7 @@ impl Response {
 
     #[track_caller]
     fn verified(&self, message: &str, signature: &str) -> Value {
-        if let Some((key, nonce)) = &self.seal {
+        if let Some((key, nonce)) = &self.key_and_nonce {
             assert_eq!(signature, mac(key, &format!("reply:{nonce}:{message}")), "{message}");
         }
         serde_json::from_str(message).unwrap()
@@ -167,7 +167,7 @@ impl Response {
 /// A connection on which `text` has been sent.
 pub fn open(port: u16, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }

@@ -1,15 +1,15 @@
-//! Who a request is taken to come from.
+//! Authentication: which client a request counts as, and which credentials are refused.
 
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
-use skillgate::bridge::front::Reach;
+use skillgate::bridge::front::Exposure;
 
-use super::http::{PATIENCE, Request};
-use super::{
-    Bridge, Embedded, READER_ID, READER_KEY, check_refusal, digest_of_tester, list_skills,
-    with_reader, write_key,
+use super::http::{Request, TIMEOUT};
+use super::support::{
+    Bridge, InProcessFront, READER_ID, READER_KEY, check_refusal, digest_of_tester, list_skills,
+    sandbox_with_reader, write_key,
 };
 use crate::support::{CLIENT_ID, KEY, Output, Sandbox, column, fresh_token, now_ms, token};
 
@@ -21,13 +21,14 @@ fn a_signature_or_a_bearer_token_names_the_client() {
     for request in [skewed(-240_000), skewed(240_000), list_skills().bearing(&fresh_token())] {
         assert_eq!(column(&request.send(bridge.port).json()["result"]["skills"], "slug"), ["mail"]);
         let event = sandbox.last_event();
-        assert_eq!([&event["client_id"], &event["transport"]], [&digest_of_tester(), "http"]);
+        assert_eq!(event["client_id"], digest_of_tester());
+        assert_eq!(event["transport"], "http");
     }
 }
 
 #[test]
-fn every_bad_proof_gets_the_same_401_and_the_log_has_the_cause() {
-    let sandbox = with_reader(json!({}));
+fn every_bad_credential_gets_the_same_401_and_the_log_has_the_cause() {
+    let sandbox = sandbox_with_reader(json!({}));
     let bridge = Bridge::start(&sandbox);
     let (signed, bearer) = (list_skills().signed(), list_skills().bearing(&fresh_token()));
     assert_eq!([&signed, &bearer].map(|request| request.send(bridge.port).status), [200, 200]);
@@ -52,7 +53,8 @@ fn every_bad_proof_gets_the_same_401_and_the_log_has_the_cause() {
         (bearing(READER_ID, READER_KEY, -61_000), "timestamp_skew"),
     ] {
         let mut response = request.send(bridge.port);
-        assert_eq!((response.status, response.header("x-mcp-signature")), (401, ""), "{reason}");
+        assert_eq!(response.status, 401, "{reason}");
+        assert_eq!(response.header("x-mcp-signature"), "", "{reason}");
         assert_eq!(response.text(), expected, "{reason}");
         check_refusal(&sandbox, reason);
     }
@@ -63,7 +65,7 @@ fn every_bad_proof_gets_the_same_401_and_the_log_has_the_cause() {
 fn off_loopback_any_host_name_will_do_and_no_bearer_token() {
     let sandbox = Sandbox::new();
     let child = sandbox.command(&["serve", "--remote"]);
-    let front = Embedded::with_reach(&sandbox, child, PATIENCE, Reach::Public);
+    let front = InProcessFront::with_exposure(&sandbox, child, TIMEOUT, Exposure::Public);
     assert_eq!(list_skills().signed().with("host", "skills.example").send(front.port).status, 200);
     assert_eq!(list_skills().bearing(&fresh_token()).send(front.port).status, 401);
     check_refusal(&sandbox, "auth_bearer_off_loopback");
@@ -116,8 +118,8 @@ fn a_rotated_expired_or_revoked_key_binds_the_next_request() {
 
 #[test]
 fn a_body_cannot_pick_another_identity() {
-    let sandbox = with_reader(json!({"skillgate": {"bridge": {"public_metadata": true}}}));
-    let bridge = Bridge::of(Bridge::command(&sandbox).env("SKILLGATE_CLIENT", "tester"));
+    let sandbox = sandbox_with_reader(json!({"skillgate": {"bridge": {"public_metadata": true}}}));
+    let bridge = Bridge::spawn(Bridge::command(&sandbox).env("SKILLGATE_CLIENT", "tester"));
     let prefixed = |token: serde_json::Value| {
         json!({"_meta": {
             "skillgate/authorization": token["authorization"],
@@ -168,7 +170,7 @@ fn kernels_with_a_shared_secret_act_as_one_client() {
     Output::of(&mut command(SECRET), "").assert_exit(2, "--client");
     Output::of(&mut command("short"), "").assert_exit(2, "at least 16 bytes");
 
-    let bridge = Bridge::of(command(SECRET).args(["--client", "tester"]));
+    let bridge = Bridge::spawn(command(SECRET).args(["--client", "tester"]));
     let request = list_skills().signed_by("build-7", SECRET, now_ms());
     assert_eq!(request.send(bridge.port).json()["result"]["total"], 1);
     assert_eq!(sandbox.last_event()["client_id"], digest_of_tester());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::http::Request;
-use super::{Bridge, READER_ID, READER_KEY, write_key};
+use super::support::{Bridge, READER_ID, READER_KEY, write_key};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
 use crate::support::{Sandbox, now_ms};
 
@@ -111,10 +111,8 @@ fn callers_with_the_same_request_id_neither_share_nor_cancel_each_others_work() 
     assert_eq!(one.last_event()["error"]["data"]["kind"], "cancelled");
     sandbox.write("go", "");
     let reply = other.last_event();
-    assert_eq!(
-        (&reply["id"], &reply["result"]["structuredContent"]["state"]),
-        (&json!(1), &json!("completed"))
-    );
+    assert_eq!(reply["id"], 1);
+    assert_eq!(reply["result"]["structuredContent"]["state"], "completed");
 }
 
 #[test]
@@ -146,10 +144,8 @@ fn both_kinds_of_client_hear_of_changes() {
     let method = "notifications/prompts/list_changed";
     assert_eq!(changes.event(), json!({"jsonrpc": "2.0", "method": method, "params": {}}));
     let event = listening.event();
-    assert_eq!(
-        (&event["method"], &event["params"]["_meta"][SUBSCRIPTION]),
-        (&json!(method), &json!(1))
-    );
+    assert_eq!(event["method"], method);
+    assert_eq!(event["params"]["_meta"][SUBSCRIPTION], 1);
 
     bridge.terminate();
     assert_eq!(listening.last_event()["result"]["_meta"][SUBSCRIPTION], 1);
@@ -169,6 +165,7 @@ fn a_stream_ends_with_the_key_that_opened_it() {
 
         sandbox.run_line(command).success();
         assert_eq!(listening.last_event()["result"]["_meta"][SUBSCRIPTION], 1, "{command}");
-        assert_eq!((changes.status, changes.text().as_str()), (200, ""), "{command}");
+        assert_eq!(changes.status, 200, "{command}");
+        assert_eq!(changes.text(), "", "{command}");
     }
 }

@@ -1,4 +1,4 @@
-//! What the bridge turns away once it is running, other than a bad proof, and when it won't start.
+//! When the bridge won't start, and what it refuses for reasons other than bad credentials.
 
 use std::io::Read;
 use std::time::Duration;
@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::http::{Request, Response, open};
-use super::{Bridge, Embedded, READER_ID, READER_KEY, check_refusal, list_skills, with_reader};
+use super::support::{
+    Bridge, InProcessFront, READER_ID, READER_KEY, check_refusal, list_skills, sandbox_with_reader,
+};
 use crate::spawn::{WAITS, project, task};
 use crate::support::{CLIENT_ID, Output, Sandbox, now_ms};
 
@@ -30,7 +32,7 @@ fn it_starts_only_when_told_to() {
 fn an_origin_must_be_the_clients_own_and_the_host_local() {
     const PAGE: &str = "https://app.example";
     let sandbox =
-        with_reader(json!({"mcp_client_registry": {CLIENT_ID: {"cors_origins": [PAGE]}}}));
+        sandbox_with_reader(json!({"mcp_client_registry": {CLIENT_ID: {"cors_origins": [PAGE]}}}));
     let bridge = Bridge::start(&sandbox);
     let preflight = || Request::new("OPTIONS /mcp", "");
     for (request, origin, status) in [
@@ -43,10 +45,8 @@ fn an_origin_must_be_the_clients_own_and_the_host_local() {
     ] {
         let response = request.with("origin", origin).send(bridge.port);
         let allowed = if status == 403 { "" } else { origin };
-        assert_eq!(
-            (response.status, response.header("access-control-allow-origin")),
-            (status, allowed)
-        );
+        assert_eq!(response.status, status, "{origin}");
+        assert_eq!(response.header("access-control-allow-origin"), allowed);
     }
     check_refusal(&sandbox, "cors_default_deny");
     assert_eq!(list_skills().signed().with("host", "app.example").send(bridge.port).status, 403);
@@ -77,8 +77,9 @@ fn what_is_not_on_the_allowlist_does_not_exist() {
 
 #[test]
 fn the_acl_and_the_rate_limit_are_statuses_on_rpc_and_results_on_mcp() {
-    let sandbox =
-        with_reader(json!({"mcp_rate_limits": {READER_ID: {"readonly": {"rpm": 1, "burst": 1}}}}));
+    let sandbox = sandbox_with_reader(
+        json!({"mcp_rate_limits": {READER_ID: {"readonly": {"rpm": 1, "burst": 1}}}}),
+    );
     let bridge = Bridge::start(&sandbox);
     let send =
         |request: Request| request.signed_by(READER_ID, READER_KEY, now_ms()).send(bridge.port);
@@ -93,7 +94,8 @@ fn the_acl_and_the_rate_limit_are_statuses_on_rpc_and_results_on_mcp() {
     assert_eq!(send(Request::new("GET /mcp", "")).status, 429);
 
     let mut tool = send(Request::mcp("tools/call", &json!({"name": "list_skills"})));
-    assert_eq!((tool.status, &tool.json()["result"]["isError"]), (200, &json!(true)));
+    assert_eq!(tool.status, 200);
+    assert_eq!(tool.json()["result"]["isError"], true);
 }
 
 #[test]
@@ -106,7 +108,8 @@ fn the_thirty_third_request_in_flight_must_wait_and_streams_do_not_count() {
         (0..32).map(|_| Request::rpc("spawn_agent", &joining).signed().send(bridge.port)).collect();
 
     let mut refused = list_skills().signed().send(bridge.port);
-    assert_eq!((refused.error(), refused.header("retry-after")), ((429, -32002), "1"));
+    assert_eq!(refused.error(), (429, -32002));
+    assert_eq!(refused.header("retry-after"), "1");
     check_refusal(&sandbox, "bridge_busy");
 
     sandbox.write("go", "");
@@ -126,7 +129,8 @@ fn a_body_over_the_limit_is_refused_and_ends_the_connection() {
 
     let head = "POST /rpc HTTP/1.1\r\nhost: localhost\r\ncontent-length: 1048577\r\n\r\n";
     let mut response = Response::read(open(bridge.port, &format!("{head}{} ", padded.body)));
-    assert_eq!((response.error(), response.header("connection")), ((413, -32600), "close"));
+    assert_eq!(response.error(), (413, -32600));
+    assert_eq!(response.header("connection"), "close");
     check_refusal(&sandbox, "request_too_large");
 
     sandbox.configure(&json!({"skillgate": {"limits": {"line_bytes": 4_096}}}));
@@ -138,7 +142,7 @@ fn a_body_over_the_limit_is_refused_and_ends_the_connection() {
 fn slow_headers_or_a_slow_body_end_the_connection() {
     let sandbox = Sandbox::new();
     let child = sandbox.command(&["serve", "--remote"]);
-    let front = Embedded::start(&sandbox, child, Duration::from_millis(200));
+    let front = InProcessFront::start(&sandbox, child, Duration::from_millis(200));
     let head = "POST /rpc HTTP/1.1\r\nhost: localhost\r\n";
     let mut headers = open(front.port, head);
     let body = open(front.port, &format!("{head}content-length: 9\r\n\r\n{{"));
@@ -175,6 +179,11 @@ fn broken_settings_refuse_everyone_until_they_are_mended() {
     };
     sandbox.configure(&json!({"mcp_client_registry": 7}));
     assert_eq!(statuses(), [503, 503]);
+    let reply: serde_json::Value =
+        serde_json::from_str(&list_skills().signed().send(bridge.port).text()).unwrap();
+    assert_eq!(reply["error"]["code"], -32603);
+    assert_eq!(reply["error"]["message"], "Internal error");
+    assert_eq!(reply["error"]["data"]["kind"], "settings_invalid");
     sandbox.configure(&json!({}));
     assert_eq!(statuses(), [200, 200]);
 }

@@ -1,4 +1,4 @@
-//! The child's death, its noise, and the end of both.
+//! Restarting the child, ignoring its stray output, and shutting down.
 
 use std::process::Command;
 use std::time::Duration;
@@ -6,13 +6,13 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
-use super::http::{PATIENCE, Request, Response};
-use super::{Bridge, Embedded, list_skills};
+use super::http::{Request, Response, TIMEOUT};
+use super::support::{Bridge, InProcessFront, list_skills};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
 use crate::support::Sandbox;
 
 fn child_of(bridge: &Bridge) -> Pid {
-    Pid::from_raw(bridge.logged("the server runs as process ").parse().unwrap()).unwrap()
+    Pid::from_raw(bridge.wait_for_log("the server runs as process ").parse().unwrap()).unwrap()
 }
 
 /// A spawn of [`WAITS`] that is running, and whose response hasn't begun.
@@ -33,7 +33,8 @@ fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
 
     let mut response = Response::read(spawn);
     let reply = response.json();
-    assert_eq!((response.status, &reply["id"]), (503, &json!(1)));
+    assert_eq!(response.status, 503);
+    assert_eq!(reply["id"], 1);
     assert_eq!(reply["error"]["data"]["kind"], "server_ended");
     assert_eq!(list_skills().signed().send(bridge.port).json()["result"]["total"], 1);
     check_no_process_is_left(&sandbox);
@@ -46,7 +47,7 @@ fn sigterm_lets_requests_finish_and_ends_both() {
     let mut bridge = Bridge::start(&sandbox);
     let (child, spawn) = (child_of(&bridge), running_spawn(&sandbox, bridge.port));
     bridge.terminate();
-    bridge.logged("stopping on SIGTERM");
+    bridge.wait_for_log("stopping on SIGTERM");
     sandbox.write("go", "");
     assert_eq!(Response::read(spawn).json()["result"]["state"], "completed");
     assert_eq!(bridge.wait(), Some(0));
@@ -57,7 +58,7 @@ fn sigterm_lets_requests_finish_and_ends_both() {
 fn a_request_that_outlasts_the_drain_is_ended() {
     let sandbox = project(WAITS, json!({}));
     let child = sandbox.command(&["serve", "--remote"]);
-    let front = Embedded::start(&sandbox, child, Duration::from_millis(500));
+    let front = InProcessFront::start(&sandbox, child, Duration::from_millis(500));
     let spawn = running_spawn(&sandbox, front.port);
     front.stop();
     assert_eq!(Response::read(spawn).error(), (503, -32603));
@@ -71,7 +72,7 @@ fn unreadable_lines_from_the_child_are_dropped() {
     let mut child = Command::new("/bin/sh");
     child.args(["-c", script, env!("CARGO_BIN_EXE_skillgate")]).current_dir(sandbox.root());
     child.env_clear().env("HOME", sandbox.home());
-    let front = Embedded::start(&sandbox, child, PATIENCE);
+    let front = InProcessFront::start(&sandbox, child, TIMEOUT);
     assert_eq!(list_skills().signed().send(front.port).json()["result"]["total"], 1);
     front.stop();
 }
@@ -79,7 +80,7 @@ fn unreadable_lines_from_the_child_are_dropped() {
 #[test]
 fn a_child_that_cannot_start_makes_the_bridge_unhealthy() {
     let sandbox = Sandbox::new();
-    let front = Embedded::start(&sandbox, Command::new(sandbox.path("absent")), PATIENCE);
+    let front = InProcessFront::start(&sandbox, Command::new(sandbox.path("absent")), TIMEOUT);
     assert_eq!(list_skills().signed().send(front.port).error(), (503, -32603));
     assert_eq!(Request::new("GET /healthz", "").send(front.port).status, 503);
     front.stop();

@@ -1,4 +1,4 @@
-//! Why a call has no answer that can be believed, and what the user can do about it.
+//! Why a call got no verified reply from the bridge, and the hint that the user gets.
 
 use std::error::Error;
 
@@ -6,22 +6,22 @@ use hyper::StatusCode;
 
 use crate::error::{CallError, ErrorKind, Retry};
 
-pub enum Fault {
+pub enum TransportError {
     /// No connection was made, so the request never left.
-    Unsent { url: String, cause: String },
-    /// With the cause, in words.
+    NotConnected { url: String, cause: String },
+    /// The connection broke, with the cause in words.
     Network(String),
     /// The response ended before its last message.
-    Cut,
+    EndedEarly,
     /// A response that isn't the bridge's answer to this request.
     Unverified,
     /// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
     Status(StatusCode),
 }
 
-impl Fault {
-    pub fn unsent(url: &str, error: &dyn Error) -> Self {
-        Self::Unsent { url: url.to_owned(), cause: root_cause(error) }
+impl TransportError {
+    pub fn not_connected(url: &str, error: &dyn Error) -> Self {
+        Self::NotConnected { url: url.to_owned(), cause: root_cause(error) }
     }
 
     pub fn network(error: &dyn Error) -> Self {
@@ -29,14 +29,14 @@ impl Fault {
     }
 }
 
-impl From<Fault> for CallError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Unsent { url, cause } => unsent(&url, &cause),
-            Fault::Network(cause) => lost(&cause),
-            Fault::Cut => lost("its response ended early"),
-            Fault::Status(status) => turned_away(status),
-            Fault::Unverified => Self::new(
+impl From<TransportError> for CallError {
+    fn from(error: TransportError) -> Self {
+        match error {
+            TransportError::NotConnected { url, cause } => not_connected(&url, &cause),
+            TransportError::Network(cause) => no_answer(&cause),
+            TransportError::EndedEarly => no_answer("its response ended early"),
+            TransportError::Status(status) => from_status(status),
+            TransportError::Unverified => Self::new(
                 ErrorKind::ReplyUnverified,
                 "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
                  proxy rewrites responses. The call may have run.",
@@ -45,7 +45,7 @@ impl From<Fault> for CallError {
     }
 }
 
-fn unsent(url: &str, cause: &str) -> CallError {
+fn not_connected(url: &str, cause: &str) -> CallError {
     let tls = if url.starts_with("https:") {
         " A certificate that the system doesn't trust goes in SSL_CERT_FILE, and a bridge with no \
          proxy in front speaks only http://."
@@ -59,13 +59,13 @@ fn unsent(url: &str, cause: &str) -> CallError {
     CallError::new(ErrorKind::BridgeUnreachable, hint).retry(Retry::AfterWait(None))
 }
 
-fn lost(cause: &str) -> CallError {
+fn no_answer(cause: &str) -> CallError {
     let hint = format!("No answer from the bridge: {cause}. The call may have run.");
     CallError::new(ErrorKind::BridgeUnreachable, hint).retry(Retry::AfterWait(None))
 }
 
-fn turned_away(status: StatusCode) -> CallError {
-    let mistake = |fix: &str| {
+fn from_status(status: StatusCode) -> CallError {
+    let misconfigured = |fix: &str| {
         CallError::new(ErrorKind::BridgeUnreachable, format!("HTTP {status} came back. {fix}"))
     };
     match status {
@@ -74,12 +74,14 @@ fn turned_away(status: StatusCode) -> CallError {
             "The bridge answered 401. Check --client, this machine's clock, and that the key is \
              the current one byte for byte, with no line break added.",
         ),
-        StatusCode::FORBIDDEN => mistake("A proxy must leave `Host` as the bridge's own address."),
-        StatusCode::NOT_FOUND => mistake("Check the URL: it needs no endpoint such as /rpc."),
-        StatusCode::SERVICE_UNAVAILABLE => {
-            lost("HTTP 503 came back, and its operator's `skillgate doctor` may tell why")
+        StatusCode::FORBIDDEN => {
+            misconfigured("A proxy must leave `Host` as the bridge's own address.")
         }
-        _ => lost(&format!("HTTP {status} came in its place")),
+        StatusCode::NOT_FOUND => misconfigured("Check the URL: it needs no endpoint such as /rpc."),
+        StatusCode::SERVICE_UNAVAILABLE => {
+            no_answer("HTTP 503 came back, and its operator's `skillgate doctor` may tell why")
+        }
+        _ => no_answer(&format!("HTTP {status} came in its place")),
     }
 }
 

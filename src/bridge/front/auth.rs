@@ -1,10 +1,10 @@
-//! Who sent a request: the proof in its headers, held to the keys as they are on disk now.
+//! Authenticating a request: the signature or token in its headers, against the keys on disk now.
 
 use hyper::HeaderMap;
 
 use super::refusal::Refusal;
-use crate::bridge::header;
-use crate::bridge::signature::{KERNEL, NONCE, SIGNATURE, Seal, TIMESTAMP};
+use crate::bridge::http::header;
+use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
 use crate::gates::MAX_SKEW_MS;
 use crate::gates::key::Key;
 use crate::gates::token::{Signer, Token};
@@ -16,19 +16,20 @@ pub const WINDOW_MS: i64 = 300_000;
 const AUTHORIZATION: &str = "authorization";
 const TOKEN_TIMESTAMP: &str = "mcp-timestamp-ms";
 
-/// One secret that every kernel signs with, and the client that they all act as.
+/// One secret that every sender signs with, and the client that they all act as.
 pub struct SharedSecret {
     pub key: Key,
     pub client_id: String,
 }
 
-/// What a request offers as proof. It can't be printed, on purpose.
-pub enum Proof<'a> {
-    Signed(Signed<'a>),
+/// The credentials in a request's headers. They have no `Debug`, so that they can't be logged.
+pub enum HttpCredentials<'a> {
+    Signed(SignatureHeaders<'a>),
     Bearer(Token),
 }
 
-pub struct Signed<'a> {
+/// The four `X-MCP-*` headers of a signed request.
+pub struct SignatureHeaders<'a> {
     pub kernel: &'a str,
     /// As it was written, since that is what was signed.
     timestamp: &'a str,
@@ -37,43 +38,49 @@ pub struct Signed<'a> {
     signature: &'a str,
 }
 
-/// A client that has proved itself.
-pub struct Caller {
-    /// Makes the tokens that tell the child so.
-    pub signer: Signer,
-    /// Signs the replies to a signed request.
-    pub seal: Option<Seal>,
+/// A client whose credentials were right.
+pub struct AuthenticatedClient {
+    /// Makes the tokens with which the child authenticates the client in turn.
+    pub token_signer: Signer,
+    /// Signs the replies. Those to a bearer token are unsigned.
+    pub reply_signer: Option<MessageSigner>,
 }
 
-impl<'a> Proof<'a> {
-    /// Part of a proof counts as a malformed one, so that it never passes for an unsigned request.
-    pub fn find(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
+impl<'a> HttpCredentials<'a> {
+    /// Incomplete credentials are refused, so that they never pass for an unsigned request.
+    pub fn from_headers(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
         let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
-        let proof = if has_any(&[KERNEL, TIMESTAMP, NONCE, SIGNATURE]) {
-            Signed::parse(headers).map(Self::Signed)
+        let parsed = if has_any(&[KERNEL, TIMESTAMP, NONCE, SIGNATURE]) {
+            SignatureHeaders::parse(headers).map(Self::Signed)
         } else if has_any(&[AUTHORIZATION, TOKEN_TIMESTAMP]) {
             bearer_token(headers).map(Self::Bearer)
         } else {
             return Ok(None);
         };
-        proof.map(Some).ok_or_else(|| Refusal::unauthorized("auth_token_malformed"))
+        match parsed {
+            Some(credentials) => Ok(Some(credentials)),
+            None => Err(Refusal::unauthorized("auth_token_malformed")),
+        }
     }
 
-    /// The id of the registered client that it claims to come from.
-    pub fn client<'policy>(
+    /// The id of the registered client that the request claims to come from.
+    pub fn claimed_client<'policy>(
         &self,
         shared: Option<&SharedSecret>,
         policy: &'policy Policy,
     ) -> Result<&'policy str, Refusal> {
-        let claimed = match self {
-            Self::Signed(signed) => shared.map_or(signed.kernel, |shared| &shared.client_id),
-            Self::Bearer(token) => token.client_id(),
+        let claimed = match (self, shared) {
+            (Self::Signed(_), Some(shared)) => &shared.client_id,
+            (Self::Signed(signed), None) => signed.kernel,
+            (Self::Bearer(token), _) => token.client_id(),
         };
-        let registered = policy.clients.get_key_value(claimed).map(|(id, _)| id.as_str());
-        registered.ok_or_else(|| Refusal::unauthorized("auth_client_unknown"))
+        match policy.clients.get_key_value(claimed) {
+            Some((id, _)) => Ok(id),
+            None => Err(Refusal::unauthorized("auth_client_unknown")),
+        }
     }
 
-    /// Checks everything but that it is used only once.
+    /// Checks the signature, the key's age and the timestamp. The caller rules out a replay.
     pub fn verify(
         &self,
         body: &[u8],
@@ -81,14 +88,16 @@ impl<'a> Proof<'a> {
         shared: Option<&SharedSecret>,
         project: &Project,
         now: Moment,
-    ) -> Result<Caller, Refusal> {
-        let key = project.key_path(client_id).and_then(|path| Key::load(&path).ok());
-        let key = key.ok_or_else(|| Refusal::unauthorized("auth_key_unusable"))?;
-        let (is_genuine, window_ms, seal) = match self {
-            Self::Signed(Signed { timestamp, nonce, signature, .. }) => {
+    ) -> Result<AuthenticatedClient, Refusal> {
+        let Some(Ok(key)) = project.key_path(client_id).map(|path| Key::load(&path)) else {
+            return Err(Refusal::unauthorized("auth_key_unusable"));
+        };
+        let (is_genuine, window_ms, reply_signer) = match self {
+            Self::Signed(signed) => {
                 let key = shared.map_or(&key, |shared| &shared.key).clone();
-                let seal = Seal { key, nonce: (*nonce).to_owned() };
-                (seal.request(timestamp, body).matches(signature.as_bytes()), WINDOW_MS, Some(seal))
+                let signer = MessageSigner { key, nonce: signed.nonce.to_owned() };
+                let expected = signer.sign_request(signed.timestamp, body);
+                (expected.matches(signed.signature.as_bytes()), WINDOW_MS, Some(signer))
             }
             Self::Bearer(token) => (token.is_signed_with(&key), MAX_SKEW_MS, None),
         };
@@ -101,7 +110,7 @@ impl<'a> Proof<'a> {
         if self.timestamp_ms().abs_diff(now.unix_ms) > window_ms.unsigned_abs() {
             return Err(Refusal::unauthorized("timestamp_skew"));
         }
-        Ok(Caller { signer: Signer::new(client_id, key), seal })
+        Ok(AuthenticatedClient { token_signer: Signer::new(client_id, key), reply_signer })
     }
 
     pub fn timestamp_ms(&self) -> i64 {
@@ -120,16 +129,19 @@ impl<'a> Proof<'a> {
     }
 }
 
-impl<'a> Signed<'a> {
+impl<'a> SignatureHeaders<'a> {
     fn parse(headers: &'a HeaderMap) -> Option<Self> {
+        let nonce = header(headers, NONCE)?;
         // A colon in the nonce would let bytes move between it and the body under one signature.
-        let is_nonce = |nonce: &&str| (8..=128).contains(&nonce.len()) && !nonce.contains(':');
+        if !(8..=128).contains(&nonce.len()) || nonce.contains(':') {
+            return None;
+        }
         let timestamp = header(headers, TIMESTAMP)?;
         Some(Self {
             kernel: header(headers, KERNEL)?,
             timestamp,
             timestamp_ms: timestamp.parse().ok()?,
-            nonce: header(headers, NONCE).filter(is_nonce)?,
+            nonce,
             signature: header(headers, SIGNATURE)?,
         })
     }
@@ -137,6 +149,9 @@ impl<'a> Signed<'a> {
 
 fn bearer_token(headers: &HeaderMap) -> Option<Token> {
     let (scheme, token) = header(headers, AUTHORIZATION)?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
     let timestamp_ms = header(headers, TOKEN_TIMESTAMP)?.parse().ok()?;
-    Token::parse(token, timestamp_ms).filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    Token::parse(token, timestamp_ms)
 }

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::HeaderMap;
 use serde_json::Value;
 
-use super::header;
+use super::http::header;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
 use crate::protocol::params::REVISION_KEY;
@@ -14,11 +14,13 @@ pub const REVISION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 const HEADER_MISMATCH: i32 = -32020;
-const ENCODED: (&str, &str) = ("=?base64?", "?=");
+/// A value that a header can't hold as it is goes between these, in Base64.
+const ENCODED_START: &str = "=?base64?";
+const ENCODED_END: &str = "?=";
 
-/// The headers that `request` calls for, with their values as they are sent.
-pub fn headers(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> {
-    values(request).map(|(name, value)| (name, encode(value)))
+/// The headers to send with `request`, and their encoded values.
+pub fn for_request(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    expected_values(request).map(|(name, value)| (name, encode(value)))
 }
 
 /// The revision that the headers name. Those from before the header was defined name none.
@@ -28,18 +30,18 @@ pub fn revision(headers: &HeaderMap) -> Result<Revision, Error> {
     Revision::parse(&name).ok_or_else(|| Error::unsupported_revision(&name))
 }
 
-/// Holds the headers to the body. Revisions with a handshake may leave out method and name.
+/// Checks that the headers agree with the body. With a handshake, method and name are optional.
 pub fn check(request: &Request<'_>, headers: &HeaderMap) -> Result<(), Error> {
     let is_stateless = revision(headers).is_ok_and(Revision::is_stateless);
-    for (name, value) in values(request) {
+    for (name, value) in expected_values(request) {
         let is_optional = name != REVISION && !is_stateless;
-        let is_sound = match headers.get_all(name).iter().count() {
+        let agrees = match headers.get_all(name).iter().count() {
             0 => is_optional,
             1 if name == NAME => header(headers, name).and_then(decode) == Some(value),
             1 => header(headers, name) == Some(&value),
             _ => false,
         };
-        if !is_sound {
+        if !agrees {
             let hint = format!("Send the header `{name}` once, with the value that the body has.");
             let kind = "header_mismatch";
             return Err(Error::of_protocol(HEADER_MISMATCH, "Header mismatch", kind, &hint));
@@ -48,7 +50,8 @@ pub fn check(request: &Request<'_>, headers: &HeaderMap) -> Result<(), Error> {
     Ok(())
 }
 
-fn values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> + use<> {
+/// Each header that applies to `request`, and the value that the body gives it.
+fn expected_values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> + use<> {
     // Parsed as the server will, so that a key written twice can't show a proxy another value.
     let params = request.params.and_then(|raw| serde_json::from_str(raw.get()).ok());
     let params: Value = params.unwrap_or_default();
@@ -66,14 +69,14 @@ fn values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)>
 
 fn encode(value: String) -> String {
     let is_visible = value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    if is_visible && value.trim() == value && !value.starts_with(ENCODED.0) {
+    if is_visible && value.trim() == value && !value.starts_with(ENCODED_START) {
         return value;
     }
-    [ENCODED.0, &BASE64_STANDARD.encode(value), ENCODED.1].concat()
+    [ENCODED_START, &BASE64_STANDARD.encode(value), ENCODED_END].concat()
 }
 
 fn decode(value: &str) -> Option<String> {
-    match value.strip_prefix(ENCODED.0).and_then(|rest| rest.strip_suffix(ENCODED.1)) {
+    match value.strip_prefix(ENCODED_START).and_then(|rest| rest.strip_suffix(ENCODED_END)) {
         Some(digits) => String::from_utf8(BASE64_STANDARD.decode(digits).ok()?).ok(),
         None => Some(value.to_owned()),
     }

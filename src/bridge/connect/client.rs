@@ -1,4 +1,4 @@
-//! The way to a bridge: its address, and signed requests over HTTP or HTTPS.
+//! The HTTP client that sends signed requests to a bridge.
 
 use std::io;
 use std::path::PathBuf;
@@ -14,10 +14,11 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::fault::Fault;
-use super::replies::Replies;
-use crate::bridge::signature::{KERNEL, NONCE, SIGNATURE, Seal, TIMESTAMP};
-use crate::bridge::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH, mirror};
+use super::error::TransportError;
+use super::replies::ReplyReader;
+use crate::bridge::http::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH};
+use crate::bridge::mcp_headers;
+use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers;
@@ -26,120 +27,138 @@ use crate::platform::random;
 use crate::protocol::envelope;
 use crate::protocol::revision::Revision;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than the bridge's, so no request is sent on a connection that it is closing.
-const IDLE_PATIENCE: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
 /// The URL of a bridge, without the path of an endpoint.
-pub struct Address(String);
+pub struct BridgeUrl(String);
 
-pub struct Link {
-    address: Address,
+/// Signs requests as one client, and sends them to one bridge.
+pub struct BridgeClient {
+    address: BridgeUrl,
     signer: Signer,
     key_file: Option<PathBuf>,
-    client: Transport,
+    client: HttpClient,
 }
 
 /// With no TLS, a host that has no certificates installed can still reach a bridge.
-enum Transport {
+enum HttpClient {
     Plain(Client<HttpConnector, Full<Bytes>>),
     Tls(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
 }
 
 /// A request that lacks only its signature.
-pub struct Post {
+pub struct UnsignedRequest {
     path: &'static str,
     headers: Vec<(&'static str, String)>,
     body: Bytes,
 }
 
-impl Address {
+impl BridgeUrl {
     /// The error doesn't repeat the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self, &'static str> {
-        const WANTED: &str =
+        const EXPECTED_FORM: &str =
             "the URL must be like https://host[:port][/path], with no user, query or fragment";
-        let uri: Uri = url.parse().map_err(|_| WANTED)?;
+        let uri: Uri = url.parse().map_err(|_| EXPECTED_FORM)?;
         let (Some(scheme @ ("http" | "https")), Some(host)) = (uri.scheme_str(), uri.authority())
         else {
-            return Err(WANTED);
+            return Err(EXPECTED_FORM);
         };
         if host.host().is_empty() || url.contains(['@', '?', '#']) {
-            return Err(WANTED);
+            return Err(EXPECTED_FORM);
         }
         let path = uri.path().trim_end_matches('/');
         Ok(Self(format!("{scheme}://{host}{}", path.strip_suffix(MCP_PATH).unwrap_or(path))))
     }
 }
 
-impl Post {
+impl UnsignedRequest {
     pub fn new(request: &envelope::Request<'_>, body: Bytes, negotiated: Revision) -> Self {
         let path = if handlers::find(&request.method).is_some() { RPC_PATH } else { MCP_PATH };
-        let mut headers: Vec<_> = mirror::headers(request).collect();
-        if headers.iter().all(|(name, _)| *name != mirror::REVISION) {
-            headers.push((mirror::REVISION, negotiated.name().to_owned()));
+        let mut headers: Vec<_> = mcp_headers::for_request(request).collect();
+        if headers.iter().all(|(name, _)| *name != mcp_headers::REVISION) {
+            headers.push((mcp_headers::REVISION, negotiated.name().to_owned()));
         }
         Self { path, headers, body }
     }
 }
 
-impl Link {
-    pub fn new(address: Address, signer: Signer, key_file: Option<PathBuf>) -> io::Result<Self> {
+impl BridgeClient {
+    pub fn new(address: BridgeUrl, signer: Signer, key_file: Option<PathBuf>) -> io::Result<Self> {
         let mut connector = HttpConnector::new();
         connector.enforce_http(false);
         connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_PATIENCE));
+        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         connector.set_keepalive(Some(TCP_KEEP_ALIVE));
         let mut builder = Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_PATIENCE);
+        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
         let client = if address.0.starts_with("https:") {
             let provider = rustls::crypto::aws_lc_rs::default_provider();
             let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider)?;
-            Transport::Tls(builder.build(tls.https_only().enable_http1().wrap_connector(connector)))
+            HttpClient::Tls(
+                builder.build(tls.https_only().enable_http1().wrap_connector(connector)),
+            )
         } else {
-            Transport::Plain(builder.build(connector))
+            HttpClient::Plain(builder.build(connector))
         };
         Ok(Self { address, signer, key_file, client })
     }
 
-    pub(super) async fn post(&self, post: Post) -> Result<Replies, Fault> {
-        let head = Request::post(format!("{}{}", self.address.0, post.path));
-        let head =
-            post.headers.into_iter().fold(head, |head, (name, value)| head.header(name, value));
-        self.send(head.header(CONTENT_TYPE, JSON), post.body).await
+    pub(super) async fn post(
+        &self,
+        request: UnsignedRequest,
+    ) -> Result<ReplyReader, TransportError> {
+        let mut head = Request::post(format!("{}{}", self.address.0, request.path));
+        for (name, value) in request.headers {
+            head = head.header(name, value);
+        }
+        self.send(head.header(CONTENT_TYPE, JSON), request.body).await
     }
 
-    pub(super) async fn changes(&self, revision: Revision) -> Result<Replies, Fault> {
+    /// Opens the stream of change notifications.
+    pub(super) async fn open_change_stream(
+        &self,
+        revision: Revision,
+    ) -> Result<ReplyReader, TransportError> {
         let head = Request::get(format!("{}{MCP_PATH}", self.address.0));
-        self.send(head.header(mirror::REVISION, revision.name()), Bytes::new()).await
+        self.send(head.header(mcp_headers::REVISION, revision.name()), Bytes::new()).await
     }
 
-    async fn send(&self, head: Builder, body: Bytes) -> Result<Replies, Fault> {
-        let seal = Seal { key: self.key(), nonce: random::hex(16) };
+    async fn send(&self, head: Builder, body: Bytes) -> Result<ReplyReader, TransportError> {
+        let signer = MessageSigner { key: self.key(), nonce: random::hex(16) };
         let timestamp = Moment::now().unix_ms.to_string();
         let request = head
             .header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"))
             .header(KERNEL, self.signer.client_id())
-            .header(SIGNATURE, seal.request(&timestamp, &body).to_hex())
+            .header(SIGNATURE, signer.sign_request(&timestamp, &body).to_hex())
             .header(TIMESTAMP, timestamp)
-            .header(NONCE, &seal.nonce)
+            .header(NONCE, &signer.nonce)
             .body(Full::new(body))
-            .map_err(|error| Fault::network(&error))?;
+            .map_err(|error| TransportError::network(&error))?;
         let response = match &self.client {
-            Transport::Plain(client) => client.request(request),
-            Transport::Tls(client) => client.request(request),
+            HttpClient::Plain(client) => client.request(request),
+            HttpClient::Tls(client) => client.request(request),
         };
         match response.await {
-            Ok(response) => Replies::of(response, seal),
-            Err(error) if error.is_connect() => Err(Fault::unsent(&self.address.0, &error)),
-            Err(error) => Err(Fault::network(&error)),
+            Ok(response) => ReplyReader::new(response, signer),
+            Err(error) if error.is_connect() => {
+                Err(TransportError::not_connected(&self.address.0, &error))
+            }
+            Err(error) => Err(TransportError::network(&error)),
         }
     }
 
     /// The key as its file is now, so that a rotation needs no restart. A pipe is read only once.
     fn key(&self) -> Key {
-        let file = self.key_file.as_deref().filter(|file| file.is_file());
-        file.and_then(|file| Key::read(file).ok()).unwrap_or_else(|| self.signer.key().clone())
+        if let Some(file) = &self.key_file
+            && file.is_file()
+            && let Ok(key) = Key::read(file)
+        {
+            return key;
+        }
+        self.signer.key().clone()
     }
 }
 
@@ -158,7 +177,11 @@ mod tests {
             ("https://user:password@example.com", None),
             ("https://example.com/?key=1", None),
         ] {
-            assert_eq!(Address::parse(url).ok().map(|address| address.0).as_deref(), base, "{url}");
+            assert_eq!(
+                BridgeUrl::parse(url).ok().map(|address| address.0).as_deref(),
+                base,
+                "{url}"
+            );
         }
     }
 }

@@ -1,0 +1,74 @@
+//! What all connections share: the settings, the audit log, the used nonces and the relay.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::auth::SharedSecret;
+use super::nonces::NonceStore;
+use super::refusal::Refusal;
+use super::refusal_counter::RefusalCounter;
+use super::relay::Relay;
+use crate::audit::{Event, Log};
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::Moment;
+use crate::settings::{Project, Settings, SettingsCache};
+
+/// Who can reach the address that the front listens on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exposure {
+    Loopback,
+    Public,
+}
+
+pub struct FrontState {
+    pub project: Rc<Project>,
+    pub settings: RefCell<SettingsCache>,
+    pub log: RefCell<Log>,
+    pub nonces: RefCell<NonceStore>,
+    pub refusals: RefCell<RefusalCounter>,
+    pub relay: Rc<Relay>,
+    pub shared_secret: Option<SharedSecret>,
+    pub exposure: Exposure,
+    /// How long the headers of a request may take, and its body.
+    pub timeout: Duration,
+}
+
+impl FrontState {
+    /// The settings as they were at the last [`Self::refresh_settings`].
+    pub fn settings(&self) -> Rc<Settings> {
+        Rc::clone(self.settings.borrow().current())
+    }
+
+    /// Reloads the settings if they changed. While they are broken, nobody can be authenticated.
+    pub fn refresh_settings(&self) -> Result<(), Refusal> {
+        self.settings.borrow_mut().refresh(Moment::now());
+        let settings = self.settings();
+        if settings.errors.is_empty() && settings.policy.enabled {
+            return Ok(());
+        }
+        let hint =
+            "The project's settings are broken, or switch the server off. Tell its operator.";
+        Err(Refusal::unavailable(ErrorKind::SettingsInvalid, hint))
+    }
+
+    pub fn record(&self, event: &Event) -> Result<(), CallError> {
+        let mut log = self.log.borrow_mut();
+        log.retention = self.settings().audit_retention();
+        log.record(event, Moment::now())
+    }
+
+    /// Records a refusal now, or counts it for [`Self::record_refusal_counts`].
+    pub fn record_refusal(&self, cause: &'static str, client_id: Option<&str>) {
+        if let Some(event) = self.refusals.borrow_mut().add(cause, client_id) {
+            // The request is refused either way, and the log reports its own failure.
+            let _ = self.record(&event);
+        }
+    }
+
+    pub fn record_refusal_counts(&self) {
+        for event in self.refusals.borrow_mut().finish_period() {
+            let _ = self.record(&event);
+        }
+    }
+}
