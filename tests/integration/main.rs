@@ -33,4 +33,5 @@ mod snapshots;
 mod spawn;
 mod stored_formats;
 mod support;
+mod unkillable;
 mod views;
