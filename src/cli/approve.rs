@@ -6,7 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::console::{Colour, Console};
-use super::{Context, Error, Outcome};
+use super::context::Context;
+use super::error::{Error, Outcome};
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
@@ -39,7 +40,7 @@ pub fn review(
     console: &Console,
 ) -> Outcome {
     let commands =
-        Commands::gather(project, settings).map_err(|problem| project.shorten(&problem))?;
+        Commands::gather(project, settings).map_err(|diagnostic| project.shorten(&diagnostic))?;
     show_hooks(console, &commands.governance, project)?;
     show_runners(console, &settings.policy.skillgate.spawn)?;
     if commands.is_approved(&project.state_dir) {
@@ -52,7 +53,8 @@ pub fn review(
             ));
         }
         let answer = console.ask("Let spawn_agent run these commands on this machine? [y/N]")?;
-        if !answer.is_some_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")) {
+        let answer = answer.unwrap_or_default().to_lowercase();
+        if answer != "y" && answer != "yes" {
             return Err(Error::failed("not approved"));
         }
     }
@@ -64,7 +66,7 @@ pub fn review(
     Ok(console.label(Colour::Green, "approved", limit)?)
 }
 
-/// Commands are shown as JSON, so that a line break or a quote in one can't hide a part of it.
+/// Prints the hooks as JSON, so that a line break or a quote in a command can't hide a part of it.
 fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> io::Result<()> {
     console.say(if governance.hooks.is_empty() { "Hooks: none" } else { "Hooks:" })?;
     for hook in &governance.hooks {
@@ -72,7 +74,7 @@ fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> 
         console.say(format_args!("  {file}:{}: {}", hook.line, hook.definition))?;
     }
     for (name, value) in &governance.env {
-        // Judged by its shape and not its name, or a name could hide what the value makes run.
+        // A value is redacted by its shape, never by its name: a name like TOKEN could hide a command.
         console.say(format_args!(
             "  with {}={}",
             escape_controls(name),

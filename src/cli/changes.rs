@@ -1,4 +1,4 @@
-//! Ending an edit: writing it and saying so, or showing it as a diff.
+//! Finishing an edit: writing the files and naming them, or showing a diff for `--dry-run`.
 
 use std::path::Path;
 
@@ -6,21 +6,28 @@ use clap::Args;
 use diffy::DiffOptions;
 
 use super::console::Colour;
-use super::{Context, Outcome};
+use super::context::Context;
+use super::error::Outcome;
 use crate::error::Diagnostic;
 use crate::settings::Project;
-use crate::settings::edit::{Change, Edit};
+use crate::settings::edit::{EditTransaction, FileChange};
 use crate::util::redact;
 
 #[derive(Args)]
-pub struct Writing {
+pub struct DryRunArgs {
     /// Show the changes as a diff, and write nothing
     #[arg(long)]
     pub dry_run: bool,
 }
 
-impl Writing {
-    pub fn finish(&self, edit: &Edit<'_>, warnings: &[Diagnostic], context: &Context) -> Outcome {
+impl DryRunArgs {
+    /// Prints `warnings`, and then writes the changes or shows them.
+    pub fn finish(
+        &self,
+        edit: &EditTransaction<'_>,
+        warnings: &[Diagnostic],
+        context: &Context,
+    ) -> Outcome {
         for warning in warnings {
             context.console.warn(edit.project().shorten(warning));
         }
@@ -38,9 +45,9 @@ impl Writing {
 }
 
 /// Writes the files and names each one.
-pub fn commit(edit: &Edit<'_>, context: &Context) -> Outcome {
+pub fn commit(edit: &EditTransaction<'_>, context: &Context) -> Outcome {
     edit.commit()?;
-    for Change { path, before, after, .. } in edit.changes() {
+    for FileChange { path, before, after, .. } in edit.changes() {
         let verb = match (before, after) {
             (_, None) => "removed",
             (None, _) => "created",
@@ -51,7 +58,7 @@ pub fn commit(edit: &Edit<'_>, context: &Context) -> Outcome {
     Ok(())
 }
 
-fn diff(change: &Change, project: &Project) -> String {
+fn diff(change: &FileChange, project: &Project) -> String {
     let side = |text: &Option<String>| match text {
         Some(text) => (project.relative(&change.path), text.replace("\r\n", "\n")),
         None => (Path::new("/dev/null"), String::new()),

@@ -1,9 +1,10 @@
 //! `skillgate completions`.
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use super::{Context, Outcome};
+use super::context::Context;
+use super::error::Outcome;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -19,7 +20,7 @@ pub struct CompletionsArgs {
 pub fn run(arguments: &CompletionsArgs, context: &Context) -> Outcome {
     // Into a buffer, since the generator panics if its reader has gone.
     let mut script = Vec::new();
-    let mut command = super::CommandLine::command();
+    let mut command = (context.command_line)();
     clap_complete::generate(arguments.shell, &mut command, "skillgate", &mut script);
     Ok(context.console.say(String::from_utf8_lossy(&script).trim_end())?)
 }

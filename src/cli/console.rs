@@ -1,7 +1,7 @@
 //! Printing for a person. Text from files and callers passes through here, so control characters
 //! are spelled out, and colour is added only afterwards.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
@@ -33,7 +33,7 @@ impl Console {
 
     /// Prints `label: message` to standard output.
     pub fn label(&self, colour: Colour, label: &str, message: impl Display) -> io::Result<()> {
-        self.labelled(io::stdout(), colour, label, &message)
+        self.write_labelled(io::stdout(), colour, label, &message)
     }
 
     /// Prints `value` to standard output as indented JSON.
@@ -49,18 +49,19 @@ impl Console {
     /// Prints `question` and returns the line typed, trimmed, or `None` if the input has ended.
     pub fn ask(&self, question: impl Display) -> io::Result<Option<String>> {
         self.say(question)?;
-        Ok(io::stdin().lines().next().transpose()?.map(|answer| answer.trim().to_owned()))
+        let Some(line) = io::stdin().lines().next() else { return Ok(None) };
+        Ok(Some(line?.trim().to_owned()))
     }
 
     pub fn warn(&self, message: impl Display) {
-        let _ = self.labelled(io::stderr(), Colour::Yellow, "warning", &message);
+        let _ = self.write_labelled(io::stderr(), Colour::Yellow, "warning", &message);
     }
 
     pub fn error(&self, message: impl Display) {
-        let _ = self.labelled(io::stderr(), Colour::Red, "error", &message);
+        let _ = self.write_labelled(io::stderr(), Colour::Red, "error", &message);
     }
 
-    fn labelled(
+    fn write_labelled(
         &self,
         mut stream: impl Write + IsTerminal,
         colour: Colour,
@@ -77,11 +78,15 @@ impl Console {
     }
 }
 
-/// JSON allows DEL and the C1 controls as they are. They are escaped here, in JSON's own way.
+/// Escapes DEL and the C1 control characters, which JSON allows as they are.
 fn escape_json_controls(json: &str) -> String {
-    let escape = |character: char| match character {
-        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
-        _ => character.into(),
-    };
-    json.chars().map(escape).collect()
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if matches!(character, '\u{7f}'..='\u{9f}') {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

@@ -1,10 +1,7 @@
-//! What every command starts from, and how it ends.
-
-use std::fmt::Display;
-use std::io;
-use std::process::ExitCode;
+//! What every command is given: the environment, the global options and the console.
 
 use super::console::Console;
+use super::error::Error;
 use crate::error::Diagnostic;
 use crate::gates::Trust;
 use crate::platform::clock::Moment;
@@ -17,34 +14,27 @@ pub struct Context {
     pub environment: Environment,
     pub options: Options,
     pub console: Console,
+    /// Builds the definition of the whole command line, for the commands that inspect it.
+    pub command_line: fn() -> clap::Command,
     verbose: bool,
 }
 
-pub type Outcome = Result<(), Error>;
-
-/// Why a command stops early.
-pub enum Error {
-    /// Exit 1.
-    Failed(String),
-    /// Exit 1, with the cause already printed.
-    Reported,
-    /// Exit 2: the command can't start as it was given.
-    Usage(String),
-    /// Exit 0: whoever read our output has seen enough.
-    ReaderGone,
-}
-
 impl Context {
-    pub fn new(environment: Environment, options: Options, verbose: bool) -> Self {
-        Self { console: Console::new(&environment), environment, options, verbose }
+    pub fn new(
+        environment: Environment,
+        options: Options,
+        verbose: bool,
+        command_line: fn() -> clap::Command,
+    ) -> Self {
+        Self { console: Console::new(&environment), environment, options, command_line, verbose }
     }
 
-    /// The places of this run, whether or not a root was found.
+    /// The project's paths, whether or not a root was found.
     pub fn locate(&self) -> Result<Project, Error> {
         Project::locate(&self.options, &self.environment).map_err(Error::usage)
     }
 
-    /// The places of this run, for a command that needs a project.
+    /// The project's paths, for a command that needs a root.
     pub fn project(&self) -> Result<Project, Error> {
         let project = self.locate()?;
         project.require_root().map_err(Error::usage)?;
@@ -67,47 +57,8 @@ impl Context {
         Setup { environment: self.environment.clone(), trust, transport, random: random::hex }
     }
 
-    /// What the settings dropped, if `--verbose` asks for that.
+    /// The settings that were left out without a warning, if `--verbose` asks for them.
     pub fn dropped<'a>(&self, settings: &'a Settings) -> &'a [Diagnostic] {
         if self.verbose { &settings.dropped } else { &[] }
-    }
-
-    pub fn exit_code(&self, outcome: Outcome) -> ExitCode {
-        let (code, message) = match outcome {
-            Ok(()) | Err(Error::ReaderGone) => (0, None),
-            Err(Error::Reported) => (1, None),
-            Err(Error::Failed(message)) => (1, Some(message)),
-            Err(Error::Usage(message)) => (2, Some(message)),
-        };
-        if let Some(message) = message {
-            self.console.error(message);
-        }
-        ExitCode::from(code)
-    }
-}
-
-impl Error {
-    pub fn failed(cause: impl Display) -> Self {
-        Self::Failed(cause.to_string())
-    }
-
-    pub fn usage(cause: impl Display) -> Self {
-        Self::Usage(cause.to_string())
-    }
-}
-
-impl From<Diagnostic> for Error {
-    fn from(problem: Diagnostic) -> Self {
-        Self::failed(problem)
-    }
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Self::ReaderGone
-        } else {
-            Self::failed(error)
-        }
     }
 }

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use super::changes;
+use super::context::Context;
+use super::error::{Error, Outcome};
 use super::table::table;
-use super::{Context, Error, Outcome, changes};
 use crate::document;
 use crate::platform::clock::Moment;
 use crate::settings::Project;
-use crate::settings::edit::{Edit, links};
+use crate::settings::edit::{EditTransaction, links};
 use crate::settings::linked::{self, Decision, Sibling};
 
 pub const EXAMPLES: &str = "\
@@ -45,8 +47,9 @@ enum Command {
     Decline { path: PathBuf },
 }
 
+/// A sibling, and whether it has more files than `linked_projects_max_files`.
 #[derive(Serialize)]
-struct Measured {
+struct SiblingRow {
     #[serde(flatten)]
     sibling: Sibling,
     large: bool,
@@ -55,46 +58,53 @@ struct Measured {
 pub fn run(arguments: &LinkArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     match &arguments.command {
-        None => ask(&project, context),
+        None => ask_about_undecided(&project, context),
         Some(Command::List { json: true }) => {
-            Ok(context.console.json(&find(&project, context)?)?)
+            Ok(context.console.json(&find_siblings(&project, context)?)?)
         }
-        Some(Command::List { json: false }) => list(&find(&project, context)?, context),
-        Some(Command::Include { path }) => decide(path, Decision::Included, &project, context),
-        Some(Command::Decline { path }) => decide(path, Decision::Declined, &project, context),
+        Some(Command::List { json: false }) => list(&find_siblings(&project, context)?, context),
+        Some(Command::Include { path }) => {
+            record_decision(path, Decision::Included, &project, context)
+        }
+        Some(Command::Decline { path }) => {
+            record_decision(path, Decision::Declined, &project, context)
+        }
     }
 }
 
-fn find(project: &Project, context: &Context) -> Result<Vec<Measured>, Error> {
+fn find_siblings(project: &Project, context: &Context) -> Result<Vec<SiblingRow>, Error> {
     let settings = context.settings(project)?;
-    let (siblings, problems) = linked::siblings(project, &settings);
-    for problem in &problems {
-        context.console.warn(project.shorten(problem));
+    let (siblings, diagnostics) = linked::siblings(project, &settings);
+    for diagnostic in &diagnostics {
+        context.console.warn(project.shorten(diagnostic));
     }
-    let limit =
-        settings.get(linked::LIMIT_KEY).and_then(document::whole_number).ok_or_else(|| {
-            let message = format!("`{}` is not a whole number", linked::LIMIT_KEY);
-            settings.problem(&[linked::LIMIT_KEY], message, "correct the value")
-        })?;
-    let measure =
-        |sibling: Sibling| Measured { large: sibling.has_more_files_than(limit), sibling };
-    Ok(siblings.into_iter().map(measure).collect())
+    let Some(limit) = settings.get(linked::LIMIT_KEY).and_then(document::whole_number) else {
+        let message = format!("`{}` is not a whole number", linked::LIMIT_KEY);
+        return Err(settings
+            .diagnostic_at(&[linked::LIMIT_KEY], message, "correct the value")
+            .into());
+    };
+    let mut rows = Vec::new();
+    for sibling in siblings {
+        rows.push(SiblingRow { large: sibling.has_more_files_than(limit), sibling });
+    }
+    Ok(rows)
 }
 
-fn list(siblings: &[Measured], context: &Context) -> Outcome {
+fn list(siblings: &[SiblingRow], context: &Context) -> Outcome {
     if siblings.is_empty() {
         return Ok(context.console.say("No workspace file attaches a sibling repository.")?);
     }
-    let rows = siblings.iter().map(|found| {
-        let Sibling { decision, source, .. } = &found.sibling;
-        [found.label(), decision.name().to_owned(), source.display().to_string()]
+    let rows = siblings.iter().map(|row| {
+        let Sibling { decision, source, .. } = &row.sibling;
+        [row.label(), decision.name().to_owned(), source.display().to_string()]
     });
     Ok(context.console.say(table(["PATH", "DECISION", "NAMED IN"], rows))?)
 }
 
-fn ask(project: &Project, context: &Context) -> Outcome {
-    let mut undecided = find(project, context)?;
-    undecided.retain(|found| found.sibling.decision == Decision::Undecided);
+fn ask_about_undecided(project: &Project, context: &Context) -> Outcome {
+    let mut undecided = find_siblings(project, context)?;
+    undecided.retain(|row| row.sibling.decision == Decision::Undecided);
     if undecided.is_empty() {
         return Ok(context.console.say("No sibling repository is undecided.")?);
     }
@@ -110,26 +120,31 @@ fn ask(project: &Project, context: &Context) -> Outcome {
             "n" | "never" | "never ask" => (Decision::Declined, rest.len()),
             _ => continue,
         };
-        for found in &rest[..count] {
-            decide(&found.sibling.path, decision, project, context)?;
+        for row in &rest[..count] {
+            record_decision(&row.sibling.path, decision, project, context)?;
         }
         rest = &rest[count..];
     }
     Ok(())
 }
 
-fn decide(path: &Path, decision: Decision, project: &Project, context: &Context) -> Outcome {
+fn record_decision(
+    path: &Path,
+    decision: Decision,
+    project: &Project,
+    context: &Context,
+) -> Outcome {
     let absolute = context.environment.working_directory().join(path);
-    let sibling = linked::as_sibling(project.require_root()?, &absolute).ok_or_else(|| {
+    let sibling = linked::resolve_sibling(project.require_root()?, &absolute).ok_or_else(|| {
         Error::failed(format_args!("{} is no Git repository outside this project", path.display()))
     })?;
-    let mut edit = Edit::begin(project, Moment::now())?;
+    let mut edit = EditTransaction::begin(project, Moment::now())?;
     links::record(&mut edit, &sibling, decision)?;
     changes::commit(&edit, context)?;
     Ok(context.console.say(format_args!("{} is {}.", sibling.display(), decision.name()))?)
 }
 
-impl Measured {
+impl SiblingRow {
     fn label(&self) -> String {
         format!("{}{}", self.sibling.path.display(), if self.large { " (large)" } else { "" })
     }

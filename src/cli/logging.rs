@@ -9,8 +9,7 @@ use tracing_subscriber::fmt::format::debug_fn;
 
 use crate::platform::env::{self, Environment};
 use crate::platform::stdio::Sink;
-use crate::util::redact;
-use crate::util::text;
+use crate::util::{redact, text};
 
 pub fn start(environment: &Environment) {
     let wanted = environment.text(env::LOG).map(str::parse::<LevelFilter>);

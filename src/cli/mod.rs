@@ -1,4 +1,4 @@
-//! From arguments to an exit code, with a file for each command. Knows nothing of the protocol.
+//! The command line: parses the arguments and runs a command. Each command has its own file.
 
 mod approve;
 mod audit;
@@ -11,6 +11,8 @@ mod connect;
 mod console;
 mod context;
 mod doctor;
+mod error;
+mod global;
 mod hook;
 mod ide;
 mod init;
@@ -22,15 +24,14 @@ mod settings;
 mod sign;
 mod table;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use self::context::{Context, Error, Outcome};
+use self::context::Context;
+use self::error::{Error, Outcome};
+use self::global::GlobalArgs;
 use crate::platform::env::Environment;
-use crate::settings::Options;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,33 +50,7 @@ struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    global: Global,
-}
-
-#[derive(Parser)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// The operator's settings, in YAML or JSON [env: SKILLGATE_CONFIG]
-    #[arg(long, global = true, value_name = "FILE")]
-    #[allow(clippy::doc_markdown)]
-    config: Option<PathBuf>,
-    /// The project [default: found from the working directory]
-    #[arg(long, global = true, value_name = "DIR")]
-    root: Option<PathBuf>,
-    /// The registered client to act as [env: SKILLGATE_CLIENT]
-    #[arg(long, global = true, value_name = "NAME_OR_ID")]
-    #[allow(clippy::doc_markdown)]
-    client: Option<String>,
-    /// Where the audit log and the budget ledger are kept [env: SKILLGATE_STATE_DIR]
-    #[arg(long, global = true, value_name = "DIR")]
-    #[allow(clippy::doc_markdown)]
-    state_dir: Option<PathBuf>,
-    /// One more folder of skills; may be repeated
-    #[arg(long, global = true, value_name = "DIR")]
-    skills: Vec<PathBuf>,
-    /// Also report the settings that are dropped silently
-    #[arg(long, global = true)]
-    verbose: bool,
+    global: GlobalArgs,
 }
 
 #[derive(Subcommand)]
@@ -129,14 +104,14 @@ enum Command {
 pub fn run() -> ExitCode {
     crate::platform::stdio::close_inherited();
     // An IDE passes no command, so its server starts without building them all.
-    let CommandLine { command, global } = Global::try_parse()
-        .map_or_else(|_| CommandLine::parse(), |global| CommandLine { command: None, global });
-    let Global { config, root, client, state_dir, verbose, .. } = global;
-    let skills = skills_folders();
+    let CommandLine { command, global } = match GlobalArgs::try_parse() {
+        Ok(global) => CommandLine { command: None, global },
+        Err(_) => CommandLine::parse(),
+    };
     let environment = Environment::capture();
     logging::start(&environment);
-    let context =
-        Context::new(environment, Options { config, root, client, state_dir, skills }, verbose);
+    let verbose = global.verbose;
+    let context = Context::new(environment, global.into_options(), verbose, CommandLine::command);
     let outcome = match command {
         Some(Command::Init(arguments)) => init::run(&arguments, &context),
         Some(Command::Doctor(arguments)) => doctor::run(&arguments, &context),
@@ -155,16 +130,5 @@ pub fn run() -> ExitCode {
         Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
         None => serve::run(&serve::ServeArgs::default(), &context),
     };
-    context.exit_code(outcome)
-}
-
-/// Every `--skills` of a command line that is known to be valid. Of a flag that stands on both
-/// sides of a command, clap keeps only the values on the last.
-fn skills_folders() -> Vec<PathBuf> {
-    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
-    let folder = |pair: &[OsString]| match &pair[0] {
-        flag if flag == "--skills" => Some(PathBuf::from(&pair[1])),
-        _ => pair[1].to_str()?.strip_prefix("--skills=").map(PathBuf::from),
-    };
-    words.windows(2).filter_map(folder).collect()
+    error::report(outcome, &context.console)
 }

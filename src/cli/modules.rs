@@ -2,8 +2,9 @@
 
 use clap::Args;
 
+use super::context::Context;
+use super::error::Outcome;
 use super::table::table;
-use super::{Context, Outcome};
 use crate::settings::modules::{self, Module};
 
 pub const EXAMPLES: &str = "\
@@ -20,9 +21,9 @@ pub struct ModulesArgs {
 
 pub fn run(arguments: &ModulesArgs, context: &Context) -> Outcome {
     let project = context.project()?;
-    let (modules, problems) = modules::list(&project, &context.settings(&project)?);
-    for problem in &problems {
-        context.console.warn(project.shorten(problem));
+    let (modules, diagnostics) = modules::list(&project, &context.settings(&project)?);
+    for diagnostic in &diagnostics {
+        context.console.warn(project.shorten(diagnostic));
     }
     if arguments.json {
         return Ok(context.console.json(&modules)?);

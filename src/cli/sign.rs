@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{Context, Error, Outcome};
+use super::context::Context;
+use super::error::{Error, Outcome};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::platform::clock::Moment;
@@ -77,5 +78,5 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
             return Err(Error::usage("pass --root with the project's folder, or --key"));
         }
     };
-    Ok(Signer::new(id, key.map_err(|problem| project.shorten(&problem))?))
+    Ok(Signer::new(id, key.map_err(|diagnostic| project.shorten(&diagnostic))?))
 }

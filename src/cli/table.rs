@@ -2,23 +2,31 @@
 
 use crate::util::text;
 
+const COLUMN_GAP: usize = 2;
+
 /// `rows` under `headings`. A line break in a cell is spelled out, so it can't forge a row.
 pub fn table<const COLUMNS: usize>(
     headings: [&str; COLUMNS],
     rows: impl IntoIterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let escaped =
-        rows.into_iter().map(|row| row.map(|cell| text::escape_controls(&cell).into_owned()));
-    let rows: Vec<_> = std::iter::once(headings.map(str::to_owned)).chain(escaped).collect();
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; COLUMNS]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let mut all_rows = vec![headings.map(str::to_owned)];
+    for row in rows {
+        all_rows.push(row.map(|cell| text::escape_controls(&cell).into_owned()));
+    }
+    let mut widths = [0; COLUMNS];
+    for row in &all_rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let mut lines = Vec::new();
+    for row in &all_rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line.push_str(cell);
+            line.push_str(&" ".repeat(width - cell.chars().count() + COLUMN_GAP));
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines.join("\n")
 }

@@ -6,25 +6,31 @@ use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 use gix_ignore::search::Ignore;
 
+use super::encoding::without_bom;
+
 pub struct Patterns(Search);
 
 impl Patterns {
     /// Like Git, this passes over a pattern that it can't read.
     pub fn parse(text: &str) -> Self {
-        Self(Search::from_overrides(super::without_bom(text).lines(), Ignore::default()))
+        Self(Search::from_overrides(without_bom(text).lines(), Ignore::default()))
     }
 
     /// Whether `file`, relative to the patterns' folder, is ignored itself or through a folder.
     pub fn ignores(&self, file: &Path) -> bool {
-        file.ancestors().filter(|path| path.file_name().is_some()).any(|path| {
-            let (bytes, is_folder) = (path.as_os_str().as_encoded_bytes(), path != file);
-            let found = self.0.pattern_matching_relative_path(
-                bytes.into(),
-                Some(is_folder),
-                Case::Sensitive,
-            );
-            found.is_some_and(|found| !found.pattern.is_negative())
-        })
+        for path in file.ancestors() {
+            if path.file_name().is_some() && self.matches(path, path != file) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let found =
+            self.0.pattern_matching_relative_path(bytes.into(), Some(is_folder), Case::Sensitive);
+        found.is_some_and(|found| !found.pattern.is_negative())
     }
 }
 

@@ -4,7 +4,9 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::Value;
 
-use super::{Census, Entry, Kind, Node, SyntaxError, check_unique};
+use super::limits::{ValueCounter, check_unique_keys};
+use super::node::{Entry, Kind, Node};
+use super::syntax_error::SyntaxError;
 
 pub const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -21,57 +23,64 @@ pub const OPTIONS: ParseOptions = ParseOptions {
 
 /// Parses one value. `text` must not start with a BOM.
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &OPTIONS).map_err(
-        |error| SyntaxError::new(error.line_display(), format!("not valid JSON: {}", error.kind())),
-    )?;
-    let lines = Lines(memchr::memchr_iter(b'\n', text.as_bytes()).collect());
-    parsed.value.map_or(Ok(Node::empty()), |value| node(value, &lines, &mut Census::default(), 0))
+    let parsed = match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &OPTIONS) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            let message = format!("not valid JSON: {}", error.kind());
+            return Err(SyntaxError::new(error.line_display(), message));
+        }
+    };
+    let Some(value) = parsed.value else { return Ok(Node::empty()) };
+    let lines = LineIndex(memchr::memchr_iter(b'\n', text.as_bytes()).collect());
+    to_node(value, &lines, &mut ValueCounter::default(), 0)
 }
 
-/// The offset of each line break.
-struct Lines(Vec<usize>);
+/// Finds the line of a byte offset. It holds the offset of each line break.
+struct LineIndex(Vec<usize>);
 
-impl Lines {
-    fn at(&self, offset: usize) -> usize {
+impl LineIndex {
+    fn line_at(&self, offset: usize) -> usize {
         1 + self.0.partition_point(|line_break| *line_break < offset)
     }
 }
 
-fn node(
+fn to_node(
     value: ast::Value<'_>,
-    lines: &Lines,
-    census: &mut Census,
+    lines: &LineIndex,
+    counter: &mut ValueCounter,
     depth: usize,
 ) -> Result<Node, SyntaxError> {
     let span = value.start()..value.end();
-    let line = lines.at(span.start);
-    census.count(depth, line)?;
+    let line = lines.line_at(span.start);
+    counter.count(depth, line)?;
     let kind = match value {
         ast::Value::StringLit(text) => Kind::Scalar(text.value.into()),
         ast::Value::BooleanLit(boolean) => Kind::Scalar(boolean.value.into()),
         ast::Value::NullKeyword(_) => Kind::Scalar(Value::Null),
         ast::Value::NumberLit(number) => {
-            let number = number
-                .value
-                .parse()
-                .map_err(|_| SyntaxError::new(line, "a number is out of range"))?;
+            let Ok(number) = number.value.parse() else {
+                return Err(SyntaxError::new(line, "a number is out of range"));
+            };
             Kind::Scalar(Value::Number(number))
         }
         ast::Value::Array(array) => {
-            let items = array.elements.into_iter().map(|item| node(item, lines, census, depth + 1));
-            Kind::List(items.collect::<Result<_, _>>()?)
+            let mut items = Vec::new();
+            for item in array.elements {
+                items.push(to_node(item, lines, counter, depth + 1)?);
+            }
+            Kind::List(items)
         }
         ast::Value::Object(object) => {
-            let entries = object.properties.into_iter().map(|property| {
-                Ok(Entry {
-                    line: lines.at(property.start()),
+            let mut entries = Vec::new();
+            for property in object.properties {
+                entries.push(Entry {
+                    line: lines.line_at(property.start()),
                     key_span: property.name.start()..property.name.end(),
                     key: property.name.into_string(),
-                    node: node(property.value, lines, census, depth + 1)?,
-                })
-            });
-            let entries = entries.collect::<Result<Vec<_>, _>>()?;
-            check_unique(&entries)?;
+                    node: to_node(property.value, lines, counter, depth + 1)?,
+                });
+            }
+            check_unique_keys(&entries)?;
             Kind::Map(entries)
         }
     };

@@ -6,6 +6,7 @@ pub mod envelope;
 pub mod error;
 pub mod introduction;
 pub mod params;
+pub mod probe;
 pub mod revision;
 pub mod sign;
 pub mod subscriptions;

@@ -1,15 +1,15 @@
-//! Holding settings to their schema.
+//! Checking the settings: each file against the schema, and then the merged result.
 
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
+use super::layers::Source;
+use super::merged::Settings;
 use super::permission::Permission;
-use super::policy::is_client_id;
-use super::{Settings, Source};
+use super::policy::{Client, is_client_id};
 use crate::document::violation::{self, Violation};
 use crate::error::Diagnostic;
-use crate::util::text;
-use crate::util::text::quote;
+use crate::util::text::{self, quote};
 
 #[jsonschema::validator(path = "schemas/settings.schema.json", methods = { validate = false, evaluate = false })]
 struct Schema;
@@ -18,155 +18,173 @@ const SCHEMA: &str = include_str!("../../schemas/settings.schema.json");
 const TOP_LEVEL_KEYS: [&str; 5] =
     ["mcp_client_registry", "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
 
-/// Checks one file, and tells whether its values are fit to merge.
-pub fn source(
+/// Checks one file, and tells whether its values are valid and may be merged.
+pub fn check_file(
     source: &Source,
     errors: &mut Vec<Diagnostic>,
     warnings: &mut Vec<Diagnostic>,
 ) -> bool {
     let Value::Object(values) = &source.values else { return true };
-    for key in values.keys().filter(|key| !TOP_LEVEL_KEYS.contains(&key.as_str())) {
-        let is_near = |known: &&str| strsim::damerau_levenshtein(&key.to_lowercase(), known) <= 2;
-        if key.starts_with("skillgate.") {
-            let message = format!("`{}` is one key here, and is ignored", quote(key));
-            warnings.push(source.problem(
-                &[key],
-                message,
-                "write each part as a section of the one before",
-            ));
-        } else if key.starts_with("mcp_") || TOP_LEVEL_KEYS.iter().any(is_near) {
-            warnings.push(unknown(source, &[], key, TOP_LEVEL_KEYS.into_iter()));
-        }
+    for key in values.keys() {
+        warnings.extend(check_top_level_key(source, key));
     }
     if Schema::is_valid(&source.values) {
         return true;
     }
-    let errors_before = errors.len();
+    let mut is_valid = true;
     let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
     for error in Schema::iter_errors(&source.values) {
         if let ValidationErrorKind::AdditionalProperties { unexpected } = error.kind() {
             let section = violation::steps(error.instance_path().as_str());
             let known = known_keys(&schema, &section);
-            warnings.extend(
-                unexpected.iter().map(|key| unknown(source, &section, key, known.iter().copied())),
-            );
+            for key in unexpected {
+                warnings.push(unknown_key(source, &section, key, &known));
+            }
         } else {
             let Violation { path, reason } = Violation::from(&error);
-            errors.push(source.problem(
-                &path,
-                format!("`{}` {reason}", path.join(".")),
-                "correct the value",
-            ));
+            let message = format!("`{}` {reason}", path.join("."));
+            errors.push(source.diagnostic_at(&path, message, "correct the value"));
+            is_valid = false;
         }
     }
-    errors.len() == errors_before
+    is_valid
 }
 
-/// The errors and warnings that show only once the layers are merged.
-pub fn merged(settings: &Settings) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
-    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+/// Warns of a top-level key that looks like one of ours. Any other belongs to another tool.
+fn check_top_level_key(source: &Source, key: &str) -> Option<Diagnostic> {
+    if TOP_LEVEL_KEYS.contains(&key) {
+        return None;
+    }
+    if key.starts_with("skillgate.") {
+        let message = format!("`{}` is one key here, and is ignored", quote(key));
+        let fix = "write each part as a section of the one before";
+        return Some(source.diagnostic_at(&[key], message, fix));
+    }
+    let lower_case = key.to_lowercase();
+    let is_misspelt =
+        TOP_LEVEL_KEYS.iter().any(|known| strsim::damerau_levenshtein(&lower_case, known) <= 2);
+    if key.starts_with("mcp_") || is_misspelt {
+        return Some(unknown_key(source, &[], key, &TOP_LEVEL_KEYS));
+    }
+    None
+}
+
+/// The errors that show only once the layers are merged.
+pub fn merged_errors(settings: &Settings) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    for glob in &settings.policy.skillgate.skills.exclude {
+        let message = match glob::Pattern::new(glob) {
+            Err(error) => error.msg,
+            // Braces would be taken for plain text, and so would exclude nothing.
+            Ok(_) if glob.contains('{') => "a glob has no `{a,b}`",
+            Ok(_) => continue,
+        };
+        let path = ["skillgate", "skills", "exclude"];
+        errors.push(settings.diagnostic_at(&path, message, "correct the glob"));
+    }
+    errors
+}
+
+/// The warnings that show only once the layers are merged.
+pub fn merged_warnings(settings: &Settings) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
     let policy = &settings.policy;
     for (id, client) in &policy.clients {
-        if !is_client_id(id) {
-            let message = format!("the client id `{}` can't sign requests", quote(id));
-            warnings.push(settings.problem(
-                &["mcp_client_registry", id],
-                message,
-                "use 16 lower-case hex digits",
-            ));
-        }
-        let path = ["mcp_client_registry", id, "handlers"];
-        if client.has_wildcard() {
-            warnings.push(wildcard_problem(settings, id));
-            continue;
-        }
-        for name in client.unknown_handlers() {
-            let message = format!("there is no handler `{}`", quote(name));
-            warnings.push(settings.problem(
-                &path,
-                message,
-                suggestion(name, Permission::ALL.map(Permission::name).into_iter()),
-            ));
+        check_client(settings, id, client, &mut warnings);
+    }
+    for id in policy.rate_limits.keys() {
+        if !policy.clients.contains_key(id) {
+            let message = format!("no client has the id `{}`", quote(id));
+            let fix = "use an id from `mcp_client_registry`";
+            warnings.push(settings.diagnostic_at(&["mcp_rate_limits", id], message, fix));
         }
     }
-    for id in policy.rate_limits.keys().filter(|id| !policy.clients.contains_key(*id)) {
-        let message = format!("no client has the id `{}`", quote(id));
-        warnings.push(settings.problem(
-            &["mcp_rate_limits", id],
-            message,
-            "use an id from `mcp_client_registry`",
-        ));
+    for lock in &settings.locks {
+        warnings.extend(check_lock(lock, settings));
     }
-    warnings.extend(settings.locks.iter().filter_map(|lock| mistyped_lock(lock, settings)));
     let spawn = &policy.skillgate.spawn;
     if !spawn.runner.is_empty() && !spawn.runners.contains_key(&spawn.runner) {
         let message = format!("there is no runner `{}`", quote(&spawn.runner));
-        let fix = suggestion(&spawn.runner, spawn.runners.keys().map(String::as_str));
-        warnings.push(settings.problem(&["skillgate", "spawn", "runner"], message, fix));
+        let known: Vec<&str> = spawn.runners.keys().map(String::as_str).collect();
+        let fix = suggestion(&spawn.runner, &known);
+        warnings.push(settings.diagnostic_at(&["skillgate", "spawn", "runner"], message, fix));
     }
-    for glob in &policy.skillgate.skills.exclude {
-        let unreadable = glob::Pattern::new(glob).err().map(|error| error.msg);
-        // Taken for plain text, braces would hide nothing.
-        if let Some(error) = unreadable.or(glob.contains('{').then_some("a glob has no `{a,b}`")) {
-            errors.push(settings.problem(
-                &["skillgate", "skills", "exclude"],
-                error,
-                "correct the glob",
-            ));
-        }
-    }
-    (errors, warnings)
+    warnings
 }
 
-pub fn wildcard_problem(settings: &Settings, id: &str) -> Diagnostic {
+fn check_client(settings: &Settings, id: &str, client: &Client, warnings: &mut Vec<Diagnostic>) {
+    if !is_client_id(id) {
+        let message = format!("the client id `{}` can't sign requests", quote(id));
+        let fix = "use 16 lower-case hex digits";
+        warnings.push(settings.diagnostic_at(&["mcp_client_registry", id], message, fix));
+    }
+    if client.has_wildcard() {
+        warnings.push(wildcard_diagnostic(settings, id));
+        return;
+    }
+    for name in client.unknown_handlers() {
+        let message = format!("there is no handler `{}`", quote(name));
+        let fix = suggestion(name, &Permission::ALL.map(Permission::name));
+        warnings.push(settings.diagnostic_at(
+            &["mcp_client_registry", id, "handlers"],
+            message,
+            fix,
+        ));
+    }
+}
+
+pub fn wildcard_diagnostic(settings: &Settings, id: &str) -> Diagnostic {
     let message = "a wildcard in `handlers` refuses everything";
-    settings.problem(&["mcp_client_registry", id, "handlers"], message, "list each handler by name")
+    settings.diagnostic_at(
+        &["mcp_client_registry", id, "handlers"],
+        message,
+        "list each handler by name",
+    )
 }
 
-/// A lock on a key that our section can't have holds nothing.
-fn mistyped_lock(lock: &str, settings: &Settings) -> Option<Diagnostic> {
+/// Warns of a lock on a key that the `skillgate` section can't have, since it protects nothing.
+fn check_lock(lock: &str, settings: &Settings) -> Option<Diagnostic> {
     if !lock.starts_with("skillgate.") || settings.get(lock).is_some() {
         return None;
     }
     let path: Vec<String> = lock.split('.').map(str::to_owned).collect();
     let schema: Value = serde_json::from_str(SCHEMA).ok()?;
-    (1..path.len()).find_map(|depth| {
+    for depth in 1..path.len() {
+        let key = path[depth].as_str();
         let known = known_keys(&schema, &path[..depth]);
-        (!known.is_empty() && !known.contains(&path[depth].as_str())).then(|| {
+        if !known.is_empty() && !known.contains(&key) {
             let message = format!("the lock `{}` holds nothing", quote(lock));
-            settings.problem(&["locked_keys"], message, suggestion(&path[depth], known.into_iter()))
-        })
-    })
+            return Some(settings.diagnostic_at(
+                &["locked_keys"],
+                message,
+                suggestion(key, &known),
+            ));
+        }
+    }
+    None
 }
 
-fn known_keys<'schema>(schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {
-    let schema = section.iter().fold(schema, |schema, key| {
-        schema["properties"].get(key).unwrap_or(&schema["additionalProperties"])
-    });
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|known| known.keys().map(String::as_str))
-        .collect()
+/// The keys that the schema names in `section`.
+fn known_keys<'schema>(mut schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {
+    for key in section {
+        schema = schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
+    }
+    match schema["properties"].as_object() {
+        Some(properties) => properties.keys().map(String::as_str).collect(),
+        None => Vec::new(),
+    }
 }
 
-fn unknown<'k>(
-    source: &Source,
-    section: &[String],
-    key: &str,
-    known: impl Iterator<Item = &'k str> + Clone,
-) -> Diagnostic {
-    let path: Vec<&str> = section.iter().map(String::as_str).chain([key]).collect();
-    source.problem(
-        &path,
-        format!("unknown key `{}`", quote(&path.join("."))),
-        suggestion(key, known),
-    )
+fn unknown_key(source: &Source, section: &[String], key: &str, known: &[&str]) -> Diagnostic {
+    let mut path = section.to_vec();
+    path.push(key.to_owned());
+    let message = format!("unknown key `{}`", quote(&path.join(".")));
+    source.diagnostic_at(&path, message, suggestion(key, known))
 }
 
-fn suggestion<'k>(wanted: &str, known: impl Iterator<Item = &'k str> + Clone) -> String {
-    match text::nearest(wanted, known.clone()).first() {
+fn suggestion(wanted: &str, known: &[&str]) -> String {
+    match text::nearest(wanted, known.iter().copied()).first() {
         Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => format!("the known ones are {}", known.collect::<Vec<_>>().join(", ")),
+        None => format!("the known ones are {}", known.join(", ")),
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::layers::{self, CLAUDE_FILE};
+use super::file;
+use super::layers::CLAUDE_FILE;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 
@@ -14,7 +15,9 @@ const LOCAL_FILE: &str = ".claude/settings.local.json";
 /// `Task` is the older name of the `Agent` tool.
 pub const TOOL_NAMES: [&str; 2] = ["Agent", "Task"];
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
+/// The rules in Claude Code's settings that a spawn has to pass.
 #[derive(Debug, Default)]
 pub struct Governance {
     /// The `PreToolUse` hooks whose matcher selects the agent tool, in file order.
@@ -24,6 +27,7 @@ pub struct Governance {
     pub denials: Vec<String>,
 }
 
+/// A `PreToolUse` hook, and where it is written.
 #[derive(Debug)]
 pub struct Hook {
     pub matcher: String,
@@ -45,18 +49,17 @@ impl Governance {
         let mut governance = Self::default();
         let mut is_disabled = false;
         for file in [CLAUDE_FILE, LOCAL_FILE].map(|file| root.join(file)) {
-            let Some(text) = layers::read(&file)? else { continue };
-            let document = layers::parse(&file, &text)?;
+            let Some(text) = file::read(&file)? else { continue };
+            let document = file::parse(&file, &text)?;
             let values = document.to_value();
-            let reader = Reader { file: &file, document: &document, values: &values };
+            let reader = FileReader { file: &file, document: &document, values: &values };
             governance.hooks.extend(reader.hooks()?);
-            governance.denials.extend(
-                reader.list(&["permissions", "deny"])?.iter().filter_map(document::scalar_text),
-            );
+            let deny_rules = reader.list(&["permissions", "deny"])?;
+            governance.denials.extend(deny_rules.iter().filter_map(document::scalar_text));
             for (name, value) in values["env"].as_object().into_iter().flatten() {
-                governance
-                    .env
-                    .extend(document::scalar_text(value).map(|value| (name.clone(), value)));
+                if let Some(value) = document::scalar_text(value) {
+                    governance.env.insert(name.clone(), value);
+                }
             }
             is_disabled = values["disableAllHooks"].as_bool().unwrap_or(is_disabled);
         }
@@ -68,10 +71,12 @@ impl Governance {
 }
 
 impl Hook {
-    /// `None` for a type that needs Claude Code itself, such as `prompt` or `http`.
+    /// How to run the hook. `None` for a type that needs Claude Code itself, such as `prompt`.
     pub fn invocation(&self) -> Option<Invocation<'_>> {
-        let command =
-            self.definition["command"].as_str().filter(|_| self.definition["type"] == "command")?;
+        if self.definition["type"] != "command" {
+            return None;
+        }
+        let command = self.definition["command"].as_str()?;
         match &self.definition["args"] {
             Value::Null if self.definition["shell"].is_null() => {
                 Some(Invocation::Shell("/bin/sh", command))
@@ -88,8 +93,12 @@ impl Hook {
     }
 
     pub fn timeout(&self) -> Duration {
-        let seconds = self.definition["timeout"].as_f64().filter(|seconds| *seconds > 0.0);
-        seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(86_400.0)))
+        match self.definition["timeout"].as_f64() {
+            Some(seconds) if seconds > 0.0 => {
+                Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS))
+            }
+            _ => DEFAULT_TIMEOUT,
+        }
     }
 
     /// Whether Claude Code runs it in the background, where it decides nothing.
@@ -99,7 +108,8 @@ impl Hook {
 
     /// The permission rule that a call must fit for the hook to run.
     pub fn condition(&self) -> Option<&str> {
-        self.definition["if"].as_str().filter(|rule| !rule.trim().is_empty())
+        let rule = self.definition["if"].as_str()?;
+        if rule.trim().is_empty() { None } else { Some(rule) }
     }
 
     /// Whether its matcher names the agent tool, as opposed to catching every tool.
@@ -114,44 +124,45 @@ impl Hook {
     }
 }
 
-struct Reader<'a> {
+/// Reads the parts of one of Claude Code's settings files.
+struct FileReader<'a> {
     file: &'a Path,
     document: &'a Node,
     values: &'a Value,
 }
 
-impl Reader<'_> {
+impl FileReader<'_> {
+    /// The `PreToolUse` hooks whose matcher selects the agent tool.
     fn hooks(&self) -> Result<Vec<Hook>, Diagnostic> {
         let mut hooks = Vec::new();
         for (group_index, group) in self.list(&["hooks", "PreToolUse"])?.iter().enumerate() {
             let group_index = group_index.to_string();
-            let place = ["hooks", "PreToolUse", &group_index];
+            let group_path = ["hooks", "PreToolUse", &group_index];
             let matcher = match &group["matcher"] {
                 Value::Null => "",
-                matcher => matcher
-                    .as_str()
-                    .ok_or_else(|| self.fault(&place, "`matcher` must be a string"))?,
+                Value::String(matcher) => matcher,
+                _ => return Err(self.diagnostic_at(&group_path, "`matcher` must be a string")),
             };
-            if !selects_agent(matcher).map_err(|error| {
-                self.fault(&place, &format!("the matcher can't be read: {error}"))
-            })? {
-                continue;
+            match matches_agent_tool(matcher) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(error) => {
+                    let message = format!("the matcher can't be read: {error}");
+                    return Err(self.diagnostic_at(&group_path, &message));
+                }
             }
-            let definitions = group["hooks"]
-                .as_array()
-                .ok_or_else(|| self.fault(&place, "`hooks` must be a list"))?;
-            hooks.extend(definitions.iter().enumerate().map(|(index, definition)| Hook {
-                matcher: matcher.to_owned(),
-                definition: definition.clone(),
-                file: self.file.to_owned(),
-                line: self.document.line_of(&[
-                    "hooks",
-                    "PreToolUse",
-                    &group_index,
-                    "hooks",
-                    &index.to_string(),
-                ]),
-            }));
+            let Some(definitions) = group["hooks"].as_array() else {
+                return Err(self.diagnostic_at(&group_path, "`hooks` must be a list"));
+            };
+            for (index, definition) in definitions.iter().enumerate() {
+                let hook_path = ["hooks", "PreToolUse", &group_index, "hooks", &index.to_string()];
+                hooks.push(Hook {
+                    matcher: matcher.to_owned(),
+                    definition: definition.clone(),
+                    file: self.file.to_owned(),
+                    line: self.document.line_of(&hook_path),
+                });
+            }
         }
         Ok(hooks)
     }
@@ -161,25 +172,26 @@ impl Reader<'_> {
         match &section[path[1]] {
             Value::Array(items) => Ok(items),
             Value::Null if section.is_object() || section.is_null() => Ok(&[]),
-            _ => Err(self.fault(path, &format!("`{}` must be a list", path.join(".")))),
+            _ => Err(self.diagnostic_at(path, &format!("`{}` must be a list", path.join(".")))),
         }
     }
 
-    fn fault(&self, path: &[&str], message: &str) -> Diagnostic {
+    fn diagnostic_at(&self, path: &[&str], message: &str) -> Diagnostic {
         Diagnostic::new(self.file, message, "correct it as Claude Code's hook reference describes")
             .at(self.document.line_of(path))
     }
 }
 
-/// Claude Code's rule: everything, a list of exact names, or else an unanchored expression.
-fn selects_agent(matcher: &str) -> Result<bool, String> {
+/// Whether a hook's matcher selects the agent tool. As in Claude Code, a matcher is empty or `*` for
+/// every tool, a list of exact names, or else an unanchored regular expression.
+fn matches_agent_tool(matcher: &str) -> Result<bool, String> {
     if matches!(matcher, "" | "*") {
         return Ok(true);
     }
-    if matcher
+    let is_list_of_names = matcher
         .chars()
-        .all(|character| character.is_ascii_alphanumeric() || "_- ,|".contains(character))
-    {
+        .all(|character| character.is_ascii_alphanumeric() || "_- ,|".contains(character));
+    if is_list_of_names {
         return Ok(matcher.split(['|', ',']).any(|name| TOOL_NAMES.contains(&name.trim())));
     }
     // The matcher is JavaScript's, so it is run by an engine with those rules.
@@ -206,8 +218,12 @@ mod tests {
             ("mcp__.*", false),
             ("^(?!Bash).*", true),
         ] {
-            assert_eq!(selects_agent(matcher), Ok(expected), "{matcher}");
+            assert_eq!(matches_agent_tool(matcher), Ok(expected), "{matcher}");
         }
-        assert!(selects_agent("(").is_err());
+    }
+
+    #[test]
+    fn a_broken_expression_is_an_error() {
+        assert!(matches_agent_tool("(").is_err());
     }
 }

@@ -1,13 +1,15 @@
-//! What each layer may say, and laying one over another.
+//! Merging one layer over another, after removing the keys that it may not set.
 
 use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::layers::{CLAUDE_FILE, TEAM_FILE, USER_KEYS};
-use super::{Layer, Project, Settings, Source, split};
+use super::layers::{CLAUDE_FILE, Layer, Source, TEAM_FILE, USER_KEYS, split};
+use super::merged::Settings;
+use super::project::Project;
 use crate::document::lookup;
 
+/// The keys under `skillgate` that only the file given to `--config` may set.
 const OPERATOR_KEYS: [&str; 3] = ["root", "state_dir", "client"];
 
 /// Lays `upper` over `lower`: maps merge, an empty value changes nothing, anything else replaces.
@@ -24,7 +26,7 @@ pub fn overlay(lower: &mut Value, upper: &Value) {
 }
 
 /// Takes out of `source` what its layer may not set, given the layers below it in `settings`.
-pub fn restrict(source: &mut Source, settings: &mut Settings, project: &Project) {
+pub fn remove_forbidden_keys(source: &mut Source, settings: &mut Settings, project: &Project) {
     match source.layer {
         Layer::Defaults => return,
         Layer::User => return keep_user_keys(source, settings),
@@ -34,74 +36,92 @@ pub fn restrict(source: &mut Source, settings: &mut Settings, project: &Project)
     let Value::Object(values) = &mut source.values else { return };
     values.retain(|key, value| {
         let is_ours = key.starts_with("mcp_") || key == "skillgate";
+        if is_claude_file && !is_ours {
+            return false;
+        }
         if is_ours || key == "locked_keys" {
             drop_empty_values(value);
-            return !value.is_null() && (is_ours || !is_claude_file);
+            return !value.is_null();
         }
-        !is_claude_file
+        true
     });
     if !source.is_team_file() && remove(&mut source.values, &["locked_keys"]).is_some() {
         let message = "`locked_keys` is ignored here".to_owned();
-        settings.warnings.push(source.problem(
+        settings.warnings.push(source.diagnostic_at(
             &["locked_keys"],
             message,
             format!("move it to {TEAM_FILE}"),
         ));
     }
     if source.layer.is_bound_by_locks() {
-        apply_locks(source, settings);
+        remove_locked_keys(source, settings);
     }
     if source.layer != Layer::Operator {
-        keep_within_project(source, settings, project);
+        remove_outside_paths(source, settings, project);
     }
 }
 
+/// Keeps only [`USER_KEYS`], and records every other key as dropped.
 fn keep_user_keys(source: &mut Source, settings: &mut Settings) {
     let mut kept = Value::Object(Map::new());
     for path in USER_KEYS.map(split) {
         let Some(value) = remove(&mut source.values, &path) else { continue };
-        *path.iter().fold(&mut kept, |map, key| &mut map[key]) = value;
+        let mut slot = &mut kept;
+        for key in path {
+            slot = &mut slot[key];
+        }
+        *slot = value;
     }
-    let rest = std::mem::replace(&mut source.values, kept);
-    for (key, value) in rest.as_object().into_iter().flatten() {
+    let Value::Object(rest) = std::mem::replace(&mut source.values, kept) else { return };
+    for (key, value) in &rest {
         let paths: Vec<Vec<&str>> = match value.as_object() {
             Some(section) => section.keys().map(|inner| vec![key.as_str(), inner]).collect(),
             None => vec![vec![key]],
         };
-        settings.dropped.extend(paths.iter().map(|path| {
+        for path in paths {
             let message = format!("`{}` doesn't count in the user layer", path.join("."));
-            source.problem(path, message, "set it in a project's settings")
-        }));
-    }
-}
-
-fn apply_locks(source: &mut Source, settings: &mut Settings) {
-    for lock in &settings.locks {
-        let locked = split(lock);
-        // The locked value itself, or a parent that would be replaced and take it along.
-        let overriding = (1..=locked.len()).map(|depth| &locked[..depth]).find(|path| {
-            lookup(&source.values, path).is_some_and(|value| {
-                path.len() == locked.len() || !(value.is_object() || value.is_null())
-            })
-        });
-        let Some(path) = overriding else { continue };
-        let held = lookup(&settings.view, path).cloned().unwrap_or_default();
-        let mut wanted = held.clone();
-        overlay(&mut wanted, &remove(&mut source.values, path).unwrap_or_default());
-        if wanted != held {
-            let message =
-                format!("`{}` is ignored, since {TEAM_FILE} locks `{lock}`", path.join("."));
-            settings.warnings.push(source.problem(path, message, "remove it here"));
+            let fix = "set it in a project's settings";
+            settings.dropped.push(source.diagnostic_at(&path, message, fix));
         }
     }
 }
 
-/// A cloned project must not be able to point the server at anything outside itself.
-fn keep_within_project(source: &mut Source, settings: &mut Settings, project: &Project) {
+/// Removes the locked keys, with a warning for each that would have changed a value.
+fn remove_locked_keys(source: &mut Source, settings: &mut Settings) {
+    for lock in &settings.locks {
+        let locked = split(lock);
+        let Some(path) = overriding_path(&source.values, &locked) else { continue };
+        let current = lookup(&settings.values, path).cloned().unwrap_or_default();
+        let removed = remove(&mut source.values, path).unwrap_or_default();
+        let mut wanted = current.clone();
+        overlay(&mut wanted, &removed);
+        if wanted != current {
+            let message =
+                format!("`{}` is ignored, since {TEAM_FILE} locks `{lock}`", path.join("."));
+            settings.warnings.push(source.diagnostic_at(path, message, "remove it here"));
+        }
+    }
+}
+
+/// Where `values` would override the key at `locked`: at that key itself, or at a section around
+/// it that they replace with a plain value.
+fn overriding_path<'a>(values: &Value, locked: &'a [&'a str]) -> Option<&'a [&'a str]> {
+    for depth in 1..locked.len() {
+        let section = lookup(values, &locked[..depth])?;
+        if !section.is_object() && !section.is_null() {
+            return Some(&locked[..depth]);
+        }
+    }
+    if lookup(values, locked).is_some() { Some(locked) } else { None }
+}
+
+/// Removes the settings that lead outside the project. A cloned project must not be able to point
+/// the server at anything outside itself.
+fn remove_outside_paths(source: &mut Source, settings: &mut Settings, project: &Project) {
     const FIX: &str = "it counts only in the file given to --config";
     for key in OPERATOR_KEYS {
         if remove(&mut source.values, &["skillgate", key]).is_some() {
-            settings.warnings.push(source.problem(
+            settings.warnings.push(source.diagnostic_at(
                 &["skillgate", key],
                 format!("`skillgate.{key}` is ignored"),
                 FIX,
@@ -115,11 +135,15 @@ fn keep_within_project(source: &mut Source, settings: &mut Settings, project: &P
         folder.as_str().is_some_and(|folder| project.inside(Path::new(folder)).is_none())
     };
     let outside: Vec<Value> = folders.extract_if(.., |folder| is_outside(folder)).collect();
-    settings.warnings.extend(outside.iter().map(|folder| {
+    for folder in outside {
         let message =
             format!("the skills folder {folder} is outside the project, so it is ignored");
-        source.problem(&["skillgate", "skills", "paths"], message, FIX)
-    }));
+        settings.warnings.push(source.diagnostic_at(
+            &["skillgate", "skills", "paths"],
+            message,
+            FIX,
+        ));
+    }
 }
 
 fn drop_empty_values(value: &mut Value) {
@@ -129,11 +153,10 @@ fn drop_empty_values(value: &mut Value) {
     }
 }
 
-fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
+fn remove(mut value: &mut Value, path: &[&str]) -> Option<Value> {
     let (last, parents) = path.split_last()?;
-    parents
-        .iter()
-        .try_fold(value, |value, key| value.get_mut(key))?
-        .as_object_mut()?
-        .shift_remove(*last)
+    for key in parents {
+        value = value.get_mut(key)?;
+    }
+    value.as_object_mut()?.shift_remove(*last)
 }

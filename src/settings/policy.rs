@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::permission::Permission;
 use crate::util::money::Money;
 
+/// The settings that skillgate itself obeys.
 #[derive(Debug, Default, Deserialize)]
 pub struct Policy {
     #[serde(rename = "mcp_server_enabled")]
@@ -20,6 +21,7 @@ pub struct Policy {
     pub skillgate: SkillgateSection,
 }
 
+/// One entry of `mcp_client_registry`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Client {
@@ -30,6 +32,7 @@ pub struct Client {
     pub cors_origins: Vec<String>,
 }
 
+/// One entry of `mcp_rate_limits`: the limits of one client, for each class of handler.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RateLimits {
@@ -41,9 +44,9 @@ pub struct RateLimits {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct RateOverride {
-    #[serde(deserialize_with = "optional_whole")]
+    #[serde(deserialize_with = "optional_whole_number")]
     pub rpm: Option<u32>,
-    #[serde(deserialize_with = "optional_whole")]
+    #[serde(deserialize_with = "optional_whole_number")]
     pub burst: Option<u32>,
 }
 
@@ -60,9 +63,9 @@ pub struct SkillgateSection {
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Limits {
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub line_bytes: usize,
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub tool_result_bytes: usize,
 }
 
@@ -74,9 +77,9 @@ pub struct Skills {
 
 #[derive(Debug, Default, Deserialize)]
 pub struct Audit {
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub rotate_bytes: u64,
-    #[serde(default, deserialize_with = "optional_whole")]
+    #[serde(default, deserialize_with = "optional_whole_number")]
     pub keep_files: Option<usize>,
 }
 
@@ -95,10 +98,11 @@ pub struct Spawn {
     pub hook_env: Vec<String>,
     #[serde(rename = "reply_within_seconds", deserialize_with = "seconds")]
     pub reply_within: Duration,
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub max_concurrent: usize,
 }
 
+/// An agent program that `spawn_agent` can start.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct Runner {
@@ -107,7 +111,7 @@ pub struct Runner {
     pub env: Vec<String>,
     #[serde(rename = "timeout_seconds", deserialize_with = "seconds")]
     pub timeout: Duration,
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub max_output_tokens: u64,
     #[serde(rename = "usd_per_million_tokens")]
     pub prices: Prices,
@@ -142,13 +146,14 @@ pub struct Budget {
     pub per_project: Money,
     #[serde(rename = "window_seconds", deserialize_with = "seconds")]
     pub window: Duration,
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub max_rounds: u64,
 }
 
+/// The circuit breaker: how many failures pause a runner, and for how long.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct Breaker {
-    #[serde(deserialize_with = "whole")]
+    #[serde(deserialize_with = "whole_number")]
     pub failures: usize,
     #[serde(rename = "window_seconds", deserialize_with = "seconds")]
     pub window: Duration,
@@ -157,23 +162,31 @@ pub struct Breaker {
 }
 
 impl Policy {
-    pub(super) fn from_view(view: &Value) -> Result<Self, serde_json::Error> {
-        Self::deserialize(view)
+    pub(super) fn from_values(values: &Value) -> Result<Self, serde_json::Error> {
+        Self::deserialize(values)
     }
 
     /// The one client that has `name_or_id` as its id or, failing that, as its name.
     pub fn find_client(&self, name_or_id: &str) -> Option<(&str, &Client)> {
-        let found = self.clients.get_key_value(name_or_id).or_else(|| {
-            let mut named = self.clients.iter().filter(|(_, client)| client.name == name_or_id);
-            named.next().filter(|_| named.next().is_none())
-        });
-        found.map(|(id, client)| (id.as_str(), client))
+        if let Some((id, client)) = self.clients.get_key_value(name_or_id) {
+            return Some((id, client));
+        }
+        let mut named = self.clients.iter().filter(|(_, client)| client.name == name_or_id);
+        match (named.next(), named.next()) {
+            (Some((id, client)), None) => Some((id, client)),
+            _ => None,
+        }
     }
 }
 
 impl Client {
     pub fn has_wildcard(&self) -> bool {
         self.handlers.iter().any(|name| memchr::memchr2(b'*', b'?', name.as_bytes()).is_some())
+    }
+
+    /// Whether `handlers` names `permission`. Only the gates decide whether a call is allowed.
+    pub fn lists(&self, permission: Permission) -> bool {
+        self.handlers.iter().any(|name| Permission::parse(name) == Some(permission))
     }
 
     pub fn unknown_handlers(&self) -> impl Iterator<Item = &str> {
@@ -217,16 +230,19 @@ fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Er
     Duration::try_from_secs_f64(f64::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
-/// An integer as JSON Schema means it, which includes `5.0`.
-fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<T, D::Error> {
+/// Reads an integer as JSON Schema means it, which includes `5.0`.
+fn whole_number<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     let number = crate::document::whole_number(&Value::deserialize(deserializer)?);
-    number
-        .and_then(|number| number.try_into().ok())
-        .ok_or(serde::de::Error::custom("not a whole number"))
+    match number.map(T::try_from) {
+        Some(Ok(number)) => Ok(number),
+        _ => Err(serde::de::Error::custom("not a whole number")),
+    }
 }
 
-fn optional_whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+fn optional_whole_number<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    whole(deserializer).map(Some)
+    whole_number(deserializer).map(Some)
 }

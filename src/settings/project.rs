@@ -2,17 +2,19 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::layers::{self, CLAUDE_FILE, TEAM_FILE};
-use crate::document::{self, Node};
+use super::file;
+use super::layers::{CLAUDE_FILE, TEAM_FILE};
+use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
 
 pub const NO_ROOT_HINT: &str = "skillgate was started in / or the home folder, which is no project. Pass --root with the project's folder.";
 const KEYS_FOLDER: &str = "state/mcp_client_secrets";
 
-/// What the command line says.
+/// The global options of the command line that say where things are.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub config: Option<PathBuf>,
@@ -22,7 +24,7 @@ pub struct Options {
     pub skills: Vec<PathBuf>,
 }
 
-/// The places of one run. They are absolute, and don't change while it lasts.
+/// The folders and files that this process works with. The paths are absolute, and never change.
 #[derive(Clone, Debug)]
 pub struct Project {
     /// With symlinks resolved. `None` if the search would have ended in `/` or the home folder.
@@ -37,36 +39,37 @@ pub struct Project {
 }
 
 impl Project {
+    /// Finds each path from its option, its variable or the operator's file, or takes the default.
     pub fn locate(options: &Options, environment: &Environment) -> Result<Self, Diagnostic> {
         let absolute = |path: &PathBuf| environment.working_directory().join(path);
-        let config =
-            options.config.as_ref().map(absolute).or_else(|| environment.path(env::CONFIG));
-        let configured =
-            config.as_deref().map(read_config).transpose()?.unwrap_or_else(Node::empty).to_value();
-        let place = |key: &str| {
-            let relative = document::lookup(&configured, &["skillgate", key])?.as_str()?;
-            Some(config.as_ref()?.parent()?.join(relative))
+        let config = match &options.config {
+            Some(path) => Some(absolute(path)),
+            None => environment.path(env::CONFIG),
+        };
+        let configured = match &config {
+            Some(path) => ConfiguredPaths::read(path)?,
+            None => ConfiguredPaths::default(),
         };
         let home = environment.path(env::HOME).map(|home| home.canonicalize().unwrap_or(home));
-        let root = match options.root.as_ref().map(absolute).or_else(|| place("root")) {
-            Some(root) => Some(existing_folder(&root)?),
-            None => find_root(environment, home.as_deref())?,
+        let root = if let Some(root) = &options.root {
+            Some(resolve_root(&absolute(root))?)
+        } else if let Some(root) = &configured.root {
+            Some(resolve_root(root)?)
+        } else {
+            find_root(environment, home.as_deref())?
         };
-        let state_dir = (options.state_dir.as_ref().map(absolute))
-            .or_else(|| environment.path(env::STATE_DIR))
-            .or_else(|| place("state_dir"))
-            .map_or_else(|| default_state_dir(environment, home.as_deref(), root.as_deref()), Ok)?;
-        Ok(Self {
-            root,
-            state_dir,
-            config,
-            home,
-            client: options
-                .client
-                .clone()
-                .or_else(|| environment.text(env::CLIENT).map(str::to_owned)),
-            skills: options.skills.iter().map(absolute).collect(),
-        })
+        let state_dir = if let Some(folder) = &options.state_dir {
+            absolute(folder)
+        } else if let Some(folder) = environment.path(env::STATE_DIR) {
+            folder
+        } else if let Some(folder) = configured.state_dir {
+            folder
+        } else {
+            default_state_dir(environment, home.as_deref(), root.as_deref())?
+        };
+        let client = options.client.as_deref().or(environment.text(env::CLIENT)).map(str::to_owned);
+        let skills = options.skills.iter().map(absolute).collect();
+        Ok(Self { root, state_dir, config, home, client, skills })
     }
 
     pub fn require_root(&self) -> Result<&Path, Diagnostic> {
@@ -87,51 +90,93 @@ impl Project {
         self.keys_folder().map(|folder| folder.join(format!("{client_id}.key")))
     }
 
-    /// Where `path`, taken from the root, leads, unless that is outside the root.
+    /// Resolves `path` from the root. `None` if it leads outside the root.
     pub fn inside(&self, path: &Path) -> Option<PathBuf> {
         let root = self.root.as_ref()?;
         let joined = root.join(path);
-        Some(joined.canonicalize().unwrap_or_else(|_| normalize(&joined)))
-            .filter(|path| path.starts_with(root))
+        let resolved = joined.canonicalize().unwrap_or_else(|_| normalize(&joined));
+        if resolved.starts_with(root) { Some(resolved) } else { None }
     }
 
-    /// `problem` with its path relative to the root, as people expect to read it.
-    pub fn shorten(&self, problem: &Diagnostic) -> Diagnostic {
-        Diagnostic { path: self.relative(&problem.path).to_owned(), ..problem.clone() }
+    /// A copy of `diagnostic` with its path relative to the root, as people expect to read it.
+    pub fn shorten(&self, diagnostic: &Diagnostic) -> Diagnostic {
+        Diagnostic { path: self.relative(&diagnostic.path).to_owned(), ..diagnostic.clone() }
     }
 
+    /// `path` relative to the root, or unchanged if it is outside.
     pub fn relative<'path>(&self, path: &'path Path) -> &'path Path {
-        self.root.as_ref().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path)
+        match &self.root {
+            Some(root) => path.strip_prefix(root).unwrap_or(path),
+            None => path,
+        }
     }
 }
 
-fn read_config(path: &Path) -> Result<Node, Diagnostic> {
-    let text = layers::read(path)?
-        .ok_or_else(|| Diagnostic::new(path, "no such file", "check the path given to --config"))?;
-    layers::parse(path, &text)
+/// The folders that the operator's config file names.
+#[derive(Default)]
+struct ConfiguredPaths {
+    root: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
 }
 
-fn existing_folder(path: &Path) -> Result<PathBuf, Diagnostic> {
-    let problem =
-        |cause: String| Diagnostic::new(path, cause, "pass --root with the project's folder");
-    let folder =
-        path.canonicalize().map_err(|error| problem(format!("can't be the root: {error}")))?;
-    if folder.is_dir() { Ok(folder) } else { Err(problem("is not a folder".to_owned())) }
+impl ConfiguredPaths {
+    fn read(config: &Path) -> Result<Self, Diagnostic> {
+        let Some(text) = file::read(config)? else {
+            return Err(Diagnostic::new(
+                config,
+                "no such file",
+                "check the path given to --config",
+            ));
+        };
+        let values = file::parse(config, &text)?.to_value();
+        Ok(Self {
+            root: configured_path(config, &values, "root"),
+            state_dir: configured_path(config, &values, "state_dir"),
+        })
+    }
 }
 
+/// The path under `skillgate.<key>`, which is relative to the folder of the file `config`.
+fn configured_path(config: &Path, values: &Value, key: &str) -> Option<PathBuf> {
+    let relative = document::lookup(values, &["skillgate", key])?.as_str()?;
+    Some(config.parent()?.join(relative))
+}
+
+/// Resolves a root that was named outright. It must be a folder.
+fn resolve_root(path: &Path) -> Result<PathBuf, Diagnostic> {
+    let message = match path.canonicalize() {
+        Ok(folder) if folder.is_dir() => return Ok(folder),
+        Ok(_) => "is not a folder".to_owned(),
+        Err(error) => format!("can't be the root: {error}"),
+    };
+    Err(Diagnostic::new(path, message, "pass --root with the project's folder"))
+}
+
+/// The root that the environment names, or the nearest folder from the working directory upwards
+/// that looks like a project's, or else the working directory. Never `/` or the home folder.
 fn find_root(
     environment: &Environment,
     home: Option<&Path>,
 ) -> Result<Option<PathBuf>, Diagnostic> {
-    let may_be_project = |folder: &&Path| folder.parent().is_some() && Some(*folder) != home;
+    const MARKERS: [&str; 3] = [".git", TEAM_FILE, CLAUDE_FILE];
+    let may_be_root = |folder: &Path| folder.parent().is_some() && Some(folder) != home;
     if let Some(named) = environment.path(env::PROJECT_DIR) {
-        return Ok(Some(existing_folder(&named)?).filter(|root| may_be_project(&root.as_path())));
+        let root = resolve_root(&named)?;
+        return Ok(if may_be_root(&root) { Some(root) } else { None });
     }
-    let is_marked = |folder: &&Path| {
-        [".git", TEAM_FILE, CLAUDE_FILE].iter().any(|mark| folder.join(mark).exists())
-    };
-    let mut candidates = environment.working_directory().ancestors().take_while(may_be_project);
-    Ok(candidates.clone().find(is_marked).or_else(|| candidates.next()).map(Path::to_owned))
+    let start = environment.working_directory();
+    if !may_be_root(start) {
+        return Ok(None);
+    }
+    for folder in start.ancestors() {
+        if !may_be_root(folder) {
+            break;
+        }
+        if MARKERS.iter().any(|marker| folder.join(marker).exists()) {
+            return Ok(Some(folder.to_owned()));
+        }
+    }
+    Ok(Some(start.to_owned()))
 }
 
 fn default_state_dir(
@@ -139,25 +184,26 @@ fn default_state_dir(
     home: Option<&Path>,
     root: Option<&Path>,
 ) -> Result<PathBuf, Diagnostic> {
-    let named =
-        environment.get(env::STATE_HOME).map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let Some(base) = named.or_else(|| home.map(|home| home.join(".local/state"))) else {
-        let message = "there is no place for the audit log, since HOME is not set";
-        return Err(Diagnostic::new(Path::new("$XDG_STATE_HOME"), message, "pass --state-dir"));
+    let state_home = environment.get(env::STATE_HOME).map(PathBuf::from);
+    let base = match (state_home, home) {
+        (Some(folder), _) if folder.is_absolute() => folder,
+        (_, Some(home)) => home.join(".local/state"),
+        (_, None) => {
+            let message = "there is no place for the audit log, since HOME is not set";
+            return Err(Diagnostic::new(Path::new("$XDG_STATE_HOME"), message, "pass --state-dir"));
+        }
     };
-    let name = root.map_or("no-project".to_owned(), |root| {
-        let label = root.file_name().unwrap_or_default().to_string_lossy();
-        let label: String = label
-            .chars()
-            .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
-            .take(40)
-            .collect();
-        format!(
-            "{label}-{}",
-            hex::encode(&Sha256::digest(root.as_os_str().as_encoded_bytes())[..8])
-        )
-    });
-    Ok(base.join("skillgate").join(name))
+    Ok(base.join("skillgate").join(state_folder_name(root)))
+}
+
+/// The name of a project's state folder: that of its root, and a hash of the root's whole path.
+fn state_folder_name(root: Option<&Path>) -> String {
+    let Some(root) = root else { return "no-project".to_owned() };
+    let name = root.file_name().unwrap_or_default().to_string_lossy();
+    let is_safe = |character: &char| character.is_ascii_alphanumeric() || "-_".contains(*character);
+    let label: String = name.chars().filter(is_safe).take(40).collect();
+    let hash = Sha256::digest(root.as_os_str().as_encoded_bytes());
+    format!("{label}-{}", hex::encode(&hash[..8]))
 }
 
 /// `path` without `.` and `..`, judged by its spelling alone.

@@ -19,7 +19,11 @@ impl Money {
 
     /// The nearest amount to `usd`, unless that is negative or no number.
     pub fn from_usd(usd: f64) -> Option<Self> {
-        (usd >= 0.0).then(|| Self(((usd * MICROS_PER_USD as f64).round() as u64).min(MAX_MICROS)))
+        if usd.is_nan() || usd < 0.0 {
+            return None;
+        }
+        let micros = (usd * MICROS_PER_USD as f64).round() as u64;
+        Some(Self::from_micros(micros))
     }
 
     pub fn from_micros(micros: u64) -> Self {
@@ -76,6 +80,10 @@ mod tests {
         {
             assert_eq!(Money::from_usd(usd).unwrap().decimal(), expected);
         }
+    }
+
+    #[test]
+    fn refuses_what_is_negative_or_no_number() {
         assert_eq!(Money::from_usd(-0.01), None);
         assert_eq!(Money::from_usd(f64::NAN), None);
     }

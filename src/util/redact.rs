@@ -47,13 +47,10 @@ pub fn value(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(self::value),
         Value::Object(map) => {
-            *map = std::mem::take(map)
-                .into_iter()
-                .map(|(key, mut item)| {
-                    under_key(&key, &mut item);
-                    (text(&key).into_owned(), item)
-                })
-                .collect();
+            for (key, mut item) in std::mem::take(map) {
+                under_key(&key, &mut item);
+                map.insert(text(&key).into_owned(), item);
+            }
         }
         _ => {}
     }
@@ -82,10 +79,7 @@ pub fn text(text: &str) -> Cow<'_, str> {
     let mut redacted = String::new();
     let (mut copied, mut position) = (0, 0);
     while position < bytes.len() {
-        let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
-        let rest = &bytes[position..];
-        let length = client_token(rest).or_else(|| starts_word.then(|| credential(rest))?);
-        match length {
+        match secret_length(bytes, position) {
             Some(length) => {
                 redacted.push_str(&text[copied..position]);
                 redacted.push_str(MARK);
@@ -98,22 +92,33 @@ pub fn text(text: &str) -> Cow<'_, str> {
     if copied == 0 { text.into() } else { (redacted + &text[copied..]).into() }
 }
 
-/// The length of the `v1.` token at the start of `bytes`. A cut or mistyped one counts too.
-fn client_token(bytes: &[u8]) -> Option<usize> {
-    let rest = bytes.strip_prefix(b"v1.")?;
-    let has_id = rest.get(..16)?.iter().all(u8::is_ascii_hexdigit) && rest.get(16) == Some(&b'.');
-    has_id.then(|| word_length(bytes))
+/// The length of the secret that starts at `position`, if one does.
+fn secret_length(bytes: &[u8], position: usize) -> Option<usize> {
+    let rest = &bytes[position..];
+    if let Some(length) = client_token_length(rest) {
+        return Some(length);
+    }
+    let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
+    if starts_word { credential_length(rest) } else { None }
 }
 
-fn credential(bytes: &[u8]) -> Option<usize> {
+/// The length of the `v1.` token at the start of `bytes`. A cut or mistyped one counts too.
+fn client_token_length(bytes: &[u8]) -> Option<usize> {
+    let rest = bytes.strip_prefix(b"v1.")?;
+    let has_id = rest.get(..16)?.iter().all(u8::is_ascii_hexdigit) && rest.get(16) == Some(&b'.');
+    if has_id { Some(word_length(bytes)) } else { None }
+}
+
+/// The length of the API key at the start of `bytes`. A private key takes all the rest.
+fn credential_length(bytes: &[u8]) -> Option<usize> {
     if bytes.starts_with(b"-----BEGIN ") {
         let heading = &bytes[..bytes.len().min(48)];
         return memchr::memmem::find(heading, b"PRIVATE KEY").map(|_| bytes.len());
     }
-    let (prefix, fewest) =
+    let (prefix, min_length) =
         SECRET_PREFIXES.iter().find(|(prefix, _)| bytes.starts_with(prefix.as_bytes()))?;
     let length = word_length(&bytes[prefix.len()..]);
-    (length >= *fewest).then_some(prefix.len() + length)
+    if length >= *min_length { Some(prefix.len() + length) } else { None }
 }
 
 fn word_length(bytes: &[u8]) -> usize {

@@ -21,8 +21,11 @@ pub fn quote(value: &str) -> String {
 
 /// The longest start of `text` that has at most `limit` bytes.
 pub fn prefix(text: &str, limit: usize) -> &str {
-    let end = (0..=limit.min(text.len())).rev().find(|end| text.is_char_boundary(*end));
-    &text[..end.unwrap_or(0)]
+    let mut end = limit.min(text.len());
+    while !text.is_char_boundary(end) {
+        end -= 1;
+    }
+    &text[..end]
 }
 
 /// The text of a file, or its bytes again if it is binary. In JSON a control character takes six
@@ -84,7 +87,7 @@ pub fn name_key(name: &str) -> String {
     fold(name).chars().filter(|character| character.is_alphanumeric()).collect()
 }
 
-/// The candidates most like `wanted`, best first.
+/// Up to three candidates that are spelled most like `wanted`, best first.
 pub fn nearest<'a>(wanted: &str, candidates: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let wanted = fold(prefix(wanted, 80));
     let mut scored: Vec<(f64, &str)> = candidates
@@ -96,7 +99,7 @@ pub fn nearest<'a>(wanted: &str, candidates: impl Iterator<Item = &'a str>) -> V
     scored.into_iter().take(3).map(|(_, candidate)| candidate).collect()
 }
 
-/// `1 skill`, `2 skills`.
+/// A number with its noun in the singular or plural: `1 skill`, `2 skills`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -110,10 +113,13 @@ pub fn line_of(bytes: &[u8], offset: usize) -> usize {
 pub fn wildcard_match(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let Some(mut rest) = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last)) else {
-        return false;
-    };
-    middle.split('*').all(|piece| rest.split_once(piece).map(|(_, after)| rest = after).is_some())
+    let Some(after_head) = text.strip_prefix(head) else { return false };
+    let Some(mut rest) = after_head.strip_suffix(last) else { return false };
+    for piece in middle.split('*') {
+        let Some((_, after)) = rest.split_once(piece) else { return false };
+        rest = after;
+    }
+    true
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use skillgate::document;
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
-use skillgate::settings::edit::{Comments, Draft};
+use skillgate::settings::edit::{Comments, EditableFile};
 use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE};
 use skillgate::settings::{Options, Project, Settings};
 
@@ -129,7 +129,7 @@ proptest! {
         let mut lines = Vec::new();
         render(&tree, &[], step, &mut lines);
         let before: String = lines.iter().flat_map(|(_, line)| [line, line_break]).collect();
-        let mut draft = Draft::parse(Path::new("a.yml"), &format!("{bom}{before}")).unwrap();
+        let mut draft = EditableFile::parse(Path::new("a.yml"), &format!("{bom}{before}")).unwrap();
         let mut path: Vec<&str> = target.get(&lines).0.iter().map(String::as_str).collect();
         if is_new_key || path.is_empty() {
             path.pop();
@@ -158,19 +158,19 @@ proptest! {
         value in value(),
     ) {
         let (text, path) = (pieces.concat(), path.as_slice());
-        let Ok(original) = Draft::parse(Path::new("a.yml"), &text) else { return Ok(()) };
+        let Ok(original) = EditableFile::parse(Path::new("a.yml"), &text) else { return Ok(()) };
         let [mut set, mut removed] = [original.clone(), original.clone()];
         if set.set(path, &value).is_err() {
             prop_assert_eq!(set.contents(), text.as_str());
         } else if !value.is_object() && !value.is_null() {
             prop_assert_eq!(set.get(path), Some(&value));
         }
-        if removed.remove(path, Comments::Go).is_err() {
+        if removed.remove(path, Comments::Remove).is_err() {
             prop_assert_eq!(removed.contents(), text.as_str());
         } else {
             prop_assert_eq!(removed.get(path), None);
         }
-        if removed.has_room_for(path) && removed.copy(&original, path, path, None).is_ok() {
+        if removed.can_add(path) && removed.copy(&original, path, path, None).is_ok() {
             prop_assert_eq!(removed.get(path), original.get(path));
         }
     }

@@ -8,7 +8,8 @@ mod verify;
 
 use clap::Subcommand;
 
-use super::{Context, Outcome};
+use super::context::Context;
+use super::error::Outcome;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -1,20 +1,20 @@
-//! Calling clients by their names. The log has only a digest of each id.
+//! Finding a client's name from the digest of its id, which is all that the audit log has.
 
 use std::collections::HashMap;
 
 use crate::audit::client_digest;
 use crate::settings::Settings;
 
-pub struct Names(HashMap<String, String>);
+pub struct ClientNames(HashMap<String, String>);
 
-impl Names {
+impl ClientNames {
     pub fn new(settings: &Settings) -> Self {
         let clients = settings.policy.clients.iter().filter(|(_, client)| !client.name.is_empty());
         Self(clients.map(|(id, client)| (client_digest(id), client.name.clone())).collect())
     }
 
-    /// A client that is no longer registered keeps its digest.
-    pub fn of<'a>(&'a self, digest: &'a str) -> &'a str {
+    /// The name of the client with this digest. One that is no longer registered keeps its digest.
+    pub fn name_of<'a>(&'a self, digest: &'a str) -> &'a str {
         match self.0.get(digest) {
             Some(name) => name,
             None if digest.is_empty() => "(unidentified)",

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use crate::audit::files;
 
-/// A smaller log is read before anyone could wonder.
-const QUIET_BYTES: u64 = 8 << 20;
+/// A log smaller than this is read so quickly that no progress is shown.
+const MIN_BYTES_FOR_PROGRESS: u64 = 8 << 20;
 
 /// Runs `scan`, handing it a function to call with each number of bytes that it has read.
 pub fn with_progress<T>(folder: &Path, scan: impl FnOnce(&mut dyn FnMut(u64)) -> T) -> T {
     let paths = files::list(folder).unwrap_or_default();
     let total: u64 = paths.iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum();
     let mut terminal = io::stderr();
-    if total < QUIET_BYTES || !terminal.is_terminal() {
+    if total < MIN_BYTES_FOR_PROGRESS || !terminal.is_terminal() {
         return scan(&mut |_| {});
     }
     let (mut read, mut shown) = (0, None);

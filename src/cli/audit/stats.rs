@@ -8,14 +8,15 @@ use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::names::Names;
+use super::names::ClientNames;
 use super::progress::with_progress;
 use crate::audit::read::parse_time;
 use crate::audit::stats::{self, Stats};
 use crate::catalog::Catalog;
 use crate::catalog::skills::Skills;
+use crate::cli::context::Context;
+use crate::cli::error::Outcome;
 use crate::cli::table::table;
-use crate::cli::{Context, Outcome};
 use crate::platform::clock::Moment;
 use crate::settings::Settings;
 use crate::util::money::Money;
@@ -82,7 +83,7 @@ pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
         context.console.warn(format_args!("skipped {lines} with no event; see `audit verify`"));
     }
     let settings = Rc::new(Settings::load(&project, now));
-    let names = Names::new(&settings);
+    let names = ClientNames::new(&settings);
     let skills =
         Catalog::new(Rc::clone(&project), settings, Moment::now).wait_for(|view| view.skills());
     let report = Report::new(&stats, &names, &skills);
@@ -93,9 +94,9 @@ pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
 }
 
 impl<'a> Report<'a> {
-    fn new(stats: &'a Stats, names: &'a Names, catalog: &'a Skills) -> Self {
+    fn new(stats: &'a Stats, names: &'a ClientNames, catalog: &'a Skills) -> Self {
         let clients = stats.clients.iter().map(|(digest, calls)| ClientRow {
-            client: names.of(digest),
+            client: names.name_of(digest),
             allowed: calls.allowed,
             denied: calls.denied.values().copied().fold(0, u64::saturating_add),
             reasons: &calls.denied,
@@ -126,9 +127,12 @@ impl<'a> Report<'a> {
             [row.client.to_owned(), row.allowed.to_string(), row.denied.to_string(), reasons]
         });
         let skills = self.skills.iter().map(|row| [row.skill.to_owned(), row.reads.to_string()]);
-        let unused = self.never_used.iter().map(|id| [(*id).to_owned()]);
-        let more = self.never_used.len().saturating_sub(SHOWN_SKILLS);
-        let more = (more > 0).then(|| [format!("and {more} more, which --json lists")]);
+        let mut unused: Vec<_> =
+            self.never_used.iter().take(SHOWN_SKILLS).map(|id| [(*id).to_owned()]).collect();
+        let more = self.never_used.len() - unused.len();
+        if more > 0 {
+            unused.push([format!("and {more} more, which --json lists")]);
+        }
         let plans = self.plans.iter().map(|row| {
             let plan = if row.plan_id.is_empty() { "(no plan)" } else { row.plan_id };
             [plan.to_owned(), row.spawns.to_string(), row.cost.to_string()]
@@ -136,10 +140,16 @@ impl<'a> Report<'a> {
         let tables = [
             table(["CLIENT", "ALLOWED", "DENIED", "REASONS"], clients),
             table(["MOST USED", "READS"], skills.take(SHOWN_SKILLS)),
-            table(["NEVER USED"], unused.take(SHOWN_SKILLS).chain(more)),
+            table(["NEVER USED"], unused),
             table(["PLAN", "SPAWNS", "SPENT"], plans),
         ];
-        let with_rows = tables.into_iter().filter(|table| table.contains('\n'));
-        std::iter::once(format!("Events: {}", self.events)).chain(with_rows).collect()
+        let mut sections = vec![format!("Events: {}", self.events)];
+        for table in tables {
+            let has_rows = table.contains('\n');
+            if has_rows {
+                sections.push(table);
+            }
+        }
+        sections
     }
 }

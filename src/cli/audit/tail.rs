@@ -6,9 +6,10 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::Value;
 
-use super::names::Names;
+use super::names::ClientNames;
 use crate::audit::read::{self, Query, Source};
-use crate::cli::{Context, Error, Outcome};
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
 use crate::document::yaml;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
@@ -23,7 +24,8 @@ Examples:
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const PAGE_EVENTS: usize = 32;
 /// Fields that are shown in their own place, or that only a verifier needs.
-const UNLISTED: [&str; 7] = ["ts", "action", "v", "seq", "hmac", "previous_hmac", "session_id"];
+const OMITTED_FIELDS: [&str; 7] =
+    ["ts", "action", "v", "seq", "hmac", "previous_hmac", "session_id"];
 
 #[derive(Args)]
 pub struct AuditTailArgs {
@@ -41,7 +43,7 @@ pub struct AuditTailArgs {
 pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
     let project = context.locate()?;
     // Broken settings don't stop this command: they may be the very thing to look into.
-    let names = Names::new(&Settings::load(&project, Moment::now()));
+    let names = ClientNames::new(&Settings::load(&project, Moment::now()));
     let print = |event: &Value| {
         if arguments.json {
             context.console.json_line(event)
@@ -51,7 +53,9 @@ pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
     };
     // Even with `-n 0`, following needs to know the newest event.
     let events = newest(&project.state_dir, arguments.lines.max(1), None)?;
-    events.iter().take(arguments.lines).rev().try_for_each(print)?;
+    for event in events.iter().take(arguments.lines).rev() {
+        print(event)?;
+    }
     if !arguments.follow {
         return Ok(());
     }
@@ -59,8 +63,10 @@ pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
     loop {
         std::thread::sleep(POLL_INTERVAL);
         let events = newest(&project.state_dir, usize::MAX, last.as_ref())?;
-        events.iter().rev().try_for_each(print)?;
-        last = events.into_iter().next().or(last);
+        for event in events.into_iter().rev() {
+            print(&event)?;
+            last = Some(event);
+        }
     }
 }
 
@@ -90,13 +96,13 @@ fn newest(folder: &Path, limit: usize, known: Option<&Value>) -> Result<Vec<Valu
     }
 }
 
-fn describe(event: &Value, names: &Names) -> String {
+fn describe(event: &Value, names: &ClientNames) -> String {
     let text = |key: &str| event[key].as_str().unwrap_or_default();
     let mut words = vec![text("ts").to_owned(), text("action").to_owned()];
     for (key, value) in event.as_object().into_iter().flatten() {
         if key == "client_id" {
-            words.push(format!("client={}", names.of(text(key))));
-        } else if !UNLISTED.contains(&key.as_str()) && value != "" {
+            words.push(format!("client={}", names.name_of(text(key))));
+        } else if !OMITTED_FIELDS.contains(&key.as_str()) && value != "" {
             words.push(format!("{key}={}", yaml::inline(value)));
         }
     }

@@ -5,7 +5,8 @@ use clap::Args;
 use super::progress::with_progress;
 use crate::audit::verify::verify;
 use crate::cli::console::Colour;
-use crate::cli::{Context, Error, Outcome};
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
 use crate::util::text;
 
 pub const EXAMPLES: &str = "\

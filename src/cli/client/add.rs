@@ -5,11 +5,13 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesPars
 use serde_json::json;
 
 use super::key;
-use crate::cli::{Context, Error, Outcome, changes};
+use crate::cli::changes;
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
 use crate::platform::random;
 use crate::settings::Permission;
-use crate::settings::edit::Edit;
-use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS};
+use crate::settings::edit::EditTransaction;
+use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS};
 
 #[derive(Args)]
 pub struct ClientAddArgs {
@@ -18,7 +20,7 @@ pub struct ClientAddArgs {
     name: String,
     /// A handler that it may call; may be repeated
     #[arg(long = "handler", value_name = "NAME", value_delimiter = ',')]
-    #[arg(default_values = READ_ONLY_HANDLERS, value_parser = handlers())]
+    #[arg(default_values = READ_ONLY_PERMISSIONS.map(Permission::name), value_parser = handler_parser())]
     handlers: Vec<String>,
     /// What it is for
     #[arg(long, value_name = "TEXT")]
@@ -34,27 +36,33 @@ pub struct ClientAddArgs {
     burst: Option<u32>,
 }
 
-pub fn run(arguments: &ClientAddArgs, edit: &mut Edit<'_>, context: &Context) -> Outcome {
+pub fn run(
+    arguments: &ClientAddArgs,
+    edit: &mut EditTransaction<'_>,
+    context: &Context,
+) -> Outcome {
     let name = &arguments.name;
     let registered = edit.settings()?.policy.clients;
     if registered.iter().any(|(id, client)| id == name || client.name == *name) {
         let hint = "`skillgate client rotate` gives it a new key";
         return Err(Error::failed(format_args!("the client `{name}` exists already; {hint}")));
     }
-    let handlers: Vec<&str> = arguments
-        .handlers
-        .iter()
-        .map(|name| Permission::parse(name).map_or(name.as_str(), |permission| permission.name()))
-        .collect();
+    // clap has checked the names, so this only gives each its usual spelling.
+    let permissions = arguments.handlers.iter().filter_map(|name| Permission::parse(name));
+    let handlers: Vec<&str> = permissions.map(Permission::name).collect();
     let mut client =
         json!({"name": name, "handlers": handlers, "require_token": !arguments.no_token});
     if let Some(description) = &arguments.description {
         client["description"] = json!(description);
     }
-    let rates = [("rpm", arguments.rpm), ("burst", arguments.burst)];
-    let rates: serde_json::Map<_, _> =
-        rates.into_iter().filter_map(|(key, rate)| Some((key.to_owned(), rate?.into()))).collect();
-    let limits = (!rates.is_empty()).then(|| json!({"readonly": rates}));
+    let mut rates = serde_json::Map::new();
+    if let Some(rpm) = arguments.rpm {
+        rates.insert("rpm".to_owned(), rpm.into());
+    }
+    if let Some(burst) = arguments.burst {
+        rates.insert("burst".to_owned(), burst.into());
+    }
+    let limits = if rates.is_empty() { None } else { Some(json!({"readonly": rates})) };
 
     let id = random::hex(8);
     clients::register(edit, &id, &client, limits.as_ref())?;
@@ -63,13 +71,11 @@ pub fn run(arguments: &ClientAddArgs, edit: &mut Edit<'_>, context: &Context) ->
     Ok(context.console.say(format_args!("The client {name} has the id {id}."))?)
 }
 
-fn handlers() -> PossibleValuesParser {
-    let other_spelling = PossibleValue::new("server_capabilities").hide(true);
-    PossibleValuesParser::new(
-        Permission::ALL
-            .map(Permission::name)
-            .map(PossibleValue::new)
-            .into_iter()
-            .chain([other_spelling]),
-    )
+fn handler_parser() -> PossibleValuesParser {
+    let mut values = Vec::new();
+    for permission in Permission::ALL {
+        values.push(PossibleValue::new(permission.name()));
+    }
+    values.push(PossibleValue::new("server_capabilities").hide(true));
+    PossibleValuesParser::new(values)
 }

@@ -5,21 +5,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cli::console::Colour;
-use crate::cli::{Context, Error, Outcome};
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
 use crate::error::Diagnostic;
 use crate::platform::{fs, random};
 use crate::settings::Project;
-use crate::settings::edit::{Edit, gitignore};
+use crate::settings::edit::{EditTransaction, gitignore};
 use crate::settings::policy::is_client_id;
 
 const KEY_BYTES: usize = 32;
 
 /// Gives the client a new key, in place of any that it has.
-pub fn create(edit: &Edit<'_>, id: &str, context: &Context) -> Outcome {
-    let path = locate(edit, id)?.ok_or_else(|| {
+pub fn create(edit: &EditTransaction<'_>, id: &str, context: &Context) -> Outcome {
+    let path = checked_key_path(edit, id)?.ok_or_else(|| {
         Error::failed(format_args!("the id `{id}` can't have a key; use 16 lower-case hex digits"))
     })?;
-    write(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
+    write_new_key(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
     Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
 }
 
@@ -29,8 +30,8 @@ pub fn is_missing(project: &Project, id: &str) -> bool {
 }
 
 /// Deletes the client's key, and tells where it was if there was one.
-pub fn delete(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
-    let Some(path) = locate(edit, id)? else { return Ok(None) };
+pub fn delete(edit: &EditTransaction<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
+    let Some(path) = checked_key_path(edit, id)? else { return Ok(None) };
     match std::fs::remove_file(&path) {
         Ok(()) => Ok(Some(path)),
         Err(error) if fs::is_absent(&error) => Ok(None),
@@ -38,18 +39,22 @@ pub fn delete(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> 
     }
 }
 
-/// The id comes from a settings file, so it is checked before it becomes part of a path.
-fn locate(edit: &Edit<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
-    let path = edit.project().key_path(id).filter(|_| is_client_id(id));
-    path.as_deref()
-        .and_then(Path::parent)
-        .map(|folder| edit.check_within_project(folder))
-        .transpose()?;
-    Ok(path)
+/// Where the client's key belongs, if it can have one. The id comes from a settings file, so it is
+/// checked before it becomes part of a path.
+fn checked_key_path(edit: &EditTransaction<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
+    if !is_client_id(id) {
+        return Ok(None);
+    }
+    if let Some(folder) = edit.project().keys_folder() {
+        edit.check_within_project(&folder)?;
+    }
+    Ok(edit.project().key_path(id))
 }
 
-fn write(path: &Path) -> io::Result<()> {
-    path.parent().map(fs::create_private_folder).transpose()?;
+fn write_new_key(path: &Path) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_private_folder(folder)?;
+    }
     // The folder ignores itself, so no change to the project's own rules can expose a key.
     let rules = path.with_file_name(gitignore::FILE);
     if !rules.exists() {

@@ -3,8 +3,9 @@
 use clap::Args;
 use serde::Serialize;
 
+use crate::cli::context::Context;
+use crate::cli::error::Outcome;
 use crate::cli::table::table;
-use crate::cli::{Context, Outcome};
 use crate::gates::key::{EXPIRY_DAYS, Key};
 use crate::platform::clock::Moment;
 use crate::settings::Project;
@@ -17,7 +18,7 @@ pub struct ClientListArgs {
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct ClientRow<'a> {
     name: &'a str,
     id: &'a str,
     require_token: bool,
@@ -28,15 +29,16 @@ struct Row<'a> {
 
 pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> Outcome {
     let settings = context.settings(project)?;
-    let mut rows: Vec<Row<'_>> = (settings.policy.clients.iter())
-        .map(|(id, client)| Row {
+    let mut rows = Vec::new();
+    for (id, client) in &settings.policy.clients {
+        rows.push(ClientRow {
             name: &client.name,
             id,
             require_token: client.require_token,
             key_age_days: key_age_days(project, id),
             handlers: &client.handlers,
-        })
-        .collect();
+        });
+    }
     rows.sort_by_key(|row| row.name);
     if arguments.json {
         return Ok(context.console.json(&rows)?);
@@ -45,14 +47,16 @@ pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> 
         return Ok(context.console.say("There are no clients. `skillgate init` registers one.")?);
     }
     let headings = ["NAME", "ID", "TOKEN", "KEY AGE", "HANDLERS"];
-    Ok(context.console.say(table(headings, rows.iter().map(Row::cells)))?)
+    Ok(context.console.say(table(headings, rows.iter().map(ClientRow::cells)))?)
 }
 
 fn key_age_days(project: &Project, id: &str) -> Option<u64> {
-    Some(Key::load(&project.key_path(id)?).ok()?.age_days(Moment::now()))
+    let path = project.key_path(id)?;
+    let key = Key::load(&path).ok()?;
+    Some(key.age_days(Moment::now()))
 }
 
-impl Row<'_> {
+impl ClientRow<'_> {
     fn cells(&self) -> [String; 5] {
         [
             self.name.to_owned(),

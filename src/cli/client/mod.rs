@@ -6,11 +6,13 @@ mod list;
 
 use clap::{Args, Subcommand};
 
+use super::changes;
 use super::console::Colour;
-use super::{Context, Error, Outcome, changes};
+use super::context::Context;
+use super::error::{Error, Outcome};
 use crate::platform::clock::Moment;
 use crate::settings::Settings;
-use crate::settings::edit::{Edit, clients};
+use crate::settings::edit::{EditTransaction, clients};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,34 +31,34 @@ pub enum Command {
     List(list::ClientListArgs),
     /// Replace a client's key, or make it if this machine has none
     #[command(after_help = EXAMPLES)]
-    Rotate(Named),
+    Rotate(ClientNameArgs),
     /// Take a client out of the settings and delete its key
     #[command(after_help = EXAMPLES)]
-    Revoke(Named),
+    Revoke(ClientNameArgs),
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct ClientNameArgs {
     /// The client's name or id
     name: String,
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
     let project = context.project()?;
-    let edit = || Edit::begin(&project, Moment::now());
+    let edit = || EditTransaction::begin(&project, Moment::now());
     match command {
         Command::Add(arguments) => add::run(arguments, &mut edit()?, context),
         Command::List(arguments) => list::run(arguments, &project, context),
-        Command::Rotate(Named { name }) => rotate(name, &edit()?, context),
-        Command::Revoke(Named { name }) => revoke(name, &mut edit()?, context),
+        Command::Rotate(ClientNameArgs { name }) => rotate(name, &edit()?, context),
+        Command::Revoke(ClientNameArgs { name }) => revoke(name, &mut edit()?, context),
     }
 }
 
-fn rotate(name: &str, edit: &Edit<'_>, context: &Context) -> Outcome {
+fn rotate(name: &str, edit: &EditTransaction<'_>, context: &Context) -> Outcome {
     key::create(edit, &find_id(&edit.settings()?, name)?, context)
 }
 
-fn revoke(name: &str, edit: &mut Edit<'_>, context: &Context) -> Outcome {
+fn revoke(name: &str, edit: &mut EditTransaction<'_>, context: &Context) -> Outcome {
     let id = find_id(&edit.settings()?, name)?;
     clients::revoke(edit, &id)?;
     // The key goes before anything is printed, since printing can end the command.
@@ -73,10 +75,10 @@ fn revoke(name: &str, edit: &mut Edit<'_>, context: &Context) -> Outcome {
 }
 
 fn find_id(settings: &Settings, name: &str) -> Result<String, Error> {
-    let id = settings.policy.find_client(name).map(|(id, _)| id.to_owned());
-    id.ok_or_else(|| {
-        Error::failed(format_args!(
+    match settings.policy.find_client(name) {
+        Some((id, _)) => Ok(id.to_owned()),
+        None => Err(Error::failed(format_args!(
             "`{name}` is not the name or id of exactly one client; see `skillgate client list`"
-        ))
-    })
+        ))),
+    }
 }

@@ -11,31 +11,33 @@ use crate::settings::personas::{self, Casting};
 use crate::settings::{Project, Settings, split};
 use crate::util::text;
 
-pub fn problems(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
+pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
     let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
     let (skills, roster, pitfalls) = (
         catalog.wait_for(|view| view.skills()),
         catalog.wait_for(|view| view.agents()),
         catalog.wait_for(|view| view.pitfalls(None)),
     );
-    let mut problems = [skills.problems.as_slice(), &roster.problems].concat();
-    problems.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
-    problems.extend(pitfalls.problems.clone());
-    problems.extend(
+    let mut diagnostics = [skills.problems.as_slice(), &roster.problems].concat();
+    diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
+    diagnostics.extend(pitfalls.problems.clone());
+    diagnostics.extend(
         pitfalls.domains.iter().flat_map(|domain| {
             catalog.wait_for(|view| view.pitfalls(Some(domain))).problems.clone()
         }),
     );
-    problems.extend(missing_skills(&roster, &skills));
-    problems.extend(missing_personas(project, settings, &roster));
-    problems
+    diagnostics.extend(missing_skills(&roster, &skills));
+    diagnostics.extend(missing_personas(project, settings, &roster));
+    diagnostics
 }
 
 fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Diagnostic> {
-    let mut problems = Vec::new();
+    let mut diagnostics = Vec::new();
     for agent in &roster.agents {
-        let is_missing = |name: &&String| skills.find_for_agent(name, &agent.domain).is_none();
-        for name in agent.skills.iter().filter(is_missing) {
+        for name in &agent.skills {
+            if skills.find_for_agent(name, &agent.domain).is_some() {
+                continue;
+            }
             let nearest = text::nearest(name, skills.all().iter().map(|skill| skill.slug.as_str()));
             let fix = match nearest.first() {
                 Some(nearest) => {
@@ -44,23 +46,25 @@ fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Diagnostic> {
                 None => "add it, or correct the name".to_owned(),
             };
             let message = format!("`{}` names the skill `{name}`, which doesn't exist", agent.name);
-            problems.push(Diagnostic::new(&agent.source, message, fix).at(agent.line));
+            diagnostics.push(Diagnostic::new(&agent.source, message, fix).at(agent.line));
         }
     }
-    problems
+    diagnostics
 }
 
 fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> Vec<Diagnostic> {
-    let casting = Casting { files: Vec::new(), from_skill: None, requested: &[] };
-    let (cast, mut problems) = personas::cast(project, settings, &casting);
-    let is_missing =
-        |id: &&String| roster.of_tier(Tier::Persona).all(|persona| persona.name != **id);
-    problems.extend(cast.iter().filter(is_missing).map(|id| {
+    let inputs = Casting { files: Vec::new(), from_skill: None, requested: &[] };
+    let (cast, mut diagnostics) = personas::cast(project, settings, &inputs);
+    for id in &cast {
+        if roster.of_tier(Tier::Persona).any(|persona| persona.name == *id) {
+            continue;
+        }
         let message = format!("no persona file has the id `{id}`");
         let lists = ["personas.override", "personas.default", "personas.specialists.auto_include"];
         let list =
             lists.into_iter().find(|list| settings.names(list).contains(id)).unwrap_or("personas");
-        settings.problem(&split(list), message, "add one to agents/personas, or correct the id")
-    }));
-    problems
+        let fix = "add one to agents/personas, or correct the id";
+        diagnostics.push(settings.diagnostic_at(&split(list), message, fix));
+    }
+    diagnostics
 }

@@ -11,31 +11,40 @@ use crate::settings::{self, Project, Settings};
 pub fn check(project: &Project, settings: &Settings, now: Moment, findings: &mut Findings) {
     let policy = &settings.policy;
     if !policy.enabled {
-        let problem =
-            settings.problem(&["mcp_server_enabled"], "the server is off", "set it to true");
-        findings.warnings([problem]);
+        let diagnostic =
+            settings.diagnostic_at(&["mcp_server_enabled"], "the server is off", "set it to true");
+        findings.add_warnings([diagnostic]);
     }
     if policy.clients.is_empty() {
         let message = "no client is registered, so every call is refused";
-        findings.warnings([settings.problem(&[REGISTRY], message, "run `skillgate init`")]);
+        findings.add_warnings([settings.diagnostic_at(
+            &[REGISTRY],
+            message,
+            "run `skillgate init`",
+        )]);
     }
     for (id, client) in &policy.clients {
-        let at_client = |message, fix| settings.problem(&[REGISTRY, id], message, fix);
+        let at_client = |message, fix| settings.diagnostic_at(&[REGISTRY, id], message, fix);
         if client.has_wildcard() {
-            findings.errors([settings::wildcard_problem(settings, id)]);
+            findings.add_errors([settings::wildcard_diagnostic(settings, id)]);
         }
         if client.handlers.is_empty() {
-            findings.warnings([at_client("this client may call nothing", "list its `handlers`")]);
+            findings
+                .add_warnings([at_client("this client may call nothing", "list its `handlers`")]);
         }
         if !client.name.is_empty() && policy.find_client(&client.name).is_none() {
-            findings.warnings([at_client("another client has this name", "rename one of them")]);
+            findings
+                .add_warnings([at_client("another client has this name", "rename one of them")]);
         }
         check_key(project, id, client, now, findings);
     }
 }
 
 fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings: &mut Findings) {
-    let Some(path) = project.key_path(id).filter(|_| is_client_id(id)) else { return };
+    if !is_client_id(id) {
+        return;
+    }
+    let Some(path) = project.key_path(id) else { return };
     let too_old = |key: &Key| {
         let age = key.age_days(now);
         let message = format!("is {age} days old, and keys work for {EXPIRY_DAYS}");
@@ -44,14 +53,14 @@ fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings
     let unusable = match Key::load(&path) {
         Ok(key) if key.is_expired(now) => too_old(&key),
         Ok(key) if key.age_days(now) >= ROTATION_DUE_DAYS => {
-            return findings.warnings([too_old(&key)]);
+            return findings.add_warnings([too_old(&key)]);
         }
         Ok(_) => return,
-        Err(problem) => problem,
+        Err(diagnostic) => diagnostic,
     };
     if client.require_token {
-        findings.errors([unusable]);
+        findings.add_errors([unusable]);
     } else {
-        findings.warnings([unusable]);
+        findings.add_warnings([unusable]);
     }
 }

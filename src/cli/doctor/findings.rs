@@ -1,5 +1,6 @@
 //! What the checks found, and how it is printed.
 
+use std::collections::HashSet;
 use std::io;
 
 use serde::Serialize;
@@ -9,7 +10,8 @@ use crate::error::Diagnostic;
 use crate::settings::Project;
 use crate::util::text;
 
-/// An error stops something from working. A warning is about what the server can still serve.
+/// The errors and warnings of all checks. An error stops something from working; with a warning,
+/// the server can still serve.
 #[derive(Default)]
 pub struct Findings {
     errors: Vec<Diagnostic>,
@@ -28,7 +30,7 @@ pub struct Report {
 struct Finding {
     severity: Severity,
     #[serde(flatten)]
-    problem: Diagnostic,
+    diagnostic: Diagnostic,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -39,23 +41,19 @@ enum Severity {
 }
 
 impl Findings {
-    pub fn errors(&mut self, problems: impl IntoIterator<Item = Diagnostic>) {
-        self.errors.extend(problems);
+    pub fn add_errors(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        self.errors.extend(diagnostics);
     }
 
-    pub fn warnings(&mut self, problems: impl IntoIterator<Item = Diagnostic>) {
-        self.warnings.extend(problems);
+    pub fn add_warnings(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        self.warnings.extend(diagnostics);
     }
 
-    /// Each problem once, at the highest severity that any check gave it.
+    /// Each diagnostic once, at the highest severity that any check gave it.
     pub fn report(self, project: &Project) -> Report {
-        let mut seen = std::collections::HashSet::new();
-        let mut unique = |problems: Vec<Diagnostic>, severity| -> Vec<Finding> {
-            let new = problems.iter().filter(|problem| seen.insert(problem.to_string()));
-            new.map(|problem| Finding { severity, problem: project.shorten(problem) }).collect()
-        };
-        let errors = unique(self.errors, Severity::Error);
-        let warnings = unique(self.warnings, Severity::Warning);
+        let mut seen = HashSet::new();
+        let errors = unseen_findings(&self.errors, Severity::Error, &mut seen, project);
+        let warnings = unseen_findings(&self.warnings, Severity::Warning, &mut seen, project);
         Report {
             errors: errors.len(),
             warnings: warnings.len(),
@@ -64,14 +62,30 @@ impl Findings {
     }
 }
 
+/// A finding for each of `diagnostics` that isn't in `seen` yet. They are added to `seen`.
+fn unseen_findings(
+    diagnostics: &[Diagnostic],
+    severity: Severity,
+    seen: &mut HashSet<String>,
+    project: &Project,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for diagnostic in diagnostics {
+        if seen.insert(diagnostic.to_string()) {
+            findings.push(Finding { severity, diagnostic: project.shorten(diagnostic) });
+        }
+    }
+    findings
+}
+
 impl Report {
     pub fn print(&self, console: &Console) -> io::Result<()> {
-        for Finding { severity, problem } in &self.findings {
+        for Finding { severity, diagnostic } in &self.findings {
             let (colour, label) = match severity {
                 Severity::Warning => (Colour::Yellow, "warning"),
                 Severity::Error => (Colour::Red, "error"),
             };
-            console.label(colour, label, text::escape_controls(&problem.to_string()))?;
+            console.label(colour, label, text::escape_controls(&diagnostic.to_string()))?;
         }
         let (errors, warnings) =
             (text::count(self.errors, "error"), text::count(self.warnings, "warning"));

@@ -2,52 +2,50 @@
 
 use std::path::Path;
 
-use clap::{Parser, ValueEnum};
+use clap::{FromArgMatches, ValueEnum};
 
 use super::findings::Findings;
-use crate::cli::ide::{CODEX_VARIABLES, Ide, Installed, SERVER};
-use crate::cli::{Command, CommandLine};
+use crate::cli::context::Context;
+use crate::cli::global::GlobalArgs;
+use crate::cli::ide::{CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
 use crate::settings::Settings;
 use crate::spawn::runner;
 
-const START_AGAIN: &str = "remove the entry and run `skillgate init`";
+const RECREATE_ENTRY: &str = "remove the entry and run `skillgate init`";
 
-pub(super) fn check(
-    root: &Path,
-    settings: &Settings,
-    environment: &Environment,
-    findings: &mut Findings,
-) {
+pub(super) fn check(root: &Path, settings: &Settings, context: &Context, findings: &mut Findings) {
     for ide in Ide::value_variants() {
         match ide.installed(root) {
             Ok(Some(installed)) => {
-                findings.errors(fault(&installed, settings));
-                findings.warnings(doubts(*ide, &installed, root, environment));
+                findings.add_errors(entry_error(&installed, settings, context));
+                findings.add_warnings(entry_warnings(*ide, &installed, root, &context.environment));
             }
             Ok(None) => {}
-            Err(problem) => findings.errors([problem]),
+            Err(diagnostic) => findings.add_errors([diagnostic]),
         }
     }
 }
 
 /// Why the entry can't work.
-pub fn fault(installed: &Installed, settings: &Settings) -> Option<Diagnostic> {
-    let fault = |message: &str, fix: &str| Some(installed.problem(message, fix));
+pub fn entry_error(
+    installed: &InstalledEntry,
+    settings: &Settings,
+    context: &Context,
+) -> Option<Diagnostic> {
+    let error = |message: &str, fix: &str| Some(installed.diagnostic(message, fix));
     let Some(command) = installed.entry["command"].as_str() else {
-        return fault("the entry has no `command`", START_AGAIN);
+        return error("the entry has no `command`", RECREATE_ENTRY);
     };
-    // What a wrapper does with its arguments is its own business.
-    if !Path::new(command).ends_with(SERVER) {
+    // The command is a wrapper, so we can't know what its arguments mean.
+    if !Path::new(command).ends_with(SERVER_NAME) {
         return None;
     }
-    let words = std::iter::once(SERVER.to_owned()).chain(document::names(&installed.entry["args"]));
-    let Ok(CommandLine { global, command: None | Some(Command::Serve(_)), .. }) =
-        CommandLine::try_parse_from(words)
-    else {
-        return fault("the entry's `args` start no server", START_AGAIN);
+    let arguments = document::names(&installed.entry["args"]);
+    let Some(global) = parse_server_arguments(arguments, context) else {
+        return error("the entry's `args` start no server", RECREATE_ENTRY);
     };
     let variable = |variable: env::Variable| installed.entry["env"][variable.name()].as_str();
     // The operator's file can both name and register the client.
@@ -55,13 +53,13 @@ pub fn fault(installed: &Installed, settings: &Settings) -> Option<Diagnostic> {
         return None;
     }
     let Some(name) = global.client.as_deref().or(variable(env::CLIENT)) else {
-        return fault("the entry names no client, so its calls are refused", START_AGAIN);
+        return error("the entry names no client, so its calls are refused", RECREATE_ENTRY);
     };
     match settings.policy.find_client(name) {
         // The IDE fills in a variable, and we can't know with what.
         None if name.contains('$') => None,
-        None => fault(&format!("there is no client `{name}`"), "register it, or correct the name"),
-        Some((_, client)) if client.require_token => fault(
+        None => error(&format!("there is no client `{name}`"), "register it, or correct the name"),
+        Some((_, client)) if client.require_token => error(
             &format!("the client `{name}` requires tokens, which no IDE can send"),
             "set its `require_token` to false",
         ),
@@ -69,28 +67,40 @@ pub fn fault(installed: &Installed, settings: &Settings) -> Option<Diagnostic> {
     }
 }
 
+/// The global options in `arguments`, if those are valid and start the server.
+fn parse_server_arguments(mut arguments: Vec<String>, context: &Context) -> Option<GlobalArgs> {
+    arguments.insert(0, SERVER_NAME.to_owned());
+    let matches = (context.command_line)().try_get_matches_from(arguments).ok()?;
+    match matches.subcommand_name() {
+        None | Some("serve") => GlobalArgs::from_arg_matches(&matches).ok(),
+        Some(_) => None,
+    }
+}
+
 /// Why the entry may not work on this machine, or on a teammate's.
-pub fn doubts(
+pub fn entry_warnings(
     ide: Ide,
-    installed: &Installed,
+    installed: &InstalledEntry,
     root: &Path,
     environment: &Environment,
 ) -> Vec<Diagnostic> {
-    let mut doubts = Vec::new();
-    let command = installed.entry["command"].as_str().filter(|command| !command.contains('$'));
-    if let Some(command) =
-        command.filter(|command| runner::locate(command, root, environment).is_none())
+    let mut warnings = Vec::new();
+    if let Some(command) = installed.entry["command"].as_str()
+        && !command.contains('$')
+        && runner::locate(command, root, environment).is_none()
     {
         let fix = "install it in a folder on the PATH that the IDE has";
-        let fault = if command.contains('/') { "is not an executable" } else { "is not on PATH" };
-        doubts.push(installed.problem(&format!("`{command}` {fault}"), fix));
+        let cause = if command.contains('/') { "is not an executable" } else { "is not on PATH" };
+        warnings.push(installed.diagnostic(&format!("`{command}` {cause}"), fix));
     }
-    let passed = document::names(&installed.entry["env_vars"]);
-    let hidden = CODEX_VARIABLES
-        .iter()
-        .filter(|name| ide == Ide::Codex && !passed.iter().any(|passed| passed == *name));
-    doubts.extend(hidden.map(|name| {
-        installed.problem(&format!("Codex hides {name} from the server"), "add it to `env_vars`")
-    }));
-    doubts
+    if ide == Ide::Codex {
+        let passed = document::names(&installed.entry["env_vars"]);
+        for name in CODEX_VARIABLES {
+            if !passed.iter().any(|passed| passed == name) {
+                let message = format!("Codex hides {name} from the server");
+                warnings.push(installed.diagnostic(&message, "add it to `env_vars`"));
+            }
+        }
+    }
+    warnings
 }

@@ -13,12 +13,13 @@ use clap::Args;
 
 use self::findings::Findings;
 use super::audit::progress::with_progress;
-use super::{Context, Error, Outcome};
+use super::context::Context;
+use super::error::{Error, Outcome};
 use crate::audit::verify::verify;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::settings::edit::{flat, gitignore};
-use crate::settings::{Project, Settings, layers, linked};
+use crate::settings::{Project, Settings, file, linked};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -40,47 +41,52 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     let root = project.require_root()?;
     let settings = Rc::new(Settings::load(&project, now));
     let mut findings = Findings::default();
-    findings.errors(settings.errors.clone());
-    findings.warnings([&settings.warnings, context.dropped(&settings)].concat());
+    findings.add_errors(settings.errors.clone());
+    findings.add_warnings([&settings.warnings, context.dropped(&settings)].concat());
     // A broken file is left out of the merged view, so what it sets would seem to be missing.
     if settings.errors.is_empty() {
         clients::check(&project, &settings, now, &mut findings);
-        ides::check(root, &settings, &context.environment, &mut findings);
+        ides::check(root, &settings, context, &mut findings);
         spawning::check(&project, &settings, &context.environment, &mut findings);
     }
-    findings.warnings(flat::check_absent(&project).err());
-    findings.warnings(misplaced_in_git(root));
-    findings.warnings(linked::siblings(&project, &settings).1);
+    findings.add_warnings(flat::check_absent(&project).err());
+    findings.add_warnings(check_gitignore(root));
+    findings.add_warnings(linked::siblings(&project, &settings).1);
     check_audit_log(&project, &mut findings);
-    findings.warnings(catalog::problems(&project, &settings));
+    findings.add_warnings(catalog::check(&project, &settings));
 
     let report = findings.report(&project);
     let printed =
         if arguments.json { context.console.json(&report) } else { report.print(&context.console) };
-    // The verdict comes first, so that a reader that stops early can't turn it into success.
+    // Findings decide the exit code before a closed pipe does, which would count as success.
     if report.errors > 0 || (arguments.strict && report.warnings > 0) {
         return Err(Error::Reported);
     }
     Ok(printed?)
 }
 
-fn misplaced_in_git(root: &Path) -> Vec<Diagnostic> {
+/// Warns of personal files that Git would commit, and of a team file that it would ignore.
+fn check_gitignore(root: &Path) -> Vec<Diagnostic> {
     let path = root.join(gitignore::FILE);
-    let text = match layers::read(&path) {
+    let text = match file::read(&path) {
         Ok(text) => text.unwrap_or_default(),
-        Err(problem) => return vec![problem],
+        Err(diagnostic) => return vec![diagnostic],
     };
-    let problem = |(rule, file): (&str, &str)| {
-        let verb = if rule.starts_with('!') { "ignores" } else { "doesn't ignore" };
-        Diagnostic::new(&path, format!("{verb} {file}"), format!("add the line `{rule}`"))
-    };
-    gitignore::unmet(&text).filter(|(_, file)| root.join(file).exists()).map(problem).collect()
+    let mut warnings = Vec::new();
+    for (rule, file) in gitignore::missing_rules(&text) {
+        if root.join(file).exists() {
+            let verb = if rule.starts_with('!') { "ignores" } else { "doesn't ignore" };
+            let fix = format!("add the line `{rule}`");
+            warnings.push(Diagnostic::new(&path, format!("{verb} {file}"), fix));
+        }
+    }
+    warnings
 }
 
 fn check_audit_log(project: &Project, findings: &mut Findings) {
     let folder = &project.state_dir;
     match with_progress(folder, |progress| verify(folder, None, progress)) {
-        Ok(summary) => findings.warnings(summary.torn),
-        Err(problem) => findings.errors([problem]),
+        Ok(summary) => findings.add_warnings(summary.torn),
+        Err(diagnostic) => findings.add_errors([diagnostic]),
     }
 }

@@ -7,8 +7,7 @@ use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::settings::claude::{Hook, Invocation};
-use crate::settings::edit::clients::SPAWN_HANDLER;
-use crate::settings::{Project, Settings};
+use crate::settings::{Permission, Project, Settings};
 use crate::spawn::approval::Commands;
 use crate::spawn::ledger::Ledger;
 use crate::spawn::runner::{self, Runner};
@@ -25,48 +24,57 @@ pub fn check(
     let (Some(root), spawn) = (&project.root, &settings.policy.skillgate.spawn) else { return };
     let commands = match Commands::gather(project, settings) {
         Ok(commands) => commands,
-        Err(problem) => return findings.errors([problem]),
+        Err(diagnostic) => return findings.add_errors([diagnostic]),
     };
     let hooks = &commands.governance.hooks;
-    findings.warnings(hooks.iter().flat_map(|hook| missing_files(hook, root)));
+    for hook in hooks {
+        findings.add_warnings(missing_files(hook, root));
+    }
 
-    let mut granted = settings.policy.clients.values().flat_map(|client| &client.handlers);
-    if !granted.any(|name| name == SPAWN_HANDLER) {
+    if !settings.policy.clients.values().any(|client| client.lists(Permission::SpawnAgent)) {
         return;
     }
     if let Err(failure) = Ledger::read(&project.state_dir, Moment::now()) {
         let message = failure.hint.trim_end_matches('.');
-        findings.errors([Diagnostic::new(
+        findings.add_errors([Diagnostic::new(
             &project.state_dir,
             message,
             "no spawn is admitted until then",
         )]);
     }
-    let deciding = hooks.iter().filter(|hook| !hook.is_async());
-    findings.errors(deciding.filter_map(|hook| cannot_start(hook, root, environment)));
+    for hook in hooks {
+        if !hook.is_async() {
+            findings.add_errors(hook_start_error(hook, root, environment));
+        }
+    }
     // With no default runner, each call names its own.
     if spawn.runner.is_empty() {
         return;
     }
-    findings.errors(missing_runner(root, settings, environment));
+    findings.add_errors(runner_start_error(root, settings, environment));
     if !commands.is_approved(&project.state_dir) {
         let message = "the hooks and runners are not approved on this machine as they are now";
-        findings.warnings([settings.problem(&RUNNER_KEY, message, "run `skillgate approve`")]);
+        findings.add_warnings([settings.diagnostic_at(
+            &RUNNER_KEY,
+            message,
+            "run `skillgate approve`",
+        )]);
     }
 }
 
 /// Why the default runner can't be started, if it can't.
-pub fn missing_runner(
+pub fn runner_start_error(
     root: &Path,
     settings: &Settings,
     environment: &Environment,
 ) -> Option<Diagnostic> {
     let failure = Runner::find(None, &settings.policy.skillgate.spawn, root, environment).err()?;
     let message = failure.hint.trim_end_matches('.');
-    Some(settings.problem(&RUNNER_KEY, message, "install it, or choose another"))
+    Some(settings.diagnostic_at(&RUNNER_KEY, message, "install it, or choose another"))
 }
 
-fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<Diagnostic> {
+/// Why the hook can't be started, if it can't.
+fn hook_start_error(hook: &Hook, root: &Path, environment: &Environment) -> Option<Diagnostic> {
     match hook.invocation() {
         None => Some(hook.problem(
             "only Claude Code can run this hook, so spawn_agent is refused",
@@ -74,8 +82,11 @@ fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<D
         )),
         Some(Invocation::Program(program, _)) => {
             let found = runner::locate(&program.replace(PROJECT_DIR, "."), root, environment);
+            if found.is_some() {
+                return None;
+            }
             let message = format!("the hook's program `{program}` is not an executable");
-            found.is_none().then(|| hook.problem(message, "install it, or correct the command"))
+            Some(hook.problem(message, "install it, or correct the command"))
         }
         Some(Invocation::Shell(..)) => None,
     }
@@ -86,23 +97,28 @@ fn cannot_start(hook: &Hook, root: &Path, environment: &Environment) -> Option<D
 fn missing_files(hook: &Hook, root: &Path) -> Vec<Diagnostic> {
     let words: Vec<String> = match hook.invocation() {
         Some(Invocation::Shell(_, line)) => {
-            let read = line.split('>').next().unwrap_or_default().replace(['"', '\''], "");
-            read.split_whitespace().map(str::to_owned).collect()
+            let before_redirect =
+                line.split('>').next().unwrap_or_default().replace(['"', '\''], "");
+            before_redirect.split_whitespace().map(str::to_owned).collect()
         }
         Some(Invocation::Program(_, arguments)) => arguments,
         None => Vec::new(),
     };
-    let in_project = words.iter().filter_map(|word| {
-        let rest = [PROJECT_DIR, "$CLAUDE_PROJECT_DIR", "."]
-            .iter()
-            .find_map(|root| word.strip_prefix(root))?;
-        rest.strip_prefix('/').filter(|file| !file.contains(['$', '*', ';', '|', '&', ')']))
-    });
-    let problem = |file| {
-        hook.problem(
-            format!("the hook names {file}, which doesn't exist"),
-            "add it, or correct the command",
-        )
-    };
-    in_project.filter(|file| !root.join(file).exists()).map(problem).collect()
+    let mut warnings = Vec::new();
+    for word in &words {
+        let Some(file) = project_file(word) else { continue };
+        if !root.join(file).exists() {
+            let message = format!("the hook names {file}, which doesn't exist");
+            warnings.push(hook.problem(message, "add it, or correct the command"));
+        }
+    }
+    warnings
+}
+
+/// The path from the project's root that a word of a command names, if it is a plain path.
+fn project_file(word: &str) -> Option<&str> {
+    let root_spellings = [PROJECT_DIR, "$CLAUDE_PROJECT_DIR", "."];
+    let rest = root_spellings.iter().find_map(|root| word.strip_prefix(root))?;
+    let file = rest.strip_prefix('/')?;
+    if file.contains(['$', '*', ';', '|', '&', ')']) { None } else { Some(file) }
 }

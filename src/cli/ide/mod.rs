@@ -9,17 +9,19 @@ use serde_json::{Value, json};
 
 use crate::error::Diagnostic;
 use crate::platform::env;
-use crate::settings::edit::Edit;
-use crate::settings::layers;
+use crate::settings::edit::EditTransaction;
+use crate::settings::file;
 
 /// The name of the entry, and of the program.
-pub const SERVER: &str = "skillgate";
+pub const SERVER_NAME: &str = "skillgate";
 /// The client that every entry acts as.
-pub const CLIENT: &str = "ide";
+pub const CLIENT_NAME: &str = "ide";
 /// What Cursor and VS Code replace with the project's folder.
 pub const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
-/// Codex hides the variables that an entry doesn't name. Without these, a spawned agent could
-/// spawn again, the kill switch would do nothing, and Codex would have a budget of its own.
+/// The variables that Codex's entry must list, since Codex hides all others from a server.
+///
+/// Without these, a spawned agent could spawn again, the kill switch would do nothing, and Codex
+/// would have a budget of its own.
 pub const CODEX_VARIABLES: [&str; 3] =
     [env::SPAWN_DEPTH.name(), env::KILL_SWITCH.name(), env::STATE_HOME.name()];
 
@@ -34,82 +36,90 @@ pub enum Ide {
     ClaudeDesktop,
 }
 
-/// An entry as some file has it.
-pub struct Installed {
+/// The skillgate entry that an IDE's file has now, and where it is.
+pub struct InstalledEntry {
     pub entry: Value,
     pub file: PathBuf,
     pub line: usize,
 }
 
-impl Installed {
-    pub fn problem(&self, message: &str, fix: &str) -> Diagnostic {
+impl InstalledEntry {
+    pub fn diagnostic(&self, message: &str, fix: &str) -> Diagnostic {
         Diagnostic::new(&self.file, message, fix).at(self.line)
     }
 }
 
 impl Ide {
-    /// The IDEs that have left their marks in `root`.
+    /// The IDEs whose files or folders are in `root`.
     pub fn detect(root: &Path) -> Vec<Self> {
-        let is_used = |ide: &Self| ide.marks().iter().any(|mark| root.join(mark).exists());
+        let is_used =
+            |ide: &Self| ide.marker_files().iter().any(|marker| root.join(marker).exists());
         Self::value_variants().iter().copied().filter(is_used).collect()
     }
 
-    /// Only Claude Desktop's entry, which is never committed, names a path of this machine.
+    /// The entry that starts skillgate. Only Claude Desktop's, which is never committed, names a
+    /// path of this machine.
     pub fn entry(self, root: &Path) -> Value {
         let args = self.arguments(root);
         match self {
             Self::Cursor | Self::Vscode => {
-                json!({"type": "stdio", "command": SERVER, "args": args})
+                json!({"type": "stdio", "command": SERVER_NAME, "args": args})
             }
-            Self::Codex => json!({"command": SERVER, "args": args, "env_vars": CODEX_VARIABLES}),
-            _ => json!({"command": SERVER, "args": args}),
+            Self::Codex => {
+                json!({"command": SERVER_NAME, "args": args, "env_vars": CODEX_VARIABLES})
+            }
+            _ => json!({"command": SERVER_NAME, "args": args}),
         }
     }
 
     pub fn arguments(self, root: &Path) -> Vec<String> {
-        let root = match self {
-            Self::Cursor | Self::Vscode => Some(WORKSPACE_FOLDER.into()),
-            Self::ClaudeDesktop => Some(root.to_string_lossy().into_owned()),
-            Self::Claude | Self::Gemini | Self::Codex | Self::Zed => None,
-        };
-        let root = root.into_iter().flat_map(|root| ["--root".to_owned(), root]);
-        ["--client", CLIENT].map(str::to_owned).into_iter().chain(root).collect()
+        let root = root.to_string_lossy();
+        let mut arguments = vec!["--client", CLIENT_NAME];
+        match self {
+            Self::Cursor | Self::Vscode => arguments.extend(["--root", WORKSPACE_FOLDER]),
+            Self::ClaudeDesktop => arguments.extend(["--root", &root]),
+            Self::Claude | Self::Gemini | Self::Codex | Self::Zed => {}
+        }
+        arguments.into_iter().map(str::to_owned).collect()
     }
 
     /// Adds what the project's file lacks of the entry. What someone has written there stays.
-    pub fn install(self, edit: &mut Edit<'_>) -> Result<(), Diagnostic> {
-        let Some((file, section)) = self.place() else { return Ok(()) };
+    pub fn install(self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
+        let Some((file, section)) = self.config_location() else { return Ok(()) };
         let (path, entry) = (edit.path(file), self.entry(edit.project().require_root()?));
         let fields = entry.as_object().into_iter().flatten();
         if self == Self::Codex {
             let text = edit.read(&path)?.unwrap_or_default();
-            return edit.write(&path, toml::add_missing(&path, &text, section, fields)?);
+            return edit
+                .write(&path, toml::add_missing(&path, &text, section, SERVER_NAME, fields)?);
         }
-        let mut draft = edit.open(&path)?;
+        let mut config = edit.open(&path)?;
         for (key, value) in fields {
-            if draft.get(&[section, SERVER, key]).is_none() {
-                draft.set(&[section, SERVER, key], value)?;
+            if config.get(&[section, SERVER_NAME, key]).is_none() {
+                config.set(&[section, SERVER_NAME, key], value)?;
             }
         }
-        edit.save(&draft)
+        edit.save(&config)
     }
 
     /// The entry in the project's file, if there is one.
-    pub fn installed(self, root: &Path) -> Result<Option<Installed>, Diagnostic> {
-        let Some((file, section)) = self.place() else { return Ok(None) };
+    pub fn installed(self, root: &Path) -> Result<Option<InstalledEntry>, Diagnostic> {
+        let Some((file, section)) = self.config_location() else { return Ok(None) };
         let file = root.join(file);
-        let text = layers::read(&file)?.unwrap_or_default();
+        let text = file::read(&file)?.unwrap_or_default();
         let found = if self == Self::Codex {
-            toml::find(&file, &text, section)?
+            toml::find(&file, &text, section, SERVER_NAME)?
         } else {
-            let document = layers::parse(&file, &text)?;
-            document.entry_at(&[section, SERVER]).map(|entry| (entry.node.to_value(), entry.line))
+            let document = file::parse(&file, &text)?;
+            document
+                .entry_at(&[section, SERVER_NAME])
+                .map(|entry| (entry.node.to_value(), entry.line))
         };
-        Ok(found.map(|(entry, line)| Installed { entry, file, line }))
+        Ok(found.map(|(entry, line)| InstalledEntry { entry, file, line }))
     }
 
     /// The project's file, and the key in it that holds the servers.
-    fn place(self) -> Option<(&'static str, &'static str)> {
+    fn config_location(self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::Claude => Some((".mcp.json", "mcpServers")),
             Self::Cursor => Some((".cursor/mcp.json", "mcpServers")),
@@ -121,7 +131,8 @@ impl Ide {
         }
     }
 
-    fn marks(self) -> &'static [&'static str] {
+    /// The files and folders that show that a project is used with this IDE.
+    fn marker_files(self) -> &'static [&'static str] {
         match self {
             Self::Claude => &[".mcp.json", ".claude", "CLAUDE.md"],
             Self::Cursor => &[".cursor", ".cursorrules"],

@@ -1,40 +1,48 @@
-//! The server entry in a TOML file.
+//! Reading and adding a server entry in a TOML file, as Codex has it.
 
 use std::path::Path;
 
 use serde_json::Value;
 use toml_edit::{Array, Document, Item, Table, TableLike};
 
-use super::SERVER;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::util::text;
 
-/// The entry's texts and lists of texts, and its line.
-pub fn find(path: &Path, text: &str, section: &str) -> Result<Option<(Value, usize)>, Diagnostic> {
+/// The strings and lists of strings in the table `[section.server]`, and its line.
+pub fn find(
+    path: &Path,
+    text: &str,
+    section: &str,
+    server: &str,
+) -> Result<Option<(Value, usize)>, Diagnostic> {
     let text = document::without_bom(text);
     let document = parse(path, text)?;
-    let servers = document.get(section).and_then(Item::as_table_like);
-    Ok(servers.and_then(|servers| servers.get_key_value(SERVER)).map(|(key, entry)| {
-        (to_json(entry), text::line_of(text.as_bytes(), key.span().unwrap_or_default().start))
-    }))
+    let Some(servers) = document.get(section).and_then(Item::as_table_like) else {
+        return Ok(None);
+    };
+    let Some((key, entry)) = servers.get_key_value(server) else { return Ok(None) };
+    let line = text::line_of(text.as_bytes(), key.span().unwrap_or_default().start);
+    Ok(Some((to_json(entry), line)))
 }
 
-/// `contents` with those of `fields` that the entry lacks.
+/// `contents` with those of `fields` added that the table `[section.server]` lacks.
 pub fn add_missing<'a>(
     path: &Path,
     contents: &str,
     section: &str,
+    server: &str,
     fields: impl Iterator<Item = (&'a String, &'a Value)>,
 ) -> Result<String, Diagnostic> {
     let text = document::without_bom(contents);
     let mut document = parse(path, text)?.into_mut();
     let unchanged = document.to_string();
-    let entry = table(document.as_table_mut(), section).and_then(|servers| table(servers, SERVER));
+    let entry = get_or_add_table(document.as_table_mut(), section)
+        .and_then(|servers| get_or_add_table(servers, server));
     let entry = entry.ok_or_else(|| {
         Diagnostic::new(
             path,
-            format!("`{section}.{SERVER}` can't be a table"),
+            format!("`{section}.{server}` can't be a table"),
             "correct it by hand",
         )
     })?;
@@ -65,7 +73,7 @@ fn parse<'text>(path: &Path, text: &'text str) -> Result<Document<&'text str>, D
 }
 
 /// The table under `key`, added if it is missing.
-fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
+fn get_or_add_table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
     if !parent.contains_key(key) {
         let mut table = Table::new();
         table.set_implicit(true);

@@ -7,19 +7,21 @@ use std::path::Path;
 use clap::Args;
 use serde_json::json;
 
-use super::changes::Writing;
+use super::approve;
+use super::changes::DryRunArgs;
 use super::client::key;
 use super::console::Colour;
+use super::context::Context;
 use super::doctor::{ides, spawning};
-use super::ide::{CLIENT, Ide, SERVER};
-use super::{Context, Error, Outcome, approve};
+use super::error::{Error, Outcome};
+use super::ide::{CLIENT_NAME, Ide, SERVER_NAME};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::random;
-use crate::settings::edit::clients::{self, READ_ONLY_HANDLERS, REGISTRY, SPAWN_HANDLER};
+use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS, REGISTRY};
 use crate::settings::edit::set::set;
-use crate::settings::edit::{Edit, gitignore, sync};
-use crate::settings::{Layer, Project, Settings};
+use crate::settings::edit::{EditTransaction, gitignore, sync};
+use crate::settings::{Layer, Permission, Project, Settings};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -39,19 +41,24 @@ pub struct InitArgs {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    writing: Writing,
+    write_mode: DryRunArgs,
 }
 
 pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     let root = project.require_root()?;
-    let ides = if arguments.ides.is_empty() { Ide::detect(root) } else { arguments.ides.clone() };
-    let ides = if ides.is_empty() { vec![Ide::Claude] } else { ides };
+    let mut ides = arguments.ides.clone();
+    if ides.is_empty() {
+        ides = Ide::detect(root);
+    }
+    if ides.is_empty() {
+        ides.push(Ide::Claude);
+    }
     write_files(arguments, &ides, &project, context)?;
     if ides.contains(&Ide::ClaudeDesktop) {
         print_desktop_entry(root, context)?;
     }
-    if arguments.writing.dry_run {
+    if arguments.write_mode.dry_run {
         return Ok(());
     }
     let settings = context.settings(&project)?;
@@ -59,12 +66,18 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     if arguments.allow_spawn.is_some() {
         let consent = approve::ApproveArgs { yes: arguments.yes };
         approve::review(&consent, &project, &settings, &context.console)?;
-        if let Some(problem) = spawning::missing_runner(root, &settings, &context.environment) {
-            context.console.warn(project.shorten(&problem));
+        if let Some(diagnostic) =
+            spawning::runner_start_error(root, &settings, &context.environment)
+        {
+            context.console.warn(project.shorten(&diagnostic));
         }
     }
-    let found = probe::probe(ides[0], root, &project)?;
-    Ok(context.console.label(Colour::Green, "ready", format_args!("the server offers {found}"))?)
+    let summary = probe::probe(ides[0], root, &project)?;
+    Ok(context.console.label(
+        Colour::Green,
+        "ready",
+        format_args!("the server offers {summary}"),
+    )?)
 }
 
 fn write_files(
@@ -73,39 +86,48 @@ fn write_files(
     project: &Project,
     context: &Context,
 ) -> Outcome {
-    let mut edit = Edit::begin(project, Moment::now())?;
-    if !edit.file_of(Layer::Team).exists() {
+    let mut edit = EditTransaction::begin(project, Moment::now())?;
+    if !edit.layer_file(Layer::Team).exists() {
         sync::sync(&mut edit, Layer::Team, &sync::built_in_template(Layer::Team)?)?;
     }
-    let id = register(&mut edit)?;
+    let id = register_ide_client(&mut edit)?;
     let warnings = match &arguments.allow_spawn {
         Some(runner) => allow_spawn(&mut edit, &id, runner)?,
         None => Vec::new(),
     };
-    ides.iter().try_for_each(|ide| ide.install(&mut edit))?;
+    for ide in ides {
+        ide.install(&mut edit)?;
+    }
     gitignore::update(&mut edit)?;
-    arguments.writing.finish(&edit, &warnings, context)?;
-    if !arguments.writing.dry_run && key::is_missing(project, &id) {
+    arguments.write_mode.finish(&edit, &warnings, context)?;
+    if !arguments.write_mode.dry_run && key::is_missing(project, &id) {
         key::create(&edit, &id, context)?;
     }
     Ok(())
 }
 
 /// The id of the IDE's client, which is registered if it is new.
-fn register(edit: &mut Edit<'_>) -> Result<String, Diagnostic> {
+fn register_ide_client(edit: &mut EditTransaction<'_>) -> Result<String, Diagnostic> {
     let settings = edit.settings()?;
-    if let Some((id, _)) = settings.policy.clients.iter().find(|(_, client)| client.name == CLIENT)
+    if let Some((id, _)) =
+        settings.policy.clients.iter().find(|(_, client)| client.name == CLIENT_NAME)
     {
         return Ok(id.clone());
     }
     let id = random::hex(8);
-    let client = json!({"name": CLIENT, "handlers": READ_ONLY_HANDLERS, "require_token": false});
+    let handlers = READ_ONLY_PERMISSIONS.map(Permission::name);
+    let client = json!({"name": CLIENT_NAME, "handlers": handlers, "require_token": false});
     // An IDE lists everything when it connects, and a model reads several skills in one turn.
     let limits = json!({"readonly": {"rpm": 1_200, "burst": 200}});
-    clients::register(edit, &id, &client, Some(&limits)).map(|()| id)
+    clients::register(edit, &id, &client, Some(&limits))?;
+    Ok(id)
 }
 
-fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Diagnostic>, Error> {
+fn allow_spawn(
+    edit: &mut EditTransaction<'_>,
+    id: &str,
+    runner: &str,
+) -> Result<Vec<Diagnostic>, Error> {
     let policy = edit.settings()?.policy;
     let runners = &policy.skillgate.spawn.runners;
     if !runners.contains_key(runner) {
@@ -113,15 +135,16 @@ fn allow_spawn(edit: &mut Edit<'_>, id: &str, runner: &str) -> Result<Vec<Diagno
         return Err(Error::usage(format_args!("there is no runner `{runner}`; there are {known}")));
     }
     let mut warnings = set(edit, Layer::Team, &["skillgate", "spawn", "runner"], &runner.into())?;
-    let mut handlers = policy.clients[id].handlers.clone();
-    if !handlers.iter().any(|name| name == SPAWN_HANDLER) {
-        handlers.push(SPAWN_HANDLER.to_owned());
+    let client = &policy.clients[id];
+    if !client.lists(Permission::SpawnAgent) {
+        let mut handlers = client.handlers.clone();
+        handlers.push(Permission::SpawnAgent.name().to_owned());
         warnings.extend(set(edit, Layer::Team, &[REGISTRY, id, "handlers"], &handlers.into())?);
     }
     Ok(warnings)
 }
 
-/// An entry that was there before is kept as it was, so it may not work.
+/// Checks each IDE's entry. One that was there before is kept as it was, so it may not work.
 fn check_entries(
     ides: &[Ide],
     project: &Project,
@@ -131,27 +154,29 @@ fn check_entries(
     let root = project.require_root()?;
     for ide in ides {
         let Some(installed) = ide.installed(root)? else { continue };
-        for doubt in ides::doubts(*ide, &installed, root, &context.environment) {
-            context.console.warn(project.shorten(&doubt));
+        for warning in ides::entry_warnings(*ide, &installed, root, &context.environment) {
+            context.console.warn(project.shorten(&warning));
         }
-        let command = installed.entry["command"].as_str();
-        if let Some(other) = command.filter(|command| !Path::new(command).ends_with(SERVER)) {
-            let message = format!("the entry runs `{other}`, which is not tried here");
+        if let Some(command) = installed.entry["command"].as_str()
+            && !Path::new(command).ends_with(SERVER_NAME)
+        {
+            let message = format!("the entry runs `{command}`, which is not tried here");
             context.console.warn(
-                project.shorten(&installed.problem(&message, "see that it starts skillgate")),
+                project.shorten(&installed.diagnostic(&message, "see that it starts skillgate")),
             );
         }
-        if let Some(fault) = ides::fault(&installed, settings) {
-            return Err(project.shorten(&fault).into());
+        if let Some(error) = ides::entry_error(&installed, settings, context) {
+            return Err(project.shorten(&error).into());
         }
     }
     Ok(())
 }
 
-/// Claude Desktop has no project file, and starts its servers without the shell's `PATH`.
+/// Prints the entry for Claude Desktop, which has no project file. The command is an absolute path,
+/// since it starts its servers without the shell's `PATH`.
 fn print_desktop_entry(root: &Path, context: &Context) -> Outcome {
     let mut entry = Ide::ClaudeDesktop.entry(root);
     entry["command"] = std::env::current_exe()?.to_string_lossy().into();
     context.console.say("Add this to Claude Desktop's claude_desktop_config.json:")?;
-    Ok(context.console.json(&json!({"mcpServers": {SERVER: entry}}))?)
+    Ok(context.console.json(&json!({"mcpServers": {SERVER_NAME: entry}}))?)
 }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use crate::cli::changes::Writing;
-use crate::cli::{Context, Error, Outcome};
+use crate::cli::changes::DryRunArgs;
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
-use crate::settings::edit::{self, Draft, Edit};
-use crate::settings::{self, Layer, Project, layers};
+use crate::settings::edit::{self, EditTransaction, EditableFile};
+use crate::settings::{self, Layer, Project, file};
 
 pub const SET_EXAMPLES: &str = "\
 Examples:
@@ -27,7 +28,7 @@ Example:
   skillgate settings migrate --dry-run";
 
 #[derive(Args)]
-pub struct Set {
+pub struct SettingsSetArgs {
     /// A dotted path, such as modules.enabled
     key: String,
     /// A number, true, false, a list or map in brackets, a string in double quotes, or plain text
@@ -37,11 +38,11 @@ pub struct Set {
     #[arg(long)]
     layer: WritableLayer,
     #[command(flatten)]
-    writing: Writing,
+    write_mode: DryRunArgs,
 }
 
 #[derive(Args)]
-pub struct Sync {
+pub struct SettingsSyncArgs {
     /// The layer whose file to change
     #[arg(long)]
     layer: WritableLayer,
@@ -49,7 +50,7 @@ pub struct Sync {
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
     #[command(flatten)]
-    writing: Writing,
+    write_mode: DryRunArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,43 +61,45 @@ enum WritableLayer {
     Local,
 }
 
-pub fn set(arguments: &Set, context: &Context) -> Outcome {
+pub fn set(arguments: &SettingsSetArgs, context: &Context) -> Outcome {
     let path = settings::split(&arguments.key);
     if path.iter().any(|key| key.is_empty() || key.trim() != *key) {
         return Err(Error::usage("KEY must be names joined by dots, such as modules.enabled"));
     }
     let (layer, project) = arguments.layer.locate(context)?;
-    let mut edit = Edit::begin_for(layer, &project, Moment::now())?;
-    let value = edit::set::parse_value(&arguments.value);
+    let mut edit = EditTransaction::begin_for(layer, &project, Moment::now())?;
+    let value = edit::parse_value(&arguments.value);
     let warnings = edit::set::set(&mut edit, layer, &path, &value)?;
-    arguments.writing.finish(&edit, &warnings, context)
+    arguments.write_mode.finish(&edit, &warnings, context)
 }
 
-pub fn sync(arguments: &Sync, context: &Context) -> Outcome {
+pub fn sync(arguments: &SettingsSyncArgs, context: &Context) -> Outcome {
     let (layer, project) = arguments.layer.locate(context)?;
     let template = match &arguments.template {
         Some(path) => read_template(path)?,
         None => edit::sync::built_in_template(layer)?,
     };
-    let mut edit = Edit::begin_for(layer, &project, Moment::now())?;
+    let mut edit = EditTransaction::begin_for(layer, &project, Moment::now())?;
     let warnings = edit::sync::sync(&mut edit, layer, &template)?;
-    arguments.writing.finish(&edit, &warnings, context)
+    arguments.write_mode.finish(&edit, &warnings, context)
 }
 
-pub fn migrate(writing: &Writing, context: &Context) -> Outcome {
+pub fn migrate(write_mode: &DryRunArgs, context: &Context) -> Outcome {
     let project = context.project()?;
-    let mut edit = Edit::begin(&project, Moment::now())?;
+    let mut edit = EditTransaction::begin(&project, Moment::now())?;
     let warnings = edit::migrate::migrate(&mut edit)?;
-    writing.finish(&edit, &warnings, context)
+    write_mode.finish(&edit, &warnings, context)
 }
 
-fn read_template(path: &Path) -> Result<Draft, Diagnostic> {
-    let missing = || Diagnostic::new(path, "no such file", "check the path given to --template");
-    Draft::parse(path, &layers::read(path)?.ok_or_else(missing)?)
+fn read_template(path: &Path) -> Result<EditableFile, Diagnostic> {
+    let Some(text) = file::read(path)? else {
+        return Err(Diagnostic::new(path, "no such file", "check the path given to --template"));
+    };
+    EditableFile::parse(path, &text)
 }
 
 impl WritableLayer {
-    /// The layer and the places of this run. Only the user layer does without a project.
+    /// The layer, and the project's paths. Only the user layer needs no root.
     fn locate(self, context: &Context) -> Result<(Layer, Project), Error> {
         Ok(match self {
             Self::User => (Layer::User, context.locate()?),

@@ -2,30 +2,32 @@
 
 use std::path::Path;
 
-use super::Draft;
-use super::set::parse_value;
+use super::editable_file::EditableFile;
+use super::typed_value::parse_value;
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
-use crate::settings::{Project, split};
+use crate::settings::layers::split;
+use crate::settings::project::Project;
 
 pub const FILE: &str = ".agent-settings";
 
-/// Stops an edit that would leave the flat file's settings behind unnoticed.
+/// Fails if the project still has a flat file, whose settings an edit would overlook.
 pub fn check_absent(project: &Project) -> Result<(), Diagnostic> {
-    let Some(path) =
-        project.root.as_ref().map(|root| root.join(FILE)).filter(|path| path.is_file())
-    else {
-        return Ok(());
-    };
-    Err(Diagnostic::new(&path, "has the old flat format", "run `skillgate settings migrate` first"))
+    let Some(root) = &project.root else { return Ok(()) };
+    let path = root.join(FILE);
+    if path.is_file() {
+        let fix = "run `skillgate settings migrate` first";
+        return Err(Diagnostic::new(&path, "has the old flat format", fix));
+    }
+    Ok(())
 }
 
 /// The same settings and comments as YAML. A dot in a key starts a section.
-pub fn convert(path: &Path, text: &str) -> Result<Draft, Diagnostic> {
-    let converted = path.with_extension("yml");
-    let (mut draft, mut comments) = (Draft::parse(&converted, "")?, String::new());
+pub fn convert(path: &Path, text: &str) -> Result<EditableFile, Diagnostic> {
+    let yaml_path = path.with_extension("yml");
+    let (mut file, mut comments) = (EditableFile::parse(&yaml_path, "")?, String::new());
     for (index, line) in document::without_bom(text).lines().map(str::trim).enumerate() {
-        let fault = |message: &str, fix: &str| Diagnostic::new(path, message, fix).at(index + 1);
+        let at_line = |message: &str, fix: &str| Diagnostic::new(path, message, fix).at(index + 1);
         if line.starts_with('#') {
             comments = comments + line + "\n";
         }
@@ -34,29 +36,44 @@ pub fn convert(path: &Path, text: &str) -> Result<Draft, Diagnostic> {
         }
         let (key, value) = line.split_once('=').unwrap_or_default();
         let keys = split(key.strip_prefix("export ").unwrap_or(key).trim());
-        let Some(last) = keys.last().filter(|_| !keys.contains(&"")) else {
-            return Err(fault("this line is not `key=value`", "correct it, or start it with #"));
+        let last = match keys.last() {
+            Some(last) if !keys.contains(&"") => last,
+            _ => {
+                return Err(at_line(
+                    "this line is not `key=value`",
+                    "correct it, or start it with #",
+                ));
+            }
         };
-        if !draft.has_room_for(&keys) {
-            return Err(fault("an earlier line sets this key", "keep one of them"));
+        if !file.can_add(&keys) {
+            return Err(at_line("an earlier line sets this key", "keep one of them"));
         }
-        let (value, remark) = without_remark(value.trim());
+        let (value, trailing_comment) = split_trailing_comment(value.trim());
         let quoted = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
-        let value = quoted.map_or_else(|| parse_value(value), Into::into);
-        let entry =
-            format!("{comments}{}: {}{remark}\n", yaml::inline_text(last), yaml::inline(&value));
-        draft.copy(&Draft::parse(&converted, &entry)?, &[last], &keys, None)?;
+        let value = match quoted {
+            Some(text) => text.into(),
+            None => parse_value(value),
+        };
+        let entry = format!(
+            "{comments}{}: {}{trailing_comment}\n",
+            yaml::inline_text(last),
+            yaml::inline(&value)
+        );
+        file.copy(&EditableFile::parse(&yaml_path, &entry)?, &[last], &keys, None)?;
         comments.clear();
     }
-    Draft::parse(&converted, &(draft.contents() + &comments))
+    EditableFile::parse(&yaml_path, &(file.contents() + &comments))
 }
 
-/// A value, and the comment after it. Only after a closing quote is a `#` surely no part of it.
-fn without_remark(written: &str) -> (&str, &str) {
-    let quote = written.chars().next().filter(|first| "'\"".contains(*first));
-    let end = quote.and_then(|quote| written[1..].find(quote)).map(|inner| inner + 2);
-    let parts = end.map(|end| written.split_at(end));
-    parts
-        .filter(|(_, rest)| rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#'))
-        .unwrap_or((written, ""))
+/// Splits a value from the comment after it. A `#` starts a comment only after a closing quote:
+/// anywhere else it may be part of the value.
+fn split_trailing_comment(written: &str) -> (&str, &str) {
+    let Some(quote @ ('\'' | '"')) = written.chars().next() else { return (written, "") };
+    let Some(length) = written[1..].find(quote) else { return (written, "") };
+    let (value, rest) = written.split_at(length + 2);
+    if rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#') {
+        (value, rest)
+    } else {
+        (written, "")
+    }
 }

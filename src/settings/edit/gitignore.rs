@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Edit;
+use super::transaction::EditTransaction;
 use crate::document::{self, ignore::Patterns};
 use crate::error::Diagnostic;
 use crate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
@@ -20,11 +20,11 @@ const RULES: [(&str, &str); 6] = [
     ("!.agent-project-settings.yml", TEAM_FILE),
 ];
 
-/// Adds the rules whose work the file doesn't do already.
-pub fn update(edit: &mut Edit<'_>) -> Result<(), Diagnostic> {
+/// Adds to `.gitignore` each rule whose file it doesn't handle correctly yet.
+pub fn update(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
     let path = edit.path(FILE);
     let mut text = edit.read(&path)?.unwrap_or_default();
-    let mut rules: Vec<&str> = unmet(&text).map(|(rule, _)| rule).collect();
+    let mut rules: Vec<&str> = missing_rules(&text).into_iter().map(|(rule, _)| rule).collect();
     rules.dedup();
     if rules.is_empty() {
         return Ok(());
@@ -40,9 +40,14 @@ pub fn update(edit: &mut Edit<'_>) -> Result<(), Diagnostic> {
 }
 
 /// The rules that the `.gitignore` with this `text` lacks, each with a file that it is there for.
-pub fn unmet(text: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn missing_rules(text: &str) -> Vec<(&'static str, &'static str)> {
     let patterns = Patterns::parse(text);
-    RULES
-        .into_iter()
-        .filter(move |(rule, file)| patterns.ignores(Path::new(file)) == rule.starts_with('!'))
+    let mut missing = Vec::new();
+    for (rule, file) in RULES {
+        let should_be_ignored = !rule.starts_with('!');
+        if patterns.ignores(Path::new(file)) != should_be_ignored {
+            missing.push((rule, file));
+        }
+    }
+    missing
 }

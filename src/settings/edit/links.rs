@@ -4,21 +4,26 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Edit;
+use super::set::set;
+use super::transaction::EditTransaction;
 use crate::error::Diagnostic;
+use crate::settings::layers::Layer;
 use crate::settings::linked::{self, Decision};
-use crate::settings::{Layer, edit};
 
 /// Records `decision` in the local layer, in place of any earlier one about `sibling`.
-pub fn record(edit: &mut Edit<'_>, sibling: &Path, decision: Decision) -> Result<(), Diagnostic> {
+pub fn record(
+    edit: &mut EditTransaction<'_>,
+    sibling: &Path,
+    decision: Decision,
+) -> Result<(), Diagnostic> {
     let include = decision == Decision::Included;
-    let draft = edit.open(&edit.file_of(Layer::Local))?;
-    let mut entries = match draft.get(&[linked::KEY]) {
+    let file = edit.open(&edit.layer_file(Layer::Local))?;
+    let mut entries = match file.get(&[linked::KEY]) {
         None | Some(Value::Null) => Vec::new(),
         Some(Value::Array(entries)) => entries.clone(),
         Some(_) => {
             let message = format!("`{}` is not a list", linked::KEY);
-            return Err(draft.problem(&[linked::KEY], message, "correct it, or remove it"));
+            return Err(file.diagnostic_at(&[linked::KEY], message, "correct it, or remove it"));
         }
     };
     let leads_to_sibling =
@@ -27,5 +32,6 @@ pub fn record(edit: &mut Edit<'_>, sibling: &Path, decision: Decision) -> Result
         Some(entry) => entry["include"] = include.into(),
         None => entries.push(json!({"path": sibling.to_string_lossy(), "include": include})),
     }
-    edit::set::set(edit, Layer::Local, &[linked::KEY], &entries.into()).map(drop)
+    set(edit, Layer::Local, &[linked::KEY], &entries.into())?;
+    Ok(())
 }

@@ -5,116 +5,147 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::set::lock_against;
+use super::editable_file::EditableFile;
 use super::sync::add_missing;
-use super::{Comments, Draft, Edit, flat, gitignore};
+use super::transaction::EditTransaction;
+use super::yaml_editor::Comments;
+use super::{flat, gitignore};
 use crate::document;
 use crate::error::Diagnostic;
-use crate::settings::layers::{DEVELOPER_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
-use crate::settings::{Layer, Settings};
+use crate::settings::layers::{DEVELOPER_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE};
+use crate::settings::merged::Settings;
 use crate::util::redact;
 
+/// The sections that belong in the team file, and so move there from the developer's.
 const TEAM_SECTIONS: [&str; 5] = ["project", "quality", "memory", "review_routing", "roles"];
 
+/// Merges the developer's older files into the current one, and moves the team's sections out of it.
 /// Returns warnings about the keys that stay with the developer, or perhaps should.
-pub fn migrate(edit: &mut Edit<'_>) -> Result<Vec<Diagnostic>, Diagnostic> {
+pub fn migrate(edit: &mut EditTransaction<'_>) -> Result<Vec<Diagnostic>, Diagnostic> {
     let [current, old, flat] =
         [DEVELOPER_FILE, OLD_DEVELOPER_FILE, flat::FILE].map(|file| edit.path(file));
     let sources: Vec<&PathBuf> =
         [&current, &old, &flat].into_iter().filter(|path| path.is_file()).collect();
     let before = edit.settings()?;
-    let mut developer = gather(edit, &current, &sources)?;
-    let gathered = developer.contents();
+    let mut developer = merge_files(edit, &current, &sources)?;
+    let merged = developer.contents();
     let mut team = edit.open(&edit.path(TEAM_FILE))?;
-    let mut mover =
-        Mover { settings: &before, developer: &mut developer, team: &mut team, kept: Vec::new() };
-    TEAM_SECTIONS.iter().try_for_each(|section| mover.hand_over(&[section]))?;
-    let mut warnings = mover.kept;
-    warnings.extend(moved_secrets(&team, &edit.open(team.path())?));
+    let mut migration = TeamMigration {
+        settings: &before,
+        developer: &mut developer,
+        team: &mut team,
+        warnings: Vec::new(),
+    };
+    for section in TEAM_SECTIONS {
+        migration.move_to_team(&[section])?;
+    }
+    let mut warnings = migration.warnings;
+    warnings.extend(moved_secret_warnings(&team, &edit.open(team.path())?));
 
     // In this order, a crash between two files leaves a key in both and never in neither.
     gitignore::update(edit)?;
-    let retired: Vec<&PathBuf> = sources.iter().copied().filter(|path| **path != current).collect();
-    if !retired.is_empty() || developer.contents() != gathered {
-        sources.iter().rev().try_for_each(|source| edit.copy(source, &backup_path(edit)))?;
+    let obsolete: Vec<&PathBuf> =
+        sources.iter().copied().filter(|path| **path != current).collect();
+    if !obsolete.is_empty() || developer.contents() != merged {
+        for source in sources.iter().rev() {
+            edit.copy(source, &backup_path(edit))?;
+        }
     }
     edit.save(&team)?;
-    if let Some(first) = sources.first().filter(|first| ***first != current) {
+    // The new file gets the mode of the one that it replaces.
+    if let Some(&first) = sources.first()
+        && *first != current
+    {
         edit.copy(first, &current)?;
     }
     edit.save(&developer)?;
-    retired.iter().try_for_each(|path| edit.delete(path))?;
-    check_nothing_changed(&before, &edit.settings()?, &flat).map(|()| warnings)
+    for path in obsolete {
+        edit.delete(path)?;
+    }
+    check_nothing_changed(&before, &edit.settings()?, &flat)?;
+    Ok(warnings)
 }
 
 /// One file with the settings of all `sources`, of which the earlier ones win.
-fn gather(edit: &Edit<'_>, path: &Path, sources: &[&PathBuf]) -> Result<Draft, Diagnostic> {
-    let mut gathered = Draft::parse(path, "")?;
+fn merge_files(
+    edit: &EditTransaction<'_>,
+    path: &Path,
+    sources: &[&PathBuf],
+) -> Result<EditableFile, Diagnostic> {
+    let mut merged = EditableFile::parse(path, "")?;
     for source in sources {
-        let draft = if source.ends_with(flat::FILE) {
+        let file = if source.ends_with(flat::FILE) {
             flat::convert(source, &edit.read(source)?.unwrap_or_default())?
         } else {
             edit.open(source)?
         };
-        if gathered.contents().is_empty() {
-            gathered = Draft::parse(path, &draft.contents())?;
+        if merged.contents().is_empty() {
+            merged = EditableFile::parse(path, &file.contents())?;
         } else {
-            add_missing(&mut gathered, &draft, &[])?;
+            add_missing(&mut merged, &file, &[])?;
         }
     }
-    Ok(gathered)
+    Ok(merged)
 }
 
-struct Mover<'a> {
+/// Moves keys from the developer's file to the team's.
+struct TeamMigration<'a> {
     settings: &'a Settings,
-    developer: &'a mut Draft,
-    team: &'a mut Draft,
-    kept: Vec<Diagnostic>,
+    developer: &'a mut EditableFile,
+    team: &'a mut EditableFile,
+    /// One for each key that has to stay in the developer's file.
+    warnings: Vec<Diagnostic>,
 }
 
-impl Mover<'_> {
+impl TeamMigration<'_> {
     /// Moves what it can of `path`. A value that the team has decided otherwise, or has locked,
     /// stays: moving it would change the settings of everyone else.
-    fn hand_over(&mut self, path: &[&str]) -> Result<(), Diagnostic> {
+    fn move_to_team(&mut self, path: &[&str]) -> Result<(), Diagnostic> {
         let Some(value) = self.developer.get(path) else { return Ok(()) };
-        let is_locked = lock_against(self.settings, Layer::Developer, path).is_some();
-        if !is_locked && self.team.has_room_for(path) {
+        let is_locked = self.settings.conflicting_lock(Layer::Developer, path).is_some();
+        if !is_locked && self.team.can_add(path) {
             let comments = self.team.copy(self.developer, path, path, None)?;
-            return self.developer.prune(path, comments);
+            return self.developer.remove_with_empty_parents(path, comments);
         }
         if self.team.get(path) == Some(value) {
-            return self.developer.prune(path, Comments::Stay);
+            return self.developer.remove_with_empty_parents(path, Comments::Keep);
         }
         let keys: Vec<String> = self.developer.keys(path).into_iter().map(str::to_owned).collect();
         if keys.is_empty() && !value.is_null() {
             let cause = if is_locked { "locks it" } else { "has another value" };
             let message = format!("`{}` stays here, since {TEAM_FILE} {cause}", path.join("."));
-            self.kept.push(Diagnostic::new(
+            self.warnings.push(Diagnostic::new(
                 self.developer.path(),
                 message,
                 "remove it if it is stale",
             ));
         }
-        keys.iter().try_for_each(|key| self.hand_over(&[path, &[key]].concat()))
+        for key in &keys {
+            self.move_to_team(&[path, &[key]].concat())?;
+        }
+        Ok(())
     }
 }
 
-/// The team file is committed, which the files that these values come from were not.
-fn moved_secrets(team: &Draft, before: &Draft) -> Vec<Diagnostic> {
-    let is_secret = |(path, value): &(Vec<&str>, &Value)| {
-        let mut redacted = (*value).clone();
-        redact::under_key(&path.join("."), &mut redacted);
-        redacted != **value && before.get(path).is_none()
-    };
-    let warning = |(path, _): (Vec<&str>, _)| {
-        let message = format!("`{}` has moved here, and looks like a secret", path.join("."));
-        Diagnostic::new(team.path(), message, "move it to the local file before you commit")
-    };
-    document::leaves(team.value()).into_iter().filter(is_secret).map(warning).collect()
+/// Warns of each value that is new in the team file and looks like a secret. The team file is
+/// committed, while the files that the values come from were not.
+fn moved_secret_warnings(team: &EditableFile, before: &EditableFile) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    for (path, value) in document::leaves(team.value()) {
+        let key = path.join(".");
+        let mut redacted = value.clone();
+        redact::under_key(&key, &mut redacted);
+        if redacted != *value && before.get(&path).is_none() {
+            let message = format!("`{key}` has moved here, and looks like a secret");
+            let fix = "move it to the local file before you commit";
+            warnings.push(Diagnostic::new(team.path(), message, fix));
+        }
+    }
+    warnings
 }
 
-fn backup_path(edit: &Edit<'_>) -> PathBuf {
-    let time = Timestamp::from_millisecond(edit.now.unix_ms).unwrap_or_default();
+fn backup_path(edit: &EditTransaction<'_>) -> PathBuf {
+    let time = Timestamp::from_millisecond(edit.now().unix_ms).unwrap_or_default();
     let name = format!("{}{}", gitignore::BACKUP_PREFIX, time.strftime("%Y%m%dT%H%M%SZ"));
     let mut path = edit.path(&name);
     for number in 2.. {
@@ -126,24 +157,23 @@ fn backup_path(edit: &Edit<'_>) -> PathBuf {
     path
 }
 
-/// The flat file's values are the one difference allowed: nothing read them before.
+/// Fails if the migration changes any merged value. The flat file's values are the one difference
+/// allowed: nothing read them before.
 fn check_nothing_changed(
     before: &Settings,
     after: &Settings,
     flat: &Path,
 ) -> Result<(), Diagnostic> {
-    let is_from_flat_file = |path: &[&str]| {
-        flat.is_file()
-            && before.origin(path).is_none_or(|(source, _)| source.layer < Layer::Developer)
-    };
-    let given = |settings: &Settings, path: &[&str]| {
-        document::lookup(&settings.view, path).filter(|value| !value.is_null()).cloned()
-    };
-    let leaves = document::leaves(&before.view).into_iter().chain(document::leaves(&after.view));
-    for (path, _) in leaves.filter(|(path, _)| !is_from_flat_file(path)) {
-        if given(before, &path) != given(after, &path) {
+    let mut leaves = document::leaves(&before.values);
+    leaves.extend(document::leaves(&after.values));
+    for (path, _) in leaves {
+        let may_come_from_flat_file = flat.is_file()
+            && before.origin(&path).is_none_or(|(source, _)| source.layer < Layer::Developer);
+        let old = document::lookup(&before.values, &path).unwrap_or(&Value::Null);
+        let new = document::lookup(&after.values, &path).unwrap_or(&Value::Null);
+        if old != new && !may_come_from_flat_file {
             let message = format!("migrating would change `{}`", path.join("."));
-            return Err(before.problem(&path, message, "keep it in one developer file only"));
+            return Err(before.diagnostic_at(&path, message, "keep it in one developer file only"));
         }
     }
     Ok(())

@@ -1,11 +1,11 @@
-//! Which lines of a YAML file belong to an entry.
+//! Finding where an entry of a YAML file starts and ends, and how it is indented.
 
 use std::ops::Range;
 
 use crate::document::{Entry, Node};
 
-/// Byte offsets of an entry in a block map, in rising order.
-pub struct Extent {
+/// The byte offsets of the parts of an entry in a block map, in rising order.
+pub struct EntryOffsets {
     /// The first of the comment lines directly above the key.
     pub comments: usize,
     /// The start of the key's line.
@@ -17,7 +17,7 @@ pub struct Extent {
     pub end: usize,
 }
 
-impl Extent {
+impl EntryOffsets {
     pub fn of(text: &str, entry: &Entry) -> Self {
         let (start, column) = (line_start(text, entry.key_span.start), column(text, entry));
         let above = text[..start].split_inclusive('\n').rev();
@@ -36,7 +36,7 @@ impl Extent {
 }
 
 /// The entries that are written in `map` itself, and not inherited through an alias or `<<`.
-pub fn own_entries(map: &Node) -> Vec<&Entry> {
+pub fn written_entries(map: &Node) -> Vec<&Entry> {
     map.entries().iter().filter(|entry| map.span.contains(&entry.key_span.start)).collect()
 }
 
@@ -47,31 +47,37 @@ pub fn is_flow(text: &str, node: &Node) -> bool {
 
 /// The spaces that the file adds for each level.
 pub fn indent_step(text: &str, root: &Node) -> usize {
-    let step = |entry: &Entry| {
-        let first = text[Extent::of(text, entry).body..].lines().find(|line| has_content(line))?;
-        indent(first).checked_sub(column(text, entry)).filter(|step| *step > 0)
-    };
-    own_entries(root).into_iter().find_map(step).unwrap_or(2)
+    for entry in written_entries(root) {
+        let below = &text[EntryOffsets::of(text, entry).body..];
+        let Some(next_line) = below.lines().find(|line| has_content(line)) else { continue };
+        let step = indent(next_line).saturating_sub(column(text, entry));
+        if step > 0 {
+            return step;
+        }
+    }
+    2
 }
 
 /// The lines of `entry` with its comments, moved to `column` and indented by `step` a level.
 pub fn reindented(text: &str, entry: &Entry, column: usize, step: usize) -> Vec<String> {
-    let extent = Extent::of(text, entry);
+    let offsets = EntryOffsets::of(text, entry);
     let own_column = self::column(text, entry);
-    let mut lines = shifted(text, extent.comments..extent.body, own_column, column);
-    let first_below = text[extent.body..extent.end].lines().find(|line| has_content(line));
+    let mut lines = shifted_lines(text, offsets.comments..offsets.body, own_column, column);
+    let first_below = text[offsets.body..offsets.end].lines().find(|line| has_content(line));
     let (from, to) = match first_below.map(indent) {
         Some(inner) if inner > own_column => (inner, column + step),
         _ => (own_column, column),
     };
-    let mut done = extent.body;
-    for inner in own_entries(&entry.node).into_iter().filter(|_| !is_flow(text, &entry.node)) {
-        let inner_extent = Extent::of(text, inner);
-        lines.extend(shifted(text, done..inner_extent.comments, from, to));
+    let mut copied_up_to = offsets.body;
+    let inner_entries =
+        if is_flow(text, &entry.node) { Vec::new() } else { written_entries(&entry.node) };
+    for inner in inner_entries {
+        let inner_offsets = EntryOffsets::of(text, inner);
+        lines.extend(shifted_lines(text, copied_up_to..inner_offsets.comments, from, to));
         lines.extend(reindented(text, inner, to, step));
-        done = inner_extent.end;
+        copied_up_to = inner_offsets.end;
     }
-    lines.extend(shifted(text, done..extent.end, from, to));
+    lines.extend(shifted_lines(text, copied_up_to..offsets.end, from, to));
     lines
 }
 
@@ -80,15 +86,18 @@ pub fn column(text: &str, entry: &Entry) -> usize {
 }
 
 /// Whether a blank line stands above `entry` and its comments. `None` at the top of the file.
-pub fn is_set_apart(text: &str, entry: &Entry) -> Option<bool> {
-    let above = text[..Extent::of(text, entry).comments].lines().next_back();
+pub fn has_blank_line_above(text: &str, entry: &Entry) -> Option<bool> {
+    let above = text[..EntryOffsets::of(text, entry).comments].lines().next_back();
     above.map(|line| line.trim().is_empty())
 }
 
-/// The end of the key itself if no colon follows on its line, as in `{a}` or `? a`.
+/// The offset after the key's colon, or after the key if its line has none, as in `{a}` or `? a`.
 fn after_colon(text: &str, entry: &Entry) -> usize {
-    let rest = text[entry.key_span.end..].trim_start_matches([' ', '\t']).strip_prefix(':');
-    rest.map_or(entry.key_span.end, |rest| text.len() - rest.len())
+    let after_key = text[entry.key_span.end..].trim_start_matches([' ', '\t']);
+    match after_key.strip_prefix(':') {
+        Some(rest) => text.len() - rest.len(),
+        None => entry.key_span.end,
+    }
 }
 
 /// Where `node` ends, without the blank lines that the parser counts to a block of text.
@@ -117,10 +126,17 @@ pub fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with('#')
 }
 
-fn shifted(text: &str, range: Range<usize>, from: usize, to: usize) -> Vec<String> {
-    let shift = |line: &str| match line.trim_start_matches(' ') {
-        "" => String::new(),
-        content => " ".repeat((indent(line) + to).saturating_sub(from)) + content,
-    };
-    text.get(range).unwrap_or_default().lines().map(shift).collect()
+/// The lines in `range`, each moved sideways as far as from column `from` to column `to`.
+fn shifted_lines(text: &str, range: Range<usize>, from: usize, to: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for line in text.get(range).unwrap_or_default().lines() {
+        let content = line.trim_start_matches(' ');
+        if content.is_empty() {
+            lines.push(String::new());
+        } else {
+            let new_indent = (indent(line) + to).saturating_sub(from);
+            lines.push(" ".repeat(new_indent) + content);
+        }
+    }
+    lines
 }

@@ -1,14 +1,16 @@
-//! YAML 1.2 with the core schema: `on` and `no` are text, and so is every key.
+//! Parsing YAML 1.2 with the core schema: `on` and `no` are text, and so is every key.
 //!
 //! The tree is built from the parser's events. A serde front end would be shorter, but it gives
 //! neither the place of each key nor the difference between `010` and `"010"` as a key.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 use serde_json::{Number, Value};
 
-use super::{Census, Entry, Kind, MAX_DEPTH, Node, SyntaxError, check_unique};
+use crate::document::limits::{MAX_DEPTH, ValueCounter, check_unique_keys};
+use crate::document::node::{Entry, Kind, Node};
+use crate::document::syntax_error::SyntaxError;
 
 /// Aliases may repeat this much, counted in bytes of text plus [`NODE_WEIGHT`] for each value.
 const MAX_ALIASED_WEIGHT: usize = 1 << 20;
@@ -22,34 +24,37 @@ pub struct Parsed {
 
 /// Parses one document. `text` must not start with a BOM.
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
-    parse_in_detail(text).map(|parsed| parsed.root).map_err(|error| {
-        // Text pasted from a web page has these, and they look like any other space.
-        match text.lines().take(error.line).position(|line| line.contains(":\u{a0}")) {
-            Some(index) => SyntaxError::new(index + 1, "a no-break space follows a key"),
-            None => error,
-        }
-    })
+    let error = match parse_in_detail(text) {
+        Ok(parsed) => return Ok(parsed.root),
+        Err(error) => error,
+    };
+    // Text pasted from a web page has no-break spaces, which look like any other space.
+    match text.lines().take(error.line).position(|line| line.contains(":\u{a0}")) {
+        Some(index) => Err(SyntaxError::new(index + 1, "a no-break space follows a key")),
+        None => Err(error),
+    }
 }
 
+/// Like [`parse`], but also tells whether other YAML readers would read the same values.
 pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
     if let Some(offset) = text.find('\0') {
         // The parser would take it for the end of the file and ignore the rest.
         let line = crate::util::text::line_of(text.as_bytes(), offset);
         return Err(SyntaxError::new(line, "a NUL byte is not valid YAML"));
     }
-    let mut builder = Builder {
+    let mut builder = TreeBuilder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
-        census: Census::default(),
+        counter: ValueCounter::default(),
         copied_weight: 0,
         is_portable: true,
     };
     let mut root = Node::empty();
     loop {
-        match builder.next()? {
+        match builder.next_event()? {
             (Event::StreamEnd { .. }, _) => break,
             (event, span) if event.is_node() => {
-                let node = builder.node(event, span, 0)?;
+                let node = builder.read_node(event, span, 0)?;
                 if root.is_null() {
                     root = node;
                 } else if !node.is_null() {
@@ -62,16 +67,17 @@ pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
     Ok(Parsed { root, is_portable: builder.is_portable })
 }
 
-struct Builder<'text> {
+/// Builds the tree from the parser's events.
+struct TreeBuilder<'text> {
     events: Parser<'text, StrInput<'text>>,
     anchors: HashMap<usize, Node>,
-    census: Census,
+    counter: ValueCounter,
     copied_weight: usize,
     is_portable: bool,
 }
 
-impl<'text> Builder<'text> {
-    fn next(&mut self) -> Result<(Event<'text>, Span), SyntaxError> {
+impl<'text> TreeBuilder<'text> {
+    fn next_event(&mut self) -> Result<(Event<'text>, Span), SyntaxError> {
         match self.events.next() {
             Some(Ok(event)) => Ok(event),
             Some(Err(error)) => Err(SyntaxError::new(
@@ -82,72 +88,80 @@ impl<'text> Builder<'text> {
         }
     }
 
-    fn node(&mut self, event: Event<'text>, span: Span, depth: usize) -> Result<Node, SyntaxError> {
+    fn read_node(
+        &mut self,
+        event: Event<'text>,
+        span: Span,
+        depth: usize,
+    ) -> Result<Node, SyntaxError> {
         let line = span.start.line();
-        self.census.count(depth, line)?;
+        self.counter.count(depth, line)?;
         let mut bytes = span.byte_range().unwrap_or_default();
         let (kind, anchor_id) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 self.is_portable &= tag.is_none();
                 let is_typed = matches!(style, ScalarStyle::Plain { .. })
                     && tag.is_none_or(|tag| tag.suffix() != "str");
-                let value = if is_typed { self.typed(&value) } else { value.into() };
+                let value = if is_typed { self.plain_scalar(&value) } else { value.into() };
                 (Kind::Scalar(value), anchor_id)
             }
             Event::SequenceStart { style, anchor_id, tag, .. } => {
                 self.is_portable &= tag.is_none();
-                let (items, close) = self.items(depth)?;
-                bytes.end = end_of(style, close, items.last()).max(bytes.start);
+                let (items, close) = self.read_items(depth)?;
+                bytes.end = collection_end(style, close, items.last()).max(bytes.start);
                 (Kind::List(items), anchor_id)
             }
             Event::MappingStart { style, anchor_id, tag, .. } => {
                 self.is_portable &= tag.is_none();
-                let (entries, close) = self.entries(depth)?;
-                bytes.end =
-                    end_of(style, close, entries.last().map(|entry| &entry.node)).max(bytes.start);
+                let (entries, close) = self.read_entries(depth)?;
+                bytes.end = collection_end(style, close, entries.last().map(|entry| &entry.node))
+                    .max(bytes.start);
                 (Kind::Map(with_merged_keys(entries)), anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let anchored = self.anchors.get(&anchor_id);
-                let anchored =
-                    anchored.ok_or(SyntaxError::new(line, "an alias refers to itself"))?;
-                (copy(anchored, &mut self.copied_weight, depth, line)?.kind, 0)
+                let Some(anchored) = self.anchors.get(&anchor_id) else {
+                    return Err(SyntaxError::new(line, "an alias refers to itself"));
+                };
+                (copy_within_limits(anchored, &mut self.copied_weight, depth, line)?.kind, 0)
             }
             _ => return Err(SyntaxError::new(line, "not valid YAML: a value is missing")),
         };
         let node = Node { kind, line, span: bytes };
         if anchor_id != 0 {
             self.is_portable = false;
-            self.anchors.insert(anchor_id, copy(&node, &mut self.copied_weight, depth, line)?);
+            self.anchors.insert(
+                anchor_id,
+                copy_within_limits(&node, &mut self.copied_weight, depth, line)?,
+            );
         }
         Ok(node)
     }
 
-    fn items(&mut self, depth: usize) -> Result<(Vec<Node>, Span), SyntaxError> {
+    fn read_items(&mut self, depth: usize) -> Result<(Vec<Node>, Span), SyntaxError> {
         let mut items = Vec::new();
         loop {
-            match self.next()? {
+            match self.next_event()? {
                 (Event::SequenceEnd { .. }, close) => return Ok((items, close)),
-                (event, span) => items.push(self.node(event, span, depth + 1)?),
+                (event, span) => items.push(self.read_node(event, span, depth + 1)?),
             }
         }
     }
 
-    fn entries(&mut self, depth: usize) -> Result<(Vec<Entry>, Span), SyntaxError> {
+    fn read_entries(&mut self, depth: usize) -> Result<(Vec<Entry>, Span), SyntaxError> {
         let mut entries = Vec::new();
         loop {
-            let (key, key_span) = match self.next()? {
+            let (key, key_span) = match self.next_event()? {
                 (Event::MappingEnd { .. }, close) => {
-                    check_unique(&entries)?;
+                    check_unique_keys(&entries)?;
                     return Ok((entries, close));
                 }
                 (Event::Scalar { value, .. }, span) => (value.into_owned(), span),
                 (_, span) => return Err(SyntaxError::new(span.start.line(), "a key must be text")),
             };
-            let (event, span) = self.next()?;
+            let (event, span) = self.next_event()?;
             let (line, key_span) =
                 (key_span.start.line(), key_span.byte_range().unwrap_or_default());
-            let mut node = self.node(event, span, depth + 1)?;
+            let mut node = self.read_node(event, span, depth + 1)?;
             if node.span.is_empty() {
                 // The parser may place a missing value at the next key, which is lines further on.
                 node.span = key_span.end..key_span.end;
@@ -157,7 +171,7 @@ impl<'text> Builder<'text> {
     }
 
     /// The value of an unquoted scalar. A number that JSON can't hold exactly stays text.
-    fn typed(&mut self, text: &str) -> Value {
+    fn plain_scalar(&mut self, text: &str) -> Value {
         const LARGEST_EXACT: i64 = (1 << 53) - 1;
         match text {
             "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
@@ -172,8 +186,11 @@ impl<'text> Builder<'text> {
             _ => (unsigned, 10),
         };
         let number = if !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix)) {
-            let magnitude = i64::from_str_radix(digits, radix).ok().filter(|n| *n <= LARGEST_EXACT);
-            magnitude.map(|n| Number::from(if text.starts_with('-') { -n } else { n }))
+            let sign = if text.starts_with('-') { -1 } else { 1 };
+            match i64::from_str_radix(digits, radix) {
+                Ok(magnitude) if magnitude <= LARGEST_EXACT => Some(Number::from(sign * magnitude)),
+                _ => None,
+            }
         } else if [".inf", ".nan"].iter().any(|name| unsigned.eq_ignore_ascii_case(name)) {
             None
         } else if unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.')
@@ -184,20 +201,29 @@ impl<'text> Builder<'text> {
             return text.into();
         };
         self.is_portable &= number.is_some();
-        number.map_or_else(|| text.into(), Value::Number)
+        match number {
+            Some(number) => Value::Number(number),
+            None => text.into(),
+        }
     }
 }
 
 /// Where a collection ends. A block one has no closing mark, so it ends with its last value.
-fn end_of(style: StructureStyle, close: Span, last: Option<&Node>) -> usize {
+fn collection_end(style: StructureStyle, close: Span, last: Option<&Node>) -> usize {
     match style {
         StructureStyle::Flow => close.byte_range().unwrap_or_default().end,
         _ => last.map_or(0, |last| last.span.end),
     }
 }
 
-/// Copies a node for an anchor or alias, within the limits that defuse an "alias bomb".
-fn copy(node: &Node, total: &mut usize, depth: usize, line: usize) -> Result<Node, SyntaxError> {
+/// Copies a node for an anchor or alias, within limits. Without them, a few lines of nested
+/// aliases could fill the memory.
+fn copy_within_limits(
+    node: &Node,
+    total: &mut usize,
+    depth: usize,
+    line: usize,
+) -> Result<Node, SyntaxError> {
     fn weigh(node: &Node, depth: usize) -> usize {
         let below = match &node.kind {
             _ if depth > MAX_DEPTH => MAX_ALIASED_WEIGHT,
@@ -219,7 +245,8 @@ fn copy(node: &Node, total: &mut usize, depth: usize, line: usize) -> Result<Nod
     Ok(node.clone())
 }
 
-/// Applies `<<`. It isn't in YAML 1.2, but people write it, and ignoring it would drop policy.
+/// Applies the merge key `<<`. It isn't in YAML 1.2, but people write it, and ignoring it would
+/// drop policy.
 fn with_merged_keys(mut entries: Vec<Entry>) -> Vec<Entry> {
     let is_merge = |entry: &Entry| entry.key == "<<" && !matches!(entry.node.kind, Kind::Scalar(_));
     let Some(position) = entries.iter().position(is_merge) else { return entries };
@@ -228,73 +255,13 @@ fn with_merged_keys(mut entries: Vec<Entry>) -> Vec<Entry> {
         Kind::List(sources) => sources.as_slice(),
         _ => std::slice::from_ref(&merged),
     };
-    let mut seen: std::collections::HashSet<String> =
-        entries.iter().map(|entry| entry.key.clone()).collect();
-    let inherited =
-        sources.iter().flat_map(Node::entries).filter(|entry| seen.insert(entry.key.clone()));
-    entries.extend(inherited.cloned());
+    let mut seen: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
+    for inherited in sources.iter().flat_map(Node::entries) {
+        if seen.insert(inherited.key.clone()) {
+            entries.push(inherited.clone());
+        }
+    }
     entries
-}
-
-/// The lines of `key: value`, with each level of maps indented by `step` more spaces.
-pub fn block(key: &str, value: &Value, step: usize) -> Vec<String> {
-    let key = inline_text(key);
-    let below: Vec<String> = match value {
-        Value::Object(map) => map.iter().flat_map(|(key, value)| block(key, value, step)).collect(),
-        Value::Array(items) if items.iter().any(Value::is_object) => {
-            items.iter().map(|item| format!("- {}", inline(item))).collect()
-        }
-        _ => Vec::new(),
-    };
-    if below.is_empty() {
-        return vec![format!("{key}: {}", inline(value))];
-    }
-    let indented = below.iter().map(|line| " ".repeat(step) + line);
-    std::iter::once(format!("{key}:")).chain(indented).collect()
-}
-
-/// `value` on one line, spelled so that every YAML reader gets it back.
-pub fn inline(value: &Value) -> String {
-    match value {
-        Value::String(text) => inline_text(text),
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
-        }
-        Value::Object(map) => {
-            let pairs =
-                map.iter().map(|(key, value)| format!("{}: {}", inline_text(key), inline(value)));
-            format!("{{{}}}", pairs.collect::<Vec<_>>().join(", "))
-        }
-        value => value.to_string(),
-    }
-}
-
-pub fn inline_text(text: &str) -> String {
-    // These are values in YAML 1.2 or 1.1, and other tools read the same files.
-    const WORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
-    let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && text
-            .chars()
-            .all(|character| character.is_ascii_alphanumeric() || "_-./".contains(character))
-        && !WORDS.iter().any(|word| text.eq_ignore_ascii_case(word));
-    if is_plain {
-        return text.to_owned();
-    }
-    let quoted = Value::from(text).to_string();
-    let escape = |character: char| {
-        if is_ambiguous(character) {
-            format!("\\u{:04x}", u32::from(character))
-        } else {
-            character.into()
-        }
-    };
-    quoted.chars().map(escape).collect()
-}
-
-/// Whether YAML readers refuse `character` or disagree on whether it ends a line.
-pub fn is_ambiguous(character: char) -> bool {
-    (character.is_control() && !"\t\n\r".contains(character))
-        || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(character)
 }
 
 #[cfg(test)]
@@ -325,7 +292,7 @@ mod tests {
     }
 
     #[test]
-    fn names_the_line_of_a_fault() {
+    fn names_the_line_of_an_error() {
         let bomb: String = (1..12)
             .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9)))
             .fold("a0: &a0 x\n".to_owned(), |all, line| all + &line);
@@ -338,13 +305,8 @@ mod tests {
             (&bomb, 5, "aliases"),
         ] {
             let error = parse(text).unwrap_err();
-            assert!(error.line == line && error.message.contains(cause), "{text}: {error:?}");
+            assert_eq!(error.line, line, "{text}: {error:?}");
+            assert!(error.message.contains(cause), "{text}: {error:?}");
         }
-    }
-
-    #[test]
-    fn inline_values_read_back() {
-        let value = json!({"a b": ["no", "1", "x: y", "\u{2028}\n", 2.5, null], "path": "a/b.md"});
-        assert_eq!(parse(&inline(&value)).unwrap().to_value(), value);
     }
 }

@@ -1,0 +1,64 @@
+//! How a command ends, and the exit code that each ending has.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use super::console::Console;
+use crate::error::Diagnostic;
+
+pub type Outcome = Result<(), Error>;
+
+/// Why a command stops early.
+pub enum Error {
+    /// Exit 1.
+    Failed(String),
+    /// Exit 1, with the cause already printed.
+    Reported,
+    /// Exit 2: the command can't start as it was given.
+    Usage(String),
+    /// Exit 0: the reader of standard output has closed it, as `head` does.
+    OutputClosed,
+}
+
+impl Error {
+    pub fn failed(cause: impl Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    pub fn usage(cause: impl Display) -> Self {
+        Self::Usage(cause.to_string())
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::failed(diagnostic)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::OutputClosed
+        } else {
+            Self::failed(error)
+        }
+    }
+}
+
+/// The exit code for `outcome`. It prints the error, unless that has been done.
+pub fn report(outcome: Outcome, console: &Console) -> ExitCode {
+    match outcome {
+        Ok(()) | Err(Error::OutputClosed) => ExitCode::SUCCESS,
+        Err(Error::Reported) => ExitCode::from(1),
+        Err(Error::Failed(message)) => {
+            console.error(message);
+            ExitCode::from(1)
+        }
+        Err(Error::Usage(message)) => {
+            console.error(message);
+            ExitCode::from(2)
+        }
+    }
+}

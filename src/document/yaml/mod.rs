@@ -1,0 +1,7 @@
+//! Reading and writing YAML.
+
+mod read;
+mod write;
+
+pub use read::{Parsed, parse, parse_in_detail};
+pub use write::{block, inline, inline_text, is_ambiguous};

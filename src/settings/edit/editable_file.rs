@@ -1,0 +1,240 @@
+//! Editing one YAML or JSON file in memory, keeping its comments and layout.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::json_editor;
+use super::yaml_editor::{Comments, YamlEditor};
+use crate::document::{self, Node};
+use crate::error::Diagnostic;
+use crate::settings::file;
+
+/// The text of a YAML or JSON file, with methods that change one key at a time.
+///
+/// Every change is parsed again, and is kept only if the file then says exactly what was intended.
+#[derive(Clone)]
+pub struct EditableFile {
+    path: PathBuf,
+    bom: String,
+    text: String,
+    root: Node,
+    value: Value,
+}
+
+impl EditableFile {
+    pub fn parse(path: &Path, contents: &str) -> Result<Self, Diagnostic> {
+        let text = document::without_bom(contents);
+        if text.lines().any(|line| line.contains('\r')) {
+            return Err(Diagnostic::new(
+                path,
+                "ends lines with CR alone",
+                "save it with LF or CRLF",
+            ));
+        }
+        let root = file::parse(path, text)?;
+        let bom = contents[..contents.len() - text.len()].to_owned();
+        Ok(Self { path: path.to_owned(), bom, text: text.to_owned(), value: root.to_value(), root })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn contents(&self) -> String {
+        self.bom.clone() + &self.text
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    pub fn get(&self, path: &[&str]) -> Option<&Value> {
+        document::lookup(&self.value, path)
+    }
+
+    /// The keys of the section at `path`, in the file's order.
+    pub fn keys(&self, path: &[&str]) -> Vec<&str> {
+        match self.get(path) {
+            Some(Value::Object(map)) => map.keys().map(String::as_str).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether `path` can be added without replacing anything.
+    pub fn can_add(&self, path: &[&str]) -> bool {
+        self.get(path).is_none() && self.non_section_prefix(path).is_none()
+    }
+
+    /// A diagnostic at the line where this file has `path`.
+    pub fn diagnostic_at(&self, path: &[&str], message: String, fix: &str) -> Diagnostic {
+        Diagnostic::new(&self.path, message, fix).at(self.root.line_of(path))
+    }
+
+    pub fn set(&mut self, path: &[&str], value: &Value) -> Result<(), Diagnostic> {
+        if self.get(path) == Some(value) {
+            return Ok(());
+        }
+        if let Some(prefix) = self.non_section_prefix(path) {
+            let message = format!("`{}` is a value, not a section", prefix.join("."));
+            return Err(self.diagnostic_at(prefix, message, "check the key, or remove that value"));
+        }
+        let is_section = self.get(path).is_some_and(|old| old.is_object() || old.is_null());
+        if is_section
+            && let Value::Object(map) = value
+            && !map.is_empty()
+        {
+            return self.set_section(path, map);
+        }
+        let text = if self.is_json() {
+            json_editor::set(&self.text, path, value)
+        } else {
+            Some(self.yaml().set(path, value))
+        };
+        self.verify_and_apply(text, path, Some(value))
+    }
+
+    /// Copies the entry at `from` in `source` to `to`, which must end in the same key.
+    ///
+    /// It goes after its sibling `after`, or else last. The result says what to do with the
+    /// comments of the original if that is removed: they stay unless they were copied too.
+    pub fn copy(
+        &mut self,
+        source: &Self,
+        from: &[&str],
+        to: &[&str],
+        after: Option<&str>,
+    ) -> Result<Comments, Diagnostic> {
+        let Some(entry) = source.root.entry_at(from) else { return Ok(Comments::Keep) };
+        let Some((_, section)) = to.split_last() else { return Ok(Comments::Keep) };
+        let value = entry.node.to_value();
+        if self.get(section).is_none() {
+            self.set(section, &json!({}))?;
+        }
+        if !self.is_block_section(section) || !source.is_block_section(&from[..from.len() - 1]) {
+            self.set(to, &value)?;
+            return Ok(Comments::Keep);
+        }
+        let text = self.yaml().insert_copy(&source.text, entry, section, after);
+        self.verify_and_apply(Some(text), to, Some(&value))?;
+        Ok(Comments::Remove)
+    }
+
+    pub fn remove(&mut self, path: &[&str], comments: Comments) -> Result<(), Diagnostic> {
+        if self.get(path).is_none() {
+            return Ok(());
+        }
+        let text = if self.is_json() {
+            json_editor::remove(&self.text, path)
+        } else {
+            Some(self.yaml().remove(path, comments))
+        };
+        self.verify_and_apply(text, path, None)
+    }
+
+    /// Removes `path`, and then each section around it that has nothing left.
+    pub fn remove_with_empty_parents(
+        &mut self,
+        path: &[&str],
+        comments: Comments,
+    ) -> Result<(), Diagnostic> {
+        self.remove(path, comments)?;
+        match path.split_last() {
+            Some((_, section)) if !section.is_empty() && self.keys(section).is_empty() => {
+                self.remove_with_empty_parents(section, Comments::Keep)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a section equal to `map` key by key, which keeps the comments of those that stay.
+    fn set_section(
+        &mut self,
+        path: &[&str],
+        map: &serde_json::Map<String, Value>,
+    ) -> Result<(), Diagnostic> {
+        for (key, value) in map {
+            self.set(&[path, &[key]].concat(), value)?;
+        }
+        let keys: Vec<String> = self.keys(path).into_iter().map(str::to_owned).collect();
+        for key in keys {
+            if !map.contains_key(&key) {
+                self.remove(&[path, &[&key]].concat(), Comments::Keep)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes `text` as the new text, if all that it changes is to put `value` at `path`, or to
+    /// remove `path` for `None`.
+    fn verify_and_apply(
+        &mut self,
+        text: Option<String>,
+        path: &[&str],
+        value: Option<&Value>,
+    ) -> Result<(), Diagnostic> {
+        let intended = with_change(self.value.clone(), path, value);
+        if let Some(text) = text
+            && let Ok(edited) = Self::parse(&self.path, &(self.bom.clone() + &text))
+            && means_the_same(&edited.value, &intended)
+        {
+            *self = edited;
+            return Ok(());
+        }
+        let message = format!("`{}` can't be edited without changing more", path.join("."));
+        Err(self.diagnostic_at(path, message, "edit it by hand, and mind any anchors or aliases"))
+    }
+
+    /// The start of `path` that holds a value where a section would have to be.
+    fn non_section_prefix<'path>(&self, path: &'path [&'path str]) -> Option<&'path [&'path str]> {
+        for depth in 1..path.len() {
+            let value = self.get(&path[..depth])?;
+            if !value.is_object() && !value.is_null() {
+                return Some(&path[..depth]);
+            }
+        }
+        None
+    }
+
+    /// Whether `section` is YAML with one key on each line, and not in braces.
+    fn is_block_section(&self, section: &[&str]) -> bool {
+        !self.is_json() && !self.yaml().is_in_flow(section)
+    }
+
+    fn is_json(&self) -> bool {
+        file::is_json(&self.path, &self.text)
+    }
+
+    fn yaml(&self) -> YamlEditor<'_> {
+        YamlEditor { text: &self.text, root: &self.root }
+    }
+}
+
+/// `whole` with `value` at `path`, or without `path` for `None`.
+fn with_change(mut whole: Value, path: &[&str], value: Option<&Value>) -> Value {
+    let Some((key, parents)) = path.split_last() else { return whole };
+    let mut section = &mut whole;
+    for parent in parents {
+        section = &mut section[parent];
+    }
+    if let Some(value) = value {
+        section[key] = value.clone();
+    } else if let Value::Object(map) = section {
+        map.shift_remove(*key);
+    }
+    whole
+}
+
+/// Whether two values are equal, counting `{}` as the same as a key with nothing after it.
+fn means_the_same(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Object(map), Value::Null) | (Value::Null, Value::Object(map)) => map.is_empty(),
+        (Value::Object(left), Value::Object(right)) => {
+            left.len() == right.len()
+                && left.iter().all(|(key, left)| {
+                    right.get(key).is_some_and(|right| means_the_same(left, right))
+                })
+        }
+        _ => left == right,
+    }
+}

@@ -1,0 +1,223 @@
+//! Collecting changes to several files, and writing them together.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::editable_file::EditableFile;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::fs;
+use crate::settings::file;
+use crate::settings::layers::{
+    DEVELOPER_FILE, LOCAL_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES,
+};
+use crate::settings::merged::Settings;
+use crate::settings::project::Project;
+
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The changes that one command makes. It holds a lock from the first read to the last write.
+///
+/// Nothing reaches the disk before [`Self::commit`], so a dry run is a transaction that is dropped.
+pub struct EditTransaction<'project> {
+    project: &'project Project,
+    /// The folder whose files may change: the root, or the home folder for the user layer.
+    folder: &'project Path,
+    now: Moment,
+    changes: Vec<FileChange>,
+    _lock: File,
+}
+
+/// One file's text before and after, with `None` for no file.
+pub struct FileChange {
+    pub path: PathBuf,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// For a copy, the file whose mode it gets.
+    pub original: Option<PathBuf>,
+}
+
+impl<'project> EditTransaction<'project> {
+    /// Starts an edit of the project's files, after any other has ended.
+    pub fn begin(project: &'project Project, now: Moment) -> Result<Self, Diagnostic> {
+        Self::begin_in(project.require_root()?, project, now)
+    }
+
+    /// Starts an edit of the files of `layer`.
+    pub fn begin_for(
+        layer: Layer,
+        project: &'project Project,
+        now: Moment,
+    ) -> Result<Self, Diagnostic> {
+        if layer != Layer::User {
+            return Self::begin(project, now);
+        }
+        let Some(home) = &project.home else {
+            return Err(Diagnostic::new(Path::new("$HOME"), "is not set", "set it to your folder"));
+        };
+        Self::begin_in(home, project, now)
+    }
+
+    fn begin_in(
+        folder: &'project Path,
+        project: &'project Project,
+        now: Moment,
+    ) -> Result<Self, Diagnostic> {
+        // The lock is on the folder. One on a file would be lost when the file is replaced, and a
+        // lock file would litter the project.
+        let lock = File::open(folder)
+            .and_then(|lock| fs::lock(&lock, LOCK_TIMEOUT).map(|()| lock))
+            .map_err(|error| {
+                Diagnostic::new(folder, format!("can't be locked: {error}"), "retry")
+            })?;
+        Ok(Self { project, folder, now, changes: Vec::new(), _lock: lock })
+    }
+
+    pub fn project(&self) -> &'project Project {
+        self.project
+    }
+
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    /// The absolute path of `file`, which is relative to the folder being edited.
+    pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(file)
+    }
+
+    /// The file that commands write for `layer`: the one in use, or else the preferred one.
+    pub fn layer_file(&self, layer: Layer) -> PathBuf {
+        let files: &[&str] = match layer {
+            Layer::User => &USER_FILES,
+            Layer::Developer => &[DEVELOPER_FILE, OLD_DEVELOPER_FILE],
+            Layer::Local => &[LOCAL_FILE],
+            Layer::Team | Layer::Defaults | Layer::Operator => &[TEAM_FILE],
+        };
+        for file in files {
+            let path = self.path(file);
+            if path.exists() {
+                return path;
+            }
+        }
+        self.path(files[0])
+    }
+
+    /// The text of a file, with the changes so far.
+    pub fn read(&self, path: &Path) -> Result<Option<String>, Diagnostic> {
+        match self.changes.iter().find(|change| change.path == path) {
+            Some(change) => Ok(change.after.clone()),
+            None => file::read(path),
+        }
+    }
+
+    pub fn open(&self, path: &Path) -> Result<EditableFile, Diagnostic> {
+        EditableFile::parse(path, &self.read(path)?.unwrap_or_default())
+    }
+
+    pub fn save(&mut self, file: &EditableFile) -> Result<(), Diagnostic> {
+        self.write(file.path(), file.contents())
+    }
+
+    /// Gives a file this text. A missing file is not created just to be empty.
+    pub fn write(&mut self, path: &Path, text: String) -> Result<(), Diagnostic> {
+        if self.read(path)?.unwrap_or_default() != text {
+            self.change_of(path)?.after = Some(text);
+        }
+        Ok(())
+    }
+
+    /// Makes `path` a copy of `original` as that is on disk, mode included.
+    pub fn copy(&mut self, original: &Path, path: &Path) -> Result<(), Diagnostic> {
+        let change = self.change_of(path)?;
+        change.after = file::read(original)?;
+        change.original = Some(original.to_owned());
+        Ok(())
+    }
+
+    pub fn delete(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        self.change_of(path)?.after = None;
+        Ok(())
+    }
+
+    /// The settings with the changes so far, or the first error that they would have.
+    pub fn settings(&self) -> Result<Settings, Diagnostic> {
+        let settings = self.settings_with_errors();
+        match settings.errors.first() {
+            Some(error) => Err(error.clone()),
+            None => Ok(settings),
+        }
+    }
+
+    /// Fails if the changes so far would leave the settings with an error.
+    pub fn check_settings(&self) -> Result<(), Diagnostic> {
+        self.settings()?;
+        Ok(())
+    }
+
+    /// The changes so far, in the order of each file's first change. They are written in that order.
+    pub fn changes(&self) -> &[FileChange] {
+        &self.changes
+    }
+
+    /// Writes each file in one step, so that a crash leaves its old text or its new one.
+    pub fn commit(&self) -> Result<(), Diagnostic> {
+        for change in &self.changes {
+            change.apply().map_err(|error| Diagnostic::unwritable(&change.path, &error))?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a path that a symlink takes out of the project. A cloned project could otherwise
+    /// have any of the user's files rewritten.
+    pub fn check_within_project(&self, path: &Path) -> Result<(), Diagnostic> {
+        let is_editing_project = self.project.root.as_deref() == Some(self.folder);
+        let target = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
+        if !is_editing_project || target.is_some_and(|target| target.starts_with(self.folder)) {
+            return Ok(());
+        }
+        Err(Diagnostic::new(
+            path,
+            "leads outside the project",
+            "edit it by hand, or remove the link",
+        ))
+    }
+
+    /// The settings with the changes so far, even if they have errors.
+    pub(super) fn settings_with_errors(&self) -> Settings {
+        let unsaved: Vec<_> =
+            self.changes.iter().map(|change| (change.path.clone(), change.after.clone())).collect();
+        Settings::load_with(self.project, self.now, &unsaved)
+    }
+
+    /// The change of `path`, which is added if there is none yet.
+    fn change_of(&mut self, path: &Path) -> Result<&mut FileChange, Diagnostic> {
+        if let Some(index) = self.changes.iter().position(|change| change.path == path) {
+            return Ok(&mut self.changes[index]);
+        }
+        self.check_within_project(path)?;
+        let (index, before) = (self.changes.len(), file::read(path)?);
+        self.changes.push(FileChange {
+            path: path.to_owned(),
+            before,
+            after: None,
+            original: None,
+        });
+        Ok(&mut self.changes[index])
+    }
+}
+
+impl FileChange {
+    fn apply(&self) -> io::Result<()> {
+        let Some(text) = &self.after else { return std::fs::remove_file(&self.path) };
+        if let Some(folder) = self.path.parent() {
+            std::fs::create_dir_all(folder)?;
+        }
+        match &self.original {
+            Some(original) => fs::replace_like(&self.path, text.as_bytes(), original),
+            None => fs::replace_keeping_mode(&self.path, text.as_bytes()),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Loading the settings: each layer's file is read, restricted, checked and merged in turn.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::layers::{
+    CLAUDE_FILE, DEVELOPER_FILE, LOCAL_FILE, Layer, OLD_DEVELOPER_FILE, Source, TEAM_FILE,
+    USER_FILES,
+};
+use super::merged::Settings;
+use super::policy::Policy;
+use super::project::Project;
+use super::{check, file, merge};
+use crate::document;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::platform::fs;
+use crate::platform::stamp::FileStamps;
+
+/// The settings files in a project's root, lowest layer first.
+const PROJECT_FILES: [(Layer, &str); 5] = [
+    (Layer::Team, CLAUDE_FILE),
+    (Layer::Team, TEAM_FILE),
+    (Layer::Developer, OLD_DEVELOPER_FILE),
+    (Layer::Developer, DEVELOPER_FILE),
+    (Layer::Local, LOCAL_FILE),
+];
+
+/// A file, and the text to use in place of what is on disk. `None` stands for a deleted file.
+type UnsavedFile = (PathBuf, Option<String>);
+
+impl Settings {
+    pub fn load(project: &Project, now: Moment) -> Self {
+        Self::load_with(project, now, &[])
+    }
+
+    /// The settings as they would be once the `unsaved` files were written.
+    pub fn load_with(project: &Project, now: Moment, unsaved: &[UnsavedFile]) -> Self {
+        let mut settings = Self {
+            values: Value::Null,
+            policy: Policy::default(),
+            errors: Vec::new(),
+            warnings: Vec::new(),
+            dropped: Vec::new(),
+            sources: Vec::new(),
+            locks: Vec::new(),
+            stamps: FileStamps::new(now),
+        };
+        settings.add_source(Source::defaults(), project);
+        for (layer, path) in candidate_files(project) {
+            // The second user file counts only if the first doesn't exist.
+            let has_seen_a_file = settings.sources.len() > 1 || !settings.dropped.is_empty();
+            if layer == Layer::User && has_seen_a_file {
+                continue;
+            }
+            match settings.read_source(layer, &path, unsaved) {
+                Ok(Some(source)) => settings.add_source(source, project),
+                Ok(None) if layer == Layer::Operator => {
+                    settings.errors.push(Diagnostic::new(&path, "is gone", "put it back"));
+                }
+                Ok(None) => {}
+                Err(diagnostic) if layer == Layer::User => settings.dropped.push(diagnostic),
+                Err(diagnostic) => settings.errors.push(diagnostic),
+            }
+        }
+        settings.build_policy();
+        settings
+    }
+
+    /// Reads and parses one file, and adds it to `stamps` whether or not it exists.
+    fn read_source(
+        &mut self,
+        layer: Layer,
+        path: &Path,
+        unsaved: &[UnsavedFile],
+    ) -> Result<Option<Source>, Diagnostic> {
+        let exists = self.stamps.record_optional(path).is_some();
+        let text = match unsaved.iter().find(|(unsaved_path, _)| unsaved_path == path) {
+            Some((_, text)) => text.clone(),
+            None if exists || layer == Layer::Operator || may_exist(path) => file::read(path)?,
+            None => None,
+        };
+        let Some(text) = text else { return Ok(None) };
+        Ok(Some(Source::parse(layer, path, &text)?))
+    }
+
+    /// Merges `source` over the layers so far, unless it breaks the schema.
+    fn add_source(&mut self, mut source: Source, project: &Project) {
+        merge::remove_forbidden_keys(&mut source, self, project);
+        if source.layer > Layer::User
+            && !check::check_file(&source, &mut self.errors, &mut self.warnings)
+        {
+            return;
+        }
+        if source.is_team_file() {
+            self.locks = source.values.get("locked_keys").map(document::names).unwrap_or_default();
+        }
+        merge::overlay(&mut self.values, &source.values);
+        self.sources.push(source);
+    }
+
+    fn build_policy(&mut self) {
+        match Policy::from_values(&self.values) {
+            Ok(policy) => self.policy = policy,
+            Err(error) => {
+                self.errors.push(self.diagnostic_at(&["skillgate"], error, "correct the value"));
+            }
+        }
+        let errors = check::merged_errors(self);
+        let warnings = check::merged_warnings(self);
+        self.errors.extend(errors);
+        self.warnings.extend(warnings);
+    }
+}
+
+/// Every file that may hold settings, lowest layer first.
+fn candidate_files(project: &Project) -> Vec<(Layer, PathBuf)> {
+    let mut files = Vec::new();
+    if let Some(home) = &project.home {
+        files.extend(USER_FILES.map(|file| (Layer::User, home.join(file))));
+    }
+    if let Some(root) = &project.root {
+        files.extend(PROJECT_FILES.map(|(layer, file)| (layer, root.join(file))));
+    }
+    if let Some(config) = &project.config {
+        files.push((Layer::Operator, config.clone()));
+    }
+    files
+}
+
+/// Whether something may be at `path` although `stat` failed: a dangling link, or a file in a
+/// folder that can't be entered. Taking that for an absent file would drop its policy.
+fn may_exist(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(_) => true,
+        Err(error) => !fs::is_absent(&error),
+    }
+}
