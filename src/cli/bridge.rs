@@ -41,7 +41,8 @@ mod enabled {
     use super::BridgeArgs;
     use crate::audit::Log;
     use crate::bridge::front::{self, Exposure, FrontConfig, SharedSecret};
-    use crate::cli::context::{Context, Error, Outcome};
+    use crate::cli::context::Context;
+    use crate::cli::error::{Error, Outcome};
     use crate::cli::{serve, sign};
     use crate::gates::key::{self, Key};
     use crate::platform::clock::Moment;
