@@ -26,6 +26,7 @@ const MAX_IN_FLIGHT: usize = 8;
 /// What the tasks of all requests share.
 struct Forwarder {
     client: BridgeClient,
+    /// The revision of the last handshake, for requests that name none.
     negotiated: Cell<Revision>,
     slots: Semaphore,
 }
@@ -35,6 +36,7 @@ struct Session {
     forwarder: Rc<Forwarder>,
     /// The requests that the end of input waits for, which subscriptions are not.
     calls: JoinSet<io::Result<()>>,
+    /// The task of each request in flight, by its id.
     cancellable: Vec<(Box<RawValue>, AbortHandle)>,
     is_following_changes: bool,
 }
@@ -70,10 +72,8 @@ impl Session {
         let text = match envelope::line(line) {
             Ok(Line::Single(text)) => text,
             Ok(Line::Batch(_)) => {
-                return stdio::print_error(
-                    None,
-                    &Error::invalid_request("Send one request a line."),
-                );
+                let error = Error::invalid_request("Send one request a line.");
+                return stdio::print_error(None, &error);
             }
             Err(error) => return stdio::print_error(None, &error),
         };
@@ -159,14 +159,16 @@ impl Forwarder {
         }
     }
 
-    /// Prints the notifications of one stream. It ends without an error only when nobody reads our output.
+    /// Prints the notifications of one stream. It returns `Ok` only when nobody reads our output.
     async fn print_changes(&self, had_gap: bool) -> Result<(), TransportError> {
         let mut replies = self.client.open_change_stream(self.negotiated.get()).await?;
         // Any list may have changed while no stream was open.
-        if had_gap
-            && LISTS.iter().try_for_each(|(.., method)| stdio::print_notification(method)).is_err()
-        {
-            return Ok(());
+        if had_gap {
+            for (.., method) in LISTS {
+                if stdio::print_notification(method).is_err() {
+                    return Ok(());
+                }
+            }
         }
         loop {
             let message = replies.next().await?;

@@ -22,11 +22,13 @@ const FOLDER: &str = "bridge-nonces/v1";
 const MINUTE_MS: i64 = 60_000;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The used nonces: in journals on disk, and a copy in memory.
 pub struct NonceStore {
     folder: PathBuf,
     /// A file for each minute of timestamps, so that forgetting is deleting. Each is read as far
     /// as `spent` knows it.
     journals: BTreeMap<i64, File>,
+    /// By the hash of the client's id.
     spent: HashMap<u64, Spent>,
 }
 
@@ -104,13 +106,16 @@ impl NonceStore {
 
     /// Deletes the journals whose timestamps are all too old to be accepted.
     fn forget_expired(&mut self, now: Moment) {
-        let horizon_ms = now.unix_ms - WINDOW_MS;
+        let cutoff_ms = now.unix_ms - WINDOW_MS;
         while let Some(oldest) = self.journals.first_entry()
-            && last_ms(*oldest.key()) < horizon_ms
+            && last_ms(*oldest.key()) < cutoff_ms
         {
+            let (minute, _) = oldest.remove_entry();
             // Another bridge may have deleted it first.
-            let _ = std::fs::remove_file(self.folder.join(oldest.remove_entry().0.to_string()));
-            self.spent.values_mut().for_each(|spent| spent.forget_before(horizon_ms));
+            let _ = std::fs::remove_file(self.folder.join(minute.to_string()));
+            for spent in self.spent.values_mut() {
+                spent.forget_before(cutoff_ms);
+            }
         }
     }
 }

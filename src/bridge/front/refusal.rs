@@ -8,6 +8,7 @@ use crate::error::{CallError, ErrorKind, Retry};
 use crate::protocol::error::Error;
 use crate::util::text::quote;
 
+/// An HTTP status, and the JSON-RPC error that is its body.
 pub struct Refusal {
     pub status: StatusCode,
     pub error: Error,
@@ -27,10 +28,8 @@ impl Refusal {
     pub fn foreign_origin() -> Self {
         let hint = "`Origin` must be in the client's `cors_origins`, and on loopback `Host` must \
             be a loopback address or localhost.";
-        Self::from_call_error(
-            StatusCode::FORBIDDEN,
-            &CallError::new(ErrorKind::ForeignOrigin, hint),
-        )
+        let error = CallError::new(ErrorKind::ForeignOrigin, hint);
+        Self::from_call_error(StatusCode::FORBIDDEN, &error)
     }
 
     pub fn busy() -> Self {

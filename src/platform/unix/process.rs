@@ -14,7 +14,8 @@ use super::reaper::{self, Target};
 /// The shell that runs a command line which names none.
 pub const DEFAULT_SHELL: &str = "/bin/sh";
 
-/// A child in a process group of its own. Dropping it kills the whole group.
+/// A child in a process group of its own. Dropping it kills the whole group, and waits a short,
+/// bounded time for it to end.
 ///
 /// The group also holds a watchdog process, which kills the group if this process dies without the
 /// chance to. `PR_SET_PDEATHSIG` would be less code, but is Linux only and reaches no grandchild.
@@ -35,7 +36,7 @@ pub struct Pipes {
 
 impl Group {
     pub fn start(command: &mut Command, poller: &Poller) -> io::Result<(Self, Pipes)> {
-        // No process id that was given up on may be taken for the new child's.
+        // The new child could get the id of a survivor that has ended, and be reaped in its place.
         reaper::reap_survivors();
         let (watched, watchdog_pipe) = io::pipe()?;
         let orphan_guard = OrphanGuard::new();
@@ -61,7 +62,7 @@ impl Group {
         self.child.try_wait().ok().flatten()
     }
 
-    /// Asks the group to end.
+    /// Asks the group to end, with SIGTERM.
     pub fn terminate(&self) {
         let _ = kill_process_group(self.id, Signal::TERM);
     }

@@ -39,7 +39,7 @@ fn rewriting_proxy(port: u16, from: &'static str, to: &'static str) -> u16 {
 
 fn wait_for_change_stream(sandbox: &Sandbox) {
     eventually("it listens for changes", || {
-        sandbox.events().iter().any(|event| event["method"] == "subscriptions/listen").then_some(())
+        sandbox.events().into_iter().find(|event| event["method"] == "subscriptions/listen")
     });
 }
 
