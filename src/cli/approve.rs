@@ -74,7 +74,7 @@ fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> 
         console.say(format_args!("  {file}:{}: {}", hook.line, hook.definition))?;
     }
     for (name, value) in &governance.env {
-        // A value is redacted by its shape, never by its name: a name like TOKEN could hide a command.
+        // Only the value decides what is redacted, or a name like TOKEN could hide a command.
         console.say(format_args!(
             "  with {}={}",
             escape_controls(name),

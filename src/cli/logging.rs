@@ -1,4 +1,4 @@
-//! Diagnostics on stderr: redacted, one line each, and dropped rather than waited for.
+//! Setting up the log on standard error. Each message is redacted and takes one line.
 
 use std::fmt::Write as _;
 use std::io;
@@ -12,7 +12,11 @@ use crate::platform::stdio::Sink;
 use crate::util::{redact, text};
 
 pub fn start(environment: &Environment) {
-    let wanted = environment.text(env::LOG).map(str::parse::<LevelFilter>);
+    let requested_level = environment.text(env::LOG).map(str::parse::<LevelFilter>);
+    let level = match requested_level {
+        Some(Ok(level)) => level,
+        _ => LevelFilter::INFO,
+    };
     let fields = debug_fn(|writer, field, value| {
         let mut shown = String::new();
         write!(shown, "{value:?}")?;
@@ -25,21 +29,22 @@ pub fn start(environment: &Environment) {
         }
     });
     let _ = tracing_subscriber::fmt()
-        .with_max_level(wanted.clone().and_then(Result::ok).unwrap_or(LevelFilter::INFO))
+        .with_max_level(level)
         .with_target(false)
         .fmt_fields(fields.delimited(" "))
-        .with_writer(|| Lossy(Sink::error()))
+        .with_writer(|| NonBlockingWriter(Sink::error()))
         .try_init();
-    if wanted.is_some_and(|level| level.is_err()) {
+    if let Some(Err(_)) = requested_level {
         tracing::warn!("{} must be off, error, warn, info, debug or trace", env::LOG.name());
     }
     // The default hook writes to stderr directly, which could block and isn't redacted.
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }
 
-struct Lossy(Sink);
+/// Drops what standard error can't take at once, so that a full pipe never stalls the server.
+struct NonBlockingWriter(Sink);
 
-impl io::Write for Lossy {
+impl io::Write for NonBlockingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.0.write_now(bytes) {
             Ok(0) | Err(_) => Ok(bytes.len()),

@@ -43,9 +43,11 @@ pub fn run(arguments: &SignArgs, context: &Context) -> Outcome {
             let Frame::Line(line) = frame else {
                 return Err(Error::failed("a line has more than 64 MiB"));
             };
-            // What isn't a request goes through as it is, and the server says what is wrong with it.
-            let signed = protocol::sign::line(line, &|| signer.sign(random::hex, Moment::now()));
-            stdout.write_all(signed.as_ref().map_or(line, String::as_bytes))?;
+            // What isn't a request passes unchanged, and the server says what is wrong with it.
+            match protocol::sign::line(line, &|| signer.sign(random::hex, Moment::now())) {
+                Some(signed) => stdout.write_all(signed.as_bytes())?,
+                None => stdout.write_all(line)?,
+            }
             stdout.write_all(b"\n")?;
         }
         if has_ended {
@@ -73,7 +75,7 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
     };
     let key = match (key_file, project.key_path(id)) {
         (Some(file), _) => Key::read(file),
-        (None, Some(own)) => Key::load(&own),
+        (None, Some(in_project)) => Key::load(&in_project),
         (None, None) => {
             return Err(Error::usage("pass --root with the project's folder, or --key"));
         }

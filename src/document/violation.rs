@@ -1,11 +1,14 @@
-//! A JSON Schema violation in plain words that never repeat the offending value.
+//! Describing a JSON Schema violation in plain words that never repeat the offending value.
 
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use serde_json::Value;
 
+use super::value::names;
+
+/// Where a value breaks its schema, and how.
 pub struct Violation {
-    /// The keys that lead to the value at fault.
+    /// The keys that lead to the value.
     pub path: Vec<String>,
     pub reason: String,
 }
@@ -28,7 +31,7 @@ impl From<&ValidationError<'_>> for Violation {
                 format!("must be {article} {expected}, not {}", type_name(error.instance()))
             }
             Kind::Enum { options } => {
-                format!("must be one of {}", crate::document::names(options).join(", "))
+                format!("must be one of {}", names(options).join(", "))
             }
             Kind::Minimum { limit } => format!("must be at least {limit}"),
             Kind::ExclusiveMinimum { limit } => format!("must be more than {limit}"),

@@ -10,6 +10,7 @@ use super::file;
 use super::layers::CLAUDE_FILE;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
+use crate::platform::process::DEFAULT_SHELL;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";
 /// `Task` is the older name of the `Agent` tool.
@@ -79,7 +80,7 @@ impl Hook {
         let command = self.definition["command"].as_str()?;
         match &self.definition["args"] {
             Value::Null if self.definition["shell"].is_null() => {
-                Some(Invocation::Shell("/bin/sh", command))
+                Some(Invocation::Shell(DEFAULT_SHELL, command))
             }
             Value::Null if self.definition["shell"] == "bash" => {
                 Some(Invocation::Shell("bash", command))
@@ -182,8 +183,8 @@ impl FileReader<'_> {
     }
 }
 
-/// Whether a hook's matcher selects the agent tool. As in Claude Code, a matcher is empty or `*` for
-/// every tool, a list of exact names, or else an unanchored regular expression.
+/// Whether a hook's matcher selects the agent tool. As in Claude Code, a matcher is empty or `*`
+/// for every tool, a list of exact names, or else an unanchored regular expression.
 fn matches_agent_tool(matcher: &str) -> Result<bool, String> {
     if matches!(matcher, "" | "*") {
         return Ok(true);

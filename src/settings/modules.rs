@@ -61,7 +61,7 @@ pub fn list(project: &Project, settings: &Settings) -> (Vec<Module>, Vec<Diagnos
     (modules, diagnostics)
 }
 
-/// The folder that `root_path` leads to and the sorted names of the folders in it, or what is wrong.
+/// The folder that `root_path` leads to, and the sorted names of the folders in it.
 fn read_module_root(project: &Project, root_path: &str) -> Result<(PathBuf, Vec<String>), String> {
     let Some(folder) = project.inside(Path::new(root_path)) else {
         return Err("is outside the project".to_owned());

@@ -33,7 +33,7 @@ const SHOWN_SKILLS: usize = 10;
 #[derive(Args)]
 pub struct AuditStatsArgs {
     /// Leave out events before this date or RFC 3339 time, in UTC unless it says otherwise
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time(text).ok_or("write it as 2030-01-31"))]
+    #[arg(long, value_name = "TIME", value_parser = parse_since)]
     since: Option<Timestamp>,
     /// Print JSON
     #[arg(long)]
@@ -91,6 +91,10 @@ pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
         return Ok(context.console.json(&report)?);
     }
     Ok(context.console.say(report.sections().join("\n\n"))?)
+}
+
+fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    parse_time(text).ok_or("write it as 2030-01-31")
 }
 
 impl<'a> Report<'a> {

@@ -20,7 +20,8 @@ pub struct ClientAddArgs {
     name: String,
     /// A handler that it may call; may be repeated
     #[arg(long = "handler", value_name = "NAME", value_delimiter = ',')]
-    #[arg(default_values = READ_ONLY_PERMISSIONS.map(Permission::name), value_parser = handler_parser())]
+    #[arg(default_values = READ_ONLY_PERMISSIONS.map(Permission::name))]
+    #[arg(value_parser = handler_parser())]
     handlers: Vec<String>,
     /// What it is for
     #[arg(long, value_name = "TEXT")]

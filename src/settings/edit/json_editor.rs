@@ -22,7 +22,7 @@ pub fn remove(text: &str, path: &[&str]) -> Option<String> {
     })
 }
 
-/// Calls `apply` with the last key of `path` and the object that holds it, which is added if missing.
+/// Calls `apply` with the last key of `path` and the object around it, which is added if missing.
 fn edit_parent(text: &str, path: &[&str], apply: impl Fn(&CstObject, &str)) -> Option<String> {
     let root = CstRootNode::parse(text, &OPTIONS).ok()?;
     let (key, section) = path.split_last()?;

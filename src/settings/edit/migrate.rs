@@ -19,7 +19,7 @@ use crate::util::redact;
 /// The sections that belong in the team file, and so move there from the developer's.
 const TEAM_SECTIONS: [&str; 5] = ["project", "quality", "memory", "review_routing", "roles"];
 
-/// Merges the developer's older files into the current one, and moves the team's sections out of it.
+/// Merges the developer's older files into the current one, and moves the team's sections out.
 /// Returns warnings about the keys that stay with the developer, or perhaps should.
 pub fn migrate(edit: &mut EditTransaction<'_>) -> Result<Vec<Diagnostic>, Diagnostic> {
     let [current, old, flat] =

@@ -157,7 +157,7 @@ impl<'project> EditTransaction<'project> {
         Ok(())
     }
 
-    /// The changes so far, in the order of each file's first change. They are written in that order.
+    /// The changes so far, in the order of each file's first change, as they will be written.
     pub fn changes(&self) -> &[FileChange] {
         &self.changes
     }

@@ -52,7 +52,7 @@ impl YamlEditor<'_> {
         self.add_lines(section, None, &lines)
     }
 
-    /// Adds `entry` of `source` with its comments to `section`, after the key `after` or at the end.
+    /// Adds `entry` of `source` with its comments to `section`, after the key `after` or last.
     pub fn insert_copy(
         &self,
         source: &str,
