@@ -16,6 +16,7 @@ pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 const TOOL_FOLDERS: [&str; 8] =
     [".claude", ".agents", ".github", ".cursor", ".gemini", ".codex", ".augment", ".agent-src"];
 
+/// The folders whose files may be served, and those whose files never are.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Boundary {
     root: Option<PathBuf>,
@@ -24,7 +25,7 @@ pub struct Boundary {
     secret_folders: Vec<PathBuf>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReadError {
     Missing,
     /// It leads to something that is never served.
@@ -44,7 +45,7 @@ impl Boundary {
     }
 
     /// Admits what lies in a skills folder, given by its resolved path.
-    pub fn open(&mut self, folder: &Path) {
+    pub fn add_skills_folder(&mut self, folder: &Path) {
         if !folder.iter().any(|part| part == ".git") {
             self.skills_folders.push(folder.to_owned());
         }
@@ -56,17 +57,22 @@ impl Boundary {
         if self.admits(&resolved) { Ok(resolved) } else { Err(ReadError::Escape) }
     }
 
-    pub fn admits(&self, resolved: &Path) -> bool {
-        let in_project =
-            self.root.iter().filter_map(|root| resolved.strip_prefix(root).ok()).map(|below| {
-                let in_tool_folder =
-                    TOOL_FOLDERS.iter().find_map(|tool| below.strip_prefix(tool).ok());
-                in_tool_folder.filter(|rest| rest.iter().next().is_some()).unwrap_or(below)
-            });
-        let in_skills =
-            self.skills_folders.iter().filter_map(|folder| resolved.strip_prefix(folder).ok());
-        in_skills.chain(in_project).any(|below| !has_hidden_part(below))
-            && !self.is_secret(resolved)
+    fn admits(&self, resolved: &Path) -> bool {
+        let is_in_skills_folder = self
+            .skills_folders
+            .iter()
+            .any(|folder| resolved.strip_prefix(folder).is_ok_and(|below| !has_hidden_part(below)));
+        (is_in_skills_folder || self.is_visible_in_project(resolved)) && !self.is_secret(resolved)
+    }
+
+    fn is_visible_in_project(&self, resolved: &Path) -> bool {
+        let Some(Ok(below)) = self.root().map(|root| resolved.strip_prefix(root)) else {
+            return false;
+        };
+        match TOOL_FOLDERS.iter().find_map(|tool| below.strip_prefix(tool).ok()) {
+            Some(rest) if !rest.as_os_str().is_empty() => !has_hidden_part(rest),
+            _ => !has_hidden_part(below),
+        }
     }
 
     pub fn is_secret(&self, resolved: &Path) -> bool {
@@ -82,15 +88,16 @@ impl Boundary {
 
     /// Opens a path that has been resolved and admitted.
     pub fn open_file(&self, resolved: &Path) -> Result<Regular, ReadError> {
-        let regular = Regular::open_resolved(resolved).map_err(|error| match error.kind() {
-            _ if resolved
-                .metadata()
-                .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) =>
-            {
+        let regular = Regular::open_resolved(resolved).map_err(|error| {
+            let is_special =
+                resolved.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
+            if is_special {
                 ReadError::Escape
+            } else if error.kind() == io::ErrorKind::InvalidInput {
+                ReadError::Missing
+            } else {
+                ReadError::from_io(resolved, &error)
             }
-            io::ErrorKind::InvalidInput => ReadError::Missing,
-            _ => ReadError::from_io(resolved, &error),
         })?;
         if regular.has_other_names() && self.is_hard_link_to_secret(&regular) {
             return Err(ReadError::Escape);
@@ -155,7 +162,7 @@ impl ReadError {
     }
 
     /// The warning for a file that was to be read from `path`. An absent one needs none.
-    pub fn into_problem(self, path: &Path) -> Option<Diagnostic> {
+    pub fn warning(&self, path: &Path) -> Option<Diagnostic> {
         match self {
             Self::Missing => None,
             Self::Escape => Some(Diagnostic::new(
@@ -163,7 +170,7 @@ impl ReadError {
                 "leads outside the project, or to something hidden, secret or special",
                 "make it an ordinary file or folder of the project",
             )),
-            Self::Unusable(problem) => Some(problem),
+            Self::Unusable(problem) => Some(problem.clone()),
         }
     }
 }

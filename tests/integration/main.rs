@@ -10,6 +10,7 @@ mod bridge;
 mod bridge_absent;
 mod call;
 mod catalog;
+mod catalog_changes;
 mod clients;
 mod clock;
 mod contract;

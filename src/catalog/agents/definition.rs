@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Agent, Tier, add_skills};
+use super::agent::{Agent, add_skills};
+use crate::catalog::discovery::agents::Tier;
 use crate::catalog::frontmatter::Page;
 use crate::document;
 
@@ -16,7 +17,7 @@ pub fn agent(page: &Page<'_>, tier: Tier, source: PathBuf) -> Option<Agent> {
         return None;
     }
     let name = page.name(if tier == Tier::Persona { "id" } else { "name" });
-    let role = page.name("role").filter(|_| page.field("description").is_none());
+    let role = if page.field("description").is_none() { page.name("role") } else { None };
 
     let mut skills = Vec::new();
     add_skills(

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::add_skills;
+use super::agent::add_skills;
 use crate::catalog::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
 use crate::document;
 use crate::error::Diagnostic;
@@ -40,9 +40,11 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Diagnostic>) {
                 columns = Columns::find(row.drain(..).map(|cell| cell.text));
             }
             (Event::End(TagEnd::TableRow), _) => {
-                roles.extend(
-                    columns.as_ref().and_then(|columns| columns.role(&row, line_at(range.start))),
-                );
+                if let Some(columns) = &columns
+                    && let Some(role) = columns.role(&row, line_at(range.start))
+                {
+                    roles.add(role);
+                }
                 row.clear();
             }
             (Event::Start(Tag::Strong), _) => is_bold = true,
@@ -167,7 +169,7 @@ impl Columns {
             has_authority: self.has_authority,
             line,
         };
-        Some(role).filter(|role| !text::name_key(&role.name).is_empty())
+        if text::name_key(&role.name).is_empty() { None } else { Some(role) }
     }
 }
 
@@ -179,8 +181,7 @@ struct Roles {
 }
 
 impl Roles {
-    fn extend(&mut self, role: Option<Role>) {
-        let Some(role) = role else { return };
+    fn add(&mut self, role: Role) {
         let position = *self.positions.entry(text::fold(&role.name)).or_insert(self.all.len());
         let Some(first) = self.all.get_mut(position) else { return self.all.push(role) };
         add_skills(&mut first.skills, role.skills);

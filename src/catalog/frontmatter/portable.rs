@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::{Block, Page};
+use super::block::Block;
+use super::page::Page;
 use crate::document::{self, yaml};
 
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
@@ -40,12 +41,13 @@ fn conforming_fields(text: &str, name: &str) -> Option<Map<String, Value>> {
     if !has_plain_fences || has_odd_characters || whole.len() > MAX_FRONTMATTER_BYTES {
         return None;
     }
-    let parsed = yaml::parse_in_detail(block.yaml).ok().filter(|parsed| parsed.is_portable)?;
+    let parsed = yaml::parse_in_detail(block.yaml).ok()?;
     let Value::Object(fields) = parsed.root.to_value() else { return None };
-    let conforms = fields.get("name")? == name
+    let conforms = parsed.is_portable
+        && fields.get("name")? == name
         && fields.contains_key("description")
-        && fields.iter().all(|(key, value)| fitted(key, value).as_ref() == Some(value));
-    conforms.then_some(fields)
+        && fields.iter().all(|(key, value)| within_format(key, value).as_ref() == Some(value));
+    if conforms { Some(fields) } else { None }
 }
 
 fn repair(text: &str, name: &str) -> Portable {
@@ -55,13 +57,15 @@ fn repair(text: &str, name: &str) -> Portable {
             *number = written.into();
         }
     }
-    let description =
-        Some(page.description()).filter(|text| !text.is_empty()).unwrap_or_else(|| name.to_owned());
+    let mut description = page.description();
+    if description.is_empty() {
+        name.clone_into(&mut description);
+    }
     let required =
         [("name".to_owned(), name.into()), ("description".to_owned(), description.into())];
     let mut portable = Portable { fields: Map::new(), text: "---\n".to_owned() };
     for (key, value) in required.into_iter().chain(page.fields) {
-        let Some(value) = fitted(&key, &value) else { continue };
+        let Some(value) = within_format(&key, &value) else { continue };
         let line = format!("{}: {}", yaml::inline_text(&key), yaml::inline(&value));
         let fits = portable.text.len() + line.len() < MAX_FRONTMATTER_BYTES && key.len() < 256;
         if fits && !portable.fields.contains_key(&key) {
@@ -88,14 +92,17 @@ fn metadata_numbers(text: &str) -> Option<Vec<(String, &str)>> {
 }
 
 /// A field's value within the Agent Skills format's rules for it, or `None` if it has to go.
-fn fitted(key: &str, value: &Value) -> Option<Value> {
+fn within_format(key: &str, value: &Value) -> Option<Value> {
     let as_text = |value: &Value| document::scalar_text(value).unwrap_or_else(|| value.to_string());
     let within = |limit: usize| {
-        let text = Some(as_text(value)).filter(|text| !text.is_empty() && !value.is_null())?;
-        let is_long = text.chars().count() > limit;
-        Some(
-            if is_long { text.chars().take(limit - 1).chain(['…']).collect() } else { text }.into(),
-        )
+        let mut text = as_text(value);
+        if text.is_empty() || value.is_null() {
+            return None;
+        }
+        if text.chars().count() > limit {
+            text = text.chars().take(limit - 1).chain(['…']).collect();
+        }
+        Some(text.into())
     };
     match key {
         "description" => within(MAX_DESCRIPTION_CHARS),
@@ -103,7 +110,8 @@ fn fitted(key: &str, value: &Value) -> Option<Value> {
         "metadata" => {
             Some(value.as_object()?.iter().map(|(key, value)| (key, as_text(value))).collect())
         }
-        _ => Some(value.clone()).filter(|value| depth(value) < MAX_DEPTH),
+        _ if depth(value) < MAX_DEPTH => Some(value.clone()),
+        _ => None,
     }
 }
 

@@ -16,18 +16,18 @@ const DIALOGUE: [&str; 8] =
 /// Splits `source` at its top-level keys and reads each field by itself.
 pub fn fields(source: &str) -> Map<String, Value> {
     let mut written: Vec<(&str, String)> = Vec::new();
+    // Whether the last value has gone on in a line that isn't indented.
     let mut runs_on = false;
     for line in source.lines() {
         let is_in_description =
             written.last().is_some_and(|(key, _)| key.eq_ignore_ascii_case("description"));
-        let field = split_field(line).filter(|(key, _)| {
-            !is_in_description || is_known(key) || (!runs_on && is_key_like(key))
-        });
-        if let Some((key, value)) = field {
+        if let Some((key, value)) = split_field(line)
+            && (!is_in_description || is_known(key) || (!runs_on && is_key_like(key)))
+        {
             written.push((key, value.to_owned()));
             runs_on = false;
-        } else if let Some((_, value)) =
-            written.last_mut().filter(|_| runs_on || !line.starts_with('#'))
+        } else if let Some((_, value)) = written.last_mut()
+            && (runs_on || !line.starts_with('#'))
         {
             runs_on |= line.starts_with(|first: char| !first.is_whitespace());
             value.push('\n');
@@ -46,8 +46,8 @@ fn split_field(line: &str) -> Option<(&str, &str)> {
     let key = key.trim_end();
     let is_word = !key.is_empty()
         && key.chars().all(|character| character.is_alphanumeric() || "_-".contains(character));
-    (is_word && (value.is_empty() || value.starts_with([' ', '\t']) || is_known(key)))
-        .then_some((key, value))
+    let is_separated = value.is_empty() || value.starts_with([' ', '\t']) || is_known(key);
+    if is_word && is_separated { Some((key, value)) } else { None }
 }
 
 fn is_known(key: &str) -> bool {

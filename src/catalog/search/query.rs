@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{english, terms, thesaurus, to_float};
+use super::{english, terms, thesaurus};
 
 /// What an everyday word counts for, beside any other.
 const COMMON_WEIGHT: f32 = 0.2;
@@ -37,4 +37,9 @@ fn concept(key: String) -> Concept {
 
 fn weight_of(term: &str) -> f32 {
     if english::is_common(term) { COMMON_WEIGHT } else { 1.0 }
+}
+
+#[allow(clippy::cast_precision_loss)] // Counts of documents are far below 2^24.
+pub fn to_float(count: usize) -> f32 {
+    count as f32
 }

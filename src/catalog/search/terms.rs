@@ -1,7 +1,5 @@
 //! Turning text into the terms that are matched.
 
-use std::collections::HashMap;
-
 use super::english;
 use crate::util::text;
 
@@ -12,7 +10,7 @@ const MAX_WORD_BYTES: usize = 40;
 pub struct Analyzer {
     /// Looked up for every word of the catalog, where the standard hash would take most of the time.
     words: foldhash::HashMap<Box<str>, Option<usize>>,
-    terms: HashMap<Box<str>, usize>,
+    terms: foldhash::HashMap<Box<str>, usize>,
 }
 
 impl Analyzer {
@@ -34,15 +32,17 @@ impl Analyzer {
         });
     }
 
-    pub fn into_terms(self) -> HashMap<Box<str>, usize> {
-        self.terms
+    pub fn number_of(&self, term: &str) -> Option<usize> {
+        self.terms.get(term).copied()
     }
 }
 
 /// The term for `word`, unless it is noise.
 pub fn term(word: &str) -> Option<String> {
-    let is_noise = word.len() > MAX_WORD_BYTES || english::is_stop_word(word);
-    (!is_noise).then(|| english::stem(word))
+    if word.len() > MAX_WORD_BYTES || english::is_stop_word(word) {
+        return None;
+    }
+    Some(english::stem(word))
 }
 
 /// Words in lower case and without accents. Scripts that don't put spaces between words give
@@ -61,17 +61,18 @@ pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
 fn each_word_beyond_ascii(folded: &str, mut found: impl FnMut(&str)) {
     for run in folded.split(|character: char| !character.is_alphanumeric()) {
         run.split(is_unspaced).filter(|word| !word.is_empty()).for_each(&mut found);
-        let mut previous = None;
+        let mut pair_start = None;
         for (start, character) in run.char_indices() {
-            let end = start + character.len_utf8();
-            let pair_start =
-                std::mem::replace(&mut previous, is_unspaced(character).then_some(start));
-            if is_unspaced(character) {
-                found(&run[start..end]);
-                if let Some(pair_start) = pair_start {
-                    found(&run[pair_start..end]);
-                }
+            if !is_unspaced(character) {
+                pair_start = None;
+                continue;
             }
+            let end = start + character.len_utf8();
+            found(&run[start..end]);
+            if let Some(pair_start) = pair_start {
+                found(&run[pair_start..end]);
+            }
+            pair_start = Some(start);
         }
     }
 }

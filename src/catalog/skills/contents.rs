@@ -1,34 +1,45 @@
 //! One skill's files, as they are on disk now.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
-use crate::catalog::ReadError;
-use crate::catalog::boundary::{Boundary, has_hidden_part};
-use crate::catalog::walk::{self, Item, Place, Visitor};
+use super::skill::ENTRY_FILE;
+use crate::catalog::boundary::{Boundary, ReadError, has_hidden_part};
+use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::FileStamps;
 
-pub const ENTRY_FILE: &str = "SKILL.md";
 const MAX_FILES: usize = 512;
 const MAX_BYTES: u64 = 16 << 20;
+/// How many entries of a skill's folders are looked at, whether they are served or not.
+const MAX_ENTRIES: usize = 8_192;
+
+/// For each very large folder in a skill, by its path, the names of its first entries.
+///
+/// Which names come first can only be told by reading them all. The scan does that in slices, so
+/// that opening the skill doesn't have to.
+pub type LargeFolders = HashMap<PathBuf, Rc<[Box<str>]>>;
 
 pub struct Contents<'catalog> {
     boundary: &'catalog Boundary,
-    folder: Place,
+    pub(super) folder: Location,
     entry_name: PathBuf,
     /// The exact text of `SKILL.md`.
     pub text: String,
     /// Every other file.
     pub files: Vec<SupportingFile>,
     pub problems: Vec<Diagnostic>,
-    /// Trips when any of the above would differ.
+    /// Tells when any of the above would differ.
     pub stamps: FileStamps,
-    /// What the limits leave for more files; `None` once one didn't fit.
-    bytes_left: Option<u64>,
+    bytes_left: u64,
+    entries_left: usize,
+    /// Whether a limit was reached, so that `files` lacks some.
+    is_truncated: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -40,13 +51,14 @@ pub struct SupportingFile {
 impl<'catalog> Contents<'catalog> {
     pub(super) fn read(
         boundary: &'catalog Boundary,
+        large_folders: &LargeFolders,
         file: &Path,
         now: Moment,
     ) -> Result<Self, ReadError> {
         let mut stamps = FileStamps::new(now);
         stamps.record(file);
         let path = file.parent().ok_or(ReadError::Missing)?.to_owned();
-        let folder = Place { resolved: boundary.resolve(&path)?, path };
+        let folder = Location { resolved: boundary.resolve(&path)?, path };
         if boundary.root() == Some(&folder.resolved) {
             return Err(ReadError::Escape);
         }
@@ -55,13 +67,15 @@ impl<'catalog> Contents<'catalog> {
             boundary,
             folder: folder.clone(),
             entry_name: file.file_name().unwrap_or_default().into(),
-            bytes_left: Some(MAX_BYTES - text.len() as u64),
+            bytes_left: MAX_BYTES - text.len() as u64,
+            entries_left: MAX_ENTRIES,
+            is_truncated: false,
             text,
             files: Vec::new(),
             problems: Vec::new(),
             stamps,
         };
-        walk::walk(&folder, boundary, &mut contents);
+        contents.add_folder(&folder, &mut Vec::new(), large_folders);
         contents.files.sort_by(|left, right| left.path.cmp(&right.path));
         Ok(contents)
     }
@@ -80,80 +94,129 @@ impl<'catalog> Contents<'catalog> {
         }
         let shown = self.folder.path.join(&relative);
         let resolved = self.boundary.resolve(&self.folder.resolved.join(&relative))?;
-        if !self.may_follow(&resolved) {
+        if !entry::is_visible_in(&self.folder.resolved, &resolved) {
             return Err(ReadError::Escape);
         }
         let regular = self.boundary.open_file(&resolved)?;
-        if self.bytes_left.is_none()
-            && !self.files.iter().any(|file| Path::new(&file.path) == relative)
-        {
-            return Err(ReadError::Unusable(over_the_limits(&shown)));
+        if self.is_truncated && !self.files.iter().any(|file| Path::new(&file.path) == relative) {
+            return Err(over_the_limits(&shown));
         }
         regular.read(MAX_BYTES).map_err(|error| ReadError::from_io(&shown, &error))
     }
 
-    /// Equal for two skills exactly if all their files are.
-    pub(super) fn digest(&self) -> Result<[u8; 32], ReadError> {
-        let mut digest = Sha256::new().chain_update(Sha256::digest(&self.text));
-        for file in &self.files {
-            digest.update(Sha256::digest(&file.path));
-            digest.update(Sha256::digest(self.read_file(&file.path)?));
+    /// Adds the files of `folder` in order of name, then those of its subfolders, up to the limits.
+    fn add_folder(
+        &mut self,
+        folder: &Location,
+        ancestors: &mut Vec<PathBuf>,
+        large: &LargeFolders,
+    ) {
+        if ancestors.len() > MAX_DEPTH {
+            return self.warn(&folder.path, &entry::too_deep(&folder.path));
         }
-        Ok(digest.finalize().into())
-    }
-
-    fn add(&mut self, path: &Path, resolved: &Path) -> Result<(), ReadError> {
-        let relative = path.strip_prefix(&self.folder.path).unwrap_or(path);
-        let Some(bytes_left) =
-            self.bytes_left.filter(|_| !self.is_entry(&relative.to_string_lossy()))
-        else {
-            return Ok(());
+        self.stamps.record(&folder.path);
+        let (names, has_more) = match self.list(folder, large) {
+            Ok(listed) => listed,
+            Err(error) => {
+                return self.warn(&folder.path, &ReadError::from_io(&folder.path, &error));
+            }
         };
-        self.stamps.record(path);
-        let size = self.boundary.open_file(resolved)?.metadata.len();
-        self.bytes_left = bytes_left.checked_sub(size).filter(|_| self.files.len() + 1 < MAX_FILES);
-        if self.bytes_left.is_none() {
-            return Err(ReadError::Unusable(over_the_limits(path)));
-        }
-        self.files.push(SupportingFile { path: relative.to_string_lossy().into_owned(), size });
-        Ok(())
-    }
-}
-
-impl Visitor for Contents<'_> {
-    fn entering(&mut self, folder: &Place) {
-        if self.bytes_left.is_some() {
-            self.stamps.record(&folder.path);
-        }
-    }
-
-    fn visit(&mut self, folder: &Place, items: &[Item]) {
-        for item in items {
-            let path = folder.path.join(&item.name);
-            if let Some(Err(error)) =
-                item.resolved.as_deref().map(|resolved| self.add(&path, resolved))
-            {
-                self.refused(&path, error);
+        ancestors.push(folder.resolved.clone());
+        let confined_to = Some(self.folder.resolved.as_path());
+        let inspector = Inspector { boundary: self.boundary, folder, ancestors, confined_to };
+        let entries: Vec<Entry> =
+            names.iter().map(|(name, entry_type)| inspector.inspect(name, *entry_type)).collect();
+        for Entry { path, target, .. } in &entries {
+            if let Target::Refused(error) = target {
+                self.warn(path, error);
             }
         }
-    }
-
-    fn refused(&mut self, path: &Path, error: ReadError) {
-        // `SKILL.md` may be a link to another folder, which a supporting file may not.
-        if path != self.folder.path.join(&self.entry_name) {
-            self.problems.extend(error.into_problem(path));
+        for Entry { path, target, .. } in &entries {
+            if let Target::File(resolved) = target
+                && let Err(error) = self.add_file(path, resolved)
+            {
+                self.warn(path, &error);
+            }
+        }
+        for Entry { path, target, .. } in entries {
+            if let Target::Folder(resolved) = target
+                && !self.is_truncated
+            {
+                self.add_folder(&Location { path, resolved }, ancestors, large);
+            }
+        }
+        ancestors.pop();
+        if has_more && !self.is_truncated {
+            self.is_truncated = true;
+            let message = "holds too many entries, so some are left out with all that follows";
+            let error = entry::unusable(&folder.path, message, "make the skill smaller");
+            self.warn(&folder.path, &error);
         }
     }
 
-    fn may_follow(&self, resolved: &Path) -> bool {
-        resolved.strip_prefix(&self.folder.resolved).is_ok_and(|below| !has_hidden_part(below))
+    /// The visible entries of `folder` in order of name, and whether there are more than these.
+    fn list(
+        &mut self,
+        folder: &Location,
+        large: &LargeFolders,
+    ) -> std::io::Result<(Vec<(OsString, EntryType)>, bool)> {
+        let mut names = Vec::new();
+        let mut has_more = false;
+        if let Some(first_names) = large.get(&folder.path) {
+            has_more = true;
+            for name in first_names.iter().take(self.entries_left) {
+                self.entries_left -= 1;
+                if let Ok(metadata) = folder.resolved.join(&**name).symlink_metadata() {
+                    names.push((OsString::from(&**name), metadata.file_type().into()));
+                }
+            }
+        } else {
+            for found in folder.resolved.read_dir()?.flatten() {
+                if self.entries_left == 0 {
+                    has_more = true;
+                    break;
+                }
+                self.entries_left -= 1;
+                let name = found.file_name();
+                if !entry::is_hidden(&name)
+                    && let Ok(file_type) = found.file_type()
+                {
+                    names.push((name, file_type.into()));
+                }
+            }
+        }
+        names.sort_by(|left, right| left.0.cmp(&right.0));
+        Ok((names, has_more))
+    }
+
+    fn add_file(&mut self, path: &Path, resolved: &Path) -> Result<(), ReadError> {
+        let relative = path.strip_prefix(&self.folder.path).unwrap_or(path).to_string_lossy();
+        if self.is_truncated || self.is_entry(&relative) {
+            return Ok(());
+        }
+        self.stamps.record(path);
+        let size = self.boundary.open_file(resolved)?.metadata.len();
+        if size > self.bytes_left || self.files.len() + 1 >= MAX_FILES {
+            self.is_truncated = true;
+            return Err(over_the_limits(path));
+        }
+        self.bytes_left -= size;
+        self.files.push(SupportingFile { path: relative.into_owned(), size });
+        Ok(())
+    }
+
+    fn warn(&mut self, path: &Path, error: &ReadError) {
+        // `SKILL.md` may be a link to another folder, which a supporting file may not.
+        if path != self.folder.path.join(&self.entry_name) {
+            self.problems.extend(error.warning(path));
+        }
     }
 }
 
-fn over_the_limits(path: &Path) -> Diagnostic {
+fn over_the_limits(path: &Path) -> ReadError {
     let message =
         format!("is left out with all that follows: a skill may have {MAX_FILES} files and 16 MiB");
-    Diagnostic::new(path, message, "make the skill smaller")
+    entry::unusable(path, &message, "make the skill smaller")
 }
 
 fn without_current_folder(path: &str) -> PathBuf {

@@ -1,12 +1,29 @@
-//! Learning that something in a set of folders changed, without looking at each file.
+//! Learning what changed in a set of files and folders, without looking at each.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
-/// Kernel notifications for folders. Where there are none, or they can't be relied on,
-/// [`Watcher::changed`] says so and the caller has to look for itself.
+/// Change notifications from the kernel. Where there are none, or they can't be relied on,
+/// [`Watcher::is_active`] says so and the caller has to look for itself.
 pub struct Watcher {
     #[cfg(target_os = "linux")]
     inotify: Option<std::os::fd::OwnedFd>,
+}
+
+/// A watched file or folder. It is the same under each of that file's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WatchId(i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event<'a> {
+    /// The watched file or folder itself was changed, moved or removed.
+    Itself(WatchId),
+    /// A file in the watched folder has other contents or permissions.
+    FileEdited(WatchId, &'a OsStr),
+    /// A name in the watched folder came or went, or a subfolder has other permissions.
+    EntryChanged(WatchId, &'a OsStr),
+    /// The kernel dropped events, so anything may have changed.
+    Overflow,
 }
 
 #[cfg(target_os = "linux")]
@@ -16,61 +33,86 @@ impl Watcher {
         Self { inotify: init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok() }
     }
 
+    pub fn is_active(&self) -> bool {
+        self.inotify.is_some()
+    }
+
     /// Gives up on notifications if `folder` may be on a file system that other machines change.
+    /// A folder that is gone says nothing about that.
     pub fn require_local(&mut self, folder: &Path) {
-        if !is_local(folder) {
+        // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
+        const LOCAL: [i128; 8] = [
+            0xEF53,
+            0x5846_5342,
+            0x9123_683E,
+            0x0102_1994,
+            0x794C_7630,
+            0xF2F5_2010,
+            0x2FC1_2FC1,
+            0xCA45_1A4E,
+        ];
+        if let Ok(stat) = rustix::fs::statfs(folder)
+            && !LOCAL.contains(&i128::from(stat.f_type))
+        {
             self.inotify = None;
         }
     }
 
-    /// Watches `path` and its direct children, and tells whether every change there will be seen.
-    pub fn add_if_local(&mut self, path: &Path) -> bool {
-        is_local(path) && self.add(path)
-    }
-
-    /// Watches `path` and its direct children, and tells whether that worked.
-    pub fn add(&mut self, path: &Path) -> bool {
+    /// Watches a file, or a folder and its direct children. When the user's watches run out it
+    /// gives up on notifications, which leaves the watches to other programs.
+    pub fn add(&mut self, path: &Path) -> Option<WatchId> {
         use rustix::fs::inotify::{WatchFlags as Flags, add_watch};
-        let Some(inotify) = &self.inotify else { return false };
         let names = Flags::CREATE | Flags::DELETE | Flags::MOVE;
         let itself = Flags::DELETE_SELF | Flags::MOVE_SELF;
-        let added = add_watch(inotify, path, names | itself | Flags::MODIFY | Flags::ATTRIB);
-        if let Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) = added {
-            self.inotify = None;
+        let flags = names | itself | Flags::MODIFY | Flags::ATTRIB;
+        match add_watch(self.inotify.as_ref()?, path, flags) {
+            Ok(number) => Some(WatchId(number)),
+            Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) => {
+                self.inotify = None;
+                None
+            }
+            Err(_) => None,
         }
-        added.is_ok()
     }
 
-    /// Whether anything changed since the last call, or `None` if that can't be known.
-    pub fn changed(&mut self) -> Option<bool> {
-        let inotify = self.inotify.as_ref()?;
+    pub fn remove(&mut self, watch: WatchId) {
+        if let Some(inotify) = &self.inotify {
+            // The kernel has already removed the watch of a deleted file.
+            let _ = rustix::fs::inotify::remove_watch(inotify, watch.0);
+        }
+    }
+
+    /// Passes each event since the last call to `handle`.
+    pub fn read_events(&self, mut handle: impl FnMut(Event<'_>)) {
+        use std::os::unix::ffi::OsStrExt;
+
+        use rustix::fs::inotify::{ReadFlags as Flags, Reader};
+        const EVENT_HEADER_BYTES: usize = 16;
+
+        let Some(inotify) = &self.inotify else { return };
         // Reading until the queue is empty might never end beside a program that keeps writing.
-        let queued = rustix::io::ioctl_fionread(inotify).ok()?;
-        let mut events = [std::mem::MaybeUninit::<u8>::uninit(); 4_096];
-        let mut drained = 0;
-        while drained < queued
-            && let Ok((read, _)) = rustix::io::read(inotify, &mut events)
-        {
-            drained += read.len() as u64;
+        let Ok(queued) = rustix::io::ioctl_fionread(inotify) else {
+            return handle(Event::Overflow);
+        };
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 4_096];
+        let mut reader = Reader::new(inotify, &mut buffer);
+        let mut bytes_read = 0;
+        while bytes_read < queued || !reader.is_buffer_empty() {
+            let Ok(event) = reader.next() else { return };
+            let (watch, flags) = (WatchId(event.wd()), event.events());
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+            // This leaves out the padding, so the loop may read a few events past `queued`.
+            bytes_read += (EVENT_HEADER_BYTES + name.map_or(0, OsStr::len)) as u64;
+            handle(match name {
+                _ if flags.contains(Flags::QUEUE_OVERFLOW) => Event::Overflow,
+                None => Event::Itself(watch),
+                Some(name) if (Flags::MODIFY | Flags::ATTRIB).contains(flags) => {
+                    Event::FileEdited(watch, name)
+                }
+                Some(name) => Event::EntryChanged(watch, name),
+            });
         }
-        Some(queued > 0)
     }
-}
-
-#[cfg(target_os = "linux")]
-fn is_local(path: &Path) -> bool {
-    // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
-    const LOCAL: [i128; 8] = [
-        0xEF53,
-        0x5846_5342,
-        0x9123_683E,
-        0x0102_1994,
-        0x794C_7630,
-        0xF2F5_2010,
-        0x2FC1_2FC1,
-        0xCA45_1A4E,
-    ];
-    rustix::fs::statfs(path).is_ok_and(|stat| LOCAL.contains(&i128::from(stat.f_type)))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -80,34 +122,47 @@ impl Watcher {
         Self {}
     }
 
+    pub fn is_active(&self) -> bool {
+        false
+    }
+
     pub fn require_local(&mut self, _folder: &Path) {}
 
-    pub fn add_if_local(&mut self, _path: &Path) -> bool {
-        false
-    }
-
-    pub fn add(&mut self, _path: &Path) -> bool {
-        false
-    }
-
-    pub fn changed(&mut self) -> Option<bool> {
+    pub fn add(&mut self, _path: &Path) -> Option<WatchId> {
         None
     }
+
+    pub fn remove(&mut self, _watch: WatchId) {}
+
+    pub fn read_events(&self, _handle: impl FnMut(Event<'_>)) {}
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
 
+    fn count_events(watcher: &Watcher) -> usize {
+        let mut count = 0;
+        watcher.read_events(|_| count += 1);
+        count
+    }
+
     #[test]
-    fn many_changes_are_reported_once() {
+    fn each_event_is_reported_once() {
         let folder = tempfile::tempdir().unwrap();
         let mut watcher = Watcher::start();
-        assert!(watcher.add(folder.path()));
-        assert_eq!(watcher.changed(), Some(false));
+        watcher.add(folder.path()).unwrap();
         for number in 0..500 {
-            std::fs::write(folder.path().join(number.to_string()), "text").unwrap();
+            std::fs::create_dir(folder.path().join(number.to_string())).unwrap();
         }
-        assert_eq!([watcher.changed(), watcher.changed()], [Some(true), Some(false)]);
+        assert_eq!([count_events(&watcher), count_events(&watcher)], [500, 0]);
+    }
+
+    #[test]
+    fn a_missing_folder_leaves_the_watcher_active() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut watcher = Watcher::start();
+        watcher.require_local(&folder.path().join("gone"));
+        assert!(watcher.is_active());
     }
 }

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::boundary::Boundary;
+use glob::Pattern;
+
+use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
 use crate::platform::stamp::{Identity, Stamp};
 use crate::settings::{self, Layer, Project, Settings};
@@ -17,22 +19,23 @@ const USUAL_FOLDERS: [&str; 7] = [
     "skills",
 ];
 
+/// The folders that hold skills, and what may be served from the project.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Layout {
-    pub folders: Vec<Folder>,
-    pub exclude: Vec<String>,
+    pub folders: Vec<SkillsFolder>,
+    pub exclude: Vec<Pattern>,
     pub boundary: Boundary,
     pub problems: Vec<Diagnostic>,
 }
 
 /// A skills folder that exists.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Folder {
+pub struct SkillsFolder {
     /// The path as configured, and where it leads.
     pub path: PathBuf,
     pub resolved: PathBuf,
     /// Tells it from a folder that has taken its place, of which no watch would say anything.
-    identity: Option<Identity>,
+    pub identity: Option<Identity>,
     /// The module whose name goes before the ids in it.
     pub module: Option<String>,
 }
@@ -40,17 +43,18 @@ pub struct Folder {
 impl Layout {
     pub fn find(project: &Project, settings: &Settings) -> Self {
         let (modules, problems) = settings::modules::list(project, settings);
-        let exclude = settings.policy.skillgate.skills.exclude.clone();
+        let globs = &settings.policy.skillgate.skills.exclude;
+        let exclude = globs.iter().filter_map(|glob| Pattern::new(glob).ok()).collect();
         let mut layout =
             Self { folders: Vec::new(), exclude, boundary: Boundary::new(project), problems };
 
         for folder in USUAL_FOLDERS {
             layout.add_from_project(project, Path::new(folder), None);
         }
-        let origin = settings.origin(&["skillgate", "skills", "paths"]);
-        let operator_folder = origin
-            .filter(|(source, _)| source.layer == Layer::Operator)
-            .and_then(|(source, _)| source.path.parent());
+        let operator_folder = match settings.origin(&["skillgate", "skills", "paths"]) {
+            Some((source, _)) if source.layer == Layer::Operator => source.path.parent(),
+            _ => None,
+        };
         for folder in &settings.policy.skillgate.skills.paths {
             match operator_folder {
                 Some(base) => layout.add(base.join(folder), None),
@@ -77,14 +81,16 @@ impl Layout {
     /// Adds a folder that the project names, which must not lead outside it.
     fn add_from_project(&mut self, project: &Project, folder: &Path, module: Option<String>) {
         let Some(path) = project.root.as_ref().map(|root| root.join(folder)) else { return };
-        let is_operators = |resolved: &Path| {
+        let is_in_named_folder = |resolved: &Path| {
             project
                 .skills
                 .iter()
                 .any(|own| own.canonicalize().is_ok_and(|own| resolved.starts_with(own)))
         };
         match path.canonicalize() {
-            Ok(resolved) if project.inside(&resolved).is_some() || is_operators(&resolved) => {
+            Ok(resolved)
+                if project.inside(&resolved).is_some() || is_in_named_folder(&resolved) =>
+            {
                 self.add(path, module);
             }
             Ok(_) => self.problems.push(Diagnostic::new(
@@ -102,9 +108,9 @@ impl Layout {
     fn add(&mut self, path: PathBuf, module: Option<String>) {
         let Ok(resolved) = path.canonicalize() else { return };
         if resolved.is_dir() && self.folders.iter().all(|folder| folder.resolved != resolved) {
-            self.boundary.open(&resolved);
+            self.boundary.add_skills_folder(&resolved);
             let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
-            self.folders.push(Folder { path, resolved, identity, module });
+            self.folders.push(SkillsFolder { path, resolved, identity, module });
         }
     }
 }

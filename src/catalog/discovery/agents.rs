@@ -1,0 +1,72 @@
+//! Which files and folders hold agents, and the tier that each gives them.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::domains;
+use super::layout::Layout;
+use crate::catalog::tree::Root;
+
+const TEAM_FILES: [(&str, Tier); 2] =
+    [(".claude/team.md", Tier::Backend), (".claude/frontend-team.md", Tier::Frontend)];
+const DOMAIN_TEAM_FILES: [&str; 2] = ["team-personas.md", "frontend-team-personas.md"];
+const DEFINITION_FOLDERS: [(&str, Tier); 7] = [
+    (".claude/agents", Tier::Subagent),
+    (".github/agents", Tier::Subagent),
+    (".cursor/agents", Tier::Subagent),
+    (".gemini/agents", Tier::Subagent),
+    (".augment/personas", Tier::Persona),
+    (".agent-src/personas", Tier::Persona),
+    ("agents/personas", Tier::Persona),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    Backend,
+    Frontend,
+    Staff,
+    Domain,
+    Subagent,
+    Persona,
+}
+
+impl Tier {
+    /// Whether an agent of this tier has a file to itself, and not a row in a team's table.
+    pub fn has_own_file(self) -> bool {
+        matches!(self, Self::Subagent | Self::Persona)
+    }
+}
+
+/// What the agents in one team file or folder have in common.
+#[derive(PartialEq, Eq)]
+pub struct AgentOrigin {
+    pub tier: Tier,
+    pub domain: String,
+    pub project_root: PathBuf,
+}
+
+/// The team files, then the folders of subagents and personas.
+pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
+    let Some(project_root) = layout.root() else { return Vec::new() };
+    let origin = |tier, domain: &str| AgentOrigin {
+        tier,
+        domain: domain.to_owned(),
+        project_root: project_root.to_owned(),
+    };
+    let boundary = &layout.boundary;
+    let mut roots = Vec::new();
+    for (file, tier) in TEAM_FILES {
+        roots.push(Root::file(project_root.join(file), origin(tier, ""), boundary));
+    }
+    for (domain, folder) in domains::find(project_root) {
+        for file in DOMAIN_TEAM_FILES {
+            roots.push(Root::file(folder.join(file), origin(Tier::Domain, &domain), boundary));
+        }
+    }
+    for (folder, tier) in DEFINITION_FOLDERS {
+        roots.push(Root::folder(project_root.join(folder), origin(tier, ""), boundary));
+    }
+    roots
+}

@@ -1,0 +1,140 @@
+//! A skill's tier, id and address, which follow from where it lies.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use glob::Pattern;
+use serde::{Serialize, Serializer};
+use sha2::{Digest, Sha256};
+
+use super::layout::Layout;
+use crate::catalog::entry::{Location, Target, is_hidden};
+use crate::catalog::tree::Root;
+use crate::util::text;
+
+const MAX_ADDRESS_PART: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Core,
+    Frontend,
+    Domain,
+    Project,
+}
+
+impl Tier {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Core => "core",
+            Self::Frontend => "frontend",
+            Self::Domain => "domain",
+            Self::Project => "project",
+        }
+    }
+}
+
+impl Serialize for Tier {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// What the skills in one skills folder have in common.
+#[derive(PartialEq, Eq)]
+pub struct SkillOrigin {
+    /// The module whose name goes before their ids.
+    module: Option<String>,
+    /// What goes before an id that another skill has taken.
+    pub label: String,
+}
+
+/// What a skill is called, unless another has taken the id.
+pub struct SkillName {
+    pub id: String,
+    pub tier: Tier,
+    pub domain: String,
+    pub slug: String,
+}
+
+/// The skills folders, in the order in which their skills take ids.
+pub fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
+    let roots = layout.folders.iter().map(|folder| Root {
+        path: folder.path.clone(),
+        target: Target::Folder(folder.resolved.clone()),
+        identity: folder.identity,
+        origin: SkillOrigin { module: folder.module.clone(), label: label(&folder.path) },
+    });
+    roots.collect()
+}
+
+/// The name of the skill in `folder`, or `None` if the settings exclude it.
+pub fn name(root: &Root<SkillOrigin>, folder: &Location, exclude: &[Pattern]) -> Option<SkillName> {
+    let below = match folder.path.strip_prefix(&root.path) {
+        Ok(below) if !below.as_os_str().is_empty() => below,
+        // The skills folder is itself a skill.
+        _ => Path::new(folder.resolved.file_name().unwrap_or("skill".as_ref())),
+    };
+    let parts: Vec<&str> = below.iter().filter_map(|part| part.to_str()).collect();
+    let slug = (*parts.last()?).to_owned();
+    let (tier, domain, mut id) = classify(&parts);
+    if let Some(module) = &root.origin.module {
+        id = format!("{module}/{id}");
+    }
+    let names = [id.as_ref(), slug.as_ref(), below];
+    if exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name))) {
+        return None;
+    }
+    Some(SkillName { id, tier, domain, slug })
+}
+
+/// `agents` for `.agents/skills`, `shared` for `shared`.
+fn label(folder: &Path) -> String {
+    let name = match folder.parent().and_then(Path::file_name) {
+        Some(parent) if folder.ends_with("skills") && is_hidden(parent) => parent,
+        _ => folder.file_name().unwrap_or_default(),
+    };
+    address_part(&name.to_string_lossy())
+}
+
+/// The tier, domain and id of the skill whose folder is `parts` below a skills folder.
+fn classify(parts: &[&str]) -> (Tier, String, String) {
+    match parts {
+        ["core", _] => (Tier::Core, String::new(), parts.join("/")),
+        ["frontend", _] => (Tier::Frontend, String::new(), parts.join("/")),
+        ["domains", domain, "skills", slug] => {
+            (Tier::Domain, (*domain).to_owned(), format!("{domain}/{slug}"))
+        }
+        _ => (Tier::Project, String::new(), parts.join("/")),
+    }
+}
+
+/// Takes `wanted`, or if that is taken, the first free one of `label/wanted`, `label-2/wanted`, ….
+///
+/// The change goes in front, because the last part must stay the skill's own name.
+pub fn claim(taken: &mut HashSet<String>, wanted: &str, label: &str) -> String {
+    if taken.insert(wanted.to_owned()) {
+        return wanted.to_owned();
+    }
+    let numbered = (2..=taken.len() + 2).map(|number| format!("{label}-{number}/{wanted}"));
+    let mut candidates = [format!("{label}/{wanted}")].into_iter().chain(numbered);
+    candidates
+        .find(|candidate| taken.insert(candidate.clone()))
+        .expect("there are more candidates than names taken")
+}
+
+/// `id` with each part spelled as the Agent Skills format demands of a name.
+pub fn address(id: &str) -> String {
+    id.split('/').map(address_part).collect::<Vec<_>>().join("/")
+}
+
+pub fn address_part(part: &str) -> String {
+    let folded = text::fold(part);
+    let words: Vec<&str> = folded
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        return format!("skill-{}", hex::encode(&Sha256::digest(part)[..4]));
+    }
+    text::prefix(&words.join("-"), MAX_ADDRESS_PART).trim_end_matches('-').to_owned()
+}

@@ -1,0 +1,119 @@
+//! What an entry of a folder leads to. Only the links that are safe to follow are followed.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::boundary::{Boundary, ReadError};
+use crate::error::Diagnostic;
+
+/// How many folders deep a tree is read.
+pub const MAX_DEPTH: usize = 32;
+
+/// A folder, by the path that leads to it and by where that path ends up.
+#[derive(Clone)]
+pub struct Location {
+    pub path: PathBuf,
+    pub resolved: PathBuf,
+}
+
+/// Where a path leads, with symlinks resolved.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Target {
+    Folder(PathBuf),
+    File(PathBuf),
+    /// It can't or mustn't be followed.
+    Refused(ReadError),
+}
+
+pub struct Entry {
+    pub name: String,
+    pub path: PathBuf,
+    pub is_link: bool,
+    pub target: Target,
+}
+
+/// Looks at the entries of one folder.
+pub struct Inspector<'a> {
+    pub boundary: &'a Boundary,
+    pub folder: &'a Location,
+    /// The resolved paths of the folder and of those above it, to which a link would be a loop.
+    pub ancestors: &'a [PathBuf],
+    /// A folder that links must stay in.
+    pub confined_to: Option<&'a Path>,
+}
+
+/// Whether a type of file is a symlink, a folder or something else.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EntryType {
+    Link,
+    Folder,
+    File,
+}
+
+impl From<std::fs::FileType> for EntryType {
+    fn from(file_type: std::fs::FileType) -> Self {
+        if file_type.is_symlink() {
+            Self::Link
+        } else if file_type.is_dir() {
+            Self::Folder
+        } else {
+            Self::File
+        }
+    }
+}
+
+impl Inspector<'_> {
+    pub fn inspect(&self, name: &OsStr, entry_type: EntryType) -> Entry {
+        let path = self.folder.path.join(name);
+        let is_link = entry_type == EntryType::Link;
+        let target = if name.to_str().is_none_or(|name| name.contains(char::is_control)) {
+            Target::Refused(unusable(&path, "has a name that isn't plain UTF-8 text", "rename it"))
+        } else if is_link {
+            self.follow_link(&path)
+        } else {
+            let resolved = self.folder.resolved.join(name);
+            if self.boundary.is_secret(&resolved) {
+                Target::Refused(ReadError::Missing)
+            } else if entry_type == EntryType::Folder {
+                Target::Folder(resolved)
+            } else {
+                Target::File(resolved)
+            }
+        };
+        Entry { name: name.to_string_lossy().into_owned(), path, is_link, target }
+    }
+
+    fn follow_link(&self, link: &Path) -> Target {
+        let resolved = match self.boundary.resolve(link) {
+            Ok(resolved) => resolved,
+            Err(error) => return Target::Refused(error),
+        };
+        let leaves = self.confined_to.is_some_and(|folder| !is_visible_in(folder, &resolved));
+        if leaves || self.boundary.root() == Some(&resolved) {
+            Target::Refused(ReadError::Escape)
+        } else if self.ancestors.iter().any(|ancestor| ancestor.starts_with(&resolved)) {
+            Target::Refused(unusable(link, "is a link that loops", "remove the link"))
+        } else if resolved.is_dir() {
+            Target::Folder(resolved)
+        } else {
+            Target::File(resolved)
+        }
+    }
+}
+
+/// Whether `path` lies in `folder`, and not under a hidden name.
+pub fn is_visible_in(folder: &Path, path: &Path) -> bool {
+    path.strip_prefix(folder).is_ok_and(|below| !below.iter().any(is_hidden))
+}
+
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+pub fn too_deep(folder: &Path) -> ReadError {
+    unusable(folder, &format!("lies more than {MAX_DEPTH} folders deep"), "move it up")
+}
+
+pub fn unusable(path: &Path, message: &str, fix: &str) -> ReadError {
+    ReadError::Unusable(Diagnostic::new(path, message, fix))
+}

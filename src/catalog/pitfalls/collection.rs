@@ -1,0 +1,103 @@
+//! Gathering the files of pitfalls into a snapshot, and choosing those of one domain.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::pitfall::{self, Pitfall};
+use crate::catalog::discovery::{self, Layout};
+use crate::catalog::tracker::Collection;
+use crate::catalog::tree::{Format, Root, Tree, Walk};
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+
+/// The pitfalls that apply in one domain.
+#[derive(Default)]
+pub struct Pitfalls {
+    pub all: Vec<Pitfall>,
+    pub problems: Vec<Diagnostic>,
+    /// The names of all the project's domains.
+    pub domains: Vec<String>,
+}
+
+/// What one file says.
+#[derive(Default)]
+pub struct PitfallFile {
+    pitfalls: Vec<Pitfall>,
+    problems: Vec<Diagnostic>,
+}
+
+/// The universal file, whose domain is empty, and then the file of each domain.
+#[derive(Default)]
+pub struct PitfallFiles {
+    by_domain: Vec<(String, Rc<PitfallFile>)>,
+}
+
+impl PitfallFiles {
+    /// The universal pitfalls, then those of `wanted` if the project has such a domain.
+    pub fn for_domain(&self, wanted: Option<&str>) -> Pitfalls {
+        let mut pitfalls = Pitfalls::default();
+        for (domain, file) in &self.by_domain {
+            if domain.is_empty() || wanted == Some(domain) {
+                pitfalls.all.extend_from_slice(&file.pitfalls);
+                pitfalls.problems.extend_from_slice(&file.problems);
+            }
+            if !domain.is_empty() {
+                pitfalls.domains.push(domain.clone());
+            }
+        }
+        pitfalls
+    }
+}
+
+/// The snapshot that is being built.
+#[derive(Default)]
+pub struct PitfallCollection {
+    walk: Walk,
+    files: PitfallFiles,
+}
+
+impl Format for PitfallCollection {
+    /// The domain.
+    type Origin = String;
+    type Parsed = PitfallFile;
+
+    /// Each root is a file, so no folder is searched.
+    fn is_document(_: &str) -> bool {
+        false
+    }
+
+    fn parse(domain: &String, file: &Path, _: &str, text: &str) -> PitfallFile {
+        let (pitfalls, problems) = pitfall::parse(file, text, domain);
+        PitfallFile { pitfalls, problems }
+    }
+}
+
+impl Collection for PitfallCollection {
+    type Snapshot = PitfallFiles;
+
+    fn roots(layout: &Layout) -> Vec<Root<String>> {
+        discovery::pitfalls::roots(layout)
+    }
+
+    fn start_snapshot(&mut self, tree: &Tree<Self>) {
+        self.walk = tree.walk();
+    }
+
+    fn build_snapshot(
+        &mut self,
+        tree: &Tree<Self>,
+        _: &Rc<Layout>,
+        _: Moment,
+    ) -> Option<PitfallFiles> {
+        let Some(id) = self.walk.next(tree) else { return Some(std::mem::take(&mut self.files)) };
+        let (root, listing) = (&tree.folders[id].shared.root, &tree.folders[id].listing);
+        let unread = |problems| Rc::new(PitfallFile { pitfalls: Vec::new(), problems });
+        let file = match listing.documents.first().map(|document| &document.parsed) {
+            Some(Ok(file)) => Rc::clone(file),
+            Some(Err(error)) => unread(Vec::from_iter(error.warning(&root.path))),
+            None => unread(listing.warnings().collect()),
+        };
+        self.files.by_domain.push((root.origin.clone(), file));
+        None
+    }
+}

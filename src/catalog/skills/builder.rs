@@ -1,0 +1,266 @@
+//! Making a snapshot of the skills in a tree, a skill at a time. It reads the disk only to compare
+//! skills that may be copies, and remembers what it found.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::contents::{Contents, LargeFolders};
+use super::copies::{SkillDigest, SkillHasher};
+use super::set::{Skills, Withheld};
+use super::skill::{ENTRY_FILE, Header, Skill};
+use crate::catalog::boundary::ReadError;
+use crate::catalog::discovery::Layout;
+use crate::catalog::discovery::skill_ids::{self, SkillOrigin};
+use crate::catalog::search::DocumentKey;
+use crate::catalog::tree::{Document, FolderId, Format, Listing, Tree, Walk};
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+
+/// The digest of a skill's folder at one revision, or `None` if it couldn't be read.
+pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
+
+/// The folder of each skill, with its position in the snapshot. A skill that has or may have a
+/// copy has none, since an edit of it can change which skills there are.
+pub type SkillFolders = HashMap<FolderId, Option<usize>>;
+
+#[derive(Default)]
+enum Stage {
+    /// Visiting the folders.
+    #[default]
+    Find,
+    /// Looking for copies, from the candidate at this position on.
+    Compare(usize),
+    /// Giving out ids, from this position in `naming_order` on.
+    Name(usize),
+    Sort,
+    Finish,
+}
+
+struct Candidate {
+    skill: Skill,
+    folder: FolderId,
+    serial: u64,
+    has_namesake: bool,
+    is_copy: bool,
+}
+
+#[derive(Default)]
+pub struct SkillsBuilder {
+    stage: Stage,
+    walk: Walk,
+    candidates: Vec<Candidate>,
+    withheld: Vec<Withheld>,
+    problems: Vec<Diagnostic>,
+    large_folders: LargeFolders,
+    files_fingerprint: u64,
+    listing_version: u64,
+
+    /// The first candidate with each slug and domain, by a hash of the two.
+    first_with_name: foldhash::HashMap<u64, usize>,
+    known_digests: Digests,
+    hasher: Option<SkillHasher>,
+    originals: HashSet<(String, String, SkillDigest)>,
+
+    /// The candidates whose ids are spelled as addresses, which have the first claim to those,
+    /// and then the others.
+    naming_order: [Vec<usize>; 2],
+    ids: HashSet<String>,
+    addresses: HashSet<String>,
+
+    pub skill_folders: SkillFolders,
+    pub digests: Digests,
+}
+
+impl SkillsBuilder {
+    pub fn new(walk: Walk, known_digests: Digests) -> Self {
+        Self { walk, known_digests, ..Self::default() }
+    }
+
+    /// Does a small piece of the work, and returns the snapshot after the last.
+    pub fn step<F>(&mut self, tree: &Tree<F>, layout: &Rc<Layout>, now: Moment) -> Option<Skills>
+    where
+        F: Format<Origin = SkillOrigin, Parsed = Header>,
+    {
+        match self.stage {
+            Stage::Find => match self.walk.next(tree) {
+                Some(id) => self.visit(tree, id, layout),
+                None => self.stage = Stage::Compare(0),
+            },
+            Stage::Compare(position) => match self.candidates.get(position) {
+                Some(candidate) => {
+                    let revision = tree.folders[candidate.folder].revision;
+                    if self.compare(position, revision, layout, now) {
+                        self.stage = Stage::Compare(position + 1);
+                    }
+                }
+                None => self.stage = Stage::Name(0),
+            },
+            Stage::Name(turn) => {
+                let [first, second] = &self.naming_order;
+                self.stage = Stage::Sort;
+                if let Some(&position) = first.iter().chain(second).nth(turn) {
+                    let root = &tree.folders[self.candidates[position].folder].shared.root;
+                    self.name(position, &root.origin.label);
+                    self.stage = Stage::Name(turn + 1);
+                }
+            }
+            Stage::Sort => {
+                (self.ids, self.addresses) = Default::default();
+                self.candidates.retain(|candidate| !candidate.is_copy);
+                self.candidates.sort_unstable_by(|left, right| left.skill.id.cmp(&right.skill.id));
+                self.stage = Stage::Finish;
+            }
+            Stage::Finish => return Some(self.finish(layout)),
+        }
+        None
+    }
+
+    fn visit<F>(&mut self, tree: &Tree<F>, id: FolderId, layout: &Layout)
+    where
+        F: Format<Origin = SkillOrigin, Parsed = Header>,
+    {
+        let (folder, location) = (&tree.folders[id], tree.folders.location(id));
+        let root = &folder.shared.root;
+        for (path, error) in &folder.listing.refused {
+            self.withhold(path, error);
+        }
+        if let Some(document) = entry_document(&folder.listing)
+            && layout.root() != Some(&location.resolved)
+            && let Some(name) = skill_ids::name(root, &location, &layout.exclude)
+        {
+            let file = location.path.join(&*document.name);
+            match &document.parsed {
+                Ok(header) => {
+                    let skill_ids::SkillName { id: skill_id, tier, domain, slug } = name;
+                    let (header, address) = (Rc::clone(header), String::new());
+                    let skill = Skill { id: skill_id, tier, domain, slug, header, file, address };
+                    self.add(skill, id, document.serial);
+                }
+                Err(error) => self.withhold(&file, error),
+            }
+        }
+        if tree.folders.ancestors(id).any(|id| self.skill_folders.contains_key(&id)) {
+            self.files_fingerprint =
+                self.files_fingerprint.wrapping_add(folder.listing.fingerprint);
+            if let Some(names) = &folder.listing.first_names {
+                self.large_folders.insert(location.path, Rc::clone(names));
+            }
+        }
+    }
+
+    fn add(&mut self, skill: Skill, folder: FolderId, serial: u64) {
+        let position = self.candidates.len();
+        let name = self.first_with_name.hasher().hash_one((&skill.slug, &skill.domain));
+        let first = *self.first_with_name.entry(name).or_insert(position);
+        let has_namesake = first != position;
+        self.candidates.push(Candidate { skill, folder, serial, has_namesake, is_copy: false });
+        self.candidates[first].has_namesake |= has_namesake;
+        self.skill_folders.insert(folder, None);
+    }
+
+    fn withhold(&mut self, path: &Path, error: &ReadError) {
+        let Some(warning) = error.warning(path) else { return };
+        let is_entry_file =
+            path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE));
+        let folder = if is_entry_file { path.parent().unwrap_or(path) } else { path };
+        let slug = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.withheld.push(Withheld { slug, error: error.clone() });
+        self.problems.push(warning);
+    }
+
+    /// Works on whether a candidate is a copy of an earlier one with its slug and domain, and
+    /// tells whether that is settled.
+    fn compare(&mut self, position: usize, revision: u64, layout: &Layout, now: Moment) -> bool {
+        let Candidate { folder, has_namesake, .. } = self.candidates[position];
+        let mut digest = None;
+        if has_namesake {
+            digest = match self.known_digests.get(&folder) {
+                Some((known_revision, digest)) if *known_revision == revision => *digest,
+                _ => match self.hash(position, layout, now) {
+                    Ok(None) => return false,
+                    Ok(digest) => digest,
+                    Err(_) => None,
+                },
+            };
+            self.hasher = None;
+            self.digests.insert(folder, (revision, digest));
+        }
+        let Candidate { skill, is_copy, .. } = &mut self.candidates[position];
+        if let Some(digest) = digest {
+            *is_copy = !self.originals.insert((skill.slug.clone(), skill.domain.clone(), digest));
+        }
+        if !*is_copy {
+            skill.address = skill_ids::address(&skill.id);
+            self.naming_order[usize::from(skill.address != skill.id)].push(position);
+        }
+        true
+    }
+
+    fn hash(
+        &mut self,
+        position: usize,
+        layout: &Layout,
+        now: Moment,
+    ) -> Result<Option<SkillDigest>, ReadError> {
+        if let Some(hasher) = &mut self.hasher {
+            return hasher.step(&layout.boundary);
+        }
+        let file = &self.candidates[position].skill.file;
+        let contents = Contents::read(&layout.boundary, &self.large_folders, file, now)?;
+        self.hasher = Some(SkillHasher::new(contents));
+        Ok(None)
+    }
+
+    fn name(&mut self, position: usize, label: &str) {
+        let skill = &mut self.candidates[position].skill;
+        let id = skill_ids::claim(&mut self.ids, &skill.id, label);
+        if id != skill.id {
+            skill.address = skill_ids::address(&id);
+            skill.id = id;
+        }
+        skill.address = skill_ids::claim(&mut self.addresses, &skill.address, label);
+        self.listing_version = self.listing_version.wrapping_add(skill.listing_hash());
+    }
+
+    fn finish(&mut self, layout: &Rc<Layout>) -> Skills {
+        let mut problems = layout.problems.clone();
+        problems.append(&mut self.problems);
+        let mut keys = Vec::with_capacity(self.candidates.len());
+        for (position, candidate) in self.candidates.iter().enumerate() {
+            problems.extend(candidate.skill.header.problems.iter().cloned());
+            keys.push(DocumentKey { serial: candidate.serial, row: 0 });
+            if !candidate.has_namesake {
+                self.skill_folders.insert(candidate.folder, Some(position));
+            }
+        }
+        let candidates = std::mem::take(&mut self.candidates);
+        let mut all: Vec<Skill> = candidates.into_iter().map(|candidate| candidate.skill).collect();
+        all.shrink_to_fit();
+        let mut by_slug: Vec<usize> = (0..all.len()).collect();
+        by_slug.sort_by_key(|position| &all[*position].slug);
+        let mut by_address: Vec<usize> = (0..all.len()).collect();
+        by_address.sort_by_key(|position| &all[*position].address);
+        Skills {
+            layout: Rc::clone(layout),
+            all,
+            keys,
+            by_slug,
+            by_address,
+            withheld: std::mem::take(&mut self.withheld),
+            large_folders: std::mem::take(&mut self.large_folders),
+            problems,
+            version: self.files_fingerprint.wrapping_add(self.listing_version),
+            listing_version: self.listing_version,
+        }
+    }
+}
+
+/// The file that makes a folder a skill: `SKILL.md`, or else that name in another case.
+pub fn entry_document(listing: &Listing<Header>) -> Option<&Document<Header>> {
+    if listing.refused.iter().any(|(path, _)| path.ends_with(ENTRY_FILE)) {
+        return None;
+    }
+    listing.document(ENTRY_FILE).or(listing.documents.first())
+}

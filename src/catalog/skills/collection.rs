@@ -1,0 +1,102 @@
+//! Parsing each `SKILL.md`, and keeping the snapshot of the skills in step with their tree.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::builder::{self, Digests, SkillFolders, SkillsBuilder};
+use super::set::Skills;
+use super::skill::{ENTRY_FILE, Header};
+use crate::catalog::discovery::Layout;
+use crate::catalog::discovery::skill_ids::{self, SkillOrigin};
+use crate::catalog::tracker::Collection;
+use crate::catalog::tree::{Changes, Format, Root, Tree};
+use crate::platform::clock::Moment;
+
+/// A patch is made in one step. After more edits than this, a new snapshot is built in many.
+const MAX_PATCHED_FOLDERS: usize = 1_000;
+
+#[derive(Default)]
+pub struct SkillCollection {
+    builder: SkillsBuilder,
+    skill_folders: SkillFolders,
+    digests: Digests,
+}
+
+impl Format for SkillCollection {
+    type Origin = SkillOrigin;
+    type Parsed = Header;
+
+    fn is_document(name: &str) -> bool {
+        name.eq_ignore_ascii_case(ENTRY_FILE)
+    }
+
+    fn parse(_: &SkillOrigin, file: &Path, folder_name: &str, text: &str) -> Header {
+        Header::parse(file, text, folder_name)
+    }
+}
+
+impl Collection for SkillCollection {
+    type Snapshot = Skills;
+
+    fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
+        skill_ids::roots(layout)
+    }
+
+    /// Patches edits that leave the ids and the warnings as they are.
+    fn patch(&mut self, tree: &Tree<Self>, changes: &Changes, skills: &mut Rc<Skills>) -> bool {
+        if changes.edited.len() > MAX_PATCHED_FOLDERS {
+            return false;
+        }
+        let mut headers = Vec::new();
+        let mut fingerprint_change = 0_u64;
+        for (id, old_fingerprint) in &changes.edited {
+            let mut is_in_skill = false;
+            for position in tree.folders.ancestors(*id).filter_map(|id| self.skill_folders.get(&id))
+            {
+                if position.is_none() {
+                    return false;
+                }
+                is_in_skill = true;
+            }
+            let listing = &tree.folders[*id].listing;
+            if is_in_skill {
+                let change = listing.fingerprint.wrapping_sub(*old_fingerprint);
+                fingerprint_change = fingerprint_change.wrapping_add(change);
+            }
+            if let Some(&Some(position)) = self.skill_folders.get(id)
+                && let Some(document) = builder::entry_document(listing)
+                && let Ok(header) = &document.parsed
+            {
+                if header.problems != skills.all()[position].header.problems {
+                    return false;
+                }
+                headers.push((position, header, document.serial));
+            }
+        }
+        if fingerprint_change != 0 || !headers.is_empty() {
+            // This copies the snapshot if someone still holds it.
+            let skills = Rc::make_mut(skills);
+            skills.version = skills.version.wrapping_add(fingerprint_change);
+            for (position, header, serial) in headers {
+                skills.replace_header(position, Rc::clone(header), serial);
+            }
+        }
+        true
+    }
+
+    fn start_snapshot(&mut self, tree: &Tree<Self>) {
+        self.builder = SkillsBuilder::new(tree.walk(), std::mem::take(&mut self.digests));
+    }
+
+    fn build_snapshot(
+        &mut self,
+        tree: &Tree<Self>,
+        layout: &Rc<Layout>,
+        now: Moment,
+    ) -> Option<Skills> {
+        let skills = self.builder.step(tree, layout, now)?;
+        let finished = std::mem::take(&mut self.builder);
+        (self.skill_folders, self.digests) = (finished.skill_folders, finished.digests);
+        Some(skills)
+    }
+}

@@ -1,0 +1,180 @@
+//! Every skill at one moment, and finding one among them.
+
+use std::rc::Rc;
+
+use super::contents::{Contents, LargeFolders};
+use super::skill::{Filter, Header, Skill};
+use crate::catalog::boundary::ReadError;
+use crate::catalog::discovery::Layout;
+use crate::catalog::frontmatter::Page;
+use crate::catalog::search::{Corpus, Document, DocumentKey};
+use crate::document;
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::util::text;
+
+/// The fields of a frontmatter that count in a search as the description does.
+const TAG_FIELDS: [&str; 4] = ["tags", "keywords", "scope_tags", "when_to_use"];
+
+#[derive(Clone)]
+pub struct Skills {
+    pub(super) layout: Rc<Layout>,
+    /// In order of id.
+    pub(super) all: Vec<Skill>,
+    /// The search index's key for each of `all`.
+    pub(super) keys: Vec<DocumentKey>,
+    /// Positions in `all`, in order of slug and then of id.
+    pub(super) by_slug: Vec<usize>,
+    /// Positions in `all`, in order of address.
+    pub(super) by_address: Vec<usize>,
+    pub(super) withheld: Vec<Withheld>,
+    pub(super) large_folders: LargeFolders,
+    pub problems: Vec<Diagnostic>,
+    /// Differs whenever any file of any skill does.
+    pub version: u64,
+    /// Differs whenever the ids, names or descriptions do.
+    pub listing_version: u64,
+}
+
+/// A skill that isn't served, because it leads where it mustn't or can't be read.
+#[derive(Clone)]
+pub struct Withheld {
+    pub slug: String,
+    pub error: ReadError,
+}
+
+pub enum LookupError<'a> {
+    Unknown,
+    Ambiguous(Vec<&'a str>),
+    Escape,
+    Unusable(&'a Diagnostic),
+}
+
+impl Skills {
+    pub fn all(&self) -> &[Skill] {
+        &self.all
+    }
+
+    /// The skill with `name` as its id, or else the only one with it as its slug.
+    pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Skill, LookupError<'_>> {
+        if let Some(skill) =
+            self.with_slug(slug_of(name)).find(|skill| skill.id == name && filter.admits(skill))
+        {
+            return Ok(skill);
+        }
+        let mut candidates: Vec<&Skill> =
+            self.with_slug(name).filter(|skill| filter.admits(skill)).collect();
+        if candidates.is_empty() && !name.is_ascii() {
+            // macOS stores an accent apart from its letter, and keyboards don't.
+            let folded = text::fold(name);
+            let is_same = |skill: &&Skill| {
+                [&skill.slug, &skill.id].iter().any(|own| text::fold(own) == folded)
+            };
+            candidates =
+                self.all.iter().filter(is_same).filter(|skill| filter.admits(skill)).collect();
+        }
+        match candidates.as_slice() {
+            [skill] => Ok(skill),
+            [] => Err(self.why_not_found(name)),
+            several => {
+                Err(LookupError::Ambiguous(several.iter().map(|skill| skill.id.as_str()).collect()))
+            }
+        }
+    }
+
+    /// The skill that an agent of `domain` means by `name`: the domain's own, if several fit.
+    pub fn find_for_agent(&self, name: &str, domain: &str) -> Option<&Skill> {
+        let own_domain = Filter { tier: None, domain: Some(domain) };
+        let found = self.find(name, own_domain).or_else(|_| self.find(name, Filter::default()));
+        match found {
+            Ok(skill) => Some(skill),
+            Err(LookupError::Ambiguous(ids)) => self.find(ids[0], Filter::default()).ok(),
+            Err(_) => {
+                // Team files also write a skill's path: `domains/<domain>/skills/<slug>`.
+                let id = name.strip_prefix("domains/")?.replacen("/skills/", "/", 1);
+                self.find(&id, Filter::default()).ok()
+            }
+        }
+    }
+
+    pub fn at_address(&self, address: &str) -> Option<&Skill> {
+        let found =
+            self.by_address.binary_search_by_key(&address, |position| &self.all[*position].address);
+        Some(&self.all[self.by_address[found.ok()?]])
+    }
+
+    pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = &Skill> {
+        self.positions_with_slug(slug).iter().map(|position| &self.all[*position])
+    }
+
+    /// Reads a skill as it is on disk now.
+    pub fn open(&self, skill: &Skill, now: Moment) -> Result<Contents<'_>, ReadError> {
+        Contents::read(&self.layout.boundary, &self.large_folders, &skill.file, now)
+    }
+
+    /// The text of a skill's `SKILL.md` as it is on disk now.
+    pub fn text(&self, skill: &Skill) -> Result<String, ReadError> {
+        self.layout.boundary.read_document(&skill.file)
+    }
+
+    pub(super) fn replace_header(&mut self, position: usize, header: Rc<Header>, serial: u64) {
+        let skill = &mut self.all[position];
+        let old_hash = skill.listing_hash();
+        skill.header = header;
+        // Both versions are sums over the skills, so one skill's part can be exchanged.
+        let change = skill.listing_hash().wrapping_sub(old_hash);
+        self.listing_version = self.listing_version.wrapping_add(change);
+        self.version = self.version.wrapping_add(change);
+        self.keys[position].serial = serial;
+    }
+
+    fn positions_with_slug(&self, slug: &str) -> &[usize] {
+        let slug_at = |position: &usize| self.all[*position].slug.as_str();
+        let start = self.by_slug.partition_point(|position| slug_at(position) < slug);
+        let count = self.by_slug[start..].iter().take_while(|it| slug_at(it) == slug).count();
+        &self.by_slug[start..start + count]
+    }
+
+    fn why_not_found(&self, name: &str) -> LookupError<'_> {
+        let withheld = self.withheld.iter().find(|withheld| withheld.slug == slug_of(name));
+        let leaves = name.starts_with('/') || name.split(['/', '\\']).any(|part| part == "..");
+        match withheld.map(|withheld| &withheld.error) {
+            Some(ReadError::Unusable(problem)) => LookupError::Unusable(problem),
+            Some(_) => LookupError::Escape,
+            None if leaves => LookupError::Escape,
+            None => LookupError::Unknown,
+        }
+    }
+}
+
+impl Corpus for Skills {
+    fn keys(&self) -> &[DocumentKey] {
+        &self.keys
+    }
+
+    fn read(&self, position: usize, add: impl FnOnce(&Document<'_>)) {
+        let skill = &self.all[position];
+        let text = self.text(skill).unwrap_or_default();
+        let page = Page::parse(&skill.file, &text);
+        let tags = TAG_FIELDS.iter().filter_map(|key| page.field(key));
+        let tags = tags.flat_map(document::names).collect::<Vec<_>>().join(", ");
+        add(&Document {
+            names: &[&skill.slug, &skill.header.name, &skill.domain],
+            description: &[&skill.header.description, &tags],
+            body: page.body,
+        });
+    }
+
+    fn named_by(&self, query: &str) -> Vec<usize> {
+        let mut positions = self.positions_with_slug(slug_of(query)).to_vec();
+        if query.contains('/') {
+            positions.retain(|position| self.all[*position].id == query);
+        }
+        positions
+    }
+}
+
+/// The last part of an id.
+fn slug_of(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}

@@ -1,0 +1,84 @@
+//! One skill, as lists show it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use crate::catalog::discovery::skill_ids::Tier;
+use crate::catalog::frontmatter::Page;
+use crate::document;
+use crate::error::Diagnostic;
+
+pub const ENTRY_FILE: &str = "SKILL.md";
+
+/// What lists show of a skill. Its text stays on disk.
+#[derive(Clone, Debug, Serialize)]
+pub struct Skill {
+    pub id: String,
+    pub tier: Tier,
+    pub domain: String,
+    pub slug: String,
+    #[serde(flatten)]
+    pub header: Rc<Header>,
+    /// Its `SKILL.md`, by the path that it was found at.
+    #[serde(skip)]
+    pub file: PathBuf,
+    /// The id in the spelling that `skill://` URIs allow. It is unique too.
+    #[serde(skip)]
+    pub address: String,
+}
+
+/// What a skill's frontmatter says.
+#[derive(Debug, Serialize)]
+pub struct Header {
+    pub name: String,
+    pub description: String,
+    #[serde(skip)]
+    pub personas: Option<Vec<String>>,
+    #[serde(skip)]
+    pub problems: Vec<Diagnostic>,
+}
+
+/// Narrows a list or a lookup.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'a> {
+    pub tier: Option<&'a str>,
+    pub domain: Option<&'a str>,
+}
+
+impl Skill {
+    /// A hash of its id, name and description.
+    pub(super) fn listing_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (&self.id, &self.header.name, &self.header.description).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+impl Header {
+    pub fn parse(file: &Path, text: &str, slug: &str) -> Self {
+        let mut page = Page::parse(file, text);
+        if !file.ends_with(ENTRY_FILE) {
+            page.problems.push(Diagnostic::new(
+                file,
+                "most tools won't find this file",
+                format!("name it {ENTRY_FILE}"),
+            ));
+        }
+        Self {
+            name: page.name("name").unwrap_or_else(|| slug.to_owned()),
+            description: page.description(),
+            personas: page.field("personas").map(document::names),
+            problems: page.problems,
+        }
+    }
+}
+
+impl Filter<'_> {
+    pub fn admits(&self, skill: &Skill) -> bool {
+        self.tier.is_none_or(|tier| tier == skill.tier.name())
+            && self.domain.is_none_or(|domain| domain == skill.domain)
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests of how the catalog stays fresh, with a clock that the test controls.
+
+mod fixture;
+mod random_edits;
+mod work;

@@ -1,0 +1,59 @@
+//! The catalog as one caller sees it. All that shows catalog content gets it from here.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::agents::Agents;
+use super::pitfalls::Pitfalls;
+use super::search::Ranked;
+use super::skills::Skills;
+use super::state::{NotReady, State};
+use crate::platform::clock::Moment;
+
+/// Each method returns a snapshot that doesn't change, or notes what is wanted and returns
+/// [`NotReady`]. None works for longer than a slice.
+#[derive(Clone, Copy)]
+pub struct CatalogView<'a> {
+    state: &'a RefCell<State>,
+    received: Moment,
+}
+
+impl<'a> CatalogView<'a> {
+    pub(super) fn new(state: &'a RefCell<State>, received: Moment) -> Self {
+        Self { state, received }
+    }
+
+    /// The skills. A change that the kernel doesn't report may show a moment late.
+    pub fn skills(&self) -> Result<Rc<Skills>, NotReady> {
+        self.state.borrow_mut().skills(self.received)
+    }
+
+    /// The skills as they were on disk when the request came, for a name that `skills` lacks.
+    pub fn skills_now(&self) -> Result<Rc<Skills>, NotReady> {
+        self.state.borrow_mut().skills_now(self.received)
+    }
+
+    /// The skills, of which the one with this address, or its absence, is as on disk now.
+    pub fn skill_at(&self, address: &str) -> Result<Rc<Skills>, NotReady> {
+        self.state.borrow_mut().skill_at(address, self.received)
+    }
+
+    pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {
+        self.state.borrow_mut().agents(self.received)
+    }
+
+    /// The universal pitfalls, then those of `domain`.
+    pub fn pitfalls(&self, domain: Option<&str>) -> Result<Rc<Pitfalls>, NotReady> {
+        let files = self.state.borrow_mut().pitfall_files(self.received)?;
+        Ok(Rc::new(files.for_domain(domain)))
+    }
+
+    /// The skills that fit `query`. The first search reads every skill.
+    pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
+        self.state.borrow_mut().search_skills(query, self.received)
+    }
+
+    pub fn search_agents(&self, query: &str) -> Result<Ranked<Agents>, NotReady> {
+        self.state.borrow_mut().search_agents(query, self.received)
+    }
+}
