@@ -1,4 +1,4 @@
-//! The least a server can cost: one read and one write for each call, and no JSON.
+//! The fastest that a server can be: one read and one write for each call, and no JSON.
 //!
 //! Usage: `floor PAYLOAD`, where the file holds the result of `get_skill` on one line.
 

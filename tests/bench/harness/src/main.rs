@@ -2,33 +2,33 @@
 //!
 //! A missed target is reported in its row. Only a wrong or absent reply fails the run.
 
-mod contender;
-mod lines;
+mod launcher;
+mod line_reader;
 mod machine;
 mod measure;
 mod project;
-mod prose;
 mod reply;
 mod report;
 mod request;
+mod request_mix;
 mod sections;
 mod server;
-mod traffic;
+mod setup;
+mod text_generator;
 mod watchdog;
-mod workbench;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
-use crate::contender::Baseline;
-use crate::workbench::Workbench;
+use crate::launcher::Baseline;
+use crate::setup::Setup;
 
 /// Measure skillgate beside servers that have no gates. Projects and logs go under TMPDIR.
 #[derive(Parser)]
 #[command(bin_name = "tests/bench/run")]
-struct Arguments {
+struct BenchOptions {
     /// What to measure
     #[arg(default_values = ["speed", "scale", "audit", "soak"])]
     sections: Vec<Section>,
@@ -56,22 +56,22 @@ enum Section {
 }
 
 fn main() -> Result<()> {
-    let arguments = Arguments::parse();
+    let options = BenchOptions::parse();
     let baselines: &[Baseline] =
-        if arguments.rust_only { &[] } else { &[Baseline::TypeScript, Baseline::Python] };
-    let skillgate = &arguments.skillgate;
+        if options.rust_only { &[] } else { &[Baseline::TypeScript, Baseline::Python] };
+    let skillgate = &options.skillgate;
     let skillgate =
         skillgate.canonicalize().with_context(|| format!("cannot find {}", skillgate.display()))?;
 
     watchdog::start();
-    let workbench = Workbench::new(skillgate, arguments.build_dir)?;
+    let setup = Setup::new(skillgate, options.build_dir)?;
     println!("{}", machine::describe()?);
-    for section in arguments.sections {
+    for section in options.sections {
         match section {
-            Section::Speed => sections::speed::run(&workbench, baselines)?,
-            Section::Scale => sections::scale::run(&workbench)?,
-            Section::Audit => sections::audit::run(&workbench)?,
-            Section::Soak => sections::soak::run(&workbench)?,
+            Section::Speed => sections::speed::run(&setup, baselines)?,
+            Section::Scale => sections::scale::run(&setup)?,
+            Section::Audit => sections::audit::run(&setup)?,
+            Section::Soak => sections::soak::run(&setup)?,
         }
     }
     Ok(())

@@ -1,23 +1,24 @@
-//! Measurements that several sections take. Contenders take turns in short rounds, so that a noisy
-//! spell falls on all of them, and each figure is a median.
+//! Measurements that several sections take. Servers take turns in short rounds, so that other
+//! load on the machine slows all of them alike. Each figure is a median.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::contender::{Baseline, Contender, Identity};
+use crate::launcher::{Baseline, Identity, Launcher};
 use crate::project::{Project, SAMPLE};
 use crate::report::{Figure, Row, Target};
 use crate::server::Server;
-use crate::workbench::Workbench;
+use crate::setup::Setup;
 
 const CALL_ROUNDS: usize = 15;
 const CALLS_PER_ROUND: u16 = 400;
 const START_ROUNDS: usize = 7;
-/// Long enough for ten native starts. An interpreter gets one.
-const START_TURN: Duration = Duration::from_millis(250);
-/// Without it, a server that exits at once would always start on a warmer processor.
+/// Long enough for ten starts of a compiled server, or one of a Node.js or Python server.
+const START_ROUND_TIME: Duration = Duration::from_millis(250);
+/// Lets the processor go idle before each start. Without it, a server that exits quickly would
+/// also seem to start faster.
 const START_PAUSE: Duration = Duration::from_millis(20);
 
 /// The median time of `get_skill` on each server, one call at a time.
@@ -44,45 +45,44 @@ pub fn pipelined(servers: &mut [Server], payload: &Value) -> Result<Vec<Figure>>
     Ok(samples.into_iter().map(|rates| Figure::per_second(median(rates))).collect())
 }
 
-/// The median time from each contender's start to its handshake reply.
-pub fn start(contenders: &mut [Contender]) -> Result<Vec<Figure>> {
-    let samples = in_rounds(contenders, START_ROUNDS, |contender| {
+/// The median time from each server's start to its handshake reply.
+pub fn start(launchers: &mut [Launcher]) -> Result<Vec<Figure>> {
+    let samples = in_rounds(launchers, START_ROUNDS, |launcher| {
         let clock = Instant::now();
         let mut times = Vec::new();
-        while clock.elapsed() < START_TURN {
+        while clock.elapsed() < START_ROUND_TIME {
             std::thread::sleep(START_PAUSE);
-            times.push(Server::start(contender)?.start_time);
+            times.push(Server::start(launcher)?.start_time);
         }
         Ok(times)
     })?;
     Ok(samples.into_iter().map(median_time).collect())
 }
 
-pub fn start_against_rmcp(workbench: &Workbench, project: &Project, label: &str) -> Result<Row> {
-    let times = start(&mut [
-        workbench.skillgate(project, Identity::Launch),
-        workbench.baseline(Baseline::Rmcp),
-    ])?;
+pub fn start_against_rmcp(setup: &Setup, project: &Project, label: &str) -> Result<Row> {
+    let times =
+        start(&mut [setup.skillgate(project, Identity::Launch), setup.baseline(Baseline::Rmcp)])?;
     Ok(Row::new(label, times[0], ("rmcp", times[1]), Target::AtMost(1.0)))
 }
 
-/// Each subject's samples from `rounds` turns, after one that warms caches and compilers.
+/// Samples each subject once in each of `rounds` rounds, and returns the samples by subject. An
+/// extra first round fills caches and lets JIT compilers run, and is not counted.
 pub fn in_rounds<Subject, Sample>(
     subjects: &mut [Subject],
     rounds: usize,
-    mut turn: impl FnMut(&mut Subject) -> Result<Vec<Sample>>,
+    mut take_samples: impl FnMut(&mut Subject) -> Result<Vec<Sample>>,
 ) -> Result<Vec<Vec<Sample>>> {
     for subject in &mut *subjects {
-        turn(subject)?;
+        take_samples(subject)?;
     }
     let mut samples: Vec<_> = subjects.iter().map(|_| Vec::new()).collect();
     let mut order: Vec<_> = (0..subjects.len()).collect();
     let mut random = fastrand::Rng::with_seed(0);
     for _ in 0..rounds {
-        // In a fixed order, the same subject would always inherit the same one's leftovers.
+        // In a fixed order, any effect of one subject on the next would always hit the same one.
         random.shuffle(&mut order);
         for &index in &order {
-            samples[index].extend(turn(&mut subjects[index])?);
+            samples[index].extend(take_samples(&mut subjects[index])?);
         }
     }
     Ok(samples)

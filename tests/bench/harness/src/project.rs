@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::prose::Prose;
+use crate::text_generator::TextGenerator;
 
 pub const CLIENT_NAME: &str = "bench";
 pub const CLIENT_ID: &str = "00000000000000b1";
@@ -19,7 +19,7 @@ pub const SAMPLE: &str = "sample";
 const SAMPLE_BYTES: usize = 15_000;
 const SKILL_BYTES: usize = 5_000;
 /// skillgate doesn't trust its cache of a file that was written a moment ago.
-const SETTLE: Duration = Duration::from_millis(100);
+const CACHE_DELAY: Duration = Duration::from_millis(100);
 
 const AGENT: &str =
     "---\nname: reviewer\ndescription: Reviews a change.\n---\nRead the diff, then the tests.\n";
@@ -48,11 +48,11 @@ impl Project {
         fs::set_permissions(key, Permissions::from_mode(0o600))?;
 
         project.write(skill_path(SAMPLE), sample_text())?;
-        let mut prose = Prose::new(1);
+        let mut generator = TextGenerator::new(1);
         for slug in (1..skills).map(slug) {
-            project.write(skill_path(&slug), prose.skill(&slug, SKILL_BYTES))?;
+            project.write(skill_path(&slug), generator.skill(&slug, SKILL_BYTES))?;
         }
-        std::thread::sleep(SETTLE);
+        std::thread::sleep(CACHE_DELAY);
         Ok(project)
     }
 
@@ -79,7 +79,7 @@ impl Project {
 }
 
 pub fn sample_text() -> String {
-    Prose::new(0).skill(SAMPLE, SAMPLE_BYTES)
+    TextGenerator::new(0).skill(SAMPLE, SAMPLE_BYTES)
 }
 
 /// The slug of a skill other than the sample. Numbers start at 1.

@@ -56,11 +56,11 @@ impl Row {
         target: Target,
     ) -> Self {
         let ratio = figure.value / other.value;
-        let verdict = |is_met| if is_met { "met" } else { "**missed**" };
-        let (target, verdict) = match target {
-            Target::AtMost(bound) => (format!("at most {bound}×"), verdict(ratio <= bound)),
-            Target::AtLeast(bound) => (format!("at least {bound}×"), verdict(ratio >= bound)),
-            Target::Under(bound) => (format!("under {bound}×"), verdict(ratio < bound)),
+        let result = |is_met| if is_met { "met" } else { "**missed**" };
+        let (target, result) = match target {
+            Target::AtMost(bound) => (format!("at most {bound}×"), result(ratio <= bound)),
+            Target::AtLeast(bound) => (format!("at least {bound}×"), result(ratio >= bound)),
+            Target::Under(bound) => (format!("under {bound}×"), result(ratio < bound)),
             Target::None => (String::new(), ""),
         };
         let against = format!("{other_name}: {other}");
@@ -70,7 +70,7 @@ impl Row {
             against,
             format!("{ratio:.2}×"),
             target,
-            verdict.into(),
+            result.into(),
         ])
     }
 }

@@ -1,4 +1,5 @@
-//! A running server and its pipes. All clocks are here, so every contender is timed alike.
+//! A client for timing calls to a running server. It expects no notifications. Every server is
+//! timed by this same code.
 
 use std::fs;
 use std::io::Write;
@@ -10,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::contender::{Contender, Identity};
-use crate::lines::Lines;
+use crate::launcher::{Identity, Launcher};
+use crate::line_reader::LineReader;
 use crate::reply;
 use crate::request::{self, Request};
 
@@ -22,7 +23,7 @@ pub struct Server {
     last_id: u64,
     // Dropped in this order: closing the pipes is what ends the process.
     input: ChildStdin,
-    output: Lines,
+    output: LineReader,
     process: Process,
 }
 
@@ -33,30 +34,30 @@ struct Process {
 }
 
 impl Server {
-    pub fn start(contender: &Contender) -> Result<Self> {
-        let Contender { name, identity, .. } = *contender;
+    pub fn start(launcher: &Launcher) -> Result<Self> {
+        let Launcher { name, identity, .. } = *launcher;
         let stderr = NamedTempFile::new()?;
-        let mut command = contender.command();
+        let mut command = launcher.command();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen()?);
-        let (initialize, buffer) = (Request::initialize(0), Lines::buffer());
+        let (initialize, buffer) = (Request::initialize(0), LineReader::buffer());
 
         let clock = Instant::now();
         let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let input = child.stdin.take().expect("stdin is piped");
-        let output = Lines::new(child.stdout.take().expect("stdout is piped"), buffer);
+        let output = LineReader::new(child.stdout.take().expect("stdout is piped"), buffer);
         let process = Process { name, child, stderr };
         let mut server =
             Self { start_time: Duration::ZERO, identity, last_id: 0, input, output, process };
-        let place = server.exchange(&initialize)?;
+        let range = server.exchange(&initialize)?;
         server.start_time = clock.elapsed();
 
-        let result = reply::result(&initialize, server.output.get(place)).context(name)?;
+        let result = reply::result(&initialize, server.output.get(range)).context(name)?;
         ensure!(result["protocolVersion"].is_string(), "{name} gave no protocol version: {result}");
         server.input.write_all(request::INITIALIZED)?;
         Ok(server)
     }
 
-    /// Builds and signs `count` calls, ahead of any clock.
+    /// Builds and signs `count` calls, so that this work isn't timed.
     pub fn prepare(&mut self, tool: &str, arguments: &Value, count: usize) -> Vec<Request> {
         (0..count).map(|_| self.tool_call(tool, arguments)).collect()
     }
@@ -84,11 +85,11 @@ impl Server {
     pub fn pipeline(&mut self, requests: &[Request]) -> Result<(Duration, Vec<Value>)> {
         let bytes: Vec<u8> = requests.iter().flat_map(|request| &request.line).copied().collect();
         let clock = Instant::now();
-        let (time, places) = self.stream(&bytes, |output| {
-            let places = requests.iter().map(|_| output.read()).collect::<Result<Vec<_>>>()?;
-            Ok((clock.elapsed(), places))
+        let (time, ranges) = self.stream(&bytes, |output| {
+            let ranges = requests.iter().map(|_| output.read()).collect::<Result<Vec<_>>>()?;
+            Ok((clock.elapsed(), ranges))
         })?;
-        let lines = places.into_iter().map(|place| self.output.get(place));
+        let lines = ranges.into_iter().map(|range| self.output.get(range));
         Ok((time, reply::results(requests, lines).context(self.process.name)?))
     }
 
@@ -96,13 +97,13 @@ impl Server {
     pub fn stream<T>(
         &mut self,
         bytes: &[u8],
-        read: impl FnOnce(&mut Lines) -> Result<T>,
+        read: impl FnOnce(&mut LineReader) -> Result<T>,
     ) -> Result<T> {
         let Self { input, output, process, .. } = self;
         output.discard();
         std::thread::scope(|scope| {
             let writer = scope.spawn(|| input.write_all(bytes));
-            // Once nobody reads, only the server's death frees the writer.
+            // Once nobody reads, the writer stays blocked until the server is killed.
             let replies = read(output).map_err(|error| process.abort(error))?;
             writer.join().expect("writing doesn't panic")?;
             Ok(replies)
@@ -121,8 +122,8 @@ impl Server {
     fn round_trip(&mut self, request: &Request) -> Result<(Duration, Vec<u8>)> {
         self.output.discard();
         let clock = Instant::now();
-        let place = self.exchange(request)?;
-        Ok((clock.elapsed(), self.output.get(place).to_vec()))
+        let range = self.exchange(request)?;
+        Ok((clock.elapsed(), self.output.get(range).to_vec()))
     }
 
     fn exchange(&mut self, request: &Request) -> Result<Range<usize>> {

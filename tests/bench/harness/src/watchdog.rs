@@ -4,22 +4,22 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(100);
+const TIMEOUT: Duration = Duration::from_secs(100);
 
-static FED: AtomicBool = AtomicBool::new(false);
+static GOT_REPLY: AtomicBool = AtomicBool::new(false);
 
 pub fn start() {
     std::thread::spawn(|| {
         loop {
-            std::thread::sleep(PATIENCE);
-            if !FED.swap(false, Ordering::Relaxed) {
-                eprintln!("Error: no reply for {} s", PATIENCE.as_secs());
+            std::thread::sleep(TIMEOUT);
+            if !GOT_REPLY.swap(false, Ordering::Relaxed) {
+                eprintln!("Error: no reply for {} s", TIMEOUT.as_secs());
                 std::process::exit(1);
             }
         }
     });
 }
 
-pub fn feed() {
-    FED.store(true, Ordering::Relaxed);
+pub fn record_reply() {
+    GOT_REPLY.store(true, Ordering::Relaxed);
 }

@@ -12,7 +12,7 @@ use crate::measure::{self, median_time};
 use crate::project::Project;
 use crate::report::{self, Row, Target};
 use crate::server::Server;
-use crate::workbench::Workbench;
+use crate::setup::Setup;
 
 const LONG_LOG: usize = 1_000_000;
 const SHORT_LOG: usize = 1_000;
@@ -20,41 +20,37 @@ const CALLS_PER_BATCH: usize = 1_000;
 const ROUNDS: usize = 11;
 const READS_PER_ROUND: usize = 20;
 const RECENT_CALLS: usize = 50;
-/// Keeps the `since` time clear of the events on either side.
+/// Keeps the `since` time apart from the events before and after it.
 const PAUSE: Duration = Duration::from_millis(20);
 
 enum Log<'a> {
     Long(&'a Project),
-    /// Made anew for each turn, since reading a log adds to it.
+    /// Made anew for each round, since reading a log adds to it.
     Short,
 }
 
-pub fn run(workbench: &Workbench) -> Result<()> {
+pub fn run(setup: &Setup) -> Result<()> {
     report::heading("Audit log");
-    let long = project_with_events(workbench, LONG_LOG)?;
+    let long = project_with_events(setup, LONG_LOG)?;
     report::targets([
-        measure::start_against_rmcp(
-            workbench,
-            &long,
-            "Start to handshake reply, 1,000,000 events",
-        )?,
-        compare(workbench, &long, "Last 100 of 1,000,000 events", read_last_hundred)?,
-        compare(workbench, &long, "`since` near the end of 1,000,000 events", read_since)?,
+        measure::start_against_rmcp(setup, &long, "Start to handshake reply, 1,000,000 events")?,
+        compare(setup, &long, "Last 100 of 1,000,000 events", read_last_hundred)?,
+        compare(setup, &long, "`since` near the end of 1,000,000 events", read_since)?,
     ]);
     Ok(())
 }
 
 fn compare(
-    workbench: &Workbench,
+    setup: &Setup,
     long: &Project,
     label: &str,
     read: fn(&mut Server) -> Result<Vec<Duration>>,
 ) -> Result<Row> {
     let times = measure::in_rounds(&mut [Log::Long(long), Log::Short], ROUNDS, |log| match log {
-        Log::Long(project) => read(&mut workbench.serve(project)?),
+        Log::Long(project) => read(&mut setup.serve(project)?),
         Log::Short => {
-            let project = project_with_events(workbench, SHORT_LOG)?;
-            read(&mut workbench.serve(&project)?)
+            let project = project_with_events(setup, SHORT_LOG)?;
+            read(&mut setup.serve(&project)?)
         }
     })?;
     let times: Vec<_> = times.into_iter().map(median_time).collect();
@@ -65,8 +61,8 @@ fn read_last_hundred(server: &mut Server) -> Result<Vec<Duration>> {
     read(server, &json!({"limit": 100}), &(100..=100))
 }
 
-/// Each read finds the reads before it too, as many in one log as in the other. The limit is out of
-/// reach, so that it is `since` that ends the search.
+/// Each read finds the reads before it too, as many in one log as in the other. The limit is never
+/// reached, so that it is `since` that ends the search.
 fn read_since(server: &mut Server) -> Result<Vec<Duration>> {
     sleep(PAUSE);
     let since = format!("{:.3}", Timestamp::now());
@@ -97,9 +93,9 @@ fn read(
 }
 
 /// The server writes the log itself, so the chain and the rotated files are real.
-fn project_with_events(workbench: &Workbench, events: usize) -> Result<Project> {
+fn project_with_events(setup: &Setup, events: usize) -> Result<Project> {
     let project = Project::with_skills(1)?;
-    let mut server = workbench.serve(&project)?;
+    let mut server = setup.serve(&project)?;
     for _ in 0..events / CALLS_PER_BATCH {
         add_events(&mut server, CALLS_PER_BATCH)?;
     }

@@ -8,17 +8,17 @@ use serde_json::json;
 use crate::machine;
 use crate::measure::{self, median, median_time};
 use crate::project::{Project, SAMPLE};
-use crate::prose::Prose;
 use crate::report::{self, Figure, Row, Target};
 use crate::server::Server;
-use crate::workbench::Workbench;
+use crate::setup::Setup;
+use crate::text_generator::TextGenerator;
 
 const ROUNDS: usize = 5;
 const LATER_SEARCHES: usize = 30;
 const MEMORY_LIMIT_MIB: f64 = 64.0;
 
-/// One fresh process that lists the catalog and then searches it.
-struct Visit {
+/// The measurements of one new process that lists the catalog and then searches it.
+struct ProcessRun {
     first_list: Duration,
     first_search: Duration,
     later_searches: Vec<Duration>,
@@ -26,31 +26,29 @@ struct Visit {
     searched_peak_mib: f64,
 }
 
-pub fn run(workbench: &Workbench) -> Result<()> {
+pub fn run(setup: &Setup) -> Result<()> {
     report::heading("Scale");
     let (small, medium, large) =
         (Project::with_skills(100)?, Project::with_skills(1_000)?, Project::with_skills(10_000)?);
     let mut rows = vec![measure::start_against_rmcp(
-        workbench,
+        setup,
         &large,
         "Start to handshake reply, 10,000 skills",
     )?];
-    rows.extend(get_skill(workbench, &large, &small)?);
-    rows.extend(list_and_search(workbench, &large, &medium)?);
+    rows.extend(get_skill(setup, &large, &small)?);
+    rows.extend(list_and_search(setup, &large, &medium)?);
     report::targets(rows);
     Ok(())
 }
 
-fn get_skill(workbench: &Workbench, large: &Project, small: &Project) -> Result<[Row; 2]> {
+fn get_skill(setup: &Setup, large: &Project, small: &Project) -> Result<[Row; 2]> {
     let first = measure::in_rounds(&mut [large, small], ROUNDS, |project| {
-        let (time, _) = workbench.serve(project)?.call("get_skill", &json!({"slug": SAMPLE}))?;
+        let (time, _) = setup.serve(project)?.call("get_skill", &json!({"slug": SAMPLE}))?;
         Ok(vec![time])
     })?;
     let first: Vec<_> = first.into_iter().map(median_time).collect();
-    let later = measure::round_trip(
-        &mut [workbench.serve(large)?, workbench.serve(small)?],
-        &workbench.payload,
-    )?;
+    let later =
+        measure::round_trip(&mut [setup.serve(large)?, setup.serve(small)?], &setup.payload)?;
     Ok([
         Row::new(
             "`get_skill`, 10,000 skills",
@@ -67,36 +65,30 @@ fn get_skill(workbench: &Workbench, large: &Project, small: &Project) -> Result<
     ])
 }
 
-fn list_and_search(workbench: &Workbench, large: &Project, medium: &Project) -> Result<[Row; 6]> {
-    let visits = measure::in_rounds(&mut [large, medium], ROUNDS, |project| {
-        Ok(vec![visit(workbench, project)?])
+fn list_and_search(setup: &Setup, large: &Project, medium: &Project) -> Result<[Row; 6]> {
+    let runs = measure::in_rounds(&mut [large, medium], ROUNDS, |project| {
+        Ok(vec![measure_process(setup, project)?])
     })?;
-    let growth = |label: &str, figure: fn(&[Visit]) -> Figure| {
+    let growth = |label: &str, figure: fn(&[ProcessRun]) -> Figure| {
         let label = format!("{label}, 10,000 skills");
-        Row::new(
-            &label,
-            figure(&visits[0]),
-            ("1,000 skills", figure(&visits[1])),
-            Target::AtMost(10.0),
-        )
+        Row::new(&label, figure(&runs[0]), ("1,000 skills", figure(&runs[1])), Target::AtMost(10.0))
     };
-    let listed_peak = |visits: &[Visit]| {
-        Figure::mebibytes(median(visits.iter().map(|visit| visit.listed_peak_mib)))
-    };
-    let searched_peak = |visits: &[Visit]| {
-        Figure::mebibytes(median(visits.iter().map(|visit| visit.searched_peak_mib)))
+    let listed_peak =
+        |runs: &[ProcessRun]| Figure::mebibytes(median(runs.iter().map(|run| run.listed_peak_mib)));
+    let searched_peak = |runs: &[ProcessRun]| {
+        Figure::mebibytes(median(runs.iter().map(|run| run.searched_peak_mib)))
     };
     let limit = ("limit", Figure::mebibytes(MEMORY_LIMIT_MIB));
     Ok([
-        growth("First list", |visits| median_time(visits.iter().map(|visit| visit.first_list))),
-        growth("First search", |visits| median_time(visits.iter().map(|visit| visit.first_search))),
-        growth("Later searches", |visits| {
-            median_time(visits.iter().flat_map(|visit| &visit.later_searches).copied())
+        growth("First list", |runs| median_time(runs.iter().map(|run| run.first_list))),
+        growth("First search", |runs| median_time(runs.iter().map(|run| run.first_search))),
+        growth("Later searches", |runs| {
+            median_time(runs.iter().flat_map(|run| &run.later_searches).copied())
         }),
         growth("Peak memory before search", listed_peak),
         Row::new(
             "Peak memory before search, 10,000 skills",
-            listed_peak(&visits[0]),
+            listed_peak(&runs[0]),
             limit,
             Target::Under(1.0),
         ),
@@ -104,19 +96,20 @@ fn list_and_search(workbench: &Workbench, large: &Project, medium: &Project) -> 
     ])
 }
 
-fn visit(workbench: &Workbench, project: &Project) -> Result<Visit> {
-    let mut server = workbench.serve(project)?;
+fn measure_process(setup: &Setup, project: &Project) -> Result<ProcessRun> {
+    let mut server = setup.serve(project)?;
     let (first_list, result) = server.call("list_skills", &json!({}))?;
     let total = &result["structuredContent"]["total"];
     ensure!(*total == project.skills, "list_skills found {total} of {} skills", project.skills);
     let listed_peak_mib = machine::memory(&server)?.peak_mib;
 
-    let mut prose = Prose::new(2);
-    let first_search = search(&mut server, &prose.query())?;
-    let later_searches =
-        (0..LATER_SEARCHES).map(|_| search(&mut server, &prose.query())).collect::<Result<_>>()?;
+    let mut generator = TextGenerator::new(2);
+    let first_search = search(&mut server, &generator.query())?;
+    let later_searches = (0..LATER_SEARCHES)
+        .map(|_| search(&mut server, &generator.query()))
+        .collect::<Result<_>>()?;
     let searched_peak_mib = machine::memory(&server)?.peak_mib;
-    Ok(Visit { first_list, first_search, later_searches, listed_peak_mib, searched_peak_mib })
+    Ok(ProcessRun { first_list, first_search, later_searches, listed_peak_mib, searched_peak_mib })
 }
 
 /// The limit keeps replies the same size in every catalog.

@@ -1,4 +1,4 @@
-//! A million mixed requests to one process: memory must stay flat, and each must get one reply.
+//! A million mixed requests to one process: memory must not grow, and each must get one reply.
 
 use std::time::Instant;
 
@@ -6,43 +6,43 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::lines::Lines;
+use crate::line_reader::LineReader;
 use crate::project::Project;
 use crate::report::{self, Figure, Row, Target};
-use crate::traffic::{Answer, Batch, Outcome, Traffic};
-use crate::workbench::Workbench;
+use crate::request_mix::{Batch, Outcome, ReplySummary, RequestMix};
+use crate::setup::Setup;
 use crate::{machine, reply};
 
 const SKILLS: usize = 100;
 const REQUESTS_PER_BATCH: usize = 1_000;
 const REQUESTS_PER_TENTH: usize = 100_000;
-/// Flat memory, with room for the allocator to settle.
-const GROWTH: Target = Target::AtMost(1.1);
+/// No growth, apart from a small allowance for the allocator.
+const GROWTH_TARGET: Target = Target::AtMost(1.1);
 
 /// Only what tells success from failure. Building each reply in full would take most of the run.
 #[derive(Deserialize)]
 struct Reply {
     id: Option<u64>,
-    result: Option<Verdict>,
+    result: Option<ReplyResult>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-struct Verdict {
+struct ReplyResult {
     #[serde(default, rename = "isError")]
     is_error: bool,
 }
 
-pub fn run(workbench: &Workbench) -> Result<()> {
+pub fn run(setup: &Setup) -> Result<()> {
     report::heading("Soak");
     let project = Project::with_skills(SKILLS)?;
-    let mut server = workbench.serve(&project)?;
-    let mut traffic = Traffic::new(SKILLS);
+    let mut server = setup.serve(&project)?;
+    let mut mix = RequestMix::new(SKILLS);
     let clock = Instant::now();
     let mut resident = Vec::new();
     for _ in 0..10 {
         for _ in 0..REQUESTS_PER_TENTH / REQUESTS_PER_BATCH {
-            let batch = traffic.batch(REQUESTS_PER_BATCH);
+            let batch = mix.batch(REQUESTS_PER_BATCH);
             server.stream(&batch.bytes, |output| check_replies(output, &batch))?;
         }
         resident.push(Figure::mebibytes(machine::memory(&server)?.resident_mib));
@@ -60,20 +60,20 @@ pub fn run(workbench: &Workbench) -> Result<()> {
         "Resident memory at the end",
         resident[9],
         ("first tenth", resident[0]),
-        GROWTH,
+        GROWTH_TARGET,
     )]);
     Ok(())
 }
 
 /// skillgate answers reads in order, so a lost or doubled reply shows as a mismatch.
-fn check_replies(output: &mut Lines, batch: &Batch) -> Result<()> {
-    for (request, expected) in &batch.answers {
-        let place = output.read()?;
-        let line = output.get(place);
-        let answer =
+fn check_replies(output: &mut LineReader, batch: &Batch) -> Result<()> {
+    for (request, expected) in &batch.expected_replies {
+        let range = output.read()?;
+        let line = output.get(range);
+        let summary =
             parse(line).with_context(|| format!("not a reply: {}", reply::excerpt(line)))?;
         ensure!(
-            answer == *expected,
+            summary == *expected,
             "expected {expected:?} for {}, got {}",
             reply::excerpt(&batch.bytes[request.clone()]),
             reply::excerpt(line)
@@ -82,12 +82,12 @@ fn check_replies(output: &mut Lines, batch: &Batch) -> Result<()> {
     Ok(())
 }
 
-fn parse(line: &[u8]) -> Result<Answer> {
+fn parse(line: &[u8]) -> Result<ReplySummary> {
     let Reply { id, result, error } = serde_json::from_slice(line)?;
     let outcome = match (result, error) {
-        (Some(Verdict { is_error: false }), None) => Outcome::Success,
-        (Some(Verdict { is_error: true }), None) | (None, Some(_)) => Outcome::Failure,
+        (Some(ReplyResult { is_error: false }), None) => Outcome::Success,
+        (Some(ReplyResult { is_error: true }), None) | (None, Some(_)) => Outcome::Failure,
         _ => bail!("it needs either a result or an error"),
     };
-    Ok(Answer { id, outcome })
+    Ok(ReplySummary { id, outcome })
 }

@@ -2,56 +2,56 @@
 
 use anyhow::Result;
 
-use crate::contender::{Baseline, Contender, Identity};
+use crate::launcher::{Baseline, Identity, Launcher};
 use crate::project::Project;
 use crate::report::{self, Figure, Row, Target};
 use crate::server::Server;
-use crate::workbench::Workbench;
+use crate::setup::Setup;
 use crate::{machine, measure};
 
 const SKILLS: usize = 100;
 
-// Places in the list of contenders.
+// Indexes in the list of servers.
 const LAUNCH: usize = 0;
 const TOKENS: usize = 1;
 const RMCP: usize = 2;
 const FLOOR: usize = 3;
 
-/// A figure for each contender.
+/// A figure for each server.
 struct Results {
     round_trip: Vec<Figure>,
     pipelined: Vec<Figure>,
     start: Vec<Figure>,
-    /// Taken apart from the final peak, which for an SDK is mostly queued replies.
+    /// Measured before the pipelined peak, which for an SDK is mostly queued replies.
     round_trip_peak: Vec<Figure>,
     pipelined_peak: Vec<Figure>,
 }
 
-pub fn run(workbench: &Workbench, more_baselines: &[Baseline]) -> Result<()> {
+pub fn run(setup: &Setup, more_baselines: &[Baseline]) -> Result<()> {
     report::heading("Speed");
     // A project each, or the two would contend for one audit log.
     let projects = [Project::with_skills(SKILLS)?, Project::with_skills(SKILLS)?];
-    let mut contenders = vec![
-        workbench.skillgate(&projects[LAUNCH], Identity::Launch),
-        workbench.skillgate(&projects[TOKENS], Identity::Token),
-        workbench.baseline(Baseline::Rmcp),
-        workbench.baseline(Baseline::Floor),
+    let mut launchers = vec![
+        setup.skillgate(&projects[LAUNCH], Identity::Launch),
+        setup.skillgate(&projects[TOKENS], Identity::Token),
+        setup.baseline(Baseline::Rmcp),
+        setup.baseline(Baseline::Floor),
     ];
-    contenders.extend(more_baselines.iter().map(|&baseline| workbench.baseline(baseline)));
+    launchers.extend(more_baselines.iter().map(|&baseline| setup.baseline(baseline)));
 
-    let results = race(workbench, &mut contenders)?;
-    println!("\n`get_skill` with a result of {} bytes.", workbench.payload.to_string().len());
-    print_figures(&contenders, &results);
+    let results = measure_all(setup, &mut launchers)?;
+    println!("\n`get_skill` with a result of {} bytes.", setup.payload.to_string().len());
+    print_figures(&launchers, &results);
     print_targets(&results);
     Ok(())
 }
 
-fn race(workbench: &Workbench, contenders: &mut [Contender]) -> Result<Results> {
-    let start = measure::start(contenders)?;
-    let mut servers = contenders.iter().map(Server::start).collect::<Result<Vec<_>>>()?;
-    let round_trip = measure::round_trip(&mut servers, &workbench.payload)?;
+fn measure_all(setup: &Setup, launchers: &mut [Launcher]) -> Result<Results> {
+    let start = measure::start(launchers)?;
+    let mut servers = launchers.iter().map(Server::start).collect::<Result<Vec<_>>>()?;
+    let round_trip = measure::round_trip(&mut servers, &setup.payload)?;
     let round_trip_peak = peaks(&servers)?;
-    let pipelined = measure::pipelined(&mut servers, &workbench.payload)?;
+    let pipelined = measure::pipelined(&mut servers, &setup.payload)?;
     Ok(Results { round_trip, pipelined, start, round_trip_peak, pipelined_peak: peaks(&servers)? })
 }
 
@@ -59,7 +59,7 @@ fn peaks(servers: &[Server]) -> Result<Vec<Figure>> {
     servers.iter().map(|server| Ok(Figure::mebibytes(machine::memory(server)?.peak_mib))).collect()
 }
 
-fn print_figures(contenders: &[Contender], results: &Results) {
+fn print_figures(launchers: &[Launcher], results: &Results) {
     let header = [
         "Server",
         "Round trip",
@@ -68,9 +68,9 @@ fn print_figures(contenders: &[Contender], results: &Results) {
         "Peak after round trips",
         "Peak after pipelining",
     ];
-    let rows = contenders.iter().enumerate().map(|(index, contender)| {
+    let rows = launchers.iter().enumerate().map(|(index, launcher)| {
         [
-            contender.name.into(),
+            launcher.name.into(),
             results.round_trip[index].to_string(),
             results.pipelined[index].to_string(),
             results.start[index].to_string(),

@@ -1,4 +1,4 @@
-//! Reads lines without copying them, so that the client is never the slow side.
+//! Reads lines without copying them, so that the client adds little to the times.
 
 use std::io::Read;
 use std::ops::Range;
@@ -8,29 +8,29 @@ use anyhow::{Result, ensure};
 
 use crate::watchdog;
 
-/// The room offered to each read: as much as the largest pipe holds.
+/// The free space for each read: as much as the largest pipe holds.
 const READ_BYTES: usize = 1 << 20;
 
 /// Lines stay in the buffer until `discard`, so they can be checked after the clock has stopped.
-pub struct Lines {
+pub struct LineReader {
     source: ChildStdout,
     buffer: Vec<u8>,
     consumed: usize,
     filled: usize,
 }
 
-impl Lines {
+impl LineReader {
     pub fn new(source: ChildStdout, buffer: Vec<u8>) -> Self {
         Self { source, buffer, consumed: 0, filled: 0 }
     }
 
-    /// Made apart from `new`, which runs while a start is being timed.
+    /// Allocates the buffer. This is separate from `new`, which runs while a start is being timed.
     pub fn buffer() -> Vec<u8> {
         // Not zeros, which the kernel would supply page by page during the first reads.
         vec![b' '; 2 * READ_BYTES]
     }
 
-    /// Waits for the next line, and gives its place for `get`.
+    /// Waits for the next line, and returns its range for `get`.
     pub fn read(&mut self) -> Result<Range<usize>> {
         let start = self.consumed;
         let mut searched = start;
@@ -62,7 +62,7 @@ impl Lines {
         let count = self.source.read(&mut self.buffer[self.filled..])?;
         ensure!(count > 0, "the server closed its output");
         self.filled += count;
-        watchdog::feed();
+        watchdog::record_reply();
         Ok(())
     }
 }

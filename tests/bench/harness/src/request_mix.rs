@@ -1,16 +1,16 @@
-//! The soak's mix of lines, each with the answer that it must get.
+//! The mix of valid and invalid lines that the soak test sends, with the reply that each must get.
 
 use std::ops::Range;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::contender::Identity;
+use crate::launcher::Identity;
 use crate::project::{self, CLIENT_ID};
-use crate::prose::Prose;
 use crate::request::Request;
+use crate::text_generator::TextGenerator;
 
-const GARBAGE: [&[u8]; 6] = [
+const INVALID_LINES: [&[u8]; 6] = [
     b"not json\n",
     b"{\"jsonrpc\":\"2.0\",\"method\":\n",
     b"\xff\xfe\x00\n",
@@ -18,7 +18,7 @@ const GARBAGE: [&[u8]; 6] = [
     b"[]\n",
     b"{\"jsonrpc\":\"2.0\",\"id\":{},\"method\":\"ping\"}\n",
 ];
-const UNANSWERED: [&[u8]; 3] = [
+const LINES_WITHOUT_REPLY: [&[u8]; 3] = [
     b"\r\n",
     b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":0}}\n",
     b"{\"jsonrpc\":\"2.0\",\"id\":0,\"result\":{}}\n",
@@ -26,8 +26,9 @@ const UNANSWERED: [&[u8]; 3] = [
 /// Just past skillgate's default limit on a line.
 const OVERLONG_BYTES: usize = (1 << 20) + 1;
 
+/// The parts of a reply that are checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Answer {
+pub struct ReplySummary {
     /// None where the line has no readable id.
     pub id: Option<u64>,
     pub outcome: Outcome,
@@ -42,36 +43,38 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct Batch {
     pub bytes: Vec<u8>,
-    /// Each answer in order, after the place in `bytes` of the line that calls for it.
-    pub answers: Vec<(Range<usize>, Answer)>,
+    /// For each line that needs a reply, in order: its range in `bytes`, and that reply.
+    pub expected_replies: Vec<(Range<usize>, ReplySummary)>,
 }
 
-pub struct Traffic {
+pub struct RequestMix {
     skills: usize,
     random: Rng,
-    prose: Prose,
+    generator: TextGenerator,
     last_id: u64,
 }
 
-impl Traffic {
+impl RequestMix {
     pub fn new(skills: usize) -> Self {
-        Self { skills, random: Rng::with_seed(0), prose: Prose::new(2), last_id: 0 }
+        Self { skills, random: Rng::with_seed(0), generator: TextGenerator::new(2), last_id: 0 }
     }
 
     /// `count` lines that need an answer, among some that need none.
     pub fn batch(&mut self, count: usize) -> Batch {
         let mut batch = Batch::default();
-        batch.push_garbage(&[vec![b'x'; OVERLONG_BYTES], vec![b'\n']].concat());
-        while batch.answers.len() < count - 1 {
+        batch.push_invalid(&[vec![b'x'; OVERLONG_BYTES], vec![b'\n']].concat());
+        while batch.expected_replies.len() < count - 1 {
             match self.random.u8(0..20) {
-                0 => batch.push_garbage(GARBAGE[self.random.usize(..GARBAGE.len())]),
-                1 => batch.bytes.extend(UNANSWERED[self.random.usize(..UNANSWERED.len())]),
+                0 => batch.push_invalid(INVALID_LINES[self.random.usize(..INVALID_LINES.len())]),
+                1 => batch
+                    .bytes
+                    .extend(LINES_WITHOUT_REPLY[self.random.usize(..LINES_WITHOUT_REPLY.len())]),
                 2 => batch.push(&self.request("tools/list", &json!({})), Outcome::Success),
                 3..=5 => batch.push(&self.bad_call(), Outcome::Failure),
                 _ => batch.push(&self.good_call(), Outcome::Success),
             }
         }
-        // Its reply shows up any surplus reply to the lines before it.
+        // An extra reply to an earlier line would arrive in place of this one's, and so be noticed.
         batch.push(&self.request("ping", &json!({})), Outcome::Success);
         batch
     }
@@ -79,7 +82,7 @@ impl Traffic {
     fn good_call(&mut self) -> Request {
         let (tool, arguments) = match self.random.u8(0..10) {
             0 => ("list_skills", json!({"limit": 20})),
-            1 => ("list_skills", json!({"query": self.prose.query(), "limit": 5})),
+            1 => ("list_skills", json!({"query": self.generator.query(), "limit": 5})),
             2 => ("list_agents", json!({})),
             3 => ("list_pitfalls", json!({})),
             4 => ("get_audit_log", json!({"limit": 10})),
@@ -138,16 +141,16 @@ impl Traffic {
 
 impl Batch {
     fn push(&mut self, request: &Request, outcome: Outcome) {
-        self.push_line(&request.line, Answer { id: Some(request.id), outcome });
+        self.push_line(&request.line, ReplySummary { id: Some(request.id), outcome });
     }
 
-    fn push_garbage(&mut self, line: &[u8]) {
-        self.push_line(line, Answer { id: None, outcome: Outcome::Failure });
+    fn push_invalid(&mut self, line: &[u8]) {
+        self.push_line(line, ReplySummary { id: None, outcome: Outcome::Failure });
     }
 
-    fn push_line(&mut self, line: &[u8], answer: Answer) {
+    fn push_line(&mut self, line: &[u8], expected: ReplySummary) {
         let start = self.bytes.len();
         self.bytes.extend(line);
-        self.answers.push((start..self.bytes.len(), answer));
+        self.expected_replies.push((start..self.bytes.len(), expected));
     }
 }

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use crate::project::{self, Project};
 
-pub struct Contender {
+/// The command that starts one server, and how its requests are identified.
+pub struct Launcher {
     pub name: &'static str,
     pub identity: Identity,
     program: PathBuf,
@@ -22,15 +23,17 @@ pub enum Identity {
     Token,
 }
 
+/// A server that skillgate is compared with.
 #[derive(Clone, Copy)]
 pub enum Baseline {
     Rmcp,
+    /// Writes a prepared reply and parses nothing: the lowest time that any server can reach.
     Floor,
     TypeScript,
     Python,
 }
 
-impl Contender {
+impl Launcher {
     pub fn skillgate(program: &Path, project: &Project, identity: Identity) -> Self {
         let mut arguments = vec![
             "--root".into(),
@@ -65,7 +68,7 @@ impl Contender {
         Self { name, identity: Identity::Launch, program, arguments, home: home.into() }
     }
 
-    /// The environment is bare, so that none of the user's settings reach the server.
+    /// The environment has only `HOME` and `PATH`, so that none of the user's settings reach the server.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).env_clear().env("HOME", &self.home);

@@ -1,7 +1,7 @@
 //! Generated Markdown, the same on every run.
 //!
-//! Word frequencies fall off as in real text, so a search index gets both long and short posting
-//! lists. Quotes, backslashes, line ends and non-ASCII marks give a JSON writer its usual work.
+//! Word frequencies fall off as in real text, so a search index gets both common and rare
+//! words. Quotes, backslashes, line ends and non-ASCII marks give a JSON writer its usual work.
 
 use std::ops::Range;
 
@@ -14,11 +14,11 @@ const SYLLABLES: [&str; 16] = [
 /// The vocabulary has two to the power of this many words.
 const VOCABULARY_BITS: u32 = 16;
 
-pub struct Prose {
+pub struct TextGenerator {
     random: Rng,
 }
 
-impl Prose {
+impl TextGenerator {
     pub fn new(seed: u64) -> Self {
         Self { random: Rng::with_seed(seed) }
     }

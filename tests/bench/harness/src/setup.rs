@@ -7,36 +7,36 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::contender::{Baseline, Contender, Identity};
+use crate::launcher::{Baseline, Identity, Launcher};
 use crate::project::{self, Project};
 use crate::server::Server;
 
 const PAYLOAD_FILE: &str = "payload.json";
 
-pub struct Workbench {
+pub struct Setup {
     skillgate: PathBuf,
     build_dir: PathBuf,
     scratch: TempDir,
-    /// skillgate's own result for the sample skill, which every contender must return.
+    /// skillgate's own result for the sample skill, which every server must return.
     pub payload: Value,
 }
 
-impl Workbench {
+impl Setup {
     pub fn new(skillgate: PathBuf, build_dir: PathBuf) -> Result<Self> {
-        let mut workbench =
+        let mut setup =
             Self { skillgate, build_dir, scratch: TempDir::new()?, payload: Value::Null };
-        workbench.payload = workbench.fetch_payload()?;
-        fs::write(workbench.scratch.path().join(PAYLOAD_FILE), workbench.payload.to_string())?;
-        Ok(workbench)
+        setup.payload = setup.fetch_payload()?;
+        fs::write(setup.scratch.path().join(PAYLOAD_FILE), setup.payload.to_string())?;
+        Ok(setup)
     }
 
-    pub fn skillgate(&self, project: &Project, identity: Identity) -> Contender {
-        Contender::skillgate(&self.skillgate, project, identity)
+    pub fn skillgate(&self, project: &Project, identity: Identity) -> Launcher {
+        Launcher::skillgate(&self.skillgate, project, identity)
     }
 
-    pub fn baseline(&self, baseline: Baseline) -> Contender {
+    pub fn baseline(&self, baseline: Baseline) -> Launcher {
         let scratch = self.scratch.path();
-        Contender::baseline(baseline, &self.build_dir, &scratch.join(PAYLOAD_FILE), scratch)
+        Launcher::baseline(baseline, &self.build_dir, &scratch.join(PAYLOAD_FILE), scratch)
     }
 
     /// Starts skillgate on `project` with a launch identity.
