@@ -2,10 +2,12 @@
 //!
 //! A missed target is reported in its row. Only a wrong or absent reply fails the run.
 
+mod bridge;
 mod launcher;
 mod line_reader;
 mod machine;
 mod measure;
+mod process;
 mod project;
 mod reply;
 mod report;
@@ -13,11 +15,12 @@ mod request;
 mod request_mix;
 mod sections;
 mod server;
+mod session;
 mod setup;
 mod text_generator;
 mod watchdog;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
@@ -30,11 +33,14 @@ use crate::setup::Setup;
 #[command(bin_name = "tests/bench/run")]
 struct BenchOptions {
     /// What to measure
-    #[arg(default_values = ["speed", "scale", "audit", "soak"])]
+    #[arg(default_values = ["speed", "scale", "responsiveness", "audit", "soak"])]
     sections: Vec<Section>,
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
     skillgate: PathBuf,
+    /// The binary for measurements of the bridge, if --skillgate was built without it
+    #[arg(long, value_name = "PATH")]
+    skillgate_with_bridge: Option<PathBuf>,
     /// Leave out the TypeScript and Python servers
     #[arg(long)]
     rust_only: bool,
@@ -49,6 +55,8 @@ enum Section {
     Speed,
     /// Catalogs of up to 10,000 skills
     Scale,
+    /// Delays and CPU time during long work and while files change
+    Responsiveness,
     /// An audit log of 1,000,000 events
     Audit,
     /// 1,000,000 mixed requests
@@ -59,20 +67,27 @@ fn main() -> Result<()> {
     let options = BenchOptions::parse();
     let baselines: &[Baseline] =
         if options.rust_only { &[] } else { &[Baseline::TypeScript, Baseline::Python] };
-    let skillgate = &options.skillgate;
-    let skillgate =
-        skillgate.canonicalize().with_context(|| format!("cannot find {}", skillgate.display()))?;
+    let skillgate = find_binary(&options.skillgate)?;
+    let skillgate_with_bridge = match &options.skillgate_with_bridge {
+        Some(path) => find_binary(path)?,
+        None => skillgate.clone(),
+    };
 
     watchdog::start();
-    let setup = Setup::new(skillgate, options.build_dir)?;
+    let setup = Setup::new(skillgate, skillgate_with_bridge, options.build_dir)?;
     println!("{}", machine::describe()?);
     for section in options.sections {
         match section {
             Section::Speed => sections::speed::run(&setup, baselines)?,
             Section::Scale => sections::scale::run(&setup)?,
+            Section::Responsiveness => sections::responsiveness::run(&setup)?,
             Section::Audit => sections::audit::run(&setup)?,
             Section::Soak => sections::soak::run(&setup)?,
         }
     }
     Ok(())
+}
+
+fn find_binary(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }

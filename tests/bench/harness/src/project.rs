@@ -8,14 +8,24 @@ use std::time::Duration;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::text_generator::TextGenerator;
+use crate::text_generator::{TextGenerator, description};
 
 pub const CLIENT_NAME: &str = "bench";
 pub const CLIENT_ID: &str = "00000000000000b1";
 pub const CLIENT_KEY: &[u8] = b"a key that guards only a benchmark";
 /// The slug of the 15 KB skill that every project has and every baseline serves.
 pub const SAMPLE: &str = "sample";
+pub const SKILLS_FOLDER: &str = ".claude/skills";
+/// A runner whose agent prints its prompt and exits.
+pub const ECHO_RUNNER: &str = "echo";
+/// A runner whose agent writes its process id to [`AGENT_PID_FILE`] and sleeps past its timeout.
+pub const SLEEPING_RUNNER: &str = "sleep";
+pub const AGENT_PID_FILE: &str = "agent.pid";
+pub const AGENT_TIMEOUT: Duration = Duration::from_secs(1);
 
+const SETTINGS_FILE: &str = ".agent-project-settings.yml";
+const READ_HANDLERS: &str =
+    "list_skills, get_skill, list_agents, list_pitfalls, get_audit_log, server.capabilities";
 const SAMPLE_BYTES: usize = 15_000;
 const SKILL_BYTES: usize = 5_000;
 /// skillgate doesn't trust its cache of a file that was written a moment ago.
@@ -41,16 +51,16 @@ impl Project {
     pub fn with_skills(skills: usize) -> Result<Self> {
         let project = Self { folder: TempDir::new()?, skills };
         fs::create_dir(project.home())?;
-        project.write(".agent-project-settings.yml", settings())?;
+        project.write(SETTINGS_FILE, client_settings(READ_HANDLERS))?;
         project.write(".claude/agents/reviewer.md", AGENT)?;
         project.write(".claude/pitfalls-catalog.yaml", PITFALLS)?;
         let key = project.write(format!("state/mcp_client_secrets/{CLIENT_ID}.key"), CLIENT_KEY)?;
         fs::set_permissions(key, Permissions::from_mode(0o600))?;
 
-        project.write(skill_path(SAMPLE), sample_text())?;
+        project.write(skill_path(SKILLS_FOLDER, SAMPLE), sample_text())?;
         let mut generator = TextGenerator::new(1);
         for slug in (1..skills).map(slug) {
-            project.write(skill_path(&slug), generator.skill(&slug, SKILL_BYTES))?;
+            project.write(skill_path(SKILLS_FOLDER, &slug), generator.skill(&slug, SKILL_BYTES))?;
         }
         std::thread::sleep(CACHE_DELAY);
         Ok(project)
@@ -68,7 +78,22 @@ impl Project {
         self.folder.path().join("home")
     }
 
-    fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<PathBuf> {
+    /// Lets the client call `spawn_agent` with either runner, once the settings are approved.
+    pub fn add_runners(&self) -> Result<()> {
+        let client = client_settings(&format!("{READ_HANDLERS}, spawn_agent"));
+        self.write(SETTINGS_FILE, client + &spawn_settings())?;
+        Ok(())
+    }
+
+    /// Writes or replaces a skill in the folder `parent`, with the [`description`] of `topic`.
+    pub fn write_skill(&self, parent: &str, slug: &str, topic: &str) -> Result<()> {
+        let text = TextGenerator::new(3).described_skill(slug, &description(topic), SKILL_BYTES);
+        self.write(skill_path(parent, slug), text)?;
+        Ok(())
+    }
+
+    /// Writes a file at `path` below the root, and returns its full path.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.root().join(path);
         if let Some(parent) = path.parent() {
             fs::create_dir_all(parent)?;
@@ -87,21 +112,38 @@ pub fn slug(number: usize) -> String {
     format!("skill-{number:05}")
 }
 
-fn skill_path(slug: &str) -> String {
-    format!(".claude/skills/{slug}/SKILL.md")
+pub fn skill_path(parent: &str, slug: &str) -> String {
+    format!("{parent}/{slug}/SKILL.md")
 }
 
 /// The rate limiter runs for every call, with limits that no run can reach.
-fn settings() -> String {
+fn client_settings(handlers: &str) -> String {
     format!(
         r#"mcp_client_registry:
   "{CLIENT_ID}":
     name: {CLIENT_NAME}
-    handlers: [list_skills, get_skill, list_agents, list_pitfalls, get_audit_log, server.capabilities]
+    handlers: [{handlers}]
 mcp_rate_limits:
   "{CLIENT_ID}":
     readonly: {{rpm: 4000000000, burst: 4000000000}}
     audit_read: {{rpm: 4000000000, burst: 4000000000}}
+    spawn: {{rpm: 4000000000, burst: 4000000000}}
+"#
+    )
+}
+
+fn spawn_settings() -> String {
+    let timeout_seconds = AGENT_TIMEOUT.as_secs();
+    format!(
+        r#"skillgate:
+  spawn:
+    budget: {{per_plan_usd: 100, per_project_usd: 100}}
+    runners:
+      {ECHO_RUNNER}:
+        command: [cat]
+      {SLEEPING_RUNNER}:
+        command: [sh, -c, "echo $$ > {AGENT_PID_FILE}; exec sleep 60"]
+        timeout_seconds: {timeout_seconds}
 "#
     )
 }

@@ -33,14 +33,19 @@ pub fn excerpt(line: &[u8]) -> String {
     String::from_utf8_lossy(line).trim_end().chars().take(500).collect()
 }
 
-fn success(line: &[u8]) -> Result<(u64, Value)> {
-    let mut reply: Value =
-        serde_json::from_slice(line).with_context(|| format!("not JSON: {}", excerpt(line)))?;
+/// The result of a reply, which must be neither a JSON-RPC error nor a tool's error.
+pub fn successful_result(mut reply: Value) -> Result<Value> {
     ensure!(
         reply["result"].is_object() && reply["result"]["isError"] != true,
         "not a success: {}",
-        excerpt(line)
+        excerpt(reply.to_string().as_bytes())
     );
+    Ok(reply["result"].take())
+}
+
+fn success(line: &[u8]) -> Result<(u64, Value)> {
+    let reply: Value =
+        serde_json::from_slice(line).with_context(|| format!("not JSON: {}", excerpt(line)))?;
     let id = reply["id"].as_u64().with_context(|| format!("no id: {}", excerpt(line)))?;
-    Ok((id, reply["result"].take()))
+    Ok((id, successful_result(reply)?))
 }

@@ -42,11 +42,16 @@ impl Request {
     }
 }
 
-fn credentials(nonce: u64) -> Value {
-    let timestamp = Timestamp::now().as_millisecond();
+/// The HMAC-SHA256 of `message` with the client's key, in hex.
+pub fn hmac_hex(message: &[u8]) -> String {
     let mut mac =
         Hmac::<Sha256>::new_from_slice(CLIENT_KEY).expect("HMAC takes a key of any length");
-    mac.update(format!("{CLIENT_ID}{nonce:016x}{timestamp}").as_bytes());
-    let mac = hex::encode(&mac.finalize().into_bytes()[..16]);
+    mac.update(message);
+    hex::encode(mac.finalize().into_bytes())
+}
+
+fn credentials(nonce: u64) -> Value {
+    let timestamp = Timestamp::now().as_millisecond();
+    let mac = &hmac_hex(format!("{CLIENT_ID}{nonce:016x}{timestamp}").as_bytes())[..32];
     json!({"skillgate/authorization": format!("v1.{CLIENT_ID}.{nonce:016x}.{mac}"), "skillgate/timestamp_ms": timestamp})
 }

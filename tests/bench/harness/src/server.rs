@@ -1,10 +1,9 @@
 //! A client for timing calls to a running server. It expects no notifications. Every server is
 //! timed by this same code.
 
-use std::fs;
 use std::io::Write;
 use std::ops::Range;
-use std::process::{Child, ChildStdin, Stdio};
+use std::process::{ChildStdin, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +12,7 @@ use tempfile::NamedTempFile;
 
 use crate::launcher::{Identity, Launcher};
 use crate::line_reader::LineReader;
+use crate::process::Process;
 use crate::reply;
 use crate::request::{self, Request};
 
@@ -27,25 +27,18 @@ pub struct Server {
     process: Process,
 }
 
-struct Process {
-    name: &'static str,
-    child: Child,
-    stderr: NamedTempFile,
-}
-
 impl Server {
     pub fn start(launcher: &Launcher) -> Result<Self> {
         let Launcher { name, identity, .. } = *launcher;
         let stderr = NamedTempFile::new()?;
         let mut command = launcher.command();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.reopen()?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let (initialize, buffer) = (Request::initialize(0), LineReader::buffer());
 
         let clock = Instant::now();
-        let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        let input = child.stdin.take().expect("stdin is piped");
-        let output = LineReader::new(child.stdout.take().expect("stdout is piped"), buffer);
-        let process = Process { name, child, stderr };
+        let mut process = Process::spawn(name, &mut command, stderr)?;
+        let input = process.child.stdin.take().expect("stdin is piped");
+        let output = LineReader::new(process.child.stdout.take().expect("stdout is piped"), buffer);
         let mut server =
             Self { start_time: Duration::ZERO, identity, last_id: 0, input, output, process };
         let range = server.exchange(&initialize)?;
@@ -129,23 +122,5 @@ impl Server {
     fn exchange(&mut self, request: &Request) -> Result<Range<usize>> {
         let written = self.input.write_all(&request.line).map_err(anyhow::Error::from);
         written.and_then(|()| self.output.read()).map_err(|error| self.process.abort(error))
-    }
-}
-
-impl Process {
-    /// Kills the process, and adds the end of its diagnostics to `error`.
-    fn abort(&mut self, error: anyhow::Error) -> anyhow::Error {
-        // It may have exited already.
-        let _ = self.child.kill();
-        let stderr = fs::read(self.stderr.path()).unwrap_or_default();
-        let tail = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(2000)..]);
-        error.context(format!("{} failed; its stderr ends with {tail:?}", self.name))
-    }
-}
-
-impl Drop for Process {
-    /// Waits, so that one server's exit never overlaps the next measurement.
-    fn drop(&mut self) {
-        let _ = self.child.wait();
     }
 }

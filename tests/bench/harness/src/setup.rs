@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ const PAYLOAD_FILE: &str = "payload.json";
 
 pub struct Setup {
     skillgate: PathBuf,
+    skillgate_with_bridge: PathBuf,
     build_dir: PathBuf,
     scratch: TempDir,
     /// skillgate's own result for the sample skill, which every server must return.
@@ -22,9 +24,18 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(skillgate: PathBuf, build_dir: PathBuf) -> Result<Self> {
-        let mut setup =
-            Self { skillgate, build_dir, scratch: TempDir::new()?, payload: Value::Null };
+    pub fn new(
+        skillgate: PathBuf,
+        skillgate_with_bridge: PathBuf,
+        build_dir: PathBuf,
+    ) -> Result<Self> {
+        let mut setup = Self {
+            skillgate,
+            skillgate_with_bridge,
+            build_dir,
+            scratch: TempDir::new()?,
+            payload: Value::Null,
+        };
         setup.payload = setup.fetch_payload()?;
         fs::write(setup.scratch.path().join(PAYLOAD_FILE), setup.payload.to_string())?;
         Ok(setup)
@@ -42,6 +53,25 @@ impl Setup {
     /// Starts skillgate on `project` with a launch identity.
     pub fn serve(&self, project: &Project) -> Result<Server> {
         Server::start(&self.skillgate(project, Identity::Launch))
+    }
+
+    /// The command that runs skillgate on `project` with a launch identity.
+    pub fn command(&self, project: &Project) -> Command {
+        self.skillgate(project, Identity::Launch).command()
+    }
+
+    /// The command that runs the binary with the bridge on `project`, with no subcommand yet.
+    pub fn bridge_command(&self, project: &Project) -> Command {
+        Launcher::skillgate(&self.skillgate_with_bridge, project, Identity::Token).command()
+    }
+
+    /// Adds the runners to `project`'s settings, and approves them.
+    pub fn allow_spawns(&self, project: &Project) -> Result<()> {
+        project.add_runners()?;
+        let output = self.command(project).args(["approve", "--yes"]).output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "`skillgate approve` failed: {stderr}");
+        Ok(())
     }
 
     fn fetch_payload(&self) -> Result<Value> {

@@ -18,6 +18,11 @@ pub struct TextGenerator {
     random: Rng,
 }
 
+/// The description of a skill about `topic`.
+pub fn description(topic: &str) -> String {
+    format!("Use for {topic}.")
+}
+
 impl TextGenerator {
     pub fn new(seed: u64) -> Self {
         Self { random: Rng::with_seed(seed) }
@@ -25,8 +30,13 @@ impl TextGenerator {
 
     /// A `SKILL.md` that ends with the block that takes it past `bytes`.
     pub fn skill(&mut self, name: &str, bytes: usize) -> String {
-        let mut text =
-            format!("---\nname: {name}\ndescription: Use for {}.\n---\n", self.words(15..35));
+        let topic = self.words(15..35);
+        self.described_skill(name, &description(&topic), bytes)
+    }
+
+    /// As `skill`, with a given description.
+    pub fn described_skill(&mut self, name: &str, description: &str, bytes: usize) -> String {
+        let mut text = format!("---\nname: {name}\ndescription: {description}\n---\n");
         while text.len() < bytes {
             text.push('\n');
             text.push_str(&self.block());
