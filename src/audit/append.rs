@@ -139,6 +139,11 @@ impl Log {
     /// Records `event` so that it also survives a loss of power.
     pub fn record_durably(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
         self.record(event, now)?;
+        self.sync()
+    }
+
+    /// Makes the events that were recorded last survive a loss of power.
+    pub fn sync(&self) -> Result<(), CallError> {
         if let Some(OpenLog { current: Some(current), .. }) = &self.open {
             current.file.sync_data().map_err(|error| self.unavailable(&error))?;
         }

@@ -11,7 +11,7 @@ use super::error::{Error, Outcome};
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
-use crate::spawn::approval::Commands;
+use crate::spawn::governance::Commands;
 use crate::util::redact;
 use crate::util::text::escape_controls;
 

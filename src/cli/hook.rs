@@ -18,10 +18,10 @@ const MAX_INPUT_BYTES: u64 = 8 << 20;
 
 /// Every fault becomes a refusal, since Claude Code lets a call through when its hook fails.
 pub fn run(context: &Context) -> Outcome {
-    let Err(failure) = judge(context) else { return Ok(()) };
-    let reason = match failure.kind {
-        ErrorKind::GovernanceBlock => failure.reason().to_owned(),
-        kind => format!("{kind}: {}", failure.hint),
+    let Err(error) = check_spawn(context) else { return Ok(()) };
+    let reason = match error.kind {
+        ErrorKind::GovernanceBlock => error.reason().to_owned(),
+        kind => format!("{kind}: {}", error.hint),
     };
     Ok(context.console.json_line(&json!({"hookSpecificOutput": {
         "hookEventName": "PreToolUse",
@@ -30,13 +30,14 @@ pub fn run(context: &Context) -> Outcome {
     }}))?)
 }
 
-fn judge(context: &Context) -> Result<(), CallError> {
+/// Reads the hook's input, and admits or refuses the spawn that it describes.
+fn check_spawn(context: &Context) -> Result<(), CallError> {
     let input: Value =
         serde_json::from_reader(io::stdin().lock().take(MAX_INPUT_BYTES)).map_err(|error| {
             CallError::invalid("input", format!("must be a hook's JSON of at most 8 MiB ({error})"))
         })?;
     let project = crate::settings::Project::locate(&context.options, &context.environment)
-        .map_err(|problem| CallError::new(ErrorKind::SettingsInvalid, problem.to_string()))?;
+        .map_err(|diagnostic| CallError::new(ErrorKind::SettingsInvalid, diagnostic.to_string()))?;
     Service::new(project, context.setup(Trust::Nobody, "hook"), Moment::now())
         .judge_native_spawn(&input, Moment::now())
 }

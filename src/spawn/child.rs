@@ -1,176 +1,242 @@
-//! A hook or a runner while it runs: fed, read and ended without ever waiting for it.
+//! The process of a hook or an agent, which is written to, read and ended without ever blocking.
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use crate::platform::clock::Moment;
+use crate::platform::clock::Clock;
 use crate::platform::poll::{PipeReader, PipeWriter, Poller};
 use crate::platform::process::{Group, Pipes};
-use crate::util::redact;
-use crate::util::text;
+use crate::util::{redact, text};
 
-/// The time between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
-const MAX_ERROR_BYTES: usize = 128 << 10;
+/// The time between telling a child's processes to terminate and killing them.
+const TIME_TO_TERMINATE: Duration = Duration::from_secs(1);
+const KEPT_STDERR_BYTES: usize = 128 << 10;
+const STDERR_TAIL_CHARS: usize = 301;
 const CHUNK_BYTES: usize = 16 << 10;
-/// One turn reads this many chunks, so that a chatty child can't hold up other calls.
-const CHUNKS_PER_TURN: usize = 4;
-/// After the exit, this covers the largest pipe, and not a grandchild that writes for ever.
-const LAST_CHUNKS: usize = 64;
+/// One step reads this many chunks, so that a child that prints a lot can't hold up other calls.
+const CHUNKS_PER_STEP: usize = 4;
+/// This empties the largest pipe, but doesn't follow a grandchild that writes for ever.
+const CHUNKS_AFTER_EXIT: usize = 64;
 
-pub enum End {
+#[derive(Clone, Copy)]
+pub struct ChildLimits {
+    /// Counted from the moment that the child has started.
+    pub timeout: Duration,
+    /// For each of standard output and standard error.
+    pub max_output_bytes: u64,
+}
+
+/// Why a child ended.
+pub enum ChildEnd {
     Exited(ExitStatus),
     TimedOut,
     Cancelled,
     /// It printed more than its limit, on either stream.
-    Flooded,
-    /// What it printed couldn't be stored.
-    Unkept(io::Error),
+    TooMuchOutput,
+    OutputNotStored(io::Error),
 }
 
-pub struct Child<Output> {
-    /// `None` once every process of it is gone.
+enum ChildState {
+    Running,
+    /// It is to end for this reason, and has until the deadline to do so by itself.
+    Stopping(ChildEnd),
+    /// Its processes were told to terminate, and are killed at the deadline.
+    Terminating(ChildEnd),
+    Ended,
+}
+
+pub struct ChildProcess {
+    /// `None` once all of its processes are gone.
     group: Option<Group>,
-    /// The pipe, and what it has yet to take.
-    stdin: Option<(PipeWriter, io::Cursor<Vec<u8>>)>,
-    stdout: Option<PipeReader>,
-    stderr: Option<PipeReader>,
-    output: Output,
-    printed_bytes: u64,
-    max_bytes: u64,
-    /// The end of what it wrote to standard error.
-    errors: Vec<u8>,
-    error_bytes: u64,
+    state: ChildState,
+    /// The monotonic time at which it leaves its state, unless it has exited by then.
     deadline: Duration,
-    /// Why it was told to end.
-    stopped: Option<End>,
+    stdin: Option<PipeWriter>,
+    unsent_input: VecDeque<u8>,
+    closes_input_when_sent: bool,
+    stdout: OutputPipe,
+    stderr: OutputPipe,
+    /// The end of what it wrote to standard error.
+    kept_stderr: Vec<u8>,
+    poller: Poller,
+    clock: Clock,
 }
 
-impl<Output: Write> Child<Output> {
+struct OutputPipe {
+    /// `None` once it has ended, or is no longer read.
+    reader: Option<PipeReader>,
+    allowed_bytes: u64,
+}
+
+impl ChildProcess {
     pub fn start(
         command: &mut Command,
-        input: Vec<u8>,
-        (output, max_bytes): (Output, u64),
-        deadline: Moment,
+        limits: ChildLimits,
         poller: &Poller,
+        clock: Clock,
     ) -> io::Result<Self> {
         let (group, Pipes { stdin, stdout, stderr }) = Group::start(command, poller)?;
         poller.wake_now();
+        let allowed_bytes = limits.max_output_bytes;
         Ok(Self {
             group: Some(group),
-            stdin: Some((stdin, io::Cursor::new(input))),
-            stdout: Some(stdout),
-            stderr: Some(stderr),
-            output,
-            printed_bytes: 0,
-            max_bytes,
-            errors: Vec::new(),
-            error_bytes: 0,
-            deadline: deadline.monotonic,
-            stopped: None,
+            state: ChildState::Running,
+            deadline: (clock() + limits.timeout).monotonic,
+            stdin: Some(stdin),
+            unsent_input: VecDeque::new(),
+            closes_input_when_sent: false,
+            stdout: OutputPipe { reader: Some(stdout), allowed_bytes },
+            stderr: OutputPipe { reader: Some(stderr), allowed_bytes },
+            kept_stderr: Vec::new(),
+            poller: poller.clone(),
+            clock,
         })
     }
 
-    /// Moves what bytes can move, and tells once how it ended. Then no process of it is left.
-    pub fn advance(&mut self, now: Moment) -> Option<End> {
+    /// Writes `bytes` to its standard input, as fast as it reads them.
+    pub fn send(&mut self, bytes: Vec<u8>) {
+        if self.stdin.is_some() {
+            self.unsent_input.extend(bytes);
+            self.write_input();
+        }
+    }
+
+    /// Closes its standard input, once all that was sent is written.
+    pub fn close_input(&mut self) {
+        self.closes_input_when_sent = true;
+        self.write_input();
+    }
+
+    /// Moves what bytes can move, and gives those of standard output to `on_output`. Tells once
+    /// why the child ended, and then none of its processes is left.
+    pub fn advance(&mut self, on_output: impl FnMut(&[u8]) -> io::Result<()>) -> Option<ChildEnd> {
         let status = self.group.as_mut()?.status();
-        self.feed();
-        self.read(if status.is_some() { LAST_CHUNKS } else { CHUNKS_PER_TURN }, now);
-        let is_overdue = now.monotonic >= self.deadline;
-        if status.is_none() && !(is_overdue && self.stopped.is_some()) {
-            if is_overdue {
-                self.stop(End::TimedOut, now);
-            }
-            return None;
+        let chunks = if status.is_some() { CHUNKS_AFTER_EXIT } else { CHUNKS_PER_STEP };
+        self.write_input();
+        self.read_stderr(chunks);
+        if let Err(reason) = self.stdout.read(chunks, on_output) {
+            self.stop(reason, Duration::ZERO);
         }
-        (self.group, self.stdin, self.stdout, self.stderr) = (None, None, None, None);
-        self.stopped.take().or(status.map(End::Exited))
-    }
 
-    /// Asks it to end. It is killed if it hasn't soon after.
-    pub fn stop(&mut self, reason: End, now: Moment) {
-        if let (Some(group), None) = (&self.group, &self.stopped) {
-            group.terminate();
-            self.stopped = Some(reason);
-            self.deadline = now.monotonic + GRACE;
-        }
-    }
-
-    pub fn deadline(&self) -> Duration {
-        self.deadline
-    }
-
-    pub fn output(&mut self) -> &mut Output {
-        &mut self.output
-    }
-
-    pub fn printed_bytes(&self) -> u64 {
-        self.printed_bytes
-    }
-
-    pub fn errors(&self) -> String {
-        String::from_utf8_lossy(&self.errors).into_owned()
-    }
-
-    /// The end of its standard error, fit for a message.
-    pub fn last_words(&self) -> Option<String> {
-        let errors = text::collapse_white_space(&redact::text(&self.errors()));
-        let start = errors.char_indices().rev().nth(300).map_or(0, |(start, _)| start);
-        Some(errors[start..].to_owned()).filter(|words| !words.is_empty())
-    }
-
-    fn feed(&mut self) {
-        use io::BufRead;
-        let Some((pipe, input)) = &mut self.stdin else { return };
-        let is_done = match input.fill_buf().and_then(|rest| Ok((pipe.write(rest)?, rest.len()))) {
-            Ok((written, wanted)) => {
-                input.consume(written);
-                written == wanted
+        let is_due = self.is_due();
+        let state = std::mem::replace(&mut self.state, ChildState::Ended);
+        self.state = match (state, status) {
+            (ChildState::Ended, _) => return None,
+            (ChildState::Running, Some(status)) => return Some(self.end(ChildEnd::Exited(status))),
+            (ChildState::Stopping(reason) | ChildState::Terminating(reason), Some(_)) => {
+                return Some(self.end(reason));
             }
-            Err(error) => !is_temporary(&error),
+            (state, None) if !is_due => state,
+            (ChildState::Running, None) => self.terminate(ChildEnd::TimedOut),
+            (ChildState::Stopping(reason), None) => self.terminate(reason),
+            (ChildState::Terminating(reason), None) => return Some(self.end(reason)),
         };
-        if is_done {
-            self.stdin = None;
+        self.poller.wake_at(self.deadline);
+        None
+    }
+
+    /// Whether it still runs, and nothing has begun to end it.
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.state, ChildState::Running)
+            && self.group.as_mut().is_some_and(|group| group.status().is_none())
+    }
+
+    /// Whether its timeout has passed, or else the time that it was given to end.
+    pub fn is_due(&self) -> bool {
+        (self.clock)().monotonic >= self.deadline
+    }
+
+    /// Ends it, unless it exits by itself within `delay`. The first reason given is the one told.
+    pub fn stop(&mut self, reason: ChildEnd, delay: Duration) {
+        if matches!(self.state, ChildState::Running) {
+            self.state = ChildState::Stopping(reason);
+            self.deadline = (self.clock)().monotonic + delay;
+            self.poller.wake_at(self.deadline);
         }
     }
 
-    fn read(&mut self, chunks: usize, now: Moment) {
-        let mut buffer = [0; CHUNK_BYTES];
-        for _ in 0..chunks {
-            let Some(chunk) = read_chunk(&mut self.stderr, &mut buffer) else { break };
-            self.errors.extend_from_slice(chunk);
-            self.errors.drain(..self.errors.len().saturating_sub(MAX_ERROR_BYTES));
-            self.error_bytes += chunk.len() as u64;
-            if self.error_bytes > self.max_bytes {
-                self.stderr = None;
-                self.stop(End::Flooded, now);
+    /// Its standard error, or the last 128 KiB of it.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.kept_stderr).into_owned()
+    }
+
+    /// The very end of its standard error, on one line and without secrets.
+    pub fn stderr_tail(&self) -> Option<String> {
+        let line = text::collapse_white_space(&redact::text(&self.stderr()));
+        let (start, _) = line.char_indices().rev().take(STDERR_TAIL_CHARS).last()?;
+        Some(line[start..].to_owned())
+    }
+
+    fn terminate(&mut self, reason: ChildEnd) -> ChildState {
+        if let Some(group) = &self.group {
+            group.terminate();
+        }
+        self.deadline = (self.clock)().monotonic + TIME_TO_TERMINATE;
+        ChildState::Terminating(reason)
+    }
+
+    /// Kills whatever is left of its processes.
+    fn end(&mut self, reason: ChildEnd) -> ChildEnd {
+        self.group = None;
+        self.stdin = None;
+        self.stdout.reader = None;
+        self.stderr.reader = None;
+        reason
+    }
+
+    fn write_input(&mut self) {
+        let Some(stdin) = &mut self.stdin else { return };
+        let mut is_broken = false;
+        if !self.unsent_input.is_empty() {
+            match stdin.write(self.unsent_input.make_contiguous()) {
+                Ok(count) => drop(self.unsent_input.drain(..count)),
+                Err(error) => is_broken = !is_temporary(&error),
             }
         }
-        for _ in 0..chunks {
-            let Some(chunk) = read_chunk(&mut self.stdout, &mut buffer) else { break };
-            self.printed_bytes += chunk.len() as u64;
-            let kept = if self.printed_bytes > self.max_bytes {
-                Err(End::Flooded)
-            } else {
-                self.output.write_all(chunk).map_err(End::Unkept)
-            };
-            if let Err(end) = kept {
-                self.stdout = None;
-                self.stop(end, now);
-            }
+        if is_broken || (self.closes_input_when_sent && self.unsent_input.is_empty()) {
+            self.stdin = None;
+            self.unsent_input = VecDeque::new();
+        }
+    }
+
+    fn read_stderr(&mut self, chunks: usize) {
+        let kept = &mut self.kept_stderr;
+        let result = self.stderr.read(chunks, |chunk| {
+            kept.extend_from_slice(chunk);
+            kept.drain(..kept.len().saturating_sub(KEPT_STDERR_BYTES));
+            Ok(())
+        });
+        if let Err(reason) = result {
+            self.stop(reason, Duration::ZERO);
         }
     }
 }
 
-/// What `pipe` has now, if anything. A pipe that has ended is closed.
-fn read_chunk<'a>(pipe: &mut Option<PipeReader>, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    match pipe.as_mut()?.read(buffer) {
-        Ok(count @ 1..) => return Some(&buffer[..count]),
-        Err(error) if is_temporary(&error) => {}
-        Ok(0) | Err(_) => *pipe = None,
+impl OutputPipe {
+    /// Passes on what has arrived, up to `chunks` of it. An error is a reason to end the child.
+    fn read(
+        &mut self,
+        chunks: usize,
+        mut on_chunk: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> Result<(), ChildEnd> {
+        // The reader is put back only if there may be more to read.
+        let Some(mut reader) = self.reader.take() else { return Ok(()) };
+        let mut buffer = [0; CHUNK_BYTES];
+        for _ in 0..chunks {
+            let chunk = match reader.read(&mut buffer) {
+                Err(error) if is_temporary(&error) => break,
+                Ok(0) | Err(_) => return Ok(()),
+                Ok(count) => &buffer[..count],
+            };
+            let left = self.allowed_bytes.checked_sub(chunk.len() as u64);
+            self.allowed_bytes = left.ok_or(ChildEnd::TooMuchOutput)?;
+            on_chunk(chunk).map_err(ChildEnd::OutputNotStored)?;
+        }
+        self.reader = Some(reader);
+        Ok(())
     }
-    None
 }
 
 fn is_temporary(error: &io::Error) -> bool {

@@ -1,175 +1,325 @@
-//! One spawn on its way: queued, before the hooks, then running.
+//! One spawn of this process, on its way from admission to its result.
 
-use std::io::Write;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Write};
+use std::rc::Rc;
 
-use super::hooks::Hearing;
-use super::proposal::Proposal;
-use super::run::{Reservation, Reserved, Run};
-use super::{Record, SpawnContext, State, record, rule};
+use super::admission::{Admission, Decision, SpawnSpec};
+use super::budget::{self, RunnerHealth};
+use super::context::SpawnContext;
+use super::pending_events::PendingEvents;
+use super::runners::{self, AgentRun, Launch, RunOutcome};
+use super::settlement::Settlement;
+use super::store::{Cost, SpawnRecord, SpawnState};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
+use crate::util::money::Money;
+
+const CANCELLED_EARLY: &str = "Cancelled before the agent started";
+
+/// The spawner moves a job along, and the calls that wait for it read it.
+pub type SharedJob = Rc<RefCell<Job>>;
 
 pub struct Job {
-    proposal: Proposal,
-    stage: Stage,
-    /// Whether a caller has been given its id, and so may come back for whatever becomes of it.
-    is_announced: bool,
+    pub spec: SpawnSpec,
+    pub stage: Stage,
+    /// How many calls wait for the result.
+    pub waiting_calls: usize,
+    pub call_event: CallEvent,
+    /// The error that the call which made the spawn gets in place of the failed record.
+    pub error: Option<CallError>,
+    /// What the ledger holds for the spawn, once it is admitted.
+    reserved: Money,
+    /// The spawn's locked output file, for as long as its stored record says `running`.
+    claim: Option<File>,
+    /// Whether a caller has its id, and so may come back for whatever becomes of it.
+    is_id_known: bool,
+    is_cancelled: bool,
+    is_server_stopping: bool,
 }
 
-enum Stage {
-    Queued,
-    Hearing(Hearing),
-    Admitted(Reservation),
-    Running(Box<Run>),
-    Cancelled,
+pub enum Stage {
+    Admitting(Admission),
+    /// The money is reserved. The agent starts once the audit log says so.
+    Starting,
+    Running(Box<AgentRun>),
+    Settling(Box<Settlement>),
+    Ended(Box<SpawnRecord>),
+    /// It turned out to repeat an earlier spawn, which its calls now wait for.
+    Joined(SpawnLocation),
 }
 
-pub enum Step {
-    Wait,
-    /// It is paid for. Call [`Job::start`].
-    Admitted,
-    /// Another call made this very spawn while the hooks ran.
-    Joined(String),
-    Ended(Box<Result<Record, CallError>>),
+#[derive(Clone)]
+pub enum SpawnLocation {
+    InThisProcess(SharedJob),
+    /// It has ended, or is another process's. This is its id.
+    InStore(String),
+}
+
+/// Who writes the audit event of the call that made the spawn. It must come before the agent's
+/// start, so the job writes it unless the call has ended by then.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallEvent {
+    Unwritten,
+    WrittenByJob,
+    LeftToService,
 }
 
 impl Job {
-    pub fn new(proposal: Proposal) -> Self {
-        Self { proposal, stage: Stage::Queued, is_announced: false }
+    pub fn new(spec: SpawnSpec, admission: Admission) -> Self {
+        Self {
+            spec,
+            stage: Stage::Admitting(admission),
+            waiting_calls: 0,
+            call_event: CallEvent::Unwritten,
+            error: None,
+            reserved: Money::ZERO,
+            claim: None,
+            is_id_known: false,
+            is_cancelled: false,
+            is_server_stopping: false,
+        }
     }
 
-    pub fn spawn_id(&self) -> &str {
-        &self.proposal.spawn_id
+    pub fn is_finished(&self) -> bool {
+        matches!(self.stage, Stage::Ended(_) | Stage::Joined(_))
     }
 
-    pub fn is_in_hearing(&self) -> bool {
-        matches!(self.stage, Stage::Hearing(_))
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        self.proposal.request.prompt.len()
-    }
-
-    pub fn mark_as_announced(&mut self) {
-        self.is_announced = true;
-    }
-
-    /// The spawn as it is while it lasts.
-    pub fn record(&self, now: Moment) -> Record {
+    /// The spawn as callers see it now.
+    pub fn record(&self, now: Moment) -> SpawnRecord {
         match &self.stage {
-            Stage::Running(run) => run.record(&self.proposal, now),
-            _ => self.proposal.record(
-                State::Running,
-                "Waiting for the project's hooks".to_owned(),
-                now,
-            ),
-        }
-    }
-
-    pub fn advance(&mut self, free_hearings: usize, host: &mut SpawnContext<'_>) -> Step {
-        if matches!(self.stage, Stage::Queued) && free_hearings > 0 {
-            self.stage = Stage::Hearing(Hearing::open(&self.proposal, host));
-        }
-        match &mut self.stage {
-            Stage::Queued => Step::Wait,
-            Stage::Admitted(_) => Step::Admitted,
-            Stage::Hearing(hearing) => match hearing.advance(&mut self.proposal, host) {
-                None => Step::Wait,
-                Some(heard) => heard
-                    .and_then(|()| self.admit(host))
-                    .unwrap_or_else(|failure| self.end_unrun(Err(failure), host)),
-            },
-            Stage::Running(run) => match run.advance(&self.proposal, host) {
-                None => Step::Wait,
-                Some(record) => Step::Ended(Ok(record).into()),
-            },
-            Stage::Cancelled => {
-                let summary = "Cancelled before the agent started".to_owned();
-                self.end_unrun(Ok(self.proposal.record(State::Cancelled, summary, host.now)), host)
+            Stage::Ended(record) => (**record).clone(),
+            Stage::Admitting(_) | Stage::Joined(_) => {
+                self.spec.record(SpawnState::Running, "Waiting for the project's hooks", now)
+            }
+            Stage::Starting | Stage::Settling(_) => self.spec.running_record(self.reserved, now),
+            Stage::Running(run) => {
+                let mut record = self.spec.running_record(self.reserved, now);
+                if let Some(progress) = run.progress() {
+                    record.summary = format!("{}: {progress}", record.summary);
+                }
+                record
             }
         }
     }
 
-    /// Starts the agent of an admitted spawn, if its call could be `recorded`.
-    pub fn start(&mut self, recorded: Result<(), CallError>, host: &mut SpawnContext<'_>) -> Step {
-        let Stage::Admitted(reservation) = std::mem::replace(&mut self.stage, Stage::Cancelled)
-        else {
-            return Step::Wait;
+    /// Call this before a caller gets the spawn's id. From then on every process can find it.
+    pub fn publish(&mut self, context: &SpawnContext<'_>) {
+        // From its reservation on, a spawn is in the store anyway.
+        if matches!(self.stage, Stage::Admitting(_))
+            && !self.is_id_known
+            && let Err(error) = self.claim_and_save(context)
+        {
+            self.spec.warnings.push(format!("other processes can't find this spawn yet: {error}"));
+        }
+        self.is_id_known = true;
+    }
+
+    /// Ends the spawn's hooks or its agent, from the next step on.
+    pub fn cancel(&mut self) {
+        self.is_cancelled = true;
+    }
+
+    /// As [`Self::cancel`], with no time left to wait for the ledger's lock.
+    pub fn stop(&mut self) {
+        self.is_cancelled = true;
+        self.is_server_stopping = true;
+    }
+
+    /// Goes through the stages until one has to wait.
+    pub fn advance(
+        &mut self,
+        may_start_hooks: bool,
+        events: &mut PendingEvents,
+        context: &mut SpawnContext<'_>,
+    ) {
+        while let Some(next) = self.next_stage(may_start_hooks, events, context) {
+            self.stage = next;
+        }
+    }
+
+    fn next_stage(
+        &mut self,
+        may_start_hooks: bool,
+        events: &mut PendingEvents,
+        context: &mut SpawnContext<'_>,
+    ) -> Option<Stage> {
+        match &mut self.stage {
+            Stage::Admitting(_) if self.is_cancelled => {
+                Some(self.end_unadmitted(SpawnState::Cancelled, CANCELLED_EARLY, context))
+            }
+            Stage::Admitting(admission) => {
+                let claim = self.claim.as_ref();
+                match admission.advance(&mut self.spec, claim, may_start_hooks, context) {
+                    Ok(decision) => Some(self.follow_decision(decision?, context)),
+                    Err(error) => Some(self.refuse(error, events, context)),
+                }
+            }
+            Stage::Starting => self.start_agent(context),
+            Stage::Running(run) => {
+                if self.is_cancelled {
+                    run.cancel();
+                }
+                let end = run.advance()?;
+                let outcome = run.finish(&end, &self.spec.runner, Cost::reserved(self.reserved));
+                Some(self.settle(outcome, context))
+            }
+            Stage::Settling(settlement) => {
+                if !settlement.advance(&self.spec, !self.is_server_stopping, events, context) {
+                    return None;
+                }
+                context.store().save_or_warn(&settlement.record);
+                self.claim = None;
+                Some(Stage::Ended(Box::new(settlement.record.clone())))
+            }
+            Stage::Ended(_) | Stage::Joined(_) => None,
+        }
+    }
+
+    fn follow_decision(&mut self, decision: Decision, context: &SpawnContext<'_>) -> Stage {
+        match decision {
+            Decision::Reserved { amount, output_file } => {
+                self.reserved = amount;
+                self.claim = Some(output_file);
+                Stage::Starting
+            }
+            Decision::DryRun(summary) => self.end_unadmitted(SpawnState::DryRun, &summary, context),
+            Decision::Repeat(earlier) => {
+                let summary = format!("Joined the spawn {earlier}; get that one");
+                let record = self.spec.record(SpawnState::Cancelled, summary, context.now());
+                self.store_unadmitted(&record, None, context);
+                Stage::Joined(SpawnLocation::InStore(earlier))
+            }
+        }
+    }
+
+    /// Returns `None` while it waits for the log's lock.
+    fn start_agent(&mut self, context: &mut SpawnContext<'_>) -> Option<Stage> {
+        let outcome = if self.is_cancelled {
+            RunOutcome::not_started(SpawnState::Cancelled, CANCELLED_EARLY, RunnerHealth::Unknown)
+        } else {
+            match self.log_start(context) {
+                Ok(false) => {
+                    context.wake_to_retry_lock();
+                    return None;
+                }
+                Ok(true) => match self.launch(context) {
+                    Ok(run) => return Some(Stage::Running(Box::new(run))),
+                    Err(error) => {
+                        let name = &self.spec.runner.name;
+                        let summary = format!("The runner `{name}` can't be started: {error}");
+                        RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Failing)
+                    }
+                },
+                Err(error) => {
+                    let summary = error.hint.to_string();
+                    self.error = Some(error);
+                    RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Unknown)
+                }
+            }
         };
-        match Run::start(reservation, recorded, &mut self.proposal, host) {
-            Ok(run) => {
-                self.stage = Stage::Running(run.into());
-                Step::Wait
+        Some(self.settle(outcome, context))
+    }
+
+    /// Returns false while another process holds the log's lock.
+    fn log_start(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
+        let (attribution, now) = (&self.spec.attribution, context.now());
+        if self.call_event == CallEvent::Unwritten {
+            if !context.log.try_record(&attribution.allowed(), now)? {
+                return Ok(false);
             }
-            Err(result) => Step::Ended(result),
+            self.call_event = CallEvent::WrittenByJob;
+        }
+        let started = attribution
+            .event("live_adapter_call_started")
+            .with("reserved_usd", self.reserved.usd());
+        if !context.log.try_record(&started, now)? {
+            return Ok(false);
+        }
+        context.log.sync()?;
+        Ok(true)
+    }
+
+    fn launch(&mut self, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
+        let SpawnSpec { runner, root, request, .. } = &mut self.spec;
+        let claim = self.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let launch = Launch {
+            command: runner.command(self.reserved, root, context.environment),
+            protocol: runners::protocol_for(runner.settings.output),
+            prompt: std::mem::take(&mut request.prompt),
+            timeout: runner.settings.timeout,
+            // A copy, so that the claim outlasts the run.
+            output_file: claim.try_clone()?,
+        };
+        AgentRun::start(launch, context.poller, context.clock)
+    }
+
+    fn settle(&self, outcome: RunOutcome, context: &SpawnContext<'_>) -> Stage {
+        Stage::Settling(Box::new(Settlement::new(
+            &self.spec,
+            outcome,
+            self.reserved,
+            context.now(),
+        )))
+    }
+
+    fn refuse(
+        &mut self,
+        error: CallError,
+        events: &mut PendingEvents,
+        context: &SpawnContext<'_>,
+    ) -> Stage {
+        if let Some(event) = budget::hard_stop_event(&error, &self.spec.attribution) {
+            events.push(event);
+        }
+        // A call that still waits gets the error, and its own event is the denial.
+        if self.call_event == CallEvent::LeftToService {
+            events.push(self.spec.attribution.failed(&error));
+        }
+        let summary = format!("Refused with {}. {}", error.kind, error.hint);
+        let record = self.spec.record(SpawnState::Failed, summary, context.now());
+        // The output is the one field that can hold a hook's words as they are.
+        self.store_unadmitted(&record, Some(error.reason()), context);
+        self.error = Some(error);
+        Stage::Ended(Box::new(record))
+    }
+
+    fn end_unadmitted(
+        &mut self,
+        state: SpawnState,
+        summary: &str,
+        context: &SpawnContext<'_>,
+    ) -> Stage {
+        let record = self.spec.record(state, summary, context.now());
+        self.store_unadmitted(&record, None, context);
+        Stage::Ended(Box::new(record))
+    }
+
+    /// Stores the end of a spawn that got no reservation, if anybody may ask for it.
+    fn store_unadmitted(
+        &mut self,
+        record: &SpawnRecord,
+        output: Option<&str>,
+        context: &SpawnContext<'_>,
+    ) {
+        if !self.is_id_known {
+            return;
+        }
+        let mut claim = self.claim.take();
+        if let (Some(file), Some(output)) = (&mut claim, output)
+            && let Err(error) = file.write_all(output.as_bytes())
+        {
+            tracing::warn!("the output of spawn {} can't be saved: {error}", record.spawn_id);
+        }
+        context.store().save_or_warn(record);
+        if output.is_none() {
+            context.store().remove_output(&record.spawn_id);
         }
     }
 
-    pub fn cancel(&mut self, now: Moment) {
-        match &mut self.stage {
-            Stage::Running(run) => run.cancel(now),
-            stage => *stage = Stage::Cancelled,
-        }
-    }
-
-    pub fn deadline(&self) -> Option<Duration> {
-        match &self.stage {
-            Stage::Queued => None,
-            Stage::Hearing(hearing) => hearing.deadline(),
-            Stage::Running(run) => Some(run.deadline()),
-            Stage::Admitted(_) | Stage::Cancelled => Some(Duration::ZERO),
-        }
-    }
-
-    /// The steps of admission that follow the hooks.
-    fn admit(&mut self, host: &mut SpawnContext<'_>) -> Result<Step, CallError> {
-        let Proposal { request, governance, .. } = &self.proposal;
-        rule::check_denials(request, &governance.denials)?;
-        if !governance.hooks.iter().any(|hook| hook.names_the_tool() && !hook.is_async()) {
-            rule::check(request, &host.catalog.wait_for(|view| view.agents()))?;
-        }
-        Ok(match Reservation::make(&self.proposal, host)? {
-            Reserved::Made(reservation) => {
-                self.stage = Stage::Admitted(reservation);
-                Step::Admitted
-            }
-            Reserved::Simulated(summary) => {
-                self.end_unrun(Ok(self.proposal.record(State::DryRun, summary, host.now)), host)
-            }
-            Reserved::Earlier(first) => {
-                let summary = format!("Joined the spawn {first}; get that one");
-                self.keep_if_announced(
-                    &self.proposal.record(State::Cancelled, summary, host.now),
-                    host,
-                );
-                Step::Joined(first)
-            }
-        })
-    }
-
-    fn end_unrun(&self, result: Result<Record, CallError>, host: &mut SpawnContext<'_>) -> Step {
-        match &result {
-            Ok(record) => self.keep_if_announced(record, host),
-            Err(failure) if self.is_announced => {
-                let _ = host.log.record(&self.proposal.attribution.failed(failure), host.now);
-                let summary = format!("Refused with {}. {}", failure.kind, failure.hint);
-                // The output is the one field that can hold a hook's words as they are.
-                let _ = record::claim(&host.project.state_dir, self.spawn_id())
-                    .and_then(|mut output| output.write_all(failure.reason().as_bytes()));
-                self.keep_if_announced(
-                    &self.proposal.record(State::Failed, summary, host.now),
-                    host,
-                );
-            }
-            Err(_) => {}
-        }
-        Step::Ended(result.into())
-    }
-
-    fn keep_if_announced(&self, record: &Record, host: &SpawnContext<'_>) {
-        if self.is_announced {
-            record.save_or_warn(&host.project.state_dir);
-        }
+    fn claim_and_save(&mut self, context: &SpawnContext<'_>) -> io::Result<()> {
+        self.claim = Some(context.store().claim(&self.spec.spawn_id)?);
+        context.store().save(&self.record(context.now()))
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use skillgate::settings::{Project, Settings};
-use skillgate::spawn::approval::Commands;
+use skillgate::spawn::governance::Commands;
 
 use crate::support::Sandbox;
 

@@ -12,7 +12,7 @@ use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
 use crate::settings::Settings;
-use crate::spawn::runner;
+use crate::spawn::runners;
 
 const RECREATE_ENTRY: &str = "remove the entry and run `skillgate init`";
 
@@ -87,7 +87,7 @@ pub fn entry_warnings(
     let mut warnings = Vec::new();
     if let Some(command) = installed.entry["command"].as_str()
         && !command.contains('$')
-        && runner::locate(command, root, environment).is_none()
+        && runners::locate(command, root, environment).is_none()
     {
         let fix = "install it in a folder on the PATH that the IDE has";
         let cause = if command.contains('/') { "is not an executable" } else { "is not on PATH" };

@@ -13,6 +13,8 @@ use super::reaper::{self, Target};
 
 /// The shell that runs a command line which names none.
 pub const DEFAULT_SHELL: &str = "/bin/sh";
+/// The `PATH` of a child that isn't given this process's.
+pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
 /// A child in a process group of its own. Dropping it kills the whole group, and waits a short,
 /// bounded time for it to end.

@@ -1,18 +1,36 @@
-//! What runners and hooks print: a report has an outcome and a sane cost, and a failed hook never
-//! passes.
+//! What runners and hooks print: a report has an outcome and a sane cost, however the output is
+//! cut into pieces, and a failed hook never passes.
 
 #![no_main]
 
 use skillgate::settings::policy::{OutputFormat, Prices};
-use skillgate::spawn::output;
-use skillgate::spawn::verdict::Verdict;
+use skillgate::spawn::governance::Verdict;
+use skillgate::spawn::runners::{Conversation, Report, protocol_for};
+
+/// The report and the usage of an agent that prints `output` in pieces of `piece_bytes`.
+fn converse(format: OutputFormat, output: &[u8], piece_bytes: usize) -> (Option<Report>, Conversation) {
+    let (mut protocol, mut conversation) = (protocol_for(format), Conversation::default());
+    protocol.start(String::new(), &mut conversation);
+    for piece in output.chunks(piece_bytes) {
+        protocol.receive(piece, &mut conversation);
+    }
+    (protocol.finish(true, &mut conversation), conversation)
+}
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for format in [OutputFormat::ClaudeJson, OutputFormat::CodexJsonl, OutputFormat::GeminiJson] {
-        let Some(report) = output::parse(format, bytes) else { continue };
-        assert!(report.answer.is_some() || report.error.is_some());
-        let cost = report.cost(&Prices::default()).unwrap_or_default();
-        assert!((0.0..2e9).contains(&cost.amount.usd()) && cost.input_tokens < 1 << 53);
+        let (report, whole) = converse(format, bytes, usize::MAX);
+        let (report_from_pieces, in_pieces) = converse(format, bytes, 7);
+        let cost = whole.usage.cost(&Prices::default());
+        assert_eq!(report, report_from_pieces);
+        assert_eq!(cost, in_pieces.usage.cost(&Prices::default()));
+        if let Some(report) = report {
+            assert!(report.answer.is_some() || report.error.is_some());
+        }
+        if let Some(cost) = cost {
+            assert!((0.0..2e9).contains(&cost.amount.usd()));
+            assert!(cost.input_tokens < 1 << 53);
+        }
     }
     for code in [Some(1), Some(2), None] {
         assert!(!matches!(Verdict::read(bytes, "", code), Some(Verdict::Pass(_))));

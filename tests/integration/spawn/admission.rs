@@ -14,11 +14,11 @@ fn a_piped_request_runs_the_agent_and_prints_its_cost() {
     )
     .json_lines()[0]["result"]
         .take();
-    assert_eq!(
-        [&result["state"], &result["output"], &result["cost_source"]],
-        ["completed", "HOW MANY ARE THERE?", "tokens"]
-    );
-    assert_eq!((result["cost_usd"].as_f64(), &result["input_tokens"]), (Some(0.000_09), &json!(5)));
+    assert_eq!(result["state"], "completed");
+    assert_eq!(result["output"], "HOW MANY ARE THERE?");
+    assert_eq!(result["cost_source"], "tokens");
+    assert_eq!(result["cost_usd"], 0.000_09);
+    assert_eq!(result["input_tokens"], 5);
     assert_eq!(sandbox.read(result["artifacts"][0].as_str().unwrap()), "HOW MANY ARE THERE?");
     let actions = "mcp_server_started mcp_handler_invoked live_adapter_call_started live_adapter_call_completed mcp_handler_completed mcp_server_stopped";
     assert_eq!(column(&sandbox.events().into(), "action").join(" "), actions);
@@ -60,12 +60,9 @@ fn nothing_runs_until_what_would_run_is_approved() {
     );
     assert_eq!(server.outcome("spawn_agent", &dry_run), "ok");
     let shown = sandbox.run_line("approve").success();
-    assert!(
-        ["\"command\":\"true\"", "local (the default): [\"./agent\"", "$0.50 a spawn"]
-            .iter()
-            .all(|part| shown.contains(part)),
-        "{shown}"
-    );
+    for part in ["\"command\":\"true\"", "local (the default): [\"./agent\"", "$0.50 a spawn"] {
+        assert!(shown.contains(part), "{shown}");
+    }
 }
 
 #[test]
@@ -83,14 +80,13 @@ fn only_a_dry_run_needs_no_runner() {
     let mut server = sandbox.serve();
     for more in [json!({}), json!({"runner": "none"})] {
         let error = server.error("spawn_agent", &task(more));
-        assert!(
-            error["data"]["reason"] == "runner_not_configured"
-                && error["data"]["hint"].as_str().unwrap().contains("skillgate.spawn.runner")
-        );
+        assert_eq!(error["data"]["reason"], "runner_not_configured");
+        assert!(error["data"]["hint"].as_str().unwrap().contains("skillgate.spawn.runner"));
     }
     assert_eq!(sandbox.last_event()["action"], "mcp_handler_denied");
     let result = server.result("spawn_agent", &task(json!({"dry_run": true})));
-    assert_eq!((&result["state"], result["cost_usd"].as_f64()), (&json!("dry_run"), Some(0.0)));
+    assert_eq!(result["state"], "dry_run");
+    assert_eq!(result["cost_usd"], 0.0);
     assert!(!sandbox.state().join("budget.json").exists());
 }
 
@@ -102,7 +98,7 @@ fn a_plan_id_must_lead_to_one_plan() {
         sandbox.write(format!(".claude/plans/{file}"), "");
     }
     let mut server = sandbox.serve();
-    let mut bucket = |mut more: serde_json::Value| {
+    let mut charged_plan = |mut more: serde_json::Value| {
         more["dry_run"] = true.into();
         let outcome = server.outcome("spawn_agent", &task(more));
         if outcome == "ok" {
@@ -118,16 +114,15 @@ fn a_plan_id_must_lead_to_one_plan() {
         ("P-3-a", "P-3-a"),
         ("P-44.md", "P-44"),
     ] {
-        assert_eq!(bucket(json!({"plan_id": id})), expected);
+        assert_eq!(charged_plan(json!({"plan_id": id})), expected);
     }
     for id in ["P-3", "P-4", "P", ".", "..", "P-1/notes", "../plans/P-44", "*"] {
-        assert_eq!(bucket(json!({"plan_id": id})), "plan_id_unknown", "{id}");
+        assert_eq!(charged_plan(json!({"plan_id": id})), "plan_id_unknown", "{id}");
     }
-    assert_eq!(bucket(json!({"plan_id": "P-2", "session_id": "one"})), "P-2");
-    assert_eq!(
-        [json!({"session_id": "one"}), json!({"session_id": "two"}), json!({})].map(bucket),
-        ["P-2", "", ""]
-    );
+    assert_eq!(charged_plan(json!({"plan_id": "P-2", "session_id": "one"})), "P-2");
+    assert_eq!(charged_plan(json!({"session_id": "one"})), "P-2");
+    assert_eq!(charged_plan(json!({"session_id": "two"})), "");
+    assert_eq!(charged_plan(json!({})), "");
 }
 
 #[test]
@@ -173,11 +168,9 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
         ["## AGENT PROFILE", "## SKILL CONTENT", "## PITFALLS", "## PROMPT DEFENSE", "## TASK"],
         "{prompt}"
     );
-    assert!(
-        prompt.contains("Never bend it")
-            && !prompt.contains("X-1")
-            && prompt.ends_with("How many are there?")
-    );
+    assert!(prompt.contains("Never bend it"));
+    assert!(!prompt.contains("X-1"));
+    assert!(prompt.ends_with("How many are there?"));
     assert!(result["warnings"][0].as_str().unwrap().contains("`gone`"));
 }
 
@@ -185,6 +178,7 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
 fn call_waits_and_exits_by_the_outcome() {
     let sandbox = project("sleep 0.1; grep yes", json!({"reply_within_seconds": 0.01}));
     let printed = sandbox.run_line("call spawn_agent description=d prompt=yes").success();
-    assert!(printed.starts_with("yes\n") && printed.contains("Completed for $"), "{printed}");
+    assert!(printed.starts_with("yes\n"), "{printed}");
+    assert!(printed.contains("Completed for $"), "{printed}");
     assert_eq!(sandbox.run_line("call spawn_agent description=d prompt=no").code, 1);
 }

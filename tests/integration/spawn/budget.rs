@@ -3,21 +3,22 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{WAITS, check_no_process_is_left, pids, project, task, wait_for_runs};
-use crate::support::{CLIENT_ID, Server, eventually, request, stateless};
+use super::{WAITS, check_no_process_is_left, pids, project, task, wait_for_runs, wait_until};
+use crate::support::{CLIENT_ID, Server, request, stateless};
 
 /// Prints the cap that it was given, and reports the cost that its prompt names.
-const SPENDS: &str =
+const REPORTS_COST: &str =
     r#"echo run >> runs; printf '{"result":"%s","total_cost_usd":%s}' "$1" "$(cat)""#;
 
-fn as_claude(mut spawn: Value) -> Value {
+fn with_claude_output(mut spawn: Value) -> Value {
     spawn["runners"]["local"]["output"] = "claude-json".into();
     spawn
 }
 
 #[test]
 fn each_ceiling_refuses_with_its_own_reason() {
-    let sandbox = project(SPENDS, as_claude(json!({"budget": {"per_project_usd": 3}})));
+    let sandbox =
+        project(REPORTS_COST, with_claude_output(json!({"budget": {"per_project_usd": 3}})));
     sandbox.write(".claude/plans/other.md", "");
     let spend = |more: Value| sandbox.serve().call("spawn_agent", &task(more));
     let refusal = |more: Value| {
@@ -32,10 +33,9 @@ fn each_ceiling_refuses_with_its_own_reason() {
     );
 
     let overrun = spend(json!({"prompt": "1.75", "round": 5}))["result"].take();
-    assert_eq!(
-        [&overrun["output"], &overrun["cost_source"], &overrun["status"]],
-        ["0.50", "reported", "warning"]
-    );
+    assert_eq!(overrun["output"], "0.50");
+    assert_eq!(overrun["cost_source"], "reported");
+    assert_eq!(overrun["status"], "warning");
     assert_eq!(sandbox.events_of("live_adapter_call_completed")[0]["overrun_usd"], 1.25);
     assert_eq!(spend(json!({"prompt": "0.2"}))["result"]["output"], "0.25");
     assert_eq!(refusal(json!({})), "budget_hard_stop_per_plan_5min");
@@ -53,9 +53,7 @@ fn eight_racing_servers_never_pass_the_ceiling() {
                 + &request(2, "spawn_agent", &task(json!({}))),
         );
     }
-    eventually("all are decided", || {
-        (sandbox.events_of("mcp_handler_denied").len() == 12).then_some(())
-    });
+    wait_until("all are decided", || sandbox.events_of("mcp_handler_denied").len() == 12);
     wait_for_runs(&sandbox, 4);
     sandbox.write("go", "");
     let replies: Vec<Value> =
@@ -63,13 +61,8 @@ fn eight_racing_servers_never_pass_the_ceiling() {
     let count = |pointer, value| {
         replies.iter().filter(|reply| reply.pointer(pointer) == Some(&json!(value))).count()
     };
-    assert_eq!(
-        (
-            count("/result/state", "completed"),
-            count("/error/data/reason", "budget_hard_stop_per_plan_5min")
-        ),
-        (4, 12)
-    );
+    assert_eq!(count("/result/state", "completed"), 4);
+    assert_eq!(count("/error/data/reason", "budget_hard_stop_per_plan_5min"), 12);
 }
 
 #[test]
@@ -79,19 +72,20 @@ fn killing_the_server_frees_no_budget_and_leaves_no_agent() {
         json!({"budget": {"per_plan_usd": 0.55}, "max_concurrent": 1, "reply_within_seconds": 0.05}),
     );
     sandbox.write(".claude/plans/other.md", "");
-    let (mut victim, mut survivor) = (sandbox.serve(), sandbox.serve());
-    let spawn_id = victim.result("spawn_agent", &task(json!({})))["spawn_id"].take();
+    let (mut killed, mut survivor) = (sandbox.serve(), sandbox.serve());
+    let spawn_id = killed.result("spawn_agent", &task(json!({})))["spawn_id"].take();
     wait_for_runs(&sandbox, 1);
-    let elsewhere = task(json!({"plan_id": "other", "dry_run": true}));
-    assert_eq!(survivor.outcome("spawn_agent", &elsewhere), "too_many_spawns");
+    let on_other_plan = task(json!({"plan_id": "other", "dry_run": true}));
+    assert_eq!(survivor.outcome("spawn_agent", &on_other_plan), "too_many_spawns");
 
-    victim.signal(Signal::KILL);
-    victim.wait();
+    killed.signal(Signal::KILL);
+    killed.wait();
     check_no_process_is_left(&sandbox);
     assert_eq!(survivor.outcome("spawn_agent", &task(json!({}))), "budget_hard_stop_per_plan_5min");
-    assert_eq!(survivor.outcome("spawn_agent", &elsewhere), "ok");
+    assert_eq!(survivor.outcome("spawn_agent", &on_other_plan), "ok");
     let result = survivor.result("get_spawn", &json!({"spawn_id": spawn_id}));
-    assert_eq!([&result["state"], &result["cost_source"]], ["failed", "reserved"]);
+    assert_eq!(result["state"], "failed");
+    assert_eq!(result["cost_source"], "reserved");
     assert_eq!(
         sandbox.json("audit stats --json")["plans"],
         json!([{"plan_id": "", "spawns": 1, "cost_usd": 0.5}])
@@ -103,17 +97,18 @@ fn a_damaged_ledger_admits_nothing() {
     let sandbox = project("touch ran", json!({}));
     sandbox.write("../state/budget.json", "{\"v\":1,\"char");
     let error = sandbox.serve().error("spawn_agent", &task(json!({})));
-    assert!(
-        error["code"] == -32603 && error["data"]["hint"].as_str().unwrap().contains("budget.json")
-    );
+    assert_eq!(error["code"], -32603);
+    assert!(error["data"]["hint"].as_str().unwrap().contains("budget.json"));
     assert!(!sandbox.path("ran").exists());
 }
 
 #[test]
 fn the_breaker_counts_only_the_runners_own_failures() {
     let breaker = json!({"failures": 2, "cooldown_seconds": 600});
-    let sandbox =
-        project("sh", as_claude(json!({"breaker": breaker, "budget": {"per_plan_usd": 10}})));
+    let sandbox = project(
+        "sh",
+        with_claude_output(json!({"breaker": breaker, "budget": {"per_plan_usd": 10}})),
+    );
     let run =
         |script: &str| sandbox.serve().outcome("spawn_agent", &task(json!({"prompt": script})));
     let stopped = r#"echo '{"is_error":true,"subtype":"error_max_budget_usd"}'; exit 1"#;
@@ -122,18 +117,14 @@ fn the_breaker_counts_only_the_runners_own_failures() {
     {
         assert_eq!(run(script), "ok");
     }
-    assert_eq!(
-        (run("true"), sandbox.events_of("breaker_opened").len()),
-        ("breaker_open".to_owned(), 1)
-    );
+    assert_eq!(run("true"), "breaker_open");
+    assert_eq!(sandbox.events_of("breaker_opened").len(), 1);
 
     let mut ledger: Value = serde_json::from_str(&sandbox.read("../state/budget.json")).unwrap();
     ledger["breakers"]["local"]["open_until_ms"] = 1.into();
     sandbox.write("../state/budget.json", ledger.to_string());
-    assert_eq!(
-        (run(r#"echo '{"result":""}'"#), sandbox.events_of("breaker_closed").len()),
-        ("ok".to_owned(), 1)
-    );
+    assert_eq!(run(r#"echo '{"result":""}'"#), "ok");
+    assert_eq!(sandbox.events_of("breaker_closed").len(), 1);
 }
 
 #[test]
@@ -173,7 +164,7 @@ fn one_key_is_one_spawn_from_any_process() {
 
 #[test]
 fn a_repeated_request_id_joins_unless_the_client_is_stateless() {
-    let sandbox = project(SPENDS, as_claude(json!({})));
+    let sandbox = project(REPORTS_COST, with_claude_output(json!({})));
     let mut server = sandbox.serve();
     let tool =
         |prompt| json!({"name": "spawn_agent", "arguments": task(json!({"prompt": prompt}))});

@@ -5,9 +5,20 @@ use std::io::Write;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{WAITS, check_no_process_is_left, project, set_hooks, shell, task, wait_for_runs};
-use crate::support::{Sandbox, eventually, request};
+use super::{
+    WAITS, check_no_process_is_left, final_result, project, set_hooks, shell, task, wait_for_runs,
+};
+use crate::support::{Sandbox, Server, eventually, request};
 
+/// Checks that the server exits with code 0, and sends nothing more.
+#[track_caller]
+fn check_clean_exit(server: &mut Server) {
+    let (code, unread_lines) = server.wait();
+    assert_eq!(code, Some(0));
+    assert_eq!(unread_lines, Vec::<String>::new());
+}
+
+/// The state with which the audit log says that the run ended.
 fn final_state(sandbox: &Sandbox) -> serde_json::Value {
     eventually("the run is recorded", || sandbox.events_of("live_adapter_call_completed").pop())["state"].take()
 }
@@ -18,19 +29,15 @@ fn reads_and_progress_go_on_while_an_agent_runs() {
     let mut server = sandbox.serve();
     let id = server.send("tools/call", &json!({"name": "spawn_agent", "arguments": task(json!({})), "_meta": {"progressToken": "p"}}));
     let progress = server.read();
-    assert_eq!(
-        [&progress["method"], &progress["params"]["progressToken"]],
-        ["notifications/progress", "p"]
-    );
+    assert_eq!(progress["method"], "notifications/progress");
+    assert_eq!(progress["params"]["progressToken"], "p");
     assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
     server.close_input();
     sandbox.write("go", "");
     let reply = server.reply();
-    assert!(
-        reply["id"] == id
-            && reply["result"]["content"][0]["text"].as_str().unwrap().starts_with("done\n")
-    );
-    assert_eq!(server.wait(), (Some(0), Vec::new()));
+    assert_eq!(reply["id"], id);
+    assert!(reply["result"]["content"][0]["text"].as_str().unwrap().starts_with("done\n"));
+    check_clean_exit(&mut server);
     check_no_process_is_left(&sandbox);
 }
 
@@ -39,36 +46,17 @@ fn a_slow_run_is_answered_as_running_and_fetched_later() {
     let sandbox = project(WAITS, json!({"reply_within_seconds": 0.05}));
     let mut server = sandbox.serve();
     let running = server.result("spawn_agent", &task(json!({})));
-    assert!(
-        running["state"] == "running"
-            && running["next_actions"][0].as_str().unwrap().contains("get_spawn")
-    );
+    assert_eq!(running["state"], "running");
+    assert!(running["next_actions"][0].as_str().unwrap().contains("get_spawn"));
     let spawn = json!({"spawn_id": running["spawn_id"]});
     assert_eq!(server.result("get_spawn", &spawn)["state"], "running");
     sandbox.write("go", "");
-    let done = eventually("it ends", || {
-        Some(server.result("get_spawn", &spawn)).filter(|result| result["state"] != "running")
-    });
-    assert_eq!([&done["state"], &done["output"]], ["completed", "done\n"]);
+    let done = final_result(&mut server, &spawn);
+    assert_eq!(done["state"], "completed");
+    assert_eq!(done["output"], "done\n");
 
     std::fs::remove_file(done["artifacts"][0].as_str().unwrap()).unwrap();
     assert!(server.result("get_spawn", &spawn)["warnings"].to_string().contains("output is lost"));
-}
-
-#[test]
-fn a_refusal_that_comes_late_can_be_fetched_too() {
-    let sandbox = project("true", json!({"reply_within_seconds": 0.05}));
-    set_hooks(
-        &sandbox,
-        "Agent",
-        &[shell("until [ -e go ]; do sleep 0.02; done; echo Never >&2; exit 2")],
-    );
-    let mut server = sandbox.serve();
-    let spawn = json!({"spawn_id": server.result("spawn_agent", &task(json!({})))["spawn_id"]});
-    sandbox.write("go", "");
-    eventually("it is refused", || sandbox.events_of("mcp_handler_denied").pop());
-    let result = server.result("get_spawn", &spawn);
-    assert_eq!([&result["state"], &result["output"]], ["failed", "Never\n"]);
 }
 
 #[test]
@@ -82,7 +70,7 @@ fn a_cancelled_call_ends_its_agent_or_hook_and_gets_no_reply() {
         server.notify("notifications/cancelled", &json!({"requestId": id}));
         check_no_process_is_left(&sandbox);
         server.close_input();
-        assert_eq!(server.wait(), (Some(0), Vec::new()));
+        check_clean_exit(&mut server);
         assert_eq!(sandbox.events_of("live_adapter_call_completed").len(), 1 - hooks.len());
     }
 }
@@ -105,7 +93,8 @@ fn the_end_of_input_cancels_what_nobody_waits_for() {
     assert_eq!(server.result("spawn_agent", &task(json!({})))["state"], "running");
     wait_for_runs(&sandbox, 1);
     server.close_input();
-    assert_eq!((server.wait().0, final_state(&sandbox)), (Some(0), json!("cancelled")));
+    assert_eq!(server.wait().0, Some(0));
+    assert_eq!(final_state(&sandbox), "cancelled");
     check_no_process_is_left(&sandbox);
 }
 
@@ -121,10 +110,8 @@ fn an_ide_that_only_closes_the_pipes_leaves_no_process() {
         .unwrap();
     wait_for_runs(&sandbox, 1);
     drop(child.stdout.take());
-    assert_eq!(
-        (child.wait().unwrap().code(), final_state(&sandbox)),
-        (Some(0), json!("cancelled"))
-    );
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert_eq!(final_state(&sandbox), "cancelled");
     check_no_process_is_left(&sandbox);
 }
 
@@ -138,5 +125,7 @@ fn many_spawns_queue_for_the_hooks_and_all_are_answered() {
             .map(|id| request(id, "spawn_agent", &task(json!({"dry_run": true}))))
             .collect::<String>(),
     );
-    assert!((0..30).all(|_| server.reply()["result"]["state"] == "dry_run"));
+    for _ in 0..30 {
+        assert_eq!(server.reply()["result"]["state"], "dry_run");
+    }
 }

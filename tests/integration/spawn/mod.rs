@@ -4,11 +4,13 @@ mod admission;
 mod budget;
 mod governance;
 mod lifetime;
+mod locks;
 mod runners;
+mod slow_hooks;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, eventually};
+use crate::support::{Sandbox, Server, eventually};
 
 /// Runs until the file `go` exists, and first leaves its own process id and a grandchild's.
 pub const WAITS: &str =
@@ -49,14 +51,37 @@ pub fn task(more: Value) -> Value {
     arguments
 }
 
+/// The names in the output of `env`, without those that a shell adds.
+fn variable_names(variables: &str) -> String {
+    let names = variables.lines().filter_map(|line| Some(line.split_once('=')?.0));
+    let mut names: Vec<_> =
+        names.filter(|name| !["PWD", "OLDPWD", "SHLVL", "_"].contains(name)).collect();
+    names.sort_unstable();
+    names.join(" ")
+}
+
+/// The process ids that scripts have written to the file `pids`.
 fn pids(sandbox: &Sandbox) -> Vec<String> {
     let text = std::fs::read_to_string(sandbox.path("pids")).unwrap_or_default();
     text.split_whitespace().map(str::to_owned).collect()
 }
 
+#[track_caller]
+fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    eventually(what, || if condition() { Some(()) } else { None });
+}
+
 /// Waits until `count` runs of [`WAITS`] have started.
 pub fn wait_for_runs(sandbox: &Sandbox, count: usize) {
-    eventually("the agents start", || (pids(sandbox).len() == 2 * count).then_some(()));
+    wait_until("the agents start", || pids(sandbox).len() == 2 * count);
+}
+
+/// The first result of `get_spawn` that isn't `running`.
+fn final_result(server: &mut Server, spawn: &Value) -> Value {
+    eventually("the spawn ends", || {
+        let result = server.result("get_spawn", spawn);
+        if result["state"] == "running" { None } else { Some(result) }
+    })
 }
 
 /// Checks that every process that left its id is gone, or waits only to be reaped by another.
@@ -64,7 +89,7 @@ pub fn wait_for_runs(sandbox: &Sandbox, count: usize) {
 pub fn check_no_process_is_left(sandbox: &Sandbox) {
     let pids = pids(sandbox);
     assert!(!pids.is_empty());
-    eventually("every process ends", || {
+    wait_until("every process ends", || {
         let listing = std::process::Command::new("ps")
             .args(["-o", "stat=", "-p", &pids.join(",")])
             .output()
@@ -73,6 +98,5 @@ pub fn check_no_process_is_left(sandbox: &Sandbox) {
             .unwrap()
             .lines()
             .all(|state| state.trim().starts_with('Z'))
-            .then_some(())
     });
 }

@@ -2,17 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{approve, check_no_process_is_left, project, task};
+use super::{approve, check_no_process_is_left, project, task, variable_names};
 use crate::support::{Sandbox, Server};
-
-/// The names in the output of `env`, without those that a shell adds.
-pub fn names(variables: &str) -> String {
-    let names = variables.lines().filter_map(|line| Some(line.split_once('=')?.0));
-    let mut names: Vec<_> =
-        names.filter(|name| !["PWD", "OLDPWD", "SHLVL", "_"].contains(name)).collect();
-    names.sort_unstable();
-    names.join(" ")
-}
 
 #[test]
 fn a_child_gets_only_what_is_allowed_and_request_text_only_on_stdin() {
@@ -30,13 +21,16 @@ fn a_child_gets_only_what_is_allowed_and_request_text_only_on_stdin() {
     assert_eq!(server.result("spawn_agent", &arguments)["output"], "");
 
     let variables = sandbox.read("variables");
-    assert_eq!(names(&variables), "CLAUDE_PROJECT_DIR HOME PATH SKILLGATE_SPAWN_DEPTH WANTED");
-    assert!(
-        variables.contains("PATH=/usr/bin:/bin\n")
-            && variables.contains(&format!("HOME={}\n", sandbox.root().display()))
+    assert_eq!(
+        variable_names(&variables),
+        "CLAUDE_PROJECT_DIR HOME PATH SKILLGATE_SPAWN_DEPTH WANTED"
     );
-    assert_eq!([sandbox.read("arguments"), sandbox.read("input")], ["1:0.50\n", hostile]);
-    assert!(!sandbox.path("hacked").exists() && !variables.contains("hacked"));
+    assert!(variables.contains("PATH=/usr/bin:/bin\n"));
+    assert!(variables.contains(&format!("HOME={}\n", sandbox.root().display())));
+    assert_eq!(sandbox.read("arguments"), "1:0.50\n");
+    assert_eq!(sandbox.read("input"), hostile);
+    assert!(!sandbox.path("hacked").exists());
+    assert!(!variables.contains("hacked"));
 }
 
 #[test]
@@ -136,11 +130,8 @@ fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
         let mut result = server.tool("spawn_agent", &task(json!({"prompt": "x".repeat(200_000)})));
         assert_eq!(result["isError"], state == "failed");
         let result = result["structuredContent"].take();
-        assert!(
-            result["state"] == state && result["summary"].as_str().unwrap().contains(summary),
-            "{script}: {}",
-            result["summary"]
-        );
+        assert_eq!(result["state"], state, "{script}: {}", result["summary"]);
+        assert!(result["summary"].as_str().unwrap().contains(summary), "{}", result["summary"]);
         assert_eq!(result["cost_source"], if state == "failed" { "reserved" } else { "tokens" });
         check_no_process_is_left(&sandbox);
         assert!(server.peak_memory() < Some(32), "{script}");
@@ -152,7 +143,8 @@ fn a_runner_that_cannot_start_costs_nothing() {
     let sandbox = project("", json!({}));
     sandbox.write("agent", "#!/no/such/shell\n");
     let result = sandbox.serve().result("spawn_agent", &task(json!({})));
-    assert_eq!((&result["state"], result["cost_usd"].as_f64()), (&json!("failed"), Some(0.0)));
+    assert_eq!(result["state"], "failed");
+    assert_eq!(result["cost_usd"], 0.0);
     std::fs::remove_file(sandbox.path("agent")).unwrap();
     assert_eq!(sandbox.serve().outcome("spawn_agent", &task(json!({}))), "runner_not_configured");
 }
@@ -164,10 +156,8 @@ fn a_long_answer_is_cut_for_a_model_and_kept_whole_in_its_file() {
     let result = sandbox.serve().tool("spawn_agent", &task(json!({"prompt": long})));
     let (text, result) =
         (result["content"][0]["text"].as_str().unwrap(), &result["structuredContent"]);
-    assert!(
-        text.len() <= 48_000
-            && result["truncated"] == true
-            && long.starts_with(result["output"].as_str().unwrap())
-    );
+    assert!(text.len() <= 48_000);
+    assert_eq!(result["truncated"], true);
+    assert!(long.starts_with(result["output"].as_str().unwrap()));
     assert!(sandbox.read(result["artifacts"][0].as_str().unwrap()) == long);
 }

@@ -6,24 +6,27 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::retry::digest;
 use crate::error::Diagnostic;
 use crate::platform::fs;
 use crate::settings::claude::Governance;
 use crate::settings::{Project, Settings};
+use crate::spawn::digest::digest;
 
 const FILE: &str = "approval.json";
 const FORMAT_VERSION: u32 = 1;
+const MAX_BYTES: u64 = 4_096;
 
-/// The hooks and runners as they are now.
+/// The project's hooks and runners as they are now.
 pub struct Commands {
     pub governance: Governance,
+    /// What the state folder must hold for them to be approved.
     approval: Approval,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Approval {
-    v: u32,
+    #[serde(rename = "v")]
+    format_version: u32,
     sha256: String,
 }
 
@@ -41,13 +44,15 @@ impl Commands {
         });
         // Putting keys in another order changes nothing that runs.
         covered.sort_all_objects();
-        Ok(Self { governance, approval: Approval { v: FORMAT_VERSION, sha256: digest(&covered) } })
+        let approval = Approval { format_version: FORMAT_VERSION, sha256: digest(&covered) };
+        Ok(Self { governance, approval })
     }
 
     pub fn is_approved(&self, state_dir: &Path) -> bool {
-        let stored =
-            fs::read_optional(&state_dir.join(FILE), 4_096).ok().flatten().unwrap_or_default();
-        serde_json::from_slice::<Approval>(&stored).is_ok_and(|stored| stored == self.approval)
+        let Ok(Some(bytes)) = fs::read_optional(&state_dir.join(FILE), MAX_BYTES) else {
+            return false;
+        };
+        serde_json::from_slice::<Approval>(&bytes).is_ok_and(|stored| stored == self.approval)
     }
 
     pub fn approve(&self, state_dir: &Path) -> io::Result<()> {

@@ -1,16 +1,17 @@
-//! The program that is an agent: finding it, pricing it and starting it with nothing to spare.
+//! A runner's program: finding it, estimating its cost, and building its command.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::protocol::estimate_tokens;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
+use crate::platform::process::DEFAULT_PATH;
 use crate::settings::policy::{self, OutputFormat, Spawn};
 use crate::util::money::Money;
 use crate::util::text::quote;
 
-const CHILD_PATH: &str = "/usr/bin:/bin";
 const CAP_PLACEHOLDER: &str = "{max_usd}";
 
 pub struct Runner {
@@ -20,14 +21,14 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// The runner called `wanted`, or else the project's own, if it can be started.
+    /// The runner called `wanted`, or else the project's default, if it can be started.
     pub fn find(
         wanted: Option<&str>,
         spawn: &Spawn,
         root: &Path,
         environment: &Environment,
     ) -> Result<Self, CallError> {
-        let mut runner = Self::priced_as(wanted, spawn);
+        let mut runner = Self::for_estimate(wanted, spawn);
         let known = spawn.runners.keys().cloned().collect::<Vec<_>>().join(", ");
         let name = quote(&runner.name);
         let hint = match runner.settings.command.first() {
@@ -50,49 +51,43 @@ impl Runner {
         Err(CallError::new(ErrorKind::RunnerNotConfigured, hint))
     }
 
-    /// A runner that is good for an estimate, whether or not it is set or installed.
-    pub fn priced_as(wanted: Option<&str>, spawn: &Spawn) -> Self {
+    /// A runner that is good only for an estimate, whether or not it is set or installed.
+    pub fn for_estimate(wanted: Option<&str>, spawn: &Spawn) -> Self {
         let name = wanted.unwrap_or(&spawn.runner).to_owned();
         let settings = spawn.runners.get(&name).cloned().unwrap_or_default();
         Self { name, settings, program: PathBuf::new() }
     }
 
     pub fn estimate(&self, prompt: &str) -> Money {
-        let estimate = self
-            .settings
-            .prices
-            .of(tokens_in(prompt.len() as u64), self.settings.max_output_tokens);
+        let policy::Runner { prices, max_output_tokens, output, .. } = &self.settings;
+        let estimate = prices.of(estimate_tokens(prompt.len()), *max_output_tokens);
         // A runner that reports dollars costs money, whatever prices it is given.
-        let least = u64::from(self.settings.output == OutputFormat::ClaudeJson);
-        estimate.max(Money::from_micros(least))
+        if *output == OutputFormat::ClaudeJson {
+            return estimate.max(Money::from_micros(1));
+        }
+        estimate
     }
 
+    /// The command for a run that may cost `cap`. It gets no variable that the settings don't name.
     pub fn command(&self, cap: Money, root: &Path, environment: &Environment) -> Command {
         let arguments = self.settings.command.iter().skip(1);
         let mut command = Command::new(&self.program);
         command.args(arguments.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())));
-        command
-            .current_dir(root)
-            .env_clear()
-            .env(env::PATH.name(), CHILD_PATH)
-            .env(env::HOME.name(), root);
+        command.current_dir(root).env_clear();
+        command.env(env::PATH.name(), DEFAULT_PATH).env(env::HOME.name(), root);
         command.envs(environment.select(self.settings.env.iter().map(String::as_str)));
         command.env(env::PROJECT_DIR.name(), root).env(env::SPAWN_DEPTH.name(), "1");
         command
     }
 }
 
-/// About how many tokens a text of `bytes` has.
-pub fn tokens_in(bytes: u64) -> u64 {
-    bytes.div_ceil(4)
-}
-
-/// Where `program` is: below the root if it has a slash, else on this process's `PATH`.
+/// Where `program` is: below the root if it is a path, else on this process's `PATH`.
 pub fn locate(program: &str, root: &Path, environment: &Environment) -> Option<PathBuf> {
-    if program.contains('/') {
-        return Some(root.join(program)).filter(|path| fs::is_executable(path));
+    if program.contains(std::path::is_separator) {
+        let path = root.join(program);
+        return if fs::is_executable(&path) { Some(path) } else { None };
     }
-    let paths = environment.get(env::PATH).into_iter().chain([CHILD_PATH.as_ref()]);
+    let paths = environment.get(env::PATH).into_iter().chain([DEFAULT_PATH.as_ref()]);
     // A relative entry would let a file in the project stand in for an approved command.
     let folders = paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
     folders.map(|folder| folder.join(program)).find(|path| fs::is_executable(path))

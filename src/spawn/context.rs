@@ -1,0 +1,39 @@
+//! The parts of the server that spawning uses.
+
+use std::time::Duration;
+
+use super::store::SpawnStore;
+use crate::audit::Log;
+use crate::catalog::Catalog;
+use crate::platform::clock::{Clock, Moment};
+use crate::platform::env::Environment;
+use crate::platform::poll::Poller;
+use crate::settings::{Project, Settings};
+
+/// Nothing tells us when another process lets go of a lock, so it is tried this often.
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);
+
+pub struct SpawnContext<'a> {
+    pub project: &'a Project,
+    pub settings: &'a Settings,
+    pub environment: &'a Environment,
+    pub catalog: &'a Catalog,
+    pub log: &'a mut Log,
+    pub poller: &'a Poller,
+    pub clock: Clock,
+}
+
+impl<'a> SpawnContext<'a> {
+    pub(super) fn now(&self) -> Moment {
+        (self.clock)()
+    }
+
+    pub(super) fn store(&self) -> SpawnStore<'a> {
+        SpawnStore::new(&self.project.state_dir)
+    }
+
+    /// Asks for another step soon, because another process holds a lock that this step needed.
+    pub(super) fn wake_to_retry_lock(&self) {
+        self.poller.wake_at(self.now().monotonic + LOCK_RETRY_INTERVAL);
+    }
+}

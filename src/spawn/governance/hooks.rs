@@ -1,0 +1,192 @@
+//! Running the project's `PreToolUse` hooks on a spawn, as Claude Code would.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::permission_rules;
+use super::verdict::{self, Verdict};
+use crate::error::{CallError, ErrorKind};
+use crate::platform::{env, process};
+use crate::settings::claude::{Governance, Hook, Invocation, TOOL_NAMES};
+use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
+use crate::spawn::context::SpawnContext;
+use crate::spawn::request::SpawnRequest;
+
+/// How the `tool_use_id` of our own spawns starts, which tells `skillgate hook` that they are paid.
+pub const TOOL_USE_PREFIX: &str = "skillgate_";
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+/// What the hooks of one spawn are given.
+pub struct HookInput<'a> {
+    pub spawn_id: &'a str,
+    pub session_id: &'a str,
+    pub request: &'a SpawnRequest,
+    pub root: &'a Path,
+    /// The names of the server's variables that hooks get besides the usual ones.
+    pub extra_variables: &'a [String],
+}
+
+/// The hooks of one spawn, all running at once.
+pub struct HookRun {
+    /// Each with its index in the project's list of hooks.
+    hooks: Vec<(usize, HookState)>,
+}
+
+enum HookState {
+    Running {
+        child: Box<ChildProcess>,
+        stdout: Vec<u8>,
+    },
+    Decided(Verdict),
+    /// It gave no verdict. The text completes "this hook …".
+    Failed(String),
+}
+
+impl HookRun {
+    /// Starts every hook that has a say in this spawn.
+    pub fn start(
+        governance: &Governance,
+        input: &HookInput<'_>,
+        context: &SpawnContext<'_>,
+    ) -> Self {
+        let mut hooks = Vec::new();
+        for (index, hook) in governance.hooks.iter().enumerate() {
+            let is_selected =
+                hook.condition().is_none_or(|rule| permission_rules::matches(rule, input.request));
+            if is_selected && !hook.is_async() {
+                hooks.push((index, HookState::start(hook, governance, input, context)));
+            }
+        }
+        Self { hooks }
+    }
+
+    /// Returns true once every hook has passed the spawn, and then their changes are in `request`.
+    pub fn advance(
+        &mut self,
+        governance: &Governance,
+        request: &mut SpawnRequest,
+        context: &SpawnContext<'_>,
+    ) -> Result<bool, CallError> {
+        for (_, state) in &mut self.hooks {
+            state.advance();
+        }
+        if self.hooks.iter().any(|(_, state)| matches!(state, HookState::Running { .. })) {
+            return Ok(false);
+        }
+        let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
+        for (index, state) in self.hooks.drain(..) {
+            match state {
+                HookState::Decided(verdict) => verdicts.push(verdict),
+                HookState::Failed(cause) => failures.push((&governance.hooks[index], cause)),
+                HookState::Running { .. } => {}
+            }
+        }
+        // A block comes first: it would stand even if the failed hook were mended.
+        verdict::apply_all(verdicts, request)?;
+        let Some((hook, cause)) = failures.first() else { return Ok(true) };
+        let diagnostic =
+            hook.problem(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
+        let hint = context.project.shorten(&diagnostic).to_string();
+        Err(CallError::new(ErrorKind::GovernanceUnavailable, hint))
+    }
+}
+
+impl HookState {
+    fn start(
+        hook: &Hook,
+        governance: &Governance,
+        input: &HookInput<'_>,
+        context: &SpawnContext<'_>,
+    ) -> Self {
+        let Some(invocation) = hook.invocation() else {
+            return Self::Failed("is of a type that only Claude Code can run".to_owned());
+        };
+        let mut command = command_for(invocation, input.root);
+        let usual = [env::PATH, env::HOME, env::TMPDIR, env::STATE_HOME].map(env::Variable::name);
+        let passed = usual.into_iter().chain(input.extra_variables.iter().map(String::as_str));
+        command.current_dir(input.root).env_clear();
+        command.envs(context.environment.select(passed));
+        command.envs(&governance.env).env(env::PROJECT_DIR.name(), input.root);
+
+        let limits = ChildLimits { timeout: hook.timeout(), max_output_bytes: MAX_OUTPUT_BYTES };
+        match ChildProcess::start(&mut command, limits, context.poller, context.clock) {
+            Ok(mut child) => {
+                child.send(input.to_json_line().into_bytes());
+                child.close_input();
+                Self::Running { child: Box::new(child), stdout: Vec::new() }
+            }
+            Err(error) => Self::Failed(format!("can't be started: {error}")),
+        }
+    }
+
+    fn advance(&mut self) {
+        let Self::Running { child, stdout } = self else { return };
+        let end = child.advance(|output| {
+            stdout.extend_from_slice(output);
+            Ok(())
+        });
+        if let Some(end) = end {
+            *self = Self::ended(child, stdout, &end);
+        }
+    }
+
+    fn ended(child: &ChildProcess, stdout: &[u8], end: &ChildEnd) -> Self {
+        let cause = match end {
+            ChildEnd::Exited(status) => match Verdict::read(stdout, &child.stderr(), status.code())
+            {
+                Some(verdict) => return Self::Decided(verdict),
+                None if status.success() => "printed JSON that is no verdict".to_owned(),
+                None => process::describe(*status),
+            },
+            ChildEnd::TooMuchOutput | ChildEnd::OutputNotStored(_) => {
+                "printed more than 1 MiB".to_owned()
+            }
+            ChildEnd::TimedOut | ChildEnd::Cancelled => "timed out".to_owned(),
+        };
+        match child.stderr_tail() {
+            Some(tail) => Self::Failed(format!("{cause} ({tail})")),
+            None => Self::Failed(cause),
+        }
+    }
+}
+
+impl HookInput<'_> {
+    /// What Claude Code would write to the hook's standard input.
+    fn to_json_line(&self) -> String {
+        let json = json!({
+            "session_id": self.session_id,
+            "transcript_path": "",
+            "cwd": self.root.to_string_lossy(),
+            "permission_mode": "default",
+            "hook_event_name": "PreToolUse",
+            "tool_name": TOOL_NAMES[0],
+            "tool_input": {
+                "prompt": self.request.prompt,
+                "description": self.request.description,
+                "subagent_type": self.request.subagent_type(),
+            },
+            "tool_use_id": format!("{TOOL_USE_PREFIX}{}", self.spawn_id),
+        });
+        format!("{json}\n")
+    }
+}
+
+fn command_for(invocation: Invocation<'_>, root: &Path) -> Command {
+    match invocation {
+        // The only shell that skillgate starts. The line is the project's own, as approved.
+        Invocation::Shell(shell, line) => {
+            let mut command = Command::new(shell);
+            command.args(["-c", line]);
+            command
+        }
+        Invocation::Program(program, arguments) => {
+            let expand =
+                |text: &str| text.replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy());
+            let mut command = Command::new(expand(program));
+            command.args(arguments.iter().map(|argument| expand(argument)));
+            command
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The project's say in a spawn: its hooks and rules, and the user's approval of its commands.
+
+mod approval;
+mod hooks;
+mod outline;
+pub(super) mod permission_rules;
+pub(super) mod skill_rule;
+mod verdict;
+
+pub use self::approval::Commands;
+pub(super) use self::hooks::{HookInput, HookRun, TOOL_USE_PREFIX};
+pub(super) use self::outline::Outline;
+pub use self::verdict::Verdict;

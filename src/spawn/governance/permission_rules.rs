@@ -1,0 +1,62 @@
+//! Claude Code's permission rules, as `permissions.deny` and a hook's `if` use them.
+
+use crate::error::CallError;
+use crate::settings::claude::TOOL_NAMES;
+use crate::spawn::request::SpawnRequest;
+use crate::util::text;
+
+/// Blocks a spawn that one of the rules of `permissions.deny` matches.
+pub fn check_denials(request: &SpawnRequest, denials: &[String]) -> Result<(), CallError> {
+    match denials.iter().find(|rule| matches(rule, request)) {
+        None => Ok(()),
+        Some(rule) => Err(CallError::blocked(format!(
+            "The rule `{rule}` in the project's `permissions.deny` forbids this spawn."
+        ))),
+    }
+}
+
+/// Whether a rule covers the spawn. A rule is `Agent`, `Agent(name)` or `Agent(field:value)`.
+pub fn matches(rule: &str, request: &SpawnRequest) -> bool {
+    let rule = rule.trim();
+    let (tool, pattern) =
+        rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((rule, "*"));
+    if !TOOL_NAMES.iter().any(|name| text::wildcard_match(tool, name)) {
+        return false;
+    }
+    let (value, pattern) = match pattern.split_once(':') {
+        Some(("prompt", pattern)) => (request.prompt.as_str(), pattern),
+        Some(("description", pattern)) => (request.description.as_str(), pattern),
+        Some(("subagent_type", pattern)) => (request.subagent_type(), pattern),
+        _ => (request.subagent_type(), pattern),
+    };
+    // Agents are found in any case and with any punctuation, so no spelling may escape a rule.
+    let is_same_name = !pattern.contains('*') && text::name_key(pattern) == text::name_key(value);
+    is_same_name || text::wildcard_match(&text::fold(pattern.trim()), &text::fold(value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn permission_rules_select_spawns() {
+        let request = SpawnRequest {
+            agent_name: Some("Code Reviewer".into()),
+            prompt: "push it".into(),
+            ..SpawnRequest::default()
+        };
+        for (rule, expected) in [
+            ("Agent", true),
+            ("Task(*)", true),
+            ("*", true),
+            ("Agent(code-reviewer)", true),
+            ("Agent(code*)", true),
+            ("Agent(prompt:push *)", true),
+            ("Agent(planner)", false),
+            ("Agent(model:*)", false),
+            ("Bash(*)", false),
+        ] {
+            assert_eq!(matches(rule, &request), expected, "{rule}");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! How one call waits for the result of a spawn.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::context::SpawnContext;
+use super::job::{CallEvent, SharedJob, SpawnLocation, Stage};
+use super::store::{self, SpawnRecord, SpawnState};
+use crate::error::CallError;
+
+/// Nothing tells us when another process's spawn ends, so its record is read this often.
+const STORE_READ_INTERVAL: Duration = Duration::from_millis(200);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One call's wait for a spawn. All its times are monotonic.
+pub struct SpawnHandle {
+    location: SpawnLocation,
+    /// The job that this call made, if it made one.
+    own_job: Option<SharedJob>,
+    /// When to answer `running` rather than wait on.
+    reply_at: Duration,
+    next_progress_at: Duration,
+    next_store_read_at: Duration,
+    /// The spawner counts the clones of this, to limit how many calls wait.
+    _counter: Rc<()>,
+}
+
+/// How long a call may wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WaitLimit {
+    /// For `reply_within_seconds`. The caller can fetch the result later.
+    ReplyWithin,
+    /// Until the spawn ends, since no later call will come.
+    UntilEnd,
+    /// Only for a spawn of this process, which is being ended.
+    ServerStopping,
+}
+
+pub enum SpawnStatus {
+    Waiting,
+    /// Still waiting, and it is time to tell the caller this.
+    Progress(String),
+    /// The call's result. Its state is `running` if the call has waited long enough.
+    Done(Box<SpawnRecord>),
+}
+
+impl SpawnHandle {
+    /// A handle for a call that waits for a spawn which it didn't make.
+    pub(super) fn new(
+        location: SpawnLocation,
+        counter: Rc<()>,
+        context: &SpawnContext<'_>,
+    ) -> Self {
+        if let SpawnLocation::InThisProcess(job) = &location {
+            job.borrow_mut().waiting_calls += 1;
+        }
+        let reply_within = context.settings.policy.skillgate.spawn.reply_within;
+        Self {
+            location,
+            own_job: None,
+            reply_at: (context.now() + reply_within).monotonic,
+            next_progress_at: Duration::ZERO,
+            next_store_read_at: Duration::ZERO,
+            _counter: counter,
+        }
+    }
+
+    /// A handle for the call that made `job`.
+    pub(super) fn for_own_job(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
+        let mut handle = Self::new(SpawnLocation::InThisProcess(Rc::clone(&job)), counter, context);
+        handle.own_job = Some(job);
+        handle
+    }
+
+    /// Looks at the spawn. Unless the call is done, this asks the poller for the next look.
+    pub fn poll(
+        &mut self,
+        limit: WaitLimit,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnStatus, CallError> {
+        self.follow_joined_spawn();
+        let now = context.now().monotonic;
+        let is_time_up = match limit {
+            WaitLimit::ReplyWithin => now >= self.reply_at,
+            WaitLimit::UntilEnd => false,
+            WaitLimit::ServerStopping => matches!(self.location, SpawnLocation::InStore(_)),
+        };
+        let mut status = SpawnStatus::Waiting;
+        if let Some(record) = self.read_record(is_time_up, context)? {
+            if is_time_up || record.state != SpawnState::Running {
+                return Ok(SpawnStatus::Done(Box::new(record)));
+            }
+            if now >= self.next_progress_at {
+                self.next_progress_at = now + PROGRESS_INTERVAL;
+                status = SpawnStatus::Progress(record.summary);
+            }
+        }
+        context.poller.wake_at(match self.location {
+            SpawnLocation::InThisProcess(_) => self.next_progress_at,
+            SpawnLocation::InStore(_) => self.next_store_read_at,
+        });
+        if limit == WaitLimit::ReplyWithin {
+            context.poller.wake_at(self.reply_at);
+        }
+        Ok(status)
+    }
+
+    /// The caller no longer wants the result. A spawn that nobody else here waits for is ended.
+    pub fn cancel(&mut self, context: &SpawnContext<'_>) {
+        self.follow_joined_spawn();
+        if let SpawnLocation::InThisProcess(job) = &self.location
+            && job.borrow().waiting_calls == 1
+        {
+            job.borrow_mut().cancel();
+            context.poller.wake_now();
+        }
+    }
+
+    /// Whether the call's event is in the audit log already.
+    pub fn is_call_recorded(&self) -> bool {
+        self.own_job.as_ref().is_some_and(|job| job.borrow().call_event == CallEvent::WrittenByJob)
+    }
+
+    /// What the call's audit event says about the spawn. A later value replaces an earlier one.
+    pub fn subjects(&self) -> Vec<(&'static str, String)> {
+        let mut subjects = match &self.own_job {
+            Some(job) => job.borrow().spec.attribution.subjects.clone(),
+            None => Vec::new(),
+        };
+        let spawn_id = match &self.location {
+            SpawnLocation::InThisProcess(job) => job.borrow().spec.spawn_id.clone(),
+            SpawnLocation::InStore(spawn_id) => spawn_id.clone(),
+        };
+        subjects.push(("spawn_id", spawn_id));
+        subjects
+    }
+
+    /// The spawn's record, or `None` if it is too soon to read the store again.
+    fn read_record(
+        &mut self,
+        is_time_up: bool,
+        context: &SpawnContext<'_>,
+    ) -> Result<Option<SpawnRecord>, CallError> {
+        let now = context.now();
+        match &self.location {
+            SpawnLocation::InThisProcess(job) => {
+                let mut job = job.borrow_mut();
+                if let (Stage::Ended(_), Some(error)) = (&job.stage, &job.error)
+                    && self.own_job.is_some()
+                {
+                    return Err(error.clone());
+                }
+                if is_time_up {
+                    job.publish(context);
+                }
+                Ok(Some(job.record(now)))
+            }
+            SpawnLocation::InStore(_) if !is_time_up && now.monotonic < self.next_store_read_at => {
+                Ok(None)
+            }
+            SpawnLocation::InStore(spawn_id) => {
+                self.next_store_read_at = now.monotonic + STORE_READ_INTERVAL;
+                match context.store().load(spawn_id) {
+                    Some(record) => Ok(Some(record)),
+                    None => Err(store::not_found(spawn_id)),
+                }
+            }
+        }
+    }
+
+    fn follow_joined_spawn(&mut self) {
+        let SpawnLocation::InThisProcess(job) = &self.location else { return };
+        let earlier = match &job.borrow().stage {
+            Stage::Joined(earlier) => earlier.clone(),
+            _ => return,
+        };
+        if let SpawnLocation::InThisProcess(earlier) = &earlier {
+            earlier.borrow_mut().waiting_calls += 1;
+        }
+        self.location = earlier;
+    }
+}
+
+impl Drop for SpawnHandle {
+    fn drop(&mut self) {
+        if let SpawnLocation::InThisProcess(job) = &self.location {
+            job.borrow_mut().waiting_calls -= 1;
+        }
+        if let Some(job) = &self.own_job
+            && !self.is_call_recorded()
+        {
+            job.borrow_mut().call_event = CallEvent::LeftToService;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The spawns of this process, and the limits on how many it takes on.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::admission::{Accepted, Admission, SpawnSpec};
+use super::context::SpawnContext;
+use super::handle::SpawnHandle;
+use super::job::{Job, SharedJob, SpawnLocation, Stage};
+use super::pending_events::PendingEvents;
+use super::request::{Caller, SpawnRequest};
+use super::store;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::poll::Poller;
+use crate::platform::random::Random;
+
+/// How many spawns may have their hooks running at once. The others queue.
+const MAX_HOOK_RUNS: usize = 4;
+/// The limit for jobs, and also for the calls that wait.
+const MAX_WAITING: usize = 256;
+const MAX_HELD_PROMPT_BYTES: usize = 4 << 20;
+
+pub struct Spawner {
+    random: Random,
+    /// The oldest first. A job leaves when it is finished.
+    jobs: Vec<SharedJob>,
+    events: PendingEvents,
+    /// Each handle holds a clone.
+    handle_counter: Rc<()>,
+}
+
+impl Spawner {
+    pub fn new(random: Random) -> Self {
+        Self {
+            random,
+            jobs: Vec::new(),
+            events: PendingEvents::default(),
+            handle_counter: Rc::new(()),
+        }
+    }
+
+    /// Takes on a spawn. What can't be decided at once is left to [`Self::advance`].
+    pub fn submit(
+        &mut self,
+        request: SpawnRequest,
+        caller: &Caller,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnHandle, CallError> {
+        self.check_room()?;
+        let counter = Rc::clone(&self.handle_counter);
+        let unsaved_session_plans = self
+            .jobs
+            .iter()
+            .filter_map(|job| job.borrow().spec.unsaved_session_plan.clone())
+            .collect();
+        match SpawnSpec::accept(request, caller, unsaved_session_plans, self.random, context)? {
+            Accepted::Repeat(spawn_id) => {
+                Ok(SpawnHandle::new(self.locate(&spawn_id), counter, context))
+            }
+            Accepted::New(mut spec) => {
+                let admission = Admission::start(&mut spec, context)?;
+                let job = Rc::new(RefCell::new(Job::new(*spec, admission)));
+                self.jobs.push(Rc::clone(&job));
+                context.poller.wake_now();
+                Ok(SpawnHandle::for_own_job(job, counter, context))
+            }
+        }
+    }
+
+    /// Waits for a spawn that the same client has made, through any process.
+    pub fn watch(
+        &self,
+        spawn_id: &str,
+        caller: &Caller,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnHandle, CallError> {
+        self.check_room()?;
+        let location = self.locate(spawn_id);
+        let record = match &location {
+            SpawnLocation::InThisProcess(job) => Some(job.borrow().record(context.now())),
+            SpawnLocation::InStore(_) => context.store().load(spawn_id),
+        };
+        match (record, caller.attribution.client.as_deref()) {
+            (Some(record), Some(client)) if record.client == client => {}
+            _ => return Err(store::not_found(spawn_id)),
+        }
+        if let SpawnLocation::InThisProcess(job) = &location {
+            job.borrow_mut().publish(context);
+        }
+        Ok(SpawnHandle::new(location, Rc::clone(&self.handle_counter), context))
+    }
+
+    /// Moves every spawn along. Poll the handles afterwards.
+    pub fn advance(&mut self, context: &mut SpawnContext<'_>) {
+        for job in &self.jobs {
+            let may_start_hooks = self.has_room_for_hooks();
+            job.borrow_mut().advance(may_start_hooks, &mut self.events, context);
+        }
+        self.link_joined_jobs();
+        self.jobs.retain(|job| !job.borrow().is_finished());
+        // The hooks that made room may belong to a job that comes after the one that is queued.
+        if self.count_admitting(|step| matches!(step, Admission::QueuedForHooks)) > 0
+            && self.has_room_for_hooks()
+        {
+            context.poller.wake_now();
+        }
+        // The log reports its own failure, and no call is left to tell.
+        let _ = self.events.flush(context);
+    }
+
+    /// No later call can fetch a result, so this ends the spawns that no call waits for.
+    pub fn input_ended(&self, poller: &Poller) {
+        for job in &self.jobs {
+            let mut job = job.borrow_mut();
+            if job.waiting_calls == 0 {
+                job.cancel();
+            }
+        }
+        poller.wake_now();
+    }
+
+    /// Starts to end every hook and agent.
+    pub fn stop(&self, poller: &Poller) {
+        for job in &self.jobs {
+            job.borrow_mut().stop();
+        }
+        poller.wake_now();
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.jobs.is_empty() || self.events.is_worth_waiting_for()
+    }
+
+    fn check_room(&self) -> Result<(), CallError> {
+        let waiting_calls = Rc::strong_count(&self.handle_counter) - 1;
+        let prompt_bytes: usize =
+            self.jobs.iter().map(|job| job.borrow().spec.request.prompt.len()).sum();
+        if waiting_calls.max(self.jobs.len()) < MAX_WAITING && prompt_bytes < MAX_HELD_PROMPT_BYTES
+        {
+            return Ok(());
+        }
+        let hint = "Too many spawns are waiting in this server. Wait for some to end.";
+        Err(CallError::new(ErrorKind::TooManySpawns, hint))
+    }
+
+    fn has_room_for_hooks(&self) -> bool {
+        self.count_admitting(|step| matches!(step, Admission::RunningHooks(_))) < MAX_HOOK_RUNS
+    }
+
+    fn count_admitting(&self, is_wanted: fn(&Admission) -> bool) -> usize {
+        let is_at_step = |job: &&SharedJob| match &job.borrow().stage {
+            Stage::Admitting(step) => is_wanted(step),
+            _ => false,
+        };
+        self.jobs.iter().filter(is_at_step).count()
+    }
+
+    fn locate(&self, spawn_id: &str) -> SpawnLocation {
+        match self.jobs.iter().find(|job| job.borrow().spec.spawn_id == spawn_id) {
+            Some(job) => SpawnLocation::InThisProcess(Rc::clone(job)),
+            None => SpawnLocation::InStore(spawn_id.to_owned()),
+        }
+    }
+
+    /// A job knows the spawn that it has joined only by its id. That spawn may be one of ours.
+    fn link_joined_jobs(&self) {
+        for job in &self.jobs {
+            let earlier = match &job.borrow().stage {
+                Stage::Joined(SpawnLocation::InStore(spawn_id)) => self.locate(spawn_id),
+                _ => continue,
+            };
+            job.borrow_mut().stage = Stage::Joined(earlier);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What is kept of each spawn, where every process on the project can read it.
+
+mod files;
+mod record;
+
+pub use self::files::{SpawnStore, not_found};
+pub use self::record::{Cost, CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};

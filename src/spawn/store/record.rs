@@ -1,0 +1,63 @@
+//! The state and the cost of a spawn, as they are stored and as callers get them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::util::money::Money;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SpawnRecord {
+    #[serde(rename = "v")]
+    pub format_version: u32,
+    pub spawn_id: String,
+    /// The client that made the spawn, as the audit log names it.
+    pub client: String,
+    pub state: SpawnState,
+    pub summary: String,
+    pub warnings: Vec<String>,
+    pub plan_id: String,
+    pub cost: Cost,
+    pub duration_ms: u64,
+    /// Whether the output file lacks some of what the agent printed.
+    #[serde(rename = "output_cut")]
+    pub is_output_cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpawnState {
+    Completed,
+    Failed,
+    Running,
+    Cancelled,
+    DryRun,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cost {
+    #[serde(rename = "micro_usd")]
+    pub amount: Money,
+    pub source: CostSource,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CostSource {
+    /// No agent ran.
+    #[default]
+    #[serde(rename = "")]
+    None,
+    Reported,
+    Tokens,
+    Reserved,
+}
+
+impl Cost {
+    /// The cost of a run that hasn't reported one: all that was reserved for it.
+    pub fn reserved(amount: Money) -> Self {
+        Self { amount, source: CostSource::Reserved, ..Self::default() }
+    }
+}

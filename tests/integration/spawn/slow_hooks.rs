@@ -1,0 +1,93 @@
+//! Spawns whose hooks take longer than their call waits.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{final_result, project, set_hooks, shell, task};
+use crate::support::{Sandbox, Server, eventually};
+
+const REFUSES: &str = "echo Never >&2; exit 2";
+
+/// Starts a spawn whose hook waits for the file `go` and then runs `script`. Returns once the call
+/// is answered as `running`, with the arguments that `get_spawn` needs.
+fn start_slow_spawn(script: &str, reply_within: f64, more: Value) -> (Sandbox, Server, Value) {
+    let sandbox = project("echo done", json!({"reply_within_seconds": reply_within}));
+    let hook = shell(&format!("until [ -e go ]; do sleep 0.02; done; {script}"));
+    set_hooks(&sandbox, "Agent", &[hook]);
+    let mut server = sandbox.serve();
+    let running = server.result("spawn_agent", &task(more));
+    assert_eq!(running["state"], "running");
+    (sandbox, server, json!({"spawn_id": running["spawn_id"]}))
+}
+
+#[test]
+fn a_late_refusal_can_be_fetched() {
+    let (sandbox, mut server, spawn) = start_slow_spawn(REFUSES, 0.05, json!({}));
+    sandbox.write("go", "");
+    eventually("it is refused", || sandbox.events_of("mcp_handler_denied").pop());
+    let result = server.result("get_spawn", &spawn);
+    assert_eq!(result["state"], "failed");
+    assert_eq!(result["output"], "Never\n");
+}
+
+#[test]
+fn a_get_spawn_that_is_already_waiting_gets_a_late_refusal_as_failed() {
+    let (sandbox, mut server, spawn) = start_slow_spawn(REFUSES, 1.0, json!({}));
+    server.send("get_spawn", &spawn);
+    // With its input closed, the server lets the call wait for as long as it takes.
+    server.close_input();
+    sandbox.write("go", "");
+    let reply = server.reply();
+    assert_eq!(reply["result"]["state"], "failed", "{reply}");
+    assert_eq!(reply["result"]["output"], "Never\n");
+    assert_eq!(sandbox.events_of("mcp_handler_denied").len(), 1);
+}
+
+#[test]
+fn other_processes_know_a_spawn_whose_hooks_still_run() {
+    let (sandbox, _server, spawn) = start_slow_spawn("true", 0.05, json!({}));
+    let mut other = sandbox.serve();
+    assert_eq!(other.result("get_spawn", &spawn)["state"], "running");
+    sandbox.write("go", "");
+    assert_eq!(final_result(&mut other, &spawn)["output"], "done\n");
+}
+
+#[test]
+fn a_spawn_whose_server_died_during_its_hooks_has_failed_at_no_cost() {
+    let (sandbox, mut server, spawn) = start_slow_spawn("true", 0.05, json!({}));
+    server.signal(Signal::KILL);
+    server.wait();
+    let result = final_result(&mut sandbox.serve(), &spawn);
+    assert_eq!(result["state"], "failed");
+    assert_eq!(result["cost_usd"], 0.0);
+}
+
+#[test]
+fn a_slow_dry_run_leaves_no_output_file() {
+    let (sandbox, mut server, spawn) = start_slow_spawn("true", 0.05, json!({"dry_run": true}));
+    sandbox.write("go", "");
+    let result = final_result(&mut server, &spawn);
+    assert_eq!(result["state"], "dry_run");
+    assert_eq!(result["artifacts"], json!([]));
+}
+
+#[test]
+fn the_time_of_a_scan_is_not_taken_off_a_hooks_timeout() {
+    let sandbox = project("true", json!({}));
+    let body = "Do the work with care.\n".repeat(200);
+    for number in 0..3_000 {
+        let file = format!("---\nname: agent-{number}\ndescription: Works\n---\n{body}");
+        sandbox.write(format!(".claude/agents/agent-{number}.md"), file);
+    }
+    // After a hook for `*`, the built-in rule reads all those agents. Four spawns run their hooks
+    // at once, so the fifth's starts just after that scan.
+    set_hooks(&sandbox, "*", &[json!({"type": "command", "command": "sleep 0.2", "timeout": 1})]);
+    let mut server = sandbox.serve();
+    for _ in 0..5 {
+        server.send("spawn_agent", &task(json!({"dry_run": true})));
+    }
+    for _ in 0..5 {
+        let reply = server.reply();
+        assert_eq!(reply["result"]["state"], "dry_run", "{reply}");
+    }
+}
