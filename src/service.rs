@@ -1,253 +1,325 @@
-//! The one path that every call takes: gates, handler, audit log. Knows nothing of dialects.
+//! The one path of every call (gates, handler, audit log), and the one table of calls that wait.
+//!
+//! It knows nothing of dialects, nor what a call waits for. Whoever makes a call gives a `Tag`
+//! with it, such as the request's id, and gets that back with the result.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::time::Duration;
 
-use serde_json::Value;
-
-use crate::audit::{Event, Log, Retention};
-use crate::catalog::Catalog;
-use crate::error::Diagnostic;
+use crate::audit::{Event, Log};
+use crate::catalog::NotReady;
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::gates::acl::Permissions;
 use crate::gates::token::Credentials;
-use crate::gates::{Audience, Call, Gates, Identity, Trust};
-use crate::handlers::mcp::changes::{Change, Sight, Watch};
-use crate::handlers::{Answer, Context, Operation, Reply, get_skill, spawn_agent};
-use crate::platform::clock::Moment;
-use crate::platform::env::{self, Environment};
-use crate::platform::random::Random;
-use crate::settings::{Project, Settings};
-use crate::spawn::{self, Spawner, Ticket};
+use crate::gates::{Admitted, Call, Gates, Identity};
+use crate::handlers::mcp::subscription::{Change, SubscriberView, Subscription};
+use crate::handlers::registry::{self, Method};
+use crate::handlers::{Output, Phase, Poll, Resources, Setup, Task, mcp};
+use crate::platform::clock::{Moment, TimeSlice};
+use crate::platform::poll::Poller;
+use crate::settings::{Project, Settings, SettingsCache};
 
-/// What a service is made from, besides its project.
-pub struct Setup {
-    pub environment: Environment,
-    pub trust: Trust,
-    /// How the audit log says that calls arrive.
-    pub transport: &'static str,
-    pub random: Random,
-}
-
-pub struct Service {
+pub struct Service<Tag> {
+    settings: SettingsCache,
     gates: Gates,
-    context: Context,
-    audiences: HashMap<Ticket, Audience>,
+    resources: Resources,
+    /// In the order that they came.
+    waiting: Vec<WaitingCall<Tag>>,
+    phase: Phase,
+    /// When the catalog's work last panicked.
+    catalog_failed_at: Option<Moment>,
 }
 
-pub enum Standing {
-    On,
-    /// With the switch that says so.
-    Off(&'static str),
+/// News of a call, for whoever made it.
+pub enum Update<Tag> {
+    Progress { tag: Tag, step: u64, message: String },
+    Done { tag: Tag, result: Result<Output, CallError> },
 }
 
-/// News of a call whose answer was [`Answer::Pending`].
-pub enum Update {
-    Progress { step: u64, message: String },
-    Done(Result<Rc<Reply>, CallError>),
+struct WaitingCall<Tag> {
+    /// `None` once the call is cancelled, when only its audit event is left to write.
+    tag: Option<Tag>,
+    may_finish_late: bool,
+    progress_steps: u64,
+    stage: Stage,
 }
 
-impl Service {
-    pub fn new(project: Project, setup: Setup, now: Moment) -> Self {
+enum Stage {
+    Running {
+        task: Box<dyn Task>,
+        call: Admitted,
+    },
+    /// No result is given before its event is in the audit log.
+    Recording {
+        event: Option<Event>,
+        result: Option<Result<Output, CallError>>,
+    },
+}
+
+impl<Tag: Clone> Service<Tag> {
+    pub fn new(project: Project, setup: Setup) -> Self {
         let project = Rc::new(project);
-        let settings = Rc::new(Settings::load(&project, now));
-        let context = Context {
-            catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now),
-            log: Log::new(&project.state_dir, setup.transport, setup.random),
-            spawner: Spawner::new(setup.random),
-            poller: crate::platform::poll::Poller::default(),
-            skill_replies: get_skill::Cache::default(),
-            project: Rc::clone(&project),
-            environment: setup.environment,
-            trust: setup.trust,
+        let settings = SettingsCache::load(Rc::clone(&project), (setup.clock)());
+        let gates = Gates::new(Rc::clone(&project), setup.trust);
+        let resources =
+            Resources::new(project, Rc::clone(settings.current()), setup, registry::tool_infos());
+        Self {
             settings,
-        };
-        let mut service =
-            Self { gates: Gates::new(project, setup.trust), context, audiences: HashMap::new() };
-        service.adopt_settings(&[]);
-        service
+            gates,
+            resources,
+            waiting: Vec::new(),
+            phase: Phase::Serving,
+            catalog_failed_at: None,
+        }
     }
 
     pub fn project(&self) -> &Project {
-        &self.context.project
+        &self.resources.project
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.context.settings
+    pub fn settings(&self) -> &Rc<Settings> {
+        self.settings.current()
     }
 
-    pub fn context(&self) -> &Context {
-        &self.context
+    pub fn log(&mut self) -> &mut Log {
+        &mut self.resources.log
     }
 
-    /// Whether to serve at all. The kill switch is recorded; the project's own choice is not.
-    pub fn standing(&mut self, now: Moment) -> Standing {
-        if self.context.environment.text(env::KILL_SWITCH).is_some_and(|value| value.trim() == "1")
-        {
-            self.note("mcp_server_disabled_by_kill_switch", None, now);
-            return Standing::Off("the kill switch CEO_SOTA_DISABLE=1 is set");
-        }
-        if !self.settings().policy.enabled && self.settings().errors.is_empty() {
-            return Standing::Off("the settings say `mcp_server_enabled: false`");
-        }
-        Standing::On
+    pub fn poller(&self) -> &Poller {
+        &self.resources.poller
     }
 
-    /// Catches up with the settings. Call it after reading requests and before serving them.
-    pub fn begin_turn(&mut self, now: Moment) {
-        if self.context.settings.stamps.have_changed() {
-            let fresh = Rc::new(Settings::load(&self.context.project, now));
-            let old = std::mem::replace(&mut self.context.settings, fresh);
-            self.adopt_settings(&[old.errors.as_slice(), &old.warnings].concat());
+    pub fn start_slice(&self) -> TimeSlice {
+        TimeSlice::start(self.resources.clock)
+    }
+
+    /// Loads the settings again if they changed. Call it after reading requests and before serving them.
+    pub fn refresh_settings(&mut self, now: Moment) {
+        if self.settings.refresh(now) {
+            self.resources.use_settings(Rc::clone(self.settings.current()));
         }
     }
 
-    /// Runs `operation` if the gates let `call` through. No answer is returned unrecorded.
+    /// Starts a call. Unless the update says that it is done, the rest comes from [`Self::advance`].
     pub fn call(
         &mut self,
-        operation: &'static Operation,
+        method: &'static Method,
         call: Call,
+        tag: Tag,
         now: Moment,
-    ) -> Result<Answer, CallError> {
-        self.call_as(operation, call, now).map(|(answer, _)| answer)
-    }
-
-    /// As [`Self::call`], and tells who the caller proved to be.
-    pub fn call_as(
-        &mut self,
-        operation: &'static Operation,
-        call: Call,
-        now: Moment,
-    ) -> Result<(Answer, Identity), CallError> {
-        let Self { gates, context, audiences } = self;
-        let mut call =
-            gates.admit(&operation.terms, call, &context.settings, &mut context.log, now)?;
-        let answer = catch_unwind(AssertUnwindSafe(|| (operation.run)(context, &mut call)))
-            .unwrap_or_else(|_| Err(panicked()));
-        match &answer {
-            // The spawner records it, once it knows whether the spawn is allowed.
-            Ok(Answer::Pending(ticket)) => drop(audiences.insert(*ticket, call.audience())),
-            Ok(_) => context.log.record(&call.attribution().allowed(), now)?,
-            Err(failure) => context.log.record(&call.attribution().failed(failure), now)?,
-        }
-        Ok((answer?, call.identity()))
-    }
-
-    pub fn launch_fault(&self) -> Option<&'static str> {
-        self.gates.launch_fault(&self.context.settings)
-    }
-
-    pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {
-        self.gates.identify(credentials, &self.context.settings, now)
-    }
-
-    pub fn permissions(&self, identity: &Identity) -> Option<Permissions> {
-        self.gates.permissions(identity, &self.context.settings)
-    }
-
-    pub fn has_lapsed(&mut self, identity: &Identity, now: Moment) -> bool {
-        self.gates.has_lapsed(identity, &self.context.settings, now)
-    }
-
-    /// What has changed for a subscriber since it was last asked.
-    pub fn changes(&mut self, watch: &mut Watch, now: Moment) -> Vec<Change> {
-        let mut sight = self.sight(&watch.identity, now);
-        catch_unwind(AssertUnwindSafe(|| watch.look(&mut sight))).unwrap_or_default()
-    }
-
-    /// Has a subscriber follow `uri`, if it has room.
-    pub fn follow(&mut self, watch: &mut Watch, uri: &str, now: Moment) -> bool {
-        let mut sight = self.sight(&watch.identity, now);
-        catch_unwind(AssertUnwindSafe(|| watch.follow(uri, &mut sight))).unwrap_or_default()
-    }
-
-    /// Records an event of the server itself. The log reports its own failure.
-    pub fn note(&mut self, action: &'static str, reason: Option<&str>, now: Moment) {
-        let event = Event::new(action).with("server_version", crate::VERSION);
-        let event = reason.into_iter().fold(event, |event, reason| event.with("reason", reason));
-        let _ = self.record(&event, now);
-    }
-
-    /// Records an event that no handler is behind.
-    pub fn record(&mut self, event: &Event, now: Moment) -> Result<(), CallError> {
-        self.context.log.record(event, now)
-    }
-
-    /// Decides on a spawn that Claude Code would make itself, from the input of its hook.
-    pub fn judge_native_spawn(&mut self, input: &Value, now: Moment) -> Result<(), CallError> {
-        let (spawner, mut host) = self.context.spawning(now);
-        spawn::native::judge(input, spawner.random, &mut host)
-    }
-
-    /// Moves hooks and agents along, and returns the news of the calls that wait for them.
-    pub fn advance(&mut self, now: Moment) -> Vec<(Ticket, Update)> {
-        let (spawner, mut host) = self.context.spawning(now);
-        let news = spawner.advance(&mut host);
-        let update = |(ticket, news)| match news {
-            spawn::News::Progress { step, message } => (ticket, Update::Progress { step, message }),
-            spawn::News::Done(result) => {
-                let audience = self.audiences.remove(&ticket).unwrap_or(Audience::Program);
-                let reply = |record| spawn_agent::reply(&self.context, &record, audience);
-                (ticket, Update::Done((*result).map(reply)))
-            }
+    ) -> Option<Update<Tag>> {
+        let method = method.entry_for(&call.arguments);
+        let Resources { settings, log, .. } = &mut self.resources;
+        let stage = match self.gates.admit(&method.spec, call, settings, log, now) {
+            Ok(call) => match (method.start)(&call) {
+                Ok(task) => Stage::Running { task, call },
+                Err(error) => Stage::finished(&call, Some(Err(error))),
+            },
+            Err(rejection) => Stage::Recording {
+                event: Some(rejection.event),
+                result: Some(Err(rejection.error)),
+            },
         };
-        news.into_iter().map(update).collect()
+        let may_finish_late = method.may_finish_late();
+        self.poll(WaitingCall { tag: Some(tag), may_finish_late, progress_steps: 0, stage }, now)
     }
 
-    /// The caller no longer wants the answer for `ticket`, and gets none.
-    pub fn cancel(&mut self, ticket: Ticket, now: Moment) {
-        self.audiences.remove(&ticket);
-        let (spawner, mut host) = self.context.spawning(now);
-        spawner.cancel(ticket, &mut host);
+    /// Gives the catalog and the spawner one step each, and then each waiting call.
+    pub fn advance(&mut self, now: Moment) -> Vec<Update<Tag>> {
+        self.advance_catalog();
+        let (spawner, mut context) = self.resources.for_spawning();
+        spawner.advance(&mut context);
+        let mut updates = Vec::new();
+        for waiting in std::mem::take(&mut self.waiting) {
+            updates.extend(self.poll(waiting, now));
+        }
+        self.wake_for_catalog_work();
+        updates
     }
 
-    /// No further call will come, so each pending one waits for its real result.
-    pub fn expect_no_more_calls(&mut self, now: Moment) {
-        self.context.spawner.expect_no_more_calls(now);
+    /// Whether a call waits whose result must come before those of later calls.
+    pub fn is_waiting_in_order(&self) -> bool {
+        self.waiting.iter().any(|waiting| waiting.tag.is_some() && !waiting.may_finish_late)
     }
 
-    /// Starts to end every hook and agent.
-    pub fn stop(&mut self, now: Moment) {
-        self.context.spawner.stop(now);
+    /// Drops the waiting calls whose tag `is_meant`. They get no result.
+    pub fn cancel(&mut self, is_meant: impl Fn(&Tag) -> bool) {
+        for waiting in &mut self.waiting {
+            if waiting.tag.as_ref().is_some_and(&is_meant) {
+                waiting.cancel(&mut self.resources);
+            }
+        }
+    }
+
+    /// No further call will come, so each waiting one waits for its final result.
+    pub fn end_input(&mut self) {
+        self.phase = Phase::InputEnded;
+        self.resources.spawner.input_ended(&self.resources.poller);
+    }
+
+    /// Starts to end all work. Reads are dropped, and spawns are answered as cancelled.
+    pub fn stop(&mut self) {
+        self.phase = Phase::Stopping;
+        for waiting in &mut self.waiting {
+            if !waiting.may_finish_late && matches!(waiting.stage, Stage::Running { .. }) {
+                waiting.cancel(&mut self.resources);
+            }
+        }
+        self.resources.spawner.stop(&self.resources.poller);
     }
 
     pub fn is_busy(&self) -> bool {
-        self.context.spawner.is_busy()
+        !self.waiting.is_empty() || self.resources.spawner.is_busy()
     }
 
-    /// The monotonic time by which [`Self::advance`] must be called.
-    pub fn deadline(&self) -> Option<Duration> {
-        self.context.spawner.deadline()
+    pub fn launch_warning(&self) -> Option<&'static str> {
+        self.gates.launch_warning(self.settings())
     }
 
-    fn sight(&mut self, identity: &Identity, now: Moment) -> Sight<'_> {
-        Sight { permissions: self.permissions(identity), context: &mut self.context, now }
+    pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {
+        self.gates.identify(credentials, &self.resources.settings, now)
     }
 
-    fn adopt_settings(&mut self, already_logged: &[Diagnostic]) {
-        let Context { project, settings, catalog, log, skill_replies, .. } = &mut self.context;
-        catalog.use_settings(Rc::clone(settings));
-        skill_replies.clear();
-        let audit = &settings.policy.skillgate.audit;
-        // A broken file may be the one that says to keep more.
-        log.retention = if settings.errors.is_empty() {
-            Retention { rotate_bytes: audit.rotate_bytes, keep_files: audit.keep_files }
-        } else {
-            Retention::default()
-        };
-        for error in settings.errors.iter().filter(|error| !already_logged.contains(error)) {
-            tracing::error!("{}", project.shorten(error));
+    pub fn permissions(&self, identity: &Identity) -> Option<Permissions> {
+        self.gates.permissions(identity, self.settings())
+    }
+
+    pub fn is_key_revoked(&mut self, identity: &Identity, now: Moment) -> bool {
+        self.gates.is_key_revoked(identity, &self.resources.settings, now)
+    }
+
+    /// What a model is told when its host connects as `identity`.
+    pub fn instructions(&self, identity: &Identity, now: Moment) -> String {
+        mcp::instructions(&self.resources.for_reading(now), self.permissions(identity))
+    }
+
+    /// Adds to `changes` what a subscriber must be told, up to the moment `as_of`. After
+    /// `NotReady`, call it again with the same moment.
+    pub fn check_subscription(
+        &self,
+        subscription: &mut Subscription,
+        as_of: Moment,
+        slice: &TimeSlice,
+        changes: &mut Vec<Change>,
+    ) -> Result<(), NotReady> {
+        let checked = self.with_subscriber_view(subscription, as_of, |subscription, view| {
+            subscription.check(view, slice, changes)
+        });
+        checked.unwrap_or(Ok(()))
+    }
+
+    /// Notes how a subscriber's lists are at `as_of`, as far as the catalog is ready.
+    pub fn take_first_fingerprints(&self, subscription: &mut Subscription, as_of: Moment) {
+        self.with_subscriber_view(subscription, as_of, |subscription, view| {
+            subscription.take_first_fingerprints(view);
+        });
+    }
+
+    /// `None` if `read` or the catalog's work panicked.
+    fn with_subscriber_view<T>(
+        &self,
+        subscription: &mut Subscription,
+        as_of: Moment,
+        read: impl FnOnce(&mut Subscription, &SubscriberView<'_>) -> T,
+    ) -> Option<T> {
+        if self.catalog_failed_at.is_some_and(|failed| failed.monotonic >= as_of.monotonic) {
+            return None;
         }
-        for warning in settings.warnings.iter().filter(|warning| !already_logged.contains(warning))
-        {
-            tracing::warn!("{}", project.shorten(warning));
+        let context = self.resources.for_reading(as_of);
+        let view = SubscriberView {
+            context: &context,
+            permissions: self.permissions(&subscription.identity),
+        };
+        let result = catch_unwind(AssertUnwindSafe(|| read(subscription, &view)));
+        self.wake_for_catalog_work();
+        result.ok()
+    }
+
+    /// Moves one call along, and puts it back in the table unless it is done.
+    fn poll(&mut self, mut waiting: WaitingCall<Tag>, now: Moment) -> Option<Update<Tag>> {
+        let mut update = None;
+        if let Stage::Running { task, call } = &mut waiting.stage {
+            let polled =
+                catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.resources, call, self.phase)));
+            match polled.unwrap_or_else(|_| Err(panic_error())) {
+                Ok(Poll::Waiting) => {}
+                Ok(Poll::Progress(message)) => {
+                    waiting.progress_steps += 1;
+                    let step = waiting.progress_steps;
+                    update = waiting.tag.clone().map(|tag| Update::Progress { tag, step, message });
+                }
+                Ok(Poll::Done(output)) => waiting.stage = Stage::finished(call, Some(Ok(output))),
+                Err(error) => waiting.stage = Stage::finished(call, Some(Err(error))),
+            }
+        }
+        if let Stage::Recording { event, result } = &mut waiting.stage {
+            let recorded = match event {
+                Some(event) => self.resources.log.try_record(event, now),
+                None => Ok(true),
+            };
+            match recorded {
+                Ok(true) => {
+                    return Some(Update::Done { tag: waiting.tag?, result: result.take()? });
+                }
+                Ok(false) => self.resources.poller.wake_at((now + Log::RETRY_INTERVAL).monotonic),
+                Err(error) => return Some(Update::Done { tag: waiting.tag?, result: Err(error) }),
+            }
+        }
+        self.waiting.push(waiting);
+        self.wake_for_catalog_work();
+        update
+    }
+
+    fn advance_catalog(&mut self) {
+        if self.phase == Phase::Stopping || !self.resources.catalog.has_work() {
+            return;
+        }
+        let slice = self.start_slice();
+        if catch_unwind(AssertUnwindSafe(|| self.resources.catalog.work(&slice))).is_ok() {
+            return;
+        }
+        // The same work would panic again, so the reads that wait for it fail.
+        self.resources.reset_catalog();
+        self.catalog_failed_at = Some((self.resources.clock)());
+        for waiting in &mut self.waiting {
+            if let (Stage::Running { call, .. }, false) = (&waiting.stage, waiting.may_finish_late)
+            {
+                waiting.stage = Stage::finished(call, Some(Err(panic_error())));
+            }
+        }
+    }
+
+    fn wake_for_catalog_work(&self) {
+        if self.phase != Phase::Stopping && self.resources.catalog.has_work() {
+            self.resources.poller.wake_now();
         }
     }
 }
 
-fn panicked() -> CallError {
+impl<Tag> WaitingCall<Tag> {
+    fn cancel(&mut self, resources: &mut Resources) {
+        self.tag = None;
+        if let Stage::Running { task, call } = &mut self.stage {
+            task.cancel(resources, call);
+            self.stage = Stage::finished(call, None);
+        }
+        resources.poller.wake_now();
+    }
+}
+
+impl Stage {
+    /// The stage of a call that has its `result`, or was cancelled and has none.
+    fn finished(call: &Admitted, result: Option<Result<Output, CallError>>) -> Self {
+        let event = match &result {
+            _ if call.is_recorded() => None,
+            Some(Err(error)) => Some(call.attribution().failed(error)),
+            Some(Ok(_)) | None => Some(call.attribution().allowed()),
+        };
+        Self::Recording { event, result }
+    }
+}
+
+fn panic_error() -> CallError {
     let hint = "This is a fault in skillgate. Its standard error has the details.";
     CallError::new(ErrorKind::Internal, hint).retry(Retry::Never)
 }
@@ -255,53 +327,76 @@ fn panicked() -> CallError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gates::Terms;
     use crate::gates::rate_limit::RateClass;
     use crate::gates::schema::Schema;
+    use crate::gates::{Audience, MethodSpec, Trust};
+    use crate::handlers::registry::Role;
+    use crate::platform::env::Environment;
+    use crate::settings::Permission;
 
-    static FAULTY: Operation = Operation {
-        terms: Terms {
+    struct PanickingTask;
+
+    impl Task for PanickingTask {
+        fn poll(
+            &mut self,
+            _: &mut Resources,
+            _: &mut Admitted,
+            _: Phase,
+        ) -> Result<Poll<Output>, CallError> {
+            panic!("on purpose")
+        }
+    }
+
+    static FAULTY: Method = Method {
+        spec: MethodSpec {
             name: "faulty",
-            permissions: &["faulty"],
+            permissions: &[Permission::Capabilities],
             is_public: true,
-            class: RateClass::Readonly,
+            rate_class: RateClass::Readonly,
             schema: Schema { source: "{}", violation: |_| None },
-            subjects: &[],
+            audited_arguments: &[],
         },
-        run: |_, _| panic!("on purpose"),
+        role: Role::Read,
+        start: |_| Ok(Box::new(PanickingTask)),
     };
 
     #[test]
     fn a_panic_fails_one_call_and_is_recorded() {
         let state = tempfile::tempdir().unwrap();
-        let state_dir = state.path().to_owned();
         let project = Project {
             root: None,
-            state_dir,
+            state_dir: state.path().to_owned(),
             config: None,
             home: None,
             client: None,
             skills: Vec::new(),
         };
-        let (environment, random) = (Environment::default(), crate::platform::random::hex);
-        let setup = Setup { environment, trust: Trust::Nobody, transport: "stdio", random };
-        let mut service = Service::new(project, setup, Moment::default());
-        let mut call = |operation| {
-            let (credentials, arguments) = (Credentials::None, serde_json::json!({}));
+        let setup = Setup {
+            environment: Environment::default(),
+            trust: Trust::Nobody,
+            transport: "stdio",
+            protocol_versions: Vec::new(),
+            random: crate::platform::random::hex,
+            clock: Moment::default,
+        };
+        let mut service = Service::new(project, setup);
+        let mut error_of = |method| {
             let call = Call {
-                credentials,
+                credentials: Credentials::None,
                 session_id: None,
-                arguments,
+                arguments: serde_json::json!({}),
                 audience: Audience::Program,
                 retry_id: None,
             };
-            service
-                .call(operation, call, Moment::default())
-                .err()
-                .map(|failure| failure.kind.name())
+            let Some(Update::Done { result, .. }) =
+                service.call(method, call, (), Moment::default())
+            else {
+                panic!("the call waits")
+            };
+            result.err().map(|error| error.kind)
         };
-        assert_eq!(call(&FAULTY), Some("internal_error"));
-        assert_eq!(call(&crate::handlers::find("server.capabilities").unwrap().operation), None);
+        assert_eq!(error_of(&FAULTY), Some(ErrorKind::Internal));
+        assert_eq!(error_of(registry::find("server.capabilities").unwrap()), None);
         let log = std::fs::read_to_string(state.path().join("audit-log.jsonl")).unwrap();
         assert!(log.lines().next().unwrap().contains(r#""reason":"internal_error""#));
     }

@@ -3,20 +3,24 @@
 use std::rc::Rc;
 
 use clap::Args;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Context, Error, Outcome, sign};
+use super::context::Context;
+use super::error::{Error, Outcome};
+use super::{serve, sign};
 use crate::error::CallError;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Trust};
-use crate::handlers::{self, Answer, HANDLERS, Handler, Reply};
+use crate::handlers::registry::{self, Method};
+use crate::handlers::{Output, Reply};
 use crate::platform::clock::Moment;
-use crate::platform::poll::StreamInterest;
 use crate::platform::random;
 use crate::platform::signals::Signals;
 use crate::protocol;
-use crate::service::{Service, Standing, Update};
+use crate::service::{Service, Update};
 use crate::settings::Project;
+use crate::transport::{self, EventHandler, OutputBuffer};
 use crate::util::text::quote;
 
 pub const EXAMPLES: &str = "\
@@ -38,8 +42,8 @@ pub struct CallArgs {
 }
 
 pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
-    let handler = handlers::find(&arguments.handler).ok_or_else(|| {
-        let names = HANDLERS.each_ref().map(Handler::name).join(", ");
+    let method = registry::find_tool(&arguments.handler).ok_or_else(|| {
+        let names = registry::tools().map(|(spec, _)| spec.name).collect::<Vec<_>>().join(", ");
         Error::usage(format!(
             "there is no handler `{}`; they are {names}",
             quote(&arguments.handler)
@@ -49,8 +53,11 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         arguments.pairs.iter().map(|pair| field(pair)).collect::<Result<Map<_, _>, _>>()?;
     let (project, credentials) = identify(context)?;
     let signals = Signals::install()?;
-    let mut service = Service::new(project, context.setup(Trust::Launcher, "cli"), Moment::now());
-    if let Standing::Off(reason) = service.standing(Moment::now()) {
+    let mut service = Service::new(project, context.setup(Trust::Launcher, "cli"));
+    let settings = Rc::clone(service.settings());
+    if let Some(reason) =
+        serve::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
+    {
         return Err(Error::failed(reason));
     }
     let call = Call {
@@ -60,23 +67,19 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         audience: Audience::Person,
         retry_id: None,
     };
-    let result = match service.call(&handler.operation, call, Moment::now()) {
-        Ok(Answer::Reply(reply)) => Ok(reply),
-        Ok(_) => wait(&mut service, &signals)?,
-        Err(failure) => Err(failure),
-    };
+    let result = call_and_wait(service, method, call, &signals)?;
 
-    let parsed = |json: &str| serde_json::from_str::<Value>(json).map_err(Error::failed);
+    let parsed = |json: &RawValue| serde_json::from_str::<Value>(json.get()).map_err(Error::failed);
     match (&result, arguments.json) {
         (Ok(reply), true) => context.console.json(&parsed(&reply.structured)?)?,
         (Ok(reply), false) => {
             let text = parsed(&reply.text)?.as_str().unwrap_or_default().replace("\r\n", "\n");
             context.console.say(text.trim_end())?;
         }
-        (Err(failure), true) => {
-            context.console.json(&json!({"error": protocol::error::Error::direct(failure)}))?;
+        (Err(error), true) => {
+            context.console.json(&json!({"error": protocol::error::Error::direct(error)}))?;
         }
-        (Err(failure), false) => context.console.error(failure.describe()),
+        (Err(error), false) => context.console.error(error.describe()),
     }
     if result.is_ok_and(|reply| !reply.is_error) { Ok(()) } else { Err(Error::Reported) }
 }
@@ -112,26 +115,53 @@ fn identify(context: &Context) -> Result<(Project, Credentials), Error> {
     ))
 }
 
-/// The result of the one pending call, however long it takes. A signal ends the agent.
-fn wait(service: &mut Service, signals: &Signals) -> std::io::Result<Result<Rc<Reply>, CallError>> {
-    service.expect_no_more_calls(Moment::now());
-    loop {
-        if signals.stop_requested().is_some() {
-            service.stop(Moment::now());
-        }
-        for (_, update) in service.advance(Moment::now()) {
-            if let Update::Done(result) = update {
-                return Ok(result);
+/// The result of the call, however long it takes. A signal ends the agent.
+fn call_and_wait(
+    mut service: Service<()>,
+    method: &'static Method,
+    call: Call,
+    signals: &Signals,
+) -> Result<Result<Rc<Reply>, CallError>, Error> {
+    let poller = service.poller().clone();
+    let first_update = service.call(method, call, (), Moment::now());
+    service.end_input();
+    let mut one_call = OneCall { service, result: None };
+    one_call.take_result(first_update);
+    let stop_reason = transport::run_until_idle(&mut one_call, signals, &poller)?;
+    match one_call.result {
+        Some(Ok(Output::Reply(reply))) => Ok(Ok(reply)),
+        Some(Err(error)) => Ok(Err(error)),
+        _ => Err(Error::failed(format!("stopped by {} with no result", stop_reason.name()))),
+    }
+}
+
+/// A service with a single call, for the event loop to drive.
+struct OneCall {
+    service: Service<()>,
+    result: Option<Result<Output, CallError>>,
+}
+
+impl OneCall {
+    fn take_result(&mut self, updates: impl IntoIterator<Item = Update<()>>) {
+        for update in updates {
+            if let Update::Done { result, .. } = update {
+                self.result = Some(result);
             }
         }
-        let poller = &service.context().poller;
-        if let Some(deadline) = service.deadline() {
-            poller.wake_at(deadline);
-        }
-        poller.wait(
-            signals,
-            &StreamInterest { wants_input: false, output: None, wants_room_in_output: false },
-            true,
-        )?;
+    }
+}
+
+impl EventHandler for OneCall {
+    fn advance(&mut self, _: &mut OutputBuffer, now: Moment) {
+        let updates = self.service.advance(now);
+        self.take_result(updates);
+    }
+
+    fn stop(&mut self, _: &mut OutputBuffer, _: Moment) {
+        self.service.stop();
+    }
+
+    fn is_busy(&self) -> bool {
+        self.service.is_busy()
     }
 }

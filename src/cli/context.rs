@@ -4,10 +4,11 @@ use super::console::Console;
 use super::error::Error;
 use crate::error::Diagnostic;
 use crate::gates::Trust;
+use crate::handlers::Setup;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::random;
-use crate::service::Setup;
+use crate::protocol::revision::Revision;
 use crate::settings::{Options, Project, Settings};
 
 pub struct Context {
@@ -54,7 +55,14 @@ impl Context {
     }
 
     pub fn setup(&self, trust: Trust, transport: &'static str) -> Setup {
-        Setup { environment: self.environment.clone(), trust, transport, random: random::hex }
+        Setup {
+            environment: self.environment.clone(),
+            trust,
+            transport,
+            protocol_versions: Revision::names().into(),
+            random: random::hex,
+            clock: Moment::now,
+        }
     }
 
     /// The settings that were left out without a warning, if `--verbose` asks for them.

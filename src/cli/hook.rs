@@ -7,8 +7,12 @@ use serde_json::{Value, json};
 use super::{Context, Outcome};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Trust;
+use crate::handlers::Resources;
 use crate::platform::clock::Moment;
-use crate::service::Service;
+use crate::platform::random;
+use crate::settings::SettingsCache;
+use crate::spawn;
+use std::rc::Rc;
 
 pub const EXAMPLES: &str = r#"Examples:
   In .claude/settings.json:
@@ -38,6 +42,9 @@ fn check_spawn(context: &Context) -> Result<(), CallError> {
         })?;
     let project = crate::settings::Project::locate(&context.options, &context.environment)
         .map_err(|diagnostic| CallError::new(ErrorKind::SettingsInvalid, diagnostic.to_string()))?;
-    Service::new(project, context.setup(Trust::Nobody, "hook"), Moment::now())
-        .judge_native_spawn(&input, Moment::now())
+    let project = Rc::new(project);
+    let settings = Rc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());
+    let mut resources =
+        Resources::new(project, settings, context.setup(Trust::Nobody, "hook"), Vec::new());
+    spawn::check_native_spawn(&input, random::hex, &mut resources.for_spawning().1)
 }

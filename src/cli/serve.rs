@@ -1,19 +1,21 @@
 //! `skillgate serve`, which is also what runs when no command is given.
 
 use std::io::{self, IsTerminal};
+use std::rc::Rc;
 
 use clap::Args;
 
-use super::{Context, Error, Outcome};
+use super::context::Context;
+use super::error::{Error, Outcome};
 use crate::audit::Log;
 use crate::gates::Trust;
 use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::signals::Signals;
 use crate::protocol::Session;
-use crate::service::{Service, Standing};
+use crate::service::Service;
 use crate::settings::Settings;
-use crate::transport;
+use crate::transport::{self, StopReason};
 
 #[derive(Args, Default)]
 pub struct ServeArgs {
@@ -26,9 +28,11 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     let signals = Signals::install()?;
     let (trust, transport) =
         if arguments.remote { (Trust::Nobody, "http") } else { (Trust::Launcher, "stdio") };
-    let mut service =
-        Service::new(context.locate()?, context.setup(trust, transport), Moment::now());
-    if let Standing::Off(reason) = service.standing(Moment::now()) {
+    let mut service = Service::new(context.locate()?, context.setup(trust, transport));
+    let settings = Rc::clone(service.settings());
+    if let Some(reason) =
+        disabled_reason(&context.environment, &settings, service.log(), Moment::now())
+    {
         tracing::warn!("not serving: {reason}");
         return Ok(());
     }
@@ -37,23 +41,29 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     }
     if service.project().root.is_none() {
         tracing::warn!("{}", crate::settings::NO_ROOT_HINT);
-    } else if let Some(fault) = service.launch_fault().filter(|_| !arguments.remote) {
-        tracing::warn!("{fault}");
+    } else if !arguments.remote
+        && let Some(warning) = service.launch_warning()
+    {
+        tracing::warn!("{warning}");
     }
     if io::stdin().is_terminal() {
         tracing::warn!(
             "waiting for JSON-RPC requests, one a line; Ctrl-D ends it, and --help has the commands"
         );
     }
-    service.note("mcp_server_started", None, Moment::now());
+    service.log().record_server_event("mcp_server_started", None, Moment::now());
 
-    let poller = service.context().poller.clone();
+    let poller = service.poller().clone();
     let mut session = Session::new(service);
-    let ending = transport::serve(&mut session, &signals, &poller);
-    let reason = ending.as_ref().map_or("io_error", |ending| ending.reason());
-    session.into_service().note("mcp_server_stopped", Some(reason), Moment::now());
-    match ending {
-        Ok(transport::Ending::Signal(name)) => tracing::info!("stopped by {name}"),
+    let stopped = transport::serve(&mut session, &signals, &poller);
+    let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
+    session.into_service().log().record_server_event(
+        "mcp_server_stopped",
+        Some(reason),
+        Moment::now(),
+    );
+    match stopped {
+        Ok(StopReason::Signal(name)) => tracing::info!("stopped by {name}"),
         Ok(_) => tracing::debug!("stopped: {reason}"),
         Err(error) => {
             tracing::error!("stopped, since standard input or output failed: {error}");
@@ -64,7 +74,6 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
 }
 
 /// Why nothing may be served, if so. The kill switch is recorded; the project's own choice is not.
-#[allow(dead_code)]
 pub fn disabled_reason(
     environment: &Environment,
     settings: &Settings,

@@ -19,7 +19,7 @@ const HINT: &str = "The caller isn't identified. Start the server with --client 
     client (`skillgate init` makes one), or send a fresh token made with that client's key \
     (`skillgate sign`). The audit log has the cause.";
 
-/// Whether the pipe to this process vouches for whoever writes to it.
+/// Whether a request with no token is trusted to come from whoever started this process.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
     /// Requests with no token belong to the client named at launch.
@@ -28,37 +28,65 @@ pub enum Trust {
     Nobody,
 }
 
-/// Who a caller has shown itself to be. The settings say what that is worth at any moment.
+/// Who a caller has shown itself to be. What it may do is looked up in the settings each time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
     Unproven,
     /// Whichever client was named at launch, if one was.
     Launch,
-    /// The holder of the key that this client got at that time.
+    /// The state of the key that this client got at that time.
     Token {
         client_id: String,
         key_modified_ms: i64,
     },
 }
 
+/// Why a caller isn't identified. Only the audit log tells these apart.
+#[derive(Clone, Copy)]
+pub enum AuthFailure {
+    TokenMissing,
+    TokenMalformed,
+    TokenRequired,
+    ClientUnknown,
+    KeyUnusable,
+    KeyExpired,
+    WrongSignature,
+    Replayed,
+}
+
+impl AuthFailure {
+    fn name(self) -> &'static str {
+        match self {
+            Self::TokenMissing => "auth_token_missing",
+            Self::TokenMalformed => "auth_token_malformed",
+            Self::TokenRequired => "auth_token_required",
+            Self::ClientUnknown => "auth_client_unknown",
+            Self::KeyUnusable => "auth_key_unusable",
+            Self::KeyExpired => "auth_key_expired",
+            Self::WrongSignature => "auth_hmac_invalid",
+            Self::Replayed => "auth_replay",
+        }
+    }
+}
+
 pub struct Auth {
     project: Rc<Project>,
     trust: Trust,
     /// Only registered clients get an entry, so callers can't grow it.
-    holders: HashMap<String, Holder>,
+    clients: HashMap<String, ClientState>,
     rotation_notice: Option<u64>,
 }
 
 #[derive(Default)]
-struct Holder {
+struct ClientState {
     key: Option<(Key, FileStamps)>,
-    spent: Spent,
+    used_tokens: Spent,
     was_told_to_rotate: bool,
 }
 
 impl Auth {
     pub fn new(project: Rc<Project>, trust: Trust) -> Self {
-        Self { project, trust, holders: HashMap::new(), rotation_notice: None }
+        Self { project, trust, clients: HashMap::new(), rotation_notice: None }
     }
 
     pub fn identify(
@@ -70,19 +98,22 @@ impl Auth {
         match credentials {
             Credentials::None if self.trust == Trust::Launcher => Ok(Identity::Launch),
             Credentials::None => Ok(Identity::Unproven),
-            Credentials::Malformed => Err(self.refusal("auth_token_malformed")),
+            Credentials::Malformed => Err(self.refusal(AuthFailure::TokenMalformed)),
             Credentials::Token(token) => self.verify(token, policy, now),
         }
     }
 
     /// Whether the key that proved `identity` has since been revoked or replaced, or has expired.
-    pub fn has_lapsed(&mut self, identity: &Identity, policy: &Policy, now: Moment) -> bool {
+    pub fn is_key_revoked(&mut self, identity: &Identity, policy: &Policy, now: Moment) -> bool {
         let Identity::Token { client_id, key_modified_ms } = identity else { return false };
-        let holder =
-            self.holders.get_mut(client_id).filter(|_| policy.clients.contains_key(client_id));
-        holder
-            .and_then(|holder| holder.key(&self.project, client_id, now))
-            .is_none_or(|key| key.modified_ms() != *key_modified_ms || key.is_expired(now))
+        if !policy.clients.contains_key(client_id) {
+            return true;
+        }
+        let Some(state) = self.clients.get_mut(client_id) else { return true };
+        match state.key(&self.project, client_id, now) {
+            Some(key) => key.modified_ms() != *key_modified_ms || key.is_expired(now),
+            None => true,
+        }
     }
 
     /// The registered client that `identity` stands for, or `None` if it claims to be nobody.
@@ -90,7 +121,7 @@ impl Auth {
         &self,
         identity: &Identity,
         policy: &'policy Policy,
-    ) -> Result<Option<(&'policy str, &'policy Client)>, CallError> {
+    ) -> Result<Option<(&'policy str, &'policy Client)>, AuthFailure> {
         let launched = self.project.client.as_ref().or(policy.skillgate.client.as_ref());
         let found = match (identity, launched) {
             (Identity::Unproven, _) | (Identity::Launch, None) => return Ok(None),
@@ -99,9 +130,9 @@ impl Auth {
                 policy.clients.get_key_value(client_id).map(|(id, client)| (id.as_str(), client))
             }
         };
-        let (id, client) = found.ok_or_else(|| self.refusal("auth_client_unknown"))?;
+        let (id, client) = found.ok_or(AuthFailure::ClientUnknown)?;
         if *identity == Identity::Launch && client.require_token {
-            return Err(self.refusal("auth_token_required"));
+            return Err(AuthFailure::TokenRequired);
         }
         Ok(Some((id, client)))
     }
@@ -111,9 +142,9 @@ impl Auth {
         self.rotation_notice.take()
     }
 
-    pub fn refusal(&self, cause: &'static str) -> CallError {
+    pub fn refusal(&self, failure: AuthFailure) -> CallError {
         let hint = if self.project.root.is_some() { HINT } else { NO_ROOT_HINT };
-        CallError::new(ErrorKind::NotIdentified, hint).caused_by(cause)
+        CallError::new(ErrorKind::NotIdentified, hint).caused_by(failure.name())
     }
 
     fn verify(
@@ -124,17 +155,17 @@ impl Auth {
     ) -> Result<Identity, CallError> {
         let id = token.client_id();
         if !policy.clients.contains_key(id) {
-            return Err(self.refusal("auth_client_unknown"));
+            return Err(self.refusal(AuthFailure::ClientUnknown));
         }
-        let holder = self.holders.entry(id.to_owned()).or_default();
-        let Some(key) = holder.key(&self.project, id, now) else {
-            return Err(self.refusal("auth_key_unusable"));
+        let state = self.clients.entry(id.to_owned()).or_default();
+        let Some(key) = state.key(&self.project, id, now) else {
+            return Err(self.refusal(AuthFailure::KeyUnusable));
         };
         if !token.is_signed_with(key) {
-            return Err(self.refusal("auth_hmac_invalid"));
+            return Err(self.refusal(AuthFailure::WrongSignature));
         }
         if key.is_expired(now) {
-            return Err(self.refusal("auth_key_expired"));
+            return Err(self.refusal(AuthFailure::KeyExpired));
         }
         let (age_days, key_modified_ms) = (key.age_days(now), key.modified_ms());
         if token.timestamp_ms().abs_diff(now.unix_ms) > MAX_SKEW_MS.unsigned_abs() {
@@ -142,26 +173,26 @@ impl Auth {
                 "`timestamp_ms` is over 60 s from the server's clock. Sign just before sending.";
             return Err(CallError::new(ErrorKind::TimestampSkew, hint));
         }
-        holder.spent.forget_before(now.unix_ms - MAX_SKEW_MS);
+        state.used_tokens.forget_before(now.unix_ms - MAX_SKEW_MS);
         let capacity = rate_limit::most_calls_in_two_minutes(id, policy);
-        match holder.spent.spend(token.fingerprint(), token.timestamp_ms(), capacity) {
+        match state.used_tokens.spend(token.fingerprint(), token.timestamp_ms(), capacity) {
             Ok(()) => {}
-            Err(Unfit::Replayed) => return Err(self.refusal("auth_replay")),
+            Err(Unfit::Replayed) => return Err(self.refusal(AuthFailure::Replayed)),
             Err(Unfit::Full { oldest_ms }) => {
                 let wait_ms = (oldest_ms + MAX_SKEW_MS - now.unix_ms).unsigned_abs();
                 let hint = "This client sent more tokens than its rate limits allow. Slow down.";
                 return Err(CallError::too_fast(std::time::Duration::from_millis(wait_ms), hint));
             }
         }
-        if age_days >= ROTATION_DUE_DAYS && !std::mem::replace(&mut holder.was_told_to_rotate, true)
-        {
+        if age_days >= ROTATION_DUE_DAYS && !state.was_told_to_rotate {
+            state.was_told_to_rotate = true;
             self.rotation_notice = Some(age_days);
         }
         Ok(Identity::Token { client_id: id.to_owned(), key_modified_ms })
     }
 }
 
-impl Holder {
+impl ClientState {
     /// The key as it is on disk now.
     fn key(&mut self, project: &Project, id: &str, now: Moment) -> Option<&Key> {
         if self.key.as_ref().is_none_or(|(_, stamps)| stamps.have_changed()) {

@@ -28,7 +28,7 @@ struct Limit {
 }
 
 #[derive(Default)]
-pub(super) struct Limiter {
+pub(super) struct RateLimiter {
     clients: HashMap<String, [Option<Bucket>; CLASSES.len()]>,
 }
 
@@ -58,7 +58,7 @@ impl RateClass {
     }
 }
 
-impl Limiter {
+impl RateLimiter {
     pub fn take(
         &mut self,
         client_id: &str,

@@ -1,4 +1,4 @@
-//! Remembering what was used once, for as long as its timestamp would let it be used again.
+//! Remembering used tokens and nonces for as long as their timestamps are accepted.
 
 use std::collections::{BTreeMap, HashSet};
 

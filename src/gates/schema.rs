@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::Audience;
 use crate::document;
 use crate::document::violation::Violation;
 use crate::error::CallError;
@@ -26,20 +25,28 @@ macro_rules! schema {
 }
 pub(crate) use schema;
 
+/// With `may_repair`, arguments that don't fit get a second chance after [`repair`].
 pub(super) fn check(
     schema: &Schema,
     arguments: &mut Value,
-    audience: Audience,
+    may_repair: bool,
 ) -> Result<(), CallError> {
     let mut violation = (schema.violation)(arguments);
-    if violation.is_some() && audience != Audience::Program {
+    if violation.is_some() && may_repair {
         repair(&serde_json::from_str(schema.source).unwrap_or_default(), arguments);
         violation = (schema.violation)(arguments);
     }
-    violation.or_else(|| find_nul(arguments)).map_or(Ok(()), |Violation { path, reason }| {
+    if let Some(Violation { path, reason }) = violation.or_else(|| find_nul(arguments)) {
         let field = if path.is_empty() { "arguments".to_owned() } else { path.join(".") };
-        Err(CallError::invalid(&field, reason))
-    })
+        return Err(CallError::invalid(&field, reason));
+    }
+    // JSON Schema takes `5.0` for an integer, and serde doesn't.
+    for value in arguments.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if let Some(whole) = document::whole_number(value) {
+            *value = whole.into();
+        }
+    }
+    Ok(())
 }
 
 /// No text may hold a NUL, which paths and programs take for its end. A `pattern` on each string

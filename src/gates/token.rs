@@ -50,12 +50,10 @@ impl Token {
         hex::decode_to_slice(digits, &mut mac).ok()?;
         let is_nonce =
             matches!(nonce.len(), 16 | 32) && nonce.bytes().all(|digit| digit.is_ascii_hexdigit());
-        (is_client_id(client_id) && is_nonce).then(|| Self {
-            client_id: client_id.to_owned(),
-            nonce: nonce.to_owned(),
-            timestamp_ms,
-            mac,
-        })
+        if !is_client_id(client_id) || !is_nonce {
+            return None;
+        }
+        Some(Self { client_id: client_id.to_owned(), nonce: nonce.to_owned(), timestamp_ms, mac })
     }
 
     pub fn client_id(&self) -> &str {

@@ -1,39 +1,55 @@
 //! `server.capabilities`.
 
+use std::rc::Rc;
+
+use serde::Deserialize;
 use serde_json::json;
 
-use super::reply::Draft;
-use super::{Answer, Context, HANDLERS, Handler};
-use crate::error::CallError;
+use super::context::{ReadContext, ReadResult};
+use super::reply::{Reply, ReplyBuilder};
 use crate::gates::Admitted;
-use crate::protocol::revision::Revision;
+use crate::settings::Permission;
 
-#[allow(clippy::unnecessary_wraps)] // The table gives every handler one signature.
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    // The public part is what `tools/list` shows anyone: nothing that depends on the project.
-    let permissions = call.permissions();
-    let offered = || HANDLERS.iter().filter(|handler| handler.is_offered_to(permissions));
-    let handlers: Vec<_> =
-        offered().filter(|handler| handler.has_acl_entry()).map(Handler::name).collect();
-    let tool = |handler: &Handler| json!({"name": handler.tool_name(), "idempotent": handler.is_idempotent});
+#[derive(Deserialize)]
+pub struct CapabilitiesArgs {}
+
+#[allow(clippy::unnecessary_wraps)] // Every read handler has this signature.
+pub fn run(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    _: &CapabilitiesArgs,
+) -> ReadResult<Rc<Reply>> {
+    // A caller with no identity gets what `tools/list` shows anyone, and nothing about the project.
+    let is_identified = call.permissions().is_some();
+    let mut handlers = Vec::new();
+    let mut tools = Vec::new();
+    for tool in &context.server.tools {
+        if tool.spec.is_offered_to(call.permissions()) {
+            tools.push(json!({"name": tool.spec.tool_name(), "idempotent": tool.is_idempotent}));
+            handlers.extend(Permission::parse(tool.spec.name).map(Permission::name));
+        }
+    }
     let body = json!({
-        "protocol_version": Revision::NEWEST.name(),
-        "protocol_versions": Revision::names(),
+        "protocol_version": context.server.protocol_versions.first(),
+        "protocol_versions": context.server.protocol_versions,
         "server_version": crate::VERSION,
         "handlers": handlers,
-        "tools": offered().map(tool).collect::<Vec<_>>(),
-        "feature_flags": {"audit_enabled": true, "spawn_agent_enabled": call.may("spawn_agent")},
+        "tools": tools,
+        "feature_flags": {
+            "audit_enabled": true,
+            "spawn_agent_enabled": call.may(Permission::SpawnAgent),
+        },
     });
 
-    let problems = context.settings.warnings.iter().filter(|_| permissions.is_some());
-    let mut draft = Draft::about(&context.project, problems);
-    draft.summary = format!("skillgate {}", crate::VERSION);
-    if permissions.is_none() {
-        draft
+    let diagnostics = if is_identified { context.settings.warnings.as_slice() } else { &[] };
+    let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
+    reply.summary = format!("skillgate {}", crate::VERSION);
+    if !is_identified {
+        reply
             .next_actions
             .push("identify with --client or a token to call the handlers".to_owned());
     }
-    let lines =
-        body.as_object().into_iter().flatten().map(|(key, value)| format!("{key}: {value}"));
-    Ok(draft.with_lines(call.audience(), &body, lines))
+    let fields = body.as_object().into_iter().flatten();
+    let lines = fields.map(|(key, value)| format!("{key}: {value}"));
+    Ok(reply.finish_with_lines(call.audience(), &body, lines))
 }

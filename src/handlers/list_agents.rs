@@ -1,77 +1,116 @@
 //! `list_agents`.
 
-use super::page::{Listing, Page};
-use super::reply::Draft;
-use super::{Answer, Context};
+use std::rc::Rc;
+
+use serde::Deserialize;
+
+use super::context::{ReadContext, ReadResult};
+use super::page::ToolList;
+use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::agents::{Agent, Roster, Tier};
+use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
-use crate::document;
-use crate::error::CallError;
+use crate::error::Diagnostic;
 use crate::gates::Admitted;
 use crate::settings::personas::{self, Casting};
 use crate::util::text::quote;
 
+/// The cast is the list of personas in force.
 const MAX_CAST: usize = 256;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let roster = context.catalog.wait_for(|view| view.agents());
-    let mut rows = match call.text("query") {
-        Some(query) => context
-            .catalog
-            .wait_for(|view| view.search_agents(query))
-            .positions
-            .into_iter()
-            .map(|position| &roster.agents[position])
-            .collect::<Vec<_>>(),
-        None => roster.agents.iter().collect(),
+#[derive(Deserialize)]
+pub struct ListAgentsArgs {
+    query: Option<String>,
+    skill: Option<String>,
+    #[serde(default)]
+    personas: Vec<String>,
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+pub fn run(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    args: &ListAgentsArgs,
+) -> ReadResult<Rc<Reply>> {
+    let (agents, positions) = if let Some(query) = &args.query {
+        let ranked = context.catalog.search_agents(query)?;
+        (ranked.among, ranked.positions)
+    } else {
+        let agents = context.catalog.agents()?;
+        let positions = (0..agents.agents.len()).collect();
+        (agents, positions)
     };
-    let wanted =
-        call.text("skill").map(|name| (name, context.catalog.wait_for(|view| view.skills())));
+    let mut rows: Vec<&Agent> =
+        positions.iter().map(|position| &agents.agents[*position]).collect();
+    let skill_filter = match &args.skill {
+        Some(name) => Some((name, context.catalog.skills()?)),
+        None => None,
+    };
     let skill =
-        wanted.as_ref().and_then(|(name, skills)| skills.find(name, Filter::default()).ok());
+        skill_filter.as_ref().and_then(|(name, skills)| skills.find(name, Filter::default()).ok());
 
-    let casting = Casting {
-        files: roster.of_tier(Tier::Persona).map(|agent| (&*agent.name, &*agent.source)).collect(),
-        from_skill: skill.and_then(|skill| skill.header.personas.as_deref()),
-        requested: &document::names(&call.arguments()["personas"]),
-    };
-    let (mut cast, problems) = personas::cast(&context.project, &context.settings, &casting);
-    cast.retain(|id| id.len() <= crate::catalog::frontmatter::MAX_NAME_BYTES);
-    cast.truncate(MAX_CAST);
-
-    let of_files = roster.problems.iter().filter(|_| call.text("query").is_none());
-    let mut draft = Draft::about(&context.project, problems.iter().chain(of_files));
-    warn_of_missing_personas(&mut draft, &cast, &roster);
-    if let Some((name, skills)) = &wanted {
-        let is_cast = |agent: &Agent| agent.tier == Tier::Persona && cast.contains(&agent.name);
-        rows.retain(|agent| is_cast(agent) || uses(agent, name, skill, skills));
+    let (cast, mut diagnostics) = find_cast(context, &agents, skill, &args.personas);
+    if args.query.is_none() {
+        diagnostics.extend(agents.problems.iter().cloned());
+    }
+    let mut reply = ReplyBuilder::with_warnings(context.project, &diagnostics);
+    warn_of_missing_personas(&mut reply, &cast, &agents);
+    if let Some((name, skills)) = &skill_filter {
+        let is_in_cast = |agent: &Agent| agent.tier == Tier::Persona && cast.contains(&agent.name);
+        rows.retain(|agent| is_in_cast(agent) || uses_skill(agent, name, skill, skills));
         if skill.is_none() {
-            draft.warn(&format!("`{}` doesn't name exactly one skill", quote(name)));
+            reply.warn(&format!("`{}` doesn't name exactly one skill", quote(name)));
         }
     }
-    let listing =
-        Listing { tool: "list_agents", noun: "agent", line: |agent: &&Agent| line(agent) };
-    let page = Page::cut(&listing, &rows, draft, context, call)?;
-    Ok(page.answer(call, "archetypes", &[("cast", &cast)]))
+    let list = ToolList {
+        tool: "list_agents",
+        key: "archetypes",
+        noun: "agent",
+        row_text: |agent: &&Agent| row_text(agent),
+        is_search: args.query.is_some(),
+        cursor: args.cursor.as_deref(),
+        limit: args.limit,
+        extra_lists: &[("cast", &cast)],
+    };
+    Ok(list.reply(&rows, reply, call, context.page_bytes(call.audience()))?)
+}
+
+fn find_cast(
+    context: &ReadContext<'_>,
+    agents: &Roster,
+    skill: Option<&Skill>,
+    requested: &[String],
+) -> (Vec<String>, Vec<Diagnostic>) {
+    let casting = Casting {
+        files: agents.of_tier(Tier::Persona).map(|agent| (&*agent.name, &*agent.source)).collect(),
+        from_skill: skill.and_then(|skill| skill.header.personas.as_deref()),
+        requested,
+    };
+    let (mut cast, diagnostics) = personas::cast(context.project, context.settings, &casting);
+    cast.retain(|id| id.len() <= MAX_NAME_BYTES);
+    cast.truncate(MAX_CAST);
+    (cast, diagnostics)
 }
 
 /// Whether `agent` lists the skill that the caller calls `name`, by that name or another.
-fn uses(agent: &Agent, name: &str, skill: Option<&Skill>, skills: &Skills) -> bool {
-    agent.skills.iter().any(|listed| {
-        let meant = skills.find_for_agent(listed, &agent.domain);
-        listed == name || meant.zip(skill).is_some_and(|(meant, skill)| meant.id == skill.id)
+fn uses_skill(agent: &Agent, name: &str, skill: Option<&Skill>, skills: &Skills) -> bool {
+    agent.skills.iter().any(|listed| match (skills.find_for_agent(listed, &agent.domain), skill) {
+        (Some(listed_skill), Some(skill)) if listed_skill.id == skill.id => true,
+        _ => listed == name,
     })
 }
 
-fn warn_of_missing_personas(draft: &mut Draft, cast: &[String], roster: &Roster) {
-    let is_missing = |id: &&String| !roster.of_tier(Tier::Persona).any(|agent| agent.name == **id);
-    let missing: Vec<&str> = cast.iter().filter(is_missing).map(String::as_str).collect();
+fn warn_of_missing_personas(reply: &mut ReplyBuilder, cast: &[String], agents: &Roster) {
+    let mut missing: Vec<&str> = cast.iter().map(String::as_str).collect();
+    missing.retain(|id| agents.of_tier(Tier::Persona).all(|persona| persona.name != *id));
     if !missing.is_empty() {
-        draft.warn(&format!("these personas of the cast have no file: {}", missing.join(", ")));
+        reply.warn(&format!("these personas of the cast have no file: {}", missing.join(", ")));
     }
 }
 
-fn line(Agent { tier, domain, name, description, skills, source, .. }: &Agent) -> String {
+fn row_text(agent: &Agent) -> String {
+    let Agent { tier, domain, name, description, skills, source, .. } = agent;
     let kind = format!("{tier:?} {domain}").to_lowercase();
     let skills =
         if skills.is_empty() { String::new() } else { format!("; skills: {}", skills.join(", ")) };

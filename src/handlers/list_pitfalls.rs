@@ -1,41 +1,63 @@
 //! `list_pitfalls`.
 
-use super::page::{Listing, Page};
-use super::reply::Draft;
-use super::{Answer, Context};
+use std::fmt::Write as _;
+use std::rc::Rc;
+
+use serde::Deserialize;
+
+use super::context::{ReadContext, ReadResult};
+use super::page::ToolList;
+use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::pitfalls::{self, Pitfall};
-use crate::error::CallError;
 use crate::gates::Admitted;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let files = context.catalog.wait_for(|view| view.pitfalls(call.text("domain")));
-    let (all, problems) = (&files.all, &files.problems);
-    let mut rows = match call.text("query") {
-        Some(query) => pitfalls::search(all, query),
-        None => all.iter().collect(),
-    };
-    rows.retain(|pitfall| call.text("agent").is_none_or(|agent| pitfall.concerns(agent)));
-
-    let mut draft = Draft::about(&context.project, problems);
-    let domains = &files.domains;
-    draft.warn_of_unknown_domain(
-        call.text("domain"),
-        &domains.iter().map(String::as_str).collect::<Vec<_>>(),
-    );
-    let listing = Listing {
-        tool: "list_pitfalls",
-        noun: "pitfall",
-        line: |pitfall: &&Pitfall| line(pitfall),
-    };
-    Ok(Page::cut(&listing, &rows, draft, context, call)?.answer(call, "pitfalls", &[]))
+#[derive(Deserialize)]
+pub struct ListPitfallsArgs {
+    domain: Option<String>,
+    agent: Option<String>,
+    query: Option<String>,
+    limit: Option<usize>,
+    cursor: Option<String>,
 }
 
-fn line(Pitfall { id, rule, when_to_use, agents, scope, domain }: &Pitfall) -> String {
-    let details = [("When", when_to_use), ("Agents", &agents.join(", "))]
-        .iter()
-        .filter(|(_, detail)| !detail.is_empty())
-        .map(|(label, detail)| format!("\n  {label}: {detail}"))
-        .collect::<Vec<_>>();
-    let scope = if domain.is_empty() { scope } else { domain.as_str() };
-    format!("- {id} ({scope}): {rule}{}", details.concat())
+pub fn run(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    args: &ListPitfallsArgs,
+) -> ReadResult<Rc<Reply>> {
+    let found = context.catalog.pitfalls(args.domain.as_deref())?;
+    let mut rows = match &args.query {
+        Some(query) => pitfalls::search(&found.all, query),
+        None => found.all.iter().collect(),
+    };
+    if let Some(agent) = &args.agent {
+        rows.retain(|pitfall| pitfall.concerns(agent));
+    }
+
+    let mut reply = ReplyBuilder::with_warnings(context.project, &found.problems);
+    let domains: Vec<&str> = found.domains.iter().map(String::as_str).collect();
+    reply.warn_of_unknown_domain(args.domain.as_deref(), &domains);
+    let list = ToolList {
+        tool: "list_pitfalls",
+        key: "pitfalls",
+        noun: "pitfall",
+        row_text: |pitfall: &&Pitfall| row_text(pitfall),
+        is_search: args.query.is_some(),
+        cursor: args.cursor.as_deref(),
+        limit: args.limit,
+        extra_lists: &[],
+    };
+    Ok(list.reply(&rows, reply, call, context.page_bytes(call.audience()))?)
+}
+
+fn row_text(pitfall: &Pitfall) -> String {
+    let scope = if pitfall.domain.is_empty() { pitfall.scope } else { &pitfall.domain };
+    let mut text = format!("- {} ({scope}): {}", pitfall.id, pitfall.rule);
+    for (label, detail) in [("When", &pitfall.when_to_use), ("Agents", &pitfall.agents.join(", "))]
+    {
+        if !detail.is_empty() {
+            let _ = write!(text, "\n  {label}: {detail}");
+        }
+    }
+    text
 }

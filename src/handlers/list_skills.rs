@@ -1,49 +1,71 @@
 //! `list_skills`.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::page::{Listing, Page};
-use super::reply::Draft;
-use super::{Answer, Context};
-use crate::catalog::skills::{Filter, Skill};
-use crate::error::CallError;
+use serde::Deserialize;
+
+use super::context::{ReadContext, ReadResult};
+use super::page::ToolList;
+use super::reply::{Reply, ReplyBuilder};
+use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::gates::Admitted;
 
-pub fn run(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = context.catalog.wait_for(|view| view.skills());
-    let filter = Filter { tier: call.text("tier"), domain: call.text("domain") };
-    let mut rows = match call.text("query") {
-        Some(query) => context
-            .catalog
-            .wait_for(|view| view.search_skills(query))
-            .positions
-            .into_iter()
-            .map(|position| &skills.all()[position])
-            .collect::<Vec<_>>(),
-        None => skills.all().iter().collect(),
+#[derive(Deserialize)]
+pub struct ListSkillsArgs {
+    query: Option<String>,
+    tier: Option<String>,
+    domain: Option<String>,
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+pub fn run(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    args: &ListSkillsArgs,
+) -> ReadResult<Rc<Reply>> {
+    let (skills, positions) = if let Some(query) = &args.query {
+        let ranked = context.catalog.search_skills(query)?;
+        (ranked.among, ranked.positions)
+    } else {
+        let skills = context.catalog.skills()?;
+        let positions = (0..skills.all().len()).collect();
+        (skills, positions)
     };
+    let filter = Filter { tier: args.tier.as_deref(), domain: args.domain.as_deref() };
+    let mut rows: Vec<&Skill> = positions.iter().map(|position| &skills.all()[*position]).collect();
     rows.retain(|skill| filter.admits(skill));
 
     // A search is answered for a task, and the faults of other skills have no bearing on that.
-    let problems = skills.problems.iter().filter(|_| call.text("query").is_none());
-    let mut draft = Draft::about(&context.project, problems);
+    let diagnostics = if args.query.is_some() { &[] } else { skills.problems.as_slice() };
+    let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
     if rows.is_empty() {
-        let domains: BTreeSet<&str> = skills
-            .all()
-            .iter()
-            .map(|skill| skill.domain.as_str())
-            .filter(|domain| !domain.is_empty())
-            .collect();
-        draft.warn_of_unknown_domain(filter.domain, &Vec::from_iter(domains));
+        reply.warn_of_unknown_domain(filter.domain, &domains(&skills));
     } else {
-        draft.next_actions.push("read a skill with get_skill, passing its id as `slug`".to_owned());
+        reply.next_actions.push("read a skill with get_skill, passing its id as `slug`".to_owned());
     }
-    let listing =
-        Listing { tool: "list_skills", noun: "skill", line: |skill: &&Skill| line(skill) };
-    Ok(Page::cut(&listing, &rows, draft, context, call)?.answer(call, "skills", &[]))
+    let list = ToolList {
+        tool: "list_skills",
+        key: "skills",
+        noun: "skill",
+        row_text: |skill: &&Skill| row_text(skill),
+        is_search: args.query.is_some(),
+        cursor: args.cursor.as_deref(),
+        limit: args.limit,
+        extra_lists: &[],
+    };
+    Ok(list.reply(&rows, reply, call, context.page_bytes(call.audience()))?)
 }
 
-fn line(Skill { id, tier, slug, header, .. }: &Skill) -> String {
+fn domains(skills: &Skills) -> Vec<&str> {
+    let mut domains: BTreeSet<&str> = skills.all().iter().map(|skill| &*skill.domain).collect();
+    domains.remove("");
+    domains.into_iter().collect()
+}
+
+fn row_text(skill: &Skill) -> String {
+    let Skill { id, tier, slug, header, .. } = skill;
     let name = if header.name == *slug { String::new() } else { format!(" \"{}\"", header.name) };
     format!("- {id}{name} ({}): {}", tier.name(), header.description)
 }

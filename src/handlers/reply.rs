@@ -1,33 +1,32 @@
-//! A handler's result: the fields that all share, and the same for reading.
+//! The result of one of the seven handlers, and the fields that all such results share.
 
 use std::fmt::Write as _;
 use std::rc::Rc;
 
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::Answer;
 use crate::error::Diagnostic;
 use crate::gates::Audience;
 use crate::settings::{NO_ROOT_HINT, Project};
 use crate::util::redact;
-use crate::util::text;
-use crate::util::text::quote;
+use crate::util::text::{self, quote};
 
 const MAX_WARNINGS: usize = 20;
 const MAX_LINE_BYTES: usize = 1_024;
 
-/// Already serialized, so that sending a kept one again is a copy.
+/// Both parts are JSON already, so that sending a cached reply again is only a copy.
 pub struct Reply {
     /// A JSON object.
-    pub structured: String,
-    /// A JSON string that says the same to a reader. Empty for [`Audience::Program`].
-    pub text: String,
+    pub structured: Box<RawValue>,
+    /// A JSON string that says the same to a reader. It is `""` for [`Audience::Program`].
+    pub text: Box<RawValue>,
     pub is_error: bool,
 }
 
-/// The common fields of a result.
+/// Collects the fields that every result has.
 #[derive(Default, Serialize)]
-pub struct Draft {
+pub struct ReplyBuilder {
     pub summary: String,
     pub next_actions: Vec<String>,
     warnings: Vec<String>,
@@ -36,32 +35,33 @@ pub struct Draft {
 }
 
 #[derive(Serialize)]
-struct Whole<'a, Body> {
+struct Structured<'a, Body> {
     status: &'static str,
     #[serde(flatten)]
-    common: &'a Draft,
+    common: &'a ReplyBuilder,
     #[serde(flatten)]
     body: Body,
 }
 
-impl Draft {
-    /// A draft that warns of `problems` in the catalog, and of there being no project.
-    pub fn about<'a>(
+impl ReplyBuilder {
+    /// Starts with a warning for each of `diagnostics`, and one if there is no project.
+    pub fn with_warnings<'a>(
         project: &Project,
-        problems: impl IntoIterator<Item = &'a Diagnostic>,
+        diagnostics: impl IntoIterator<Item = &'a Diagnostic>,
     ) -> Self {
-        let mut draft = Self::default();
+        let mut reply = Self::default();
         if project.root.is_none() {
-            draft.warn(NO_ROOT_HINT);
+            reply.warn(NO_ROOT_HINT);
         }
-        let mut problems = problems.into_iter();
-        for problem in problems.by_ref().take(MAX_WARNINGS) {
-            draft.warn(&project.shorten(problem).to_string());
+        let mut diagnostics = diagnostics.into_iter();
+        for diagnostic in diagnostics.by_ref().take(MAX_WARNINGS) {
+            reply.warn(&project.shorten(diagnostic).to_string());
         }
-        if let more @ 1.. = problems.count() {
-            draft.warn(&format!("{more} more warnings; `skillgate doctor` lists them all"));
+        let left_out = diagnostics.count();
+        if left_out > 0 {
+            reply.warn(&format!("{left_out} more warnings; `skillgate doctor` lists them all"));
         }
-        draft
+        reply
     }
 
     pub fn warn(&mut self, warning: &str) {
@@ -69,20 +69,24 @@ impl Draft {
     }
 
     pub fn warn_of_unknown_domain(&mut self, wanted: Option<&str>, known: &[&str]) {
-        if let Some(wanted) = wanted.filter(|wanted| !known.contains(wanted)) {
+        if let Some(wanted) = wanted
+            && !known.contains(&wanted)
+        {
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             self.warn(&format!("there is no domain `{}`; the domains are: {known}", quote(wanted)));
         }
     }
 
-    /// The warnings and next actions, for a reader.
+    /// The warnings and next actions as text, each on a new line.
     pub fn notes(&self) -> String {
-        let warnings = self.warnings.iter().map(|warning| ("Warning", warning));
-        let actions = self.next_actions.iter().map(|action| ("Next", action));
-        warnings.chain(actions).fold(String::new(), |mut notes, (label, note)| {
-            let _ = write!(notes, "\n{label}: {note}");
-            notes
-        })
+        let mut notes = String::new();
+        for warning in &self.warnings {
+            let _ = write!(notes, "\nWarning: {warning}");
+        }
+        for action in &self.next_actions {
+            let _ = write!(notes, "\nNext: {action}");
+        }
+        notes
     }
 
     /// Drops warnings from the end until they take at most `bytes`.
@@ -107,29 +111,39 @@ impl Draft {
             (false, false) => "warning",
             (false, true) => "success",
         };
+        let text = if audience == Audience::Program { String::new() } else { text(&self) };
         Rc::new(Reply {
-            structured: to_json(&Whole { status, common: &self, body }),
-            text: if audience == Audience::Program { String::new() } else { to_json(&text(&self)) },
+            structured: to_json(&Structured { status, common: &self, body }),
+            text: to_json(&text),
             is_error: self.is_error,
         })
     }
 
     /// As [`Self::finish`], for a text that is the summary, `lines` and the notes.
-    pub fn with_lines(
+    pub fn finish_with_lines(
         self,
         audience: Audience,
         body: impl Serialize,
         lines: impl IntoIterator<Item = String>,
-    ) -> Answer {
-        Answer::Reply(self.finish(audience, body, |draft| {
-            let lines = [draft.summary.clone()].into_iter().chain(lines);
-            lines.collect::<Vec<_>>().join("\n") + &draft.notes()
-        }))
+    ) -> Rc<Reply> {
+        self.finish(audience, body, |reply| {
+            let mut text = reply.summary.clone();
+            for line in lines {
+                text.push('\n');
+                text.push_str(&line);
+            }
+            text + &reply.notes()
+        })
     }
 }
 
-pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("results have text keys and UTF-8 paths")
+/// How many bytes `value` takes as JSON.
+pub fn json_size(value: &impl Serialize) -> usize {
+    to_json(value).get().len()
+}
+
+fn to_json(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("results have text keys and UTF-8 paths")
 }
 
 fn one_line(line: &str) -> String {

@@ -1,284 +1,146 @@
-//! Which method does what.
+//! From a request to what must be done for it: which method, in which dialect, with what arguments.
 
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::encode::{self, Caching, Form};
 use super::envelope::Request;
-use super::error::{Error, INVALID_PARAMS};
+use super::error::Error;
+use super::inbox::BatchPosition;
 use super::params::Params;
-use super::{Company, Pending, Session, introduction};
-use crate::error::{CallError, ErrorClass, ErrorKind};
+use super::response::{ReplyTo, Route};
+use super::revision::Revision;
 use crate::gates::token::Credentials;
-use crate::gates::{Audience, Call, Identity};
-use crate::handlers::mcp::{self, View};
-use crate::handlers::{self, Answer, Handler};
-use crate::platform::clock::Moment;
-use crate::protocol::revision::Revision;
+use crate::gates::{Audience, Call};
+use crate::handlers::registry::{self, LISTEN, Method, Role};
 use crate::util::text::quote;
 
-/// What revisions with a handshake answer for a resource that doesn't exist.
-const RESOURCE_NOT_FOUND: i32 = -32002;
-
-#[derive(Clone, Copy)]
-enum Method {
-    Direct(&'static Handler),
+pub enum MethodName {
+    Ungated(UngatedMethod),
     CallTool,
-    View(&'static View),
-    Open(Open),
-    Listen,
-    Subscribe,
-    Unsubscribe,
+    Registered(&'static Method),
 }
 
 /// The methods that pass no gate.
 #[derive(Clone, Copy)]
-enum Open {
+pub enum UngatedMethod {
     Initialize,
     Discover,
     Ping,
     ListTools,
 }
 
-/// One request being answered.
-struct Exchange<'a> {
-    id: &'a RawValue,
-    revision: Revision,
-    company: Company,
-    out: &'a mut Vec<u8>,
-    now: Moment,
+/// A request for the service.
+pub struct GatedCall {
+    pub call: Call,
+    pub reply_to: ReplyTo,
 }
 
-impl Method {
-    fn named(name: &str) -> Option<Self> {
-        Some(match name {
+impl MethodName {
+    pub fn parse(name: &str) -> Result<Self, Error> {
+        Ok(match name {
             "tools/call" => Self::CallTool,
-            "initialize" => Self::Open(Open::Initialize),
-            "server/discover" => Self::Open(Open::Discover),
-            "ping" => Self::Open(Open::Ping),
-            "tools/list" => Self::Open(Open::ListTools),
-            "subscriptions/listen" => Self::Listen,
-            "resources/subscribe" => Self::Subscribe,
-            "resources/unsubscribe" => Self::Unsubscribe,
-            _ => handlers::find(name)
-                .map(Self::Direct)
-                .or_else(|| mcp::find(name).map(Self::View))?,
+            "initialize" => Self::Ungated(UngatedMethod::Initialize),
+            "server/discover" => Self::Ungated(UngatedMethod::Discover),
+            "ping" => Self::Ungated(UngatedMethod::Ping),
+            "tools/list" => Self::Ungated(UngatedMethod::ListTools),
+            _ => {
+                Self::Registered(registry::find(name).ok_or_else(|| Error::method_not_found(name))?)
+            }
         })
     }
 }
 
-impl Exchange<'_> {
-    fn answer(&mut self, body: Value, caching: Caching) {
-        encode::result(self.out, self.id, body, self.revision, caching);
+impl GatedCall {
+    /// The call that `tools/call` asks for.
+    pub fn of_tool(
+        request: &Request<'_>,
+        mut params: Params,
+        revision: Revision,
+    ) -> Result<Self, Error> {
+        let name = params.fields.get("name").and_then(Value::as_str);
+        let name = name.ok_or_else(|| Error::invalid_params("name", "must name a tool"))?;
+        let method = registry::find_tool(name).ok_or_else(|| {
+            Error::invalid_params("name", format!("there is no tool `{}`", quote(name)))
+        })?;
+        let arguments = match params.fields.swap_remove("arguments") {
+            None | Some(Value::Null) => json!({}),
+            Some(arguments) => arguments,
+        };
+        Ok(Self::new(request, method, Route::ToolCall, params, arguments, revision))
     }
 
-    fn require_alone(&self, what: &str) -> Result<(), Error> {
-        if self.company == Company::Alone {
-            return Ok(());
+    /// The call of a method whose params are its arguments.
+    pub fn of_method(
+        request: &Request<'_>,
+        method: &'static Method,
+        mut params: Params,
+        revision: Revision,
+    ) -> Self {
+        let mut arguments = Value::Object(std::mem::take(&mut params.fields));
+        let route = if let Role::Tool(_) = method.role {
+            Route::Direct
+        } else {
+            let has_token = !matches!(params.credentials, Credentials::None);
+            Route::McpMethod { has_token, uri: arguments["uri"].as_str().map(str::to_owned) }
+        };
+        if matches!(method.role, Role::List(_) | Role::CacheableRead | Role::Read) {
+            drop_empty_fields(&mut arguments);
         }
-        Err(Error::invalid_request(format!("{what} can't be part of a batch. Send it alone.")))
+        Self::new(request, method, route, params, arguments, revision)
+    }
+
+    /// Refuses a call in a batch if its response may not come at once.
+    pub fn check_batch_position(&self, position: BatchPosition) -> Result<(), Error> {
+        let method = self.reply_to.method;
+        if method.may_finish_late() {
+            return require_alone(position, method.spec.name);
+        }
+        if method.spec.name == LISTEN {
+            return require_alone(position, "`subscriptions/listen`");
+        }
+        Ok(())
+    }
+
+    fn new(
+        request: &Request<'_>,
+        method: &'static Method,
+        route: Route,
+        params: Params,
+        arguments: Value,
+        revision: Revision,
+    ) -> Self {
+        let Params { credentials, session_id, progress_token, .. } = params;
+        let audience =
+            if matches!(route, Route::ToolCall) { Audience::Model } else { Audience::Program };
+        let mut call = Call { credentials, session_id, arguments, audience, retry_id: None };
+        // A stateless client may use an id again once it is answered.
+        if method.may_finish_late() && !revision.is_stateless() {
+            call.retry_id = Some(request.id.get().to_owned());
+        }
+        Self {
+            call,
+            reply_to: ReplyTo {
+                id: request.id.to_owned(),
+                method,
+                route,
+                revision,
+                progress_token,
+            },
+        }
     }
 }
 
-impl Session {
-    pub(super) fn dispatch(
-        &mut self,
-        request: &Request<'_>,
-        company: Company,
-        out: &mut Vec<u8>,
-        now: Moment,
-    ) -> Result<(), Error> {
-        let method = Method::named(&request.method)
-            .ok_or_else(|| Error::method_not_found(&request.method))?;
-        if company == Company::FullBatch {
-            return Err(Error::invalid_request(
-                "The batch's replies are too large. Send this alone.",
-            ));
-        }
-        let params = Params::parse(request.params)?;
-        let revision =
-            params.revision.or(self.negotiated).unwrap_or(Revision::NEWEST_WITH_HANDSHAKE);
-        let mut exchange = Exchange { id: request.id, revision, company, out, now };
-        if revision.is_stateless() {
-            exchange.require_alone("A stateless request")?;
-        }
-        self.named = params.revision.or(self.named);
-        match method {
-            Method::Direct(handler) => {
-                self.call(handler, params, None, Form::Direct, &mut exchange)
-            }
-            Method::CallTool => self.call_tool(params, &mut exchange),
-            Method::View(view) => self.show(view, params, &mut exchange),
-            Method::Open(open) => self.introduce(open, &params, &mut exchange),
-            Method::Listen => self.listen(params, &mut exchange),
-            Method::Subscribe => self.subscribe(params, &mut exchange),
-            Method::Unsubscribe => self.unsubscribe(params, &mut exchange),
-        }
+pub fn require_alone(position: BatchPosition, what: &str) -> Result<(), Error> {
+    if position == BatchPosition::Alone {
+        return Ok(());
     }
-
-    fn introduce(
-        &mut self,
-        open: Open,
-        params: &Params,
-        exchange: &mut Exchange<'_>,
-    ) -> Result<(), Error> {
-        let identity = self.service.identify(&params.credentials, exchange.now);
-        let permissions = self.service.permissions(&identity);
-        let instructions = || mcp::instructions(self.service.context(), permissions);
-        match open {
-            Open::Ping => exchange.answer(json!({}), Caching::Unstated),
-            Open::ListTools => exchange.answer(introduction::tools(permissions), Caching::Private),
-            Open::Discover => {
-                // Only the stateless revision has this method, whatever was negotiated.
-                exchange.revision = Revision::NEWEST;
-                exchange.answer(introduction::discovery(&instructions()), Caching::Private);
-            }
-            Open::Initialize => {
-                exchange.require_alone("`initialize`")?;
-                let wanted = params.fields.get("protocolVersion").and_then(Value::as_str);
-                exchange.revision = Revision::negotiate(wanted);
-                let body = introduction::handshake(exchange.revision, &instructions());
-                exchange.answer(body, Caching::Unstated);
-                (self.negotiated, self.named) = (Some(exchange.revision), Some(exchange.revision));
-                self.subscriptions.begin_session(identity, exchange.now);
-            }
-        }
-        Ok(())
-    }
-
-    fn call_tool(&mut self, mut params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        let name = params.fields.get("name").and_then(Value::as_str);
-        let name = name.ok_or_else(|| Error::invalid_params("name", "must name a tool"))?;
-        let handler = handlers::find(name).ok_or_else(|| {
-            Error::invalid_params("name", format!("there is no tool `{}`", quote(name)))
-        })?;
-        let arguments =
-            params.fields.swap_remove("arguments").filter(|arguments| !arguments.is_null());
-        let arguments = Some(arguments.unwrap_or_else(|| json!({})));
-        self.call(handler, params, arguments, Form::Tool(exchange.revision), exchange)
-    }
-
-    fn call(
-        &mut self,
-        handler: &'static Handler,
-        mut params: Params,
-        arguments: Option<Value>,
-        form: Form,
-        exchange: &mut Exchange<'_>,
-    ) -> Result<(), Error> {
-        let progress_token = params.progress_token.take();
-        let audience =
-            if matches!(form, Form::Direct) { Audience::Program } else { Audience::Model };
-        let mut call = params.into_call(arguments, audience);
-        if handler.may_wait {
-            exchange.require_alone(handler.name())?;
-            // A stateless client may use an id again once it is answered.
-            call.retry_id =
-                (!exchange.revision.is_stateless()).then(|| exchange.id.get().to_owned());
-        }
-        match self.service.call(&handler.operation, call, exchange.now) {
-            Ok(Answer::Reply(reply)) => {
-                encode::outcome(exchange.out, exchange.id, form, Ok(&reply));
-            }
-            Ok(Answer::View(body)) => exchange.answer(body, Caching::Unstated),
-            Ok(Answer::Pending(ticket)) => {
-                self.pending.push(Pending {
-                    ticket,
-                    id: exchange.id.to_owned(),
-                    form,
-                    progress_token,
-                });
-            }
-            Err(failure) => encode::outcome(exchange.out, exchange.id, form, Err(&failure)),
-        }
-        Ok(())
-    }
-
-    fn show(
-        &mut self,
-        view: &'static View,
-        params: Params,
-        exchange: &mut Exchange<'_>,
-    ) -> Result<(), Error> {
-        let call = params.into_call(None, Audience::Program);
-        let has_token = !matches!(call.credentials, Credentials::None);
-        let uri = call.arguments["uri"].as_str().map(str::to_owned);
-        let caching = if view.is_cacheable { Caching::Private } else { Caching::Unstated };
-        let outcome =
-            self.service.call(view.operation(&call.arguments), without_empty(call), exchange.now);
-        // Hosts ask for lists whatever they may read, and drop a server that answers with an error.
-        let may_not_read = |failure: &CallError| {
-            failure.kind == ErrorKind::NotPermitted
-                || (failure.kind == ErrorKind::NotIdentified && !has_token)
-        };
-        match (outcome, view.list_key) {
-            (Ok(answer), _) => exchange.answer(answer.into_view(), caching),
-            (Err(failure), Some(key)) if may_not_read(&failure) => {
-                exchange.answer(json!({key: []}), caching);
-            }
-            (Err(failure), _) => {
-                let is_read = view.name() == "resources/read" && !exchange.revision.is_stateless();
-                let mut error =
-                    Error::mcp(&failure, if is_read { RESOURCE_NOT_FOUND } else { INVALID_PARAMS });
-                if let Some(uri) = uri.filter(|_| failure.class() == ErrorClass::NotFound) {
-                    error.data["uri"] = crate::util::redact::text(&uri).into();
-                }
-                return Err(error);
-            }
-        }
-        Ok(())
-    }
-
-    fn listen(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        exchange.require_alone("`subscriptions/listen`")?;
-        let (identity, params) = self.admit(&mcp::changes::LISTEN, params, exchange.now)?;
-        let Exchange { id, out, now, .. } = exchange;
-        self.subscriptions.listen(
-            id,
-            identity,
-            &params["notifications"],
-            &mut self.service,
-            out,
-            *now,
-        )
-    }
-
-    fn subscribe(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        let (identity, params) = self.admit(&mcp::changes::SUBSCRIBE, params, exchange.now)?;
-        let uri = params["uri"].as_str().unwrap_or_default();
-        self.subscriptions.subscribe(identity, uri, &mut self.service, exchange.now)?;
-        exchange.answer(json!({}), Caching::Unstated);
-        Ok(())
-    }
-
-    fn unsubscribe(&mut self, params: Params, exchange: &mut Exchange<'_>) -> Result<(), Error> {
-        let (_, params) = self.admit(&mcp::changes::UNSUBSCRIBE, params, exchange.now)?;
-        self.subscriptions.unsubscribe(params["uri"].as_str().unwrap_or_default());
-        exchange.answer(json!({}), Caching::Unstated);
-        Ok(())
-    }
-
-    /// Passes a subscription through the gates, and returns whose it is and its checked params.
-    fn admit(
-        &mut self,
-        operation: &'static handlers::Operation,
-        params: Params,
-        now: Moment,
-    ) -> Result<(Identity, Value), Error> {
-        let (answer, identity) =
-            (self.service.call_as(operation, params.into_call(None, Audience::Program), now))
-                .map_err(|failure| Error::mcp(&failure, INVALID_PARAMS))?;
-        Ok((identity, answer.into_view()))
-    }
+    Err(Error::invalid_request(format!("{what} can't be part of a batch. Send it alone.")))
 }
 
 /// Some hosts write an optional field that they have no value for as `null` or `""`.
-fn without_empty(mut call: Call) -> Call {
-    if let Value::Object(fields) = &mut call.arguments {
-        fields.retain(|name, value| !value.is_null() && (name != "cursor" || *value != ""));
-        if let Some(Value::Object(arguments)) = fields.get_mut("arguments") {
-            arguments.retain(|_, value| !value.is_null());
-        }
+fn drop_empty_fields(params: &mut Value) {
+    let Value::Object(fields) = params else { return };
+    fields.retain(|name, value| !value.is_null() && (name != "cursor" || *value != ""));
+    if let Some(Value::Object(arguments)) = fields.get_mut("arguments") {
+        arguments.retain(|_, value| !value.is_null());
     }
-    call
 }

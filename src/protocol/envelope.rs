@@ -55,7 +55,10 @@ pub fn message(text: &str) -> Result<Message<'_>, (Option<&RawValue>, Error)> {
     }
     let members: Members<'_> =
         serde_json::from_str(text).map_err(|error| (None, not_json(&error)))?;
-    let id = members.get("id").filter(|id| is_id(id) && members.count("id") == 1);
+    let id = match members.get("id") {
+        Some(id) if is_id(id) && members.count("id") == 1 => Some(id),
+        _ => None,
+    };
     let invalid = |hint: &str| (id, Error::invalid_request(hint));
     let method = members.get("method");
     if method.is_none() && (members.get("result").is_some() || members.get("error").is_some()) {
@@ -69,7 +72,10 @@ pub fn message(text: &str) -> Result<Message<'_>, (Option<&RawValue>, Error)> {
         return Err(invalid("`jsonrpc` must be \"2.0\"."));
     }
     let method = method.and_then(string).ok_or_else(|| invalid("`method` must be a string."))?;
-    let params = members.get("params").filter(|params| params.get() != "null");
+    let params = match members.get("params") {
+        Some(params) if params.get() == "null" => None,
+        params => params,
+    };
     match (id, members.get("id")) {
         (Some(id), _) if id.get().len() > MAX_ID_BYTES => {
             Err(invalid(&format!("`id` has more than {MAX_ID_BYTES} bytes.")))

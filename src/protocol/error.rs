@@ -1,4 +1,4 @@
-//! JSON-RPC errors, and the code of each failure in each dialect.
+//! JSON-RPC errors, and the code of each error in each dialect.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,28 +37,28 @@ impl Error {
         Self { code: -32022, message: "Unsupported protocol version".into(), data: data.into() }
     }
 
-    pub fn direct(failure: &CallError) -> Self {
-        Self::of_failure(failure, [-32000, -32001, -32002])
+    pub fn direct(error: &CallError) -> Self {
+        Self::of_call_error(error, [-32000, -32001, -32002])
     }
 
     /// The other two codes lie outside JSON-RPC's range, because MCP gives -32002 a meaning.
-    pub fn mcp(failure: &CallError, not_found: i32) -> Self {
-        Self::of_failure(failure, [not_found, -31001, -31002])
+    pub fn mcp(error: &CallError, not_found: i32) -> Self {
+        Self::of_call_error(error, [not_found, -31001, -31002])
     }
 
     pub fn invalid_params(field: &str, reason: impl std::fmt::Display) -> Self {
         Self::direct(&CallError::invalid(field, reason))
     }
 
-    fn of_failure(failure: &CallError, [not_found, refused, too_fast]: [i32; 3]) -> Self {
-        let code = match failure.class() {
+    fn of_call_error(error: &CallError, [not_found, refused, too_fast]: [i32; 3]) -> Self {
+        let code = match error.class() {
             ErrorClass::Invalid => INVALID_PARAMS,
             ErrorClass::NotFound => not_found,
             ErrorClass::Refused => refused,
             ErrorClass::TooFast => too_fast,
             ErrorClass::Internal => INTERNAL,
         };
-        Self { code, message: failure.message.clone(), data: failure.data().into() }
+        Self { code, message: error.message.clone(), data: error.data().into() }
     }
 
     pub fn of_protocol(code: i32, message: &str, kind: &str, hint: &str) -> Self {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::encode::server_info;
+use crate::gates::MethodSpec;
 use crate::gates::acl::Permissions;
-use crate::handlers::{HANDLERS, Handler};
+use crate::handlers::registry::{self, Tool};
 use crate::protocol::revision::Revision;
 
 pub fn handshake(revision: Revision, instructions: &str) -> Value {
@@ -25,8 +26,8 @@ pub fn discovery(instructions: &str) -> Value {
 }
 
 pub fn tools(permissions: Option<Permissions>) -> Value {
-    let offered = HANDLERS.iter().filter(|handler| handler.is_offered_to(permissions));
-    json!({"tools": offered.map(tool).collect::<Vec<_>>()})
+    let offered = registry::tools().filter(|(spec, _)| spec.is_offered_to(permissions));
+    json!({"tools": offered.map(|(spec, tool)| tool_entry(spec, tool)).collect::<Vec<_>>()})
 }
 
 fn capabilities() -> Value {
@@ -39,16 +40,16 @@ fn capabilities() -> Value {
     })
 }
 
-fn tool(handler: &Handler) -> Value {
-    let is_harmless = handler.is_idempotent;
+fn tool_entry(spec: &MethodSpec, tool: &Tool) -> Value {
+    let is_harmless = tool.is_idempotent;
     json!({
-        "name": handler.tool_name(),
-        "title": handler.title,
-        "description": handler.description,
-        "inputSchema": advertised(handler.operation.terms.schema.source),
-        "outputSchema": advertised(handler.output_schema),
+        "name": spec.tool_name(),
+        "title": tool.title,
+        "description": tool.description,
+        "inputSchema": advertised(spec.schema.source),
+        "outputSchema": advertised(tool.output_schema),
         "annotations": {
-            "title": handler.title,
+            "title": tool.title,
             "readOnlyHint": is_harmless,
             "destructiveHint": !is_harmless,
             "idempotentHint": is_harmless,

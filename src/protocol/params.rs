@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 use super::envelope::MAX_ID_BYTES;
 use super::error::Error;
 use crate::gates::token::Credentials;
-use crate::gates::{Audience, Call};
 use crate::protocol::revision::Revision;
 
 pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
@@ -50,13 +49,6 @@ impl Params {
             fields,
         })
     }
-
-    /// A call with `arguments`, or else with the remaining fields as its arguments.
-    pub fn into_call(self, arguments: Option<Value>, audience: Audience) -> Call {
-        let Self { credentials, session_id, fields, .. } = self;
-        let arguments = arguments.unwrap_or(Value::Object(fields));
-        Call { credentials, session_id, arguments, audience, retry_id: None }
-    }
 }
 
 /// Our own keys, as they are written in `params` and in `_meta`.
@@ -69,8 +61,9 @@ pub(super) const OWN_KEYS: [(&str, &str); 3] = [
 fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error> {
     match session_id {
         None | Some(Value::Null) => Ok(None),
+        Some(Value::String(id)) if id.is_empty() => Ok(None),
         Some(Value::String(id)) if id.chars().count() <= MAX_SESSION_ID_CHARS => {
-            Ok((!id.is_empty()).then(|| crate::util::redact::text(&id).into()))
+            Ok(Some(crate::util::redact::text(&id).into()))
         }
         Some(_) => {
             let reason = format!("must be a string of at most {MAX_SESSION_ID_CHARS} characters");
@@ -80,11 +73,14 @@ fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error>
 }
 
 fn parse_progress_token(token: Option<Value>) -> Result<Option<Value>, Error> {
-    if token.as_ref().and_then(Value::as_str).is_some_and(|token| token.len() > MAX_ID_BYTES) {
-        let reason = format!("has more than {MAX_ID_BYTES} bytes");
-        return Err(Error::invalid_params("progressToken", reason));
+    match token {
+        Some(Value::String(token)) if token.len() > MAX_ID_BYTES => {
+            let reason = format!("has more than {MAX_ID_BYTES} bytes");
+            Err(Error::invalid_params("progressToken", reason))
+        }
+        Some(Value::String(_) | Value::Number(_)) => Ok(token),
+        _ => Ok(None),
     }
-    Ok(token.filter(|token| token.is_string() || token.is_number()))
 }
 
 fn parse_revision(meta: &Map<String, Value>) -> Result<Option<Revision>, Error> {

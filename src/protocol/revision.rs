@@ -24,8 +24,10 @@ impl Revision {
 
     /// The answer to a handshake that asks for `wanted`.
     pub fn negotiate(wanted: Option<&str>) -> Self {
-        let known = wanted.and_then(Self::parse).filter(|revision| !revision.is_stateless());
-        known.unwrap_or(Self::NEWEST_WITH_HANDSHAKE)
+        match wanted.and_then(Self::parse) {
+            Some(revision) if !revision.is_stateless() => revision,
+            _ => Self::NEWEST_WITH_HANDSHAKE,
+        }
     }
 
     /// Newest first.

@@ -1,5 +1,6 @@
-//! Putting a token into requests, and nothing else about them changed.
+//! Adding a token to requests, while leaving the rest of them as it is.
 
+use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -34,8 +35,17 @@ pub fn params(params: &mut Value, token: Signed) {
 fn request(text: &str, token: &dyn Fn() -> Signed) -> Option<String> {
     let Ok(Message::Request(request)) = envelope::message(text) else { return None };
     let written = request.params.map_or("{}", RawValue::get);
-    let mut signed = serde_json::from_str(written).ok().filter(Value::is_object)?;
+    let mut signed = Value::Object(serde_json::from_str(written).ok()?);
     params(&mut signed, token());
-    let (id, method) = (request.id, Value::from(request.method));
-    Some(format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{method},"params":{signed}}}"#))
+    let request =
+        SignedRequest { jsonrpc: "2.0", id: request.id, method: &request.method, params: signed };
+    serde_json::to_string(&request).ok()
+}
+
+#[derive(Serialize)]
+struct SignedRequest<'a> {
+    jsonrpc: &'static str,
+    id: &'a RawValue,
+    method: &'a str,
+    params: Value,
 }

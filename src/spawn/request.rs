@@ -1,21 +1,24 @@
 //! What a caller asks for, and who the caller is.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::Attribution;
 
 /// The ledger stores a digest of this struct's JSON, to recognize retries. So the names and the
 /// order of these fields are part of a stored format, and a new one must be skipped when unset.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SpawnRequest {
     pub description: String,
     pub prompt: String,
     pub agent_name: Option<String>,
     pub plan_id: Option<String>,
+    #[serde(default = "first_round")]
     pub round: u64,
     pub runner: Option<String>,
+    #[serde(default)]
     pub inject_context: bool,
+    #[serde(default)]
     pub dry_run: bool,
     pub idempotency_key: Option<String>,
 }
@@ -44,4 +47,8 @@ impl SpawnRequest {
             self.agent_name = Some(name.to_owned());
         }
     }
+}
+
+fn first_round() -> u64 {
+    1
 }

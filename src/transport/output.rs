@@ -10,13 +10,13 @@ const FULL_BYTES: usize = 256 << 10;
 const WRITE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
-pub struct Output {
+pub struct OutputBuffer {
     /// Whole lines. Append to it, and leave what it holds alone.
     pub bytes: Vec<u8>,
     written: usize,
 }
 
-impl Output {
+impl OutputBuffer {
     /// Whether the reader has fallen behind, so that whatever can wait should.
     pub fn is_full(&self) -> bool {
         self.bytes.len() >= FULL_BYTES

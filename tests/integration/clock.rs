@@ -5,31 +5,37 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use skillgate::gates::token::Credentials;
 use skillgate::gates::{Audience, Call, Trust};
-use skillgate::handlers::{self, Answer};
+use skillgate::handlers::{Output, Setup, registry};
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
-use skillgate::service::{Service, Setup};
+use skillgate::service::{Service, Update};
 use skillgate::settings::{Options, Project};
 
 use crate::support::{CLIENT_ID, KEY, Sandbox, column, token};
 
 const HOUR_MS: i64 = 3_600_000;
 
-fn service(sandbox: &Sandbox) -> Service {
+fn service(sandbox: &Sandbox) -> Service<()> {
     let (root, state_dir) = (Some(sandbox.root()), Some(sandbox.state()));
     let options = Options { root, state_dir, client: Some("tester".into()), ..Options::default() };
     let (environment, random) = (Environment::default(), skillgate::platform::random::hex);
     let project = Project::locate(&options, &environment).unwrap();
     Service::new(
         project,
-        Setup { environment, trust: Trust::Launcher, transport: "stdio", random },
-        Moment::now(),
+        Setup {
+            environment,
+            trust: Trust::Launcher,
+            transport: "stdio",
+            protocol_versions: Vec::new(),
+            random,
+            clock: Moment::now,
+        },
     )
 }
 
 /// The result of a call at `now`, or the cause of its failure as the audit log has it.
 fn call(
-    service: &mut Service,
+    service: &mut Service<()>,
     handler: &str,
     token: &Value,
     arguments: Value,
@@ -43,10 +49,16 @@ fn call(
         audience: Audience::Program,
         retry_id: None,
     };
-    match service.call(&handlers::find(handler).unwrap().operation, call, now) {
-        Ok(Answer::Reply(reply)) => Ok(serde_json::from_str(&reply.structured).unwrap()),
-        Ok(_) => Err("no reply"),
-        Err(failure) => Err(failure.cause),
+    let mut update = service.call(registry::find(handler).unwrap(), call, (), now);
+    while update.is_none() {
+        update = service.advance(now).pop();
+    }
+    match update {
+        Some(Update::Done { result: Ok(Output::Reply(reply)), .. }) => {
+            Ok(serde_json::from_str(reply.structured.get()).unwrap())
+        }
+        Some(Update::Done { result: Err(error), .. }) => Err(error.cause),
+        _ => Err("no reply"),
     }
 }
 

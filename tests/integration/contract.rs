@@ -1,7 +1,7 @@
 //! Each handler against each class of error, and each argument against each kind of bad value.
 
 use serde_json::{Value, json};
-use skillgate::handlers::HANDLERS;
+use skillgate::handlers::registry;
 
 use crate::support::{
     CLIENT_ID, Sandbox, Server, assert_lacks, assert_starts_with, check_schema, stateless,
@@ -19,11 +19,11 @@ fn valid_arguments(handler: &str) -> Value {
 /// Calls each handler directly and as a tool, with `extra` fields, and checks the failure.
 #[track_caller]
 fn check_each_handler(server: &mut Server, extra: &Value, code: i32, message: &str, kind: &str) {
-    for handler in &HANDLERS {
-        let mut params = valid_arguments(handler.name());
+    for (handler, _) in registry::tools() {
+        let mut params = valid_arguments(handler.name);
         params.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        let error = server.error(handler.name(), &params);
-        assert_eq!(error["code"], code, "{}: {error}", handler.name());
+        let error = server.error(handler.name, &params);
+        assert_eq!(error["code"], code, "{}: {error}", handler.name);
         assert_starts_with(error["message"].as_str().unwrap(), message);
         assert_eq!([&error["data"]["reason"], &error["data"]["kind"]], [kind, kind]);
         assert!(error["data"]["hint"].as_str().unwrap().len() > 10, "{error}");
@@ -69,8 +69,8 @@ fn each_handler_reports_each_class_of_error() {
 
     let slow = json!({"rpm": 1, "burst": 1});
     sandbox.configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": slow, "audit_read": slow, "spawn": slow}}}));
-    for handler in &HANDLERS {
-        server.call(handler.name(), &none);
+    for (handler, _) in registry::tools() {
+        server.call(handler.name, &none);
     }
     check_each_handler(
         &mut server,
@@ -151,17 +151,17 @@ fn every_argument_rejects_invalid_values_and_handles_hostile_text() {
         &shell,
     ];
     let mut server = sandbox.serve();
-    for handler in &HANDLERS {
-        let schema: Value = serde_json::from_str(handler.operation.terms.schema.source).unwrap();
+    for (handler, _) in registry::tools() {
+        let schema: Value = serde_json::from_str(handler.schema.source).unwrap();
         for (name, schema) in schema["properties"].as_object().unwrap() {
             let mut call = |value: Value| {
-                let mut arguments = valid_arguments(handler.name());
+                let mut arguments = valid_arguments(handler.name);
                 arguments[name] = value;
-                server.call(handler.name(), &arguments)
+                server.call(handler.name, &arguments)
             };
             for value in invalid_values(schema) {
                 let error = call(value.clone())["error"].take();
-                let case = format!("{}.{name} = {value:.80}: {error}", handler.name());
+                let case = format!("{}.{name} = {value:.80}: {error}", handler.name);
                 assert_eq!(error["code"], -32602, "{case}");
                 let message = error["message"].as_str().unwrap();
                 assert!(message.starts_with(&format!("Invalid params: {name}")), "{case}");

@@ -21,7 +21,7 @@ use crate::bridge::mcp_headers;
 use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
-use crate::handlers;
+use crate::handlers::registry;
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::protocol::envelope;
@@ -76,7 +76,7 @@ impl BridgeUrl {
 
 impl UnsignedRequest {
     pub fn new(request: &envelope::Request<'_>, body: Bytes, negotiated: Revision) -> Self {
-        let path = if handlers::find(&request.method).is_some() { RPC_PATH } else { MCP_PATH };
+        let path = if registry::find_tool(&request.method).is_some() { RPC_PATH } else { MCP_PATH };
         let mut headers: Vec<_> = mcp_headers::for_request(request).collect();
         if headers.iter().all(|(name, _)| *name != mcp_headers::REVISION) {
             headers.push((mcp_headers::REVISION, negotiated.name().to_owned()));

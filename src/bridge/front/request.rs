@@ -11,7 +11,7 @@ use super::message::ChildMessage;
 use super::refusal::Refusal;
 use crate::bridge::mcp_headers;
 use crate::gates::token::Signer;
-use crate::handlers::{self, mcp};
+use crate::handlers::registry::{self, Role};
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::protocol::envelope::Request;
@@ -57,7 +57,7 @@ pub fn is_metadata(method: &str) -> bool {
 impl RelayRequest {
     /// For a request to `/rpc`.
     pub fn direct(request: &Request<'_>) -> Result<Self, Refusal> {
-        if handlers::find(&request.method).is_none() {
+        if registry::find_tool(&request.method).is_none() {
             return Err(Refusal::no_such_method(StatusCode::OK, &request.method));
         }
         Ok(Self::new(&request.method, Params::parse(request.params)?, RequestKind::Direct))
@@ -164,7 +164,9 @@ fn is_offered(method: &str, revision: Revision) -> bool {
     match method {
         "initialize" | "ping" => !revision.is_stateless(),
         "server/discover" | "subscriptions/listen" | "tools/list" | "tools/call" => true,
-        _ => mcp::find(method).is_some(),
+        _ => registry::find(method).is_some_and(|method| {
+            matches!(method.role, Role::List(_) | Role::CacheableRead | Role::Read)
+        }),
     }
 }
 

@@ -1,36 +1,73 @@
 //! Completing the arguments of the resource template.
 
-use serde_json::json;
+use std::collections::BTreeMap;
 
-use super::files;
-use crate::error::CallError;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::skill_uri;
 use crate::gates::Admitted;
-use crate::handlers::{Answer, Context};
+use crate::handlers::context::{ReadContext, ReadResult};
+use crate::handlers::lookup;
 use crate::util::text;
 
 const MAX_VALUES: usize = 100;
 
-#[allow(clippy::unnecessary_wraps)] // The table gives every view one signature.
-pub fn complete(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let params = call.arguments();
-    let skills = context.catalog.wait_for(|view| view.skills());
-    let argument =
-        params["argument"]["name"].as_str().filter(|_| params["ref"]["uri"] == files::TEMPLATE);
-    let skill =
-        params["context"]["arguments"]["skill"].as_str().and_then(|name| skills.at_address(name));
-    let contents = skill.and_then(|skill| skills.open(skill, call.now()).ok());
-    let mut values: Vec<&str> = match argument {
-        Some("skill") => skills.all().iter().map(|skill| skill.address.as_str()).collect(),
-        Some("file") => contents.iter().flat_map(files::paths).collect(),
-        _ => Vec::new(),
-    };
+#[derive(Deserialize)]
+pub struct CompleteParams {
+    #[serde(rename = "ref")]
+    reference: Reference,
+    argument: TypedArgument,
+    #[serde(default)]
+    context: OtherArguments,
+}
 
-    let typed = text::fold(params["argument"]["value"].as_str().unwrap_or_default());
+#[derive(Deserialize)]
+struct Reference {
+    uri: Option<String>,
+}
+
+/// The argument to complete, and what the user has typed of it.
+#[derive(Deserialize)]
+struct TypedArgument {
+    name: String,
+    value: String,
+}
+
+#[derive(Default, Deserialize)]
+struct OtherArguments {
+    #[serde(default)]
+    arguments: BTreeMap<String, String>,
+}
+
+pub fn complete(
+    context: &ReadContext<'_>,
+    _: &mut Admitted,
+    params: &CompleteParams,
+) -> ReadResult<Value> {
+    let typed = text::fold(&params.argument.value);
+    let mut values = candidates(context, params)?;
     values.retain(|value| text::fold(value).contains(&typed));
     values.sort_by_cached_key(|value| !text::fold(value).starts_with(&typed));
     let total = values.len();
     values.truncate(MAX_VALUES);
-    Ok(Answer::View(
-        json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_VALUES}}),
-    ))
+    Ok(json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_VALUES}}))
+}
+
+fn candidates(context: &ReadContext<'_>, params: &CompleteParams) -> ReadResult<Vec<String>> {
+    if params.reference.uri.as_deref() != Some(skill_uri::TEMPLATE) {
+        return Ok(Vec::new());
+    }
+    let skills = context.catalog.skills()?;
+    if params.argument.name == "skill" {
+        return Ok(skills.all().iter().map(|skill| skill.address.clone()).collect());
+    }
+    if params.argument.name == "file"
+        && let Some(address) = params.context.arguments.get("skill")
+        && let Some(skill) = skills.at_address(address)
+        && let Ok(contents) = lookup::open_skill(context, &skills, skill)
+    {
+        return Ok(skill_uri::file_paths(&contents).map(str::to_owned).collect());
+    }
+    Ok(Vec::new())
 }

@@ -2,7 +2,7 @@
 
 use crate::gates::Trust;
 use crate::gates::acl::Permissions;
-use crate::handlers::Context;
+use crate::handlers::context::ReadContext;
 use crate::settings::NO_ROOT_HINT;
 use crate::settings::linked::{self, Decision};
 use crate::util::text;
@@ -16,27 +16,29 @@ const USAGE: &str = "This project keeps its know-how as skills. Before you start
     Before a risky change, check list_pitfalls the same way. list_agents tells which role suits a \
     task. An error has a `hint`, and a `retry` that says whether calling again can help.";
 
-pub fn instructions(context: &Context, permissions: Option<Permissions>) -> String {
+const INCLUDED_ADVICE: &str = "Check each change here for its effect on these linked projects";
+const UNDECIDED_ADVICE: &str = "Ask the user once whether these attached repositories are linked \
+    projects, and record each answer with `skillgate link include PATH` or \
+    `skillgate link decline PATH`";
+
+pub fn instructions(context: &ReadContext<'_>, permissions: Option<Permissions>) -> String {
     if context.project.root.is_none() {
         return format!("{USAGE}\n\n{NO_ROOT_HINT}");
     }
-    if permissions.is_none() || context.trust != Trust::Launcher {
+    if permissions.is_none() || context.server.trust != Trust::Launcher {
         return USAGE.to_owned();
     }
-    let (siblings, _) = linked::siblings(&context.project, &context.settings);
-    let paragraph = |(decision, advice): (Decision, &str)| {
-        let paths = siblings.iter().filter(|sibling| sibling.decision == decision);
-        let paths: Vec<_> = paths.map(|sibling| sibling.path.to_string_lossy()).collect();
-        let paths = text::escape_controls(&paths.join(", ")).into_owned();
-        (!paths.is_empty()).then(|| format!("\n\n{advice}: {}", text::clip(&paths, MAX_LIST_BYTES)))
-    };
-    let advice = [
-        (Decision::Included, "Check each change here for its effect on these linked projects"),
-        (
-            Decision::Undecided,
-            "Ask the user once whether these attached repositories are linked projects, and record \
-             each answer with `skillgate link include PATH` or `skillgate link decline PATH`",
-        ),
-    ];
-    [USAGE.to_owned()].into_iter().chain(advice.into_iter().filter_map(paragraph)).collect()
+    let (siblings, _) = linked::siblings(context.project, context.settings);
+    let mut paragraphs = vec![USAGE.to_owned()];
+    for (decision, advice) in
+        [(Decision::Included, INCLUDED_ADVICE), (Decision::Undecided, UNDECIDED_ADVICE)]
+    {
+        let decided = siblings.iter().filter(|sibling| sibling.decision == decision);
+        let paths: Vec<_> = decided.map(|sibling| sibling.path.to_string_lossy()).collect();
+        if !paths.is_empty() {
+            let paths = text::escape_controls(&paths.join(", ")).into_owned();
+            paragraphs.push(format!("{advice}: {}", text::clip(&paths, MAX_LIST_BYTES)));
+        }
+    }
+    paragraphs.join("\n\n")
 }

@@ -2,97 +2,144 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::files;
+use super::params::ListParams;
+use super::skill_uri;
 use crate::catalog::agents::{Agent, Roster, Tier};
 use crate::catalog::skills::{Skill, Skills, address_part};
 use crate::error::CallError;
 use crate::gates::{Admitted, acl};
-use crate::handlers::get_skill::lookup;
-use crate::handlers::{Answer, Context};
+use crate::handlers::context::{ReadContext, ReadResult};
+use crate::handlers::lookup;
+use crate::handlers::page::Page;
+use crate::settings::Permission;
+
+const NOT_FOUND_HINT: &str = "`prompts/list` has the prompts.";
+
+#[derive(Deserialize)]
+pub struct GetPromptParams {
+    name: String,
+    #[serde(default)]
+    arguments: PromptArguments,
+}
+
+#[derive(Default, Deserialize)]
+struct PromptArguments {
+    #[serde(default)]
+    task: String,
+}
+
+struct Prompt<'a> {
+    name: String,
+    source: PromptSource<'a>,
+}
 
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum PromptSource<'a> {
     Skill(&'a Skill),
     Subagent(&'a Agent),
 }
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let (skills, roster) = (
-        context.catalog.wait_for(|view| view.skills()),
-        context.catalog.wait_for(|view| view.agents()),
-    );
-    let mut prompts = named(&skills, &roster);
-    prompts.retain(|(_, source)| match source {
-        Source::Skill(_) => call.may("list_skills"),
-        Source::Subagent(_) => call.may("list_agents"),
+pub fn list(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &ListParams,
+) -> ReadResult<Value> {
+    let (skills, agents) = (context.catalog.skills()?, context.catalog.agents()?);
+    let mut prompts = all_prompts(&skills, &agents);
+    prompts.retain(|prompt| match prompt.source {
+        PromptSource::Skill(_) => call.may(Permission::ListSkills),
+        PromptSource::Subagent(_) => call.may(Permission::ListAgents),
     });
     let task = json!({"name": "task", "description": "What to do with it.", "required": false});
-    super::paged(call, "prompts", &prompts, |(name, source)| {
-        Some(json!({"name": name, "description": source.description(), "arguments": [task]}))
-    })
+    let page = Page::for_mcp(&prompts, params.cursor.as_deref())?;
+    let entries = page.rows.iter().map(|prompt| json!({"name": prompt.name, "description": prompt.description(), "arguments": [task]}));
+    Ok(page.mcp_result("prompts", entries))
 }
 
-pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let (skills, roster) = (
-        context.catalog.wait_for(|view| view.skills()),
-        context.catalog.wait_for(|view| view.agents()),
-    );
-    let name = call.text("name").unwrap_or_default().to_owned();
-    let unknown = "`prompts/list` has the prompts.";
-    let found = named(&skills, &roster).into_iter().find(|(known, _)| *known == name);
-    let (_, source) = found.ok_or_else(|| lookup::missing(&name, unknown))?;
-    let mut parts = match source {
-        Source::Skill(skill) => {
-            call.concerns("skill", &skill.id);
-            let contents = lookup::open(&context.project, &skills, skill, call.now())?;
-            let uris: Vec<String> =
-                files::paths(&contents).skip(1).map(|path| files::uri(skill, path)).collect();
-            let note = (!uris.is_empty()).then(|| format!("Supporting files: {}", uris.join(", ")));
-            [contents.text].into_iter().chain(note).collect()
+pub fn get(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &GetPromptParams,
+) -> ReadResult<Value> {
+    let (skills, agents) = (context.catalog.skills()?, context.catalog.agents()?);
+    let name = &params.name;
+    let prompt = all_prompts(&skills, &agents).into_iter().find(|prompt| prompt.name == *name);
+    let prompt = prompt.ok_or_else(|| lookup::not_found(name, NOT_FOUND_HINT))?;
+    let mut text = match prompt.source {
+        PromptSource::Skill(skill) => {
+            call.add_subject("skill", &skill.id);
+            skill_text(context, &skills, skill)?
         }
-        Source::Subagent(_) if !call.may("list_agents") => {
-            return Err(acl::missing("list_agents", "<id>"));
-        }
-        Source::Subagent(agent) => {
-            let unreadable = |error| lookup::unreadable(&context.project, &name, error, unknown);
-            vec![roster.instructions(agent).map_err(unreadable)?]
+        PromptSource::Subagent(agent) => {
+            if !call.may(Permission::ListAgents) {
+                return Err(acl::not_permitted(Permission::ListAgents, "<id>").into());
+            }
+            agents
+                .instructions(agent)
+                .map_err(|error| lookup::unreadable(context.project, name, error, NOT_FOUND_HINT))?
         }
     };
-    let task =
-        call.arguments()["arguments"]["task"].as_str().filter(|task| !task.trim().is_empty());
-    parts.extend(task.map(|task| format!("## Task\n\n{task}")));
-    let message = json!({"role": "user", "content": {"type": "text", "text": parts.join("\n\n")}});
-    Ok(Answer::View(json!({"description": source.description(), "messages": [message]})))
+    let task = &params.arguments.task;
+    if !task.trim().is_empty() {
+        text = format!("{text}\n\n## Task\n\n{task}");
+    }
+    let message = json!({"role": "user", "content": {"type": "text", "text": text}});
+    Ok(json!({"description": prompt.description(), "messages": [message]}))
 }
 
-/// Every prompt under a name of its own, which doesn't depend on who asks.
-fn named<'a>(skills: &'a Skills, roster: &'a Roster) -> Vec<(String, Source<'a>)> {
-    let of_skills = skills.all().iter().map(|skill| {
-        let long = skill.address.replace('/', "-");
-        let is_shared = skills.with_slug(files::name(skill)).any(|other| other.id != skill.id);
-        let short = if is_shared { long.clone() } else { files::name(skill).to_owned() };
-        (short, long, Source::Skill(skill))
-    });
-    let of_agents = roster.of_tier(Tier::Subagent).map(|agent| {
-        let short = address_part(&agent.name);
-        (short.clone(), format!("agent-{short}"), Source::Subagent(agent))
-    });
+fn skill_text(
+    context: &ReadContext<'_>,
+    skills: &Skills,
+    skill: &Skill,
+) -> Result<String, CallError> {
+    let contents = lookup::open_skill(context, skills, skill)?;
+    let supporting_files = skill_uri::file_paths(&contents).skip(1);
+    let uris: Vec<String> = supporting_files.map(|path| skill_uri::uri(skill, path)).collect();
+    if uris.is_empty() {
+        return Ok(contents.text);
+    }
+    Ok(format!("{}\n\nSupporting files: {}", contents.text, uris.join(", ")))
+}
+
+/// Every prompt, each with a name of its own that doesn't depend on the caller's permissions.
+fn all_prompts<'a>(skills: &'a Skills, agents: &'a Roster) -> Vec<Prompt<'a>> {
     let mut taken = HashSet::new();
-    let name = |(short, long, source): (String, String, _)| {
-        let numbered = (2..taken.len() + 3).map(|number| format!("{long}-{number}"));
-        let mut candidates = [short, long.clone()].into_iter().chain(numbered);
-        Some((candidates.find(|name| taken.insert(name.clone()))?, source))
-    };
-    of_skills.chain(of_agents).filter_map(name).collect()
+    let mut prompts = Vec::new();
+    for skill in skills.all() {
+        let long = skill.address.replace('/', "-");
+        let short = skill_uri::name(skill);
+        let is_shared = skills.with_slug(short).any(|other| other.id != skill.id);
+        let name = take_name(&mut taken, if is_shared { &long } else { short }, &long);
+        prompts.push(Prompt { name, source: PromptSource::Skill(skill) });
+    }
+    for agent in agents.of_tier(Tier::Subagent) {
+        let short = address_part(&agent.name);
+        let name = take_name(&mut taken, &short, &format!("agent-{short}"));
+        prompts.push(Prompt { name, source: PromptSource::Subagent(agent) });
+    }
+    prompts
 }
 
-impl<'a> Source<'a> {
-    fn description(self) -> &'a str {
-        match self {
-            Self::Skill(skill) => &skill.header.description,
-            Self::Subagent(agent) => &agent.description,
+/// Takes the first free name of `short`, `long`, `long-2`, `long-3` and so on.
+fn take_name(taken: &mut HashSet<String>, short: &str, long: &str) -> String {
+    let mut name = if taken.contains(short) { long.to_owned() } else { short.to_owned() };
+    let mut number = 2;
+    while taken.contains(&name) {
+        name = format!("{long}-{number}");
+        number += 1;
+    }
+    taken.insert(name.clone());
+    name
+}
+
+impl Prompt<'_> {
+    fn description(&self) -> &str {
+        match self.source {
+            PromptSource::Skill(skill) => &skill.header.description,
+            PromptSource::Subagent(agent) => &agent.description,
         }
     }
 }

@@ -5,85 +5,114 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::files::{self, Target};
-use super::project;
+use super::params::{ListParams, UriParams};
+use super::project_resources::{self, ProjectResource};
+use super::skill_uri::{self, SkillFile};
 use crate::catalog::skills::{ENTRY_FILE, Skill};
-use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::handlers::get_skill::lookup;
-use crate::handlers::{Answer, Context};
+use crate::handlers::context::{ReadContext, ReadResult};
+use crate::handlers::lookup;
+use crate::handlers::page::Page;
+use crate::settings::Permission;
+use crate::util::text;
 
-const BINARY: &str = "application/octet-stream";
+const BINARY_TYPE: &str = "application/octet-stream";
 
-enum Row<'a> {
+enum Resource<'a> {
     Skill(&'a Skill),
-    Project(&'static project::Resource),
+    Project(&'static ProjectResource),
 }
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = call.may("list_skills").then(|| context.catalog.wait_for(|view| view.skills()));
-    let own = project::resources(context).filter(|_| call.may("server.capabilities"));
-    let rows = skills.iter().flat_map(|skills| skills.all()).map(Row::Skill);
-    let rows: Vec<Row<'_>> = own.map(Row::Project).chain(rows).collect();
-    super::paged(call, "resources", &rows, |row| {
-        Some(match row {
-            Row::Project(resource) => resource.listing(),
-            Row::Skill(skill) => json!({
-                "uri": files::uri(skill, ENTRY_FILE),
-                "name": files::name(skill),
-                "description": skill.header.description,
-                "mimeType": "text/markdown",
-            }),
-        })
-    })
+pub fn list(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &ListParams,
+) -> ReadResult<Value> {
+    let skills;
+    let mut resources = Vec::new();
+    if call.may(Permission::Capabilities) {
+        resources.extend(project_resources::offered(context).map(Resource::Project));
+    }
+    if call.may(Permission::ListSkills) {
+        skills = context.catalog.skills()?;
+        resources.extend(skills.all().iter().map(Resource::Skill));
+    }
+    let page = Page::for_mcp(&resources, params.cursor.as_deref())?;
+    let entries = page.rows.iter().map(|resource| match resource {
+        Resource::Project(resource) => resource.list_entry(),
+        Resource::Skill(skill) => json!({
+            "uri": skill_uri::uri(skill, ENTRY_FILE),
+            "name": skill_uri::name(skill),
+            "description": skill.header.description,
+            "mimeType": "text/markdown",
+        }),
+    });
+    Ok(page.mcp_result("resources", entries))
 }
 
-pub fn templates(_: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let description = "A file of a skill. `SKILL.md` holds its instructions.";
-    let template =
-        json!({"uriTemplate": files::TEMPLATE, "name": "skill-file", "description": description});
-    super::paged(call, "resourceTemplates", &[template], |template| Some(template.clone()))
+pub fn list_templates(
+    _: &ReadContext<'_>,
+    _: &mut Admitted,
+    params: &ListParams,
+) -> ReadResult<Value> {
+    let templates = [json!({
+        "uriTemplate": skill_uri::TEMPLATE,
+        "name": "skill-file",
+        "description": "A file of a skill. `SKILL.md` holds its instructions.",
+    })];
+    let page = Page::for_mcp(&templates, params.cursor.as_deref())?;
+    Ok(page.mcp_result("resourceTemplates", page.rows.to_vec()))
 }
 
-pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = context.catalog.wait_for(|view| view.skills());
-    let uri = call.text("uri").unwrap_or_default().to_owned();
-    let target = files::resolve(&skills, &uri)?;
-    call.concerns("skill", &target.skill.id);
-    let bytes = target.read(&context.project, &skills, call.now())?;
-
-    let (key, usual_type, content) = match crate::util::text::from_file(bytes) {
+pub fn read(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &UriParams,
+) -> ReadResult<Value> {
+    let skills = context.catalog.skills()?;
+    let file = skill_uri::resolve(&skills, &params.uri)?;
+    call.add_subject("skill", &file.skill.id);
+    let (key, default_type, content) = match text::from_file(file.read(context, &skills)?) {
         Ok(text) if !text.contains('\0') => ("text", "text/plain", text),
-        Ok(text) => ("blob", BINARY, BASE64_STANDARD.encode(text)),
-        Err(bytes) => ("blob", BINARY, BASE64_STANDARD.encode(bytes)),
+        Ok(text) => ("blob", BINARY_TYPE, BASE64_STANDARD.encode(text)),
+        Err(bytes) => ("blob", BINARY_TYPE, BASE64_STANDARD.encode(bytes)),
     };
-    let mut body = json!({"contents": [{"uri": uri, "mimeType": files::media_type(&target.path).unwrap_or(usual_type)}]});
-    body["contents"][0][key] = content.into();
-    Ok(Answer::View(body))
+    let media_type = skill_uri::media_type(&file.path).unwrap_or(default_type);
+    let mut result = json!({"contents": [{"uri": params.uri, "mimeType": media_type}]});
+    // `json!` would copy the content, which can be 16 MiB.
+    result["contents"][0][key] = content.into();
+    Ok(result)
 }
 
-pub fn directory(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = context.catalog.wait_for(|view| view.skills());
-    let uri = call.text("uri").unwrap_or_default();
-    let Target { skill, path } = files::resolve(&skills, uri)?;
-    let contents = lookup::open(&context.project, &skills, skill, call.now())?;
+pub fn read_directory(
+    context: &ReadContext<'_>,
+    _: &mut Admitted,
+    params: &UriParams,
+) -> ReadResult<Value> {
+    let skills = context.catalog.skills()?;
+    let SkillFile { skill, path } = skill_uri::resolve(&skills, &params.uri)?;
+    let contents = lookup::open_skill(context, &skills, skill)?;
     let folder = if path.is_empty() { path } else { path + "/" };
 
-    let below = files::paths(&contents).filter_map(|path| path.strip_prefix(&folder));
-    let children: BTreeMap<&str, Option<&str>> = below
-        .map(|path| match path.split_once('/') {
-            Some((name, _)) => (name, Some("inode/directory")),
-            None => (path, files::media_type(path)),
-        })
-        .collect();
-    if children.is_empty() {
-        return Err(lookup::missing(uri, "That is no folder of a skill."));
+    let mut media_types = BTreeMap::new();
+    for below in skill_uri::file_paths(&contents).filter_map(|path| path.strip_prefix(&folder)) {
+        match below.split_once('/') {
+            Some((subfolder, _)) => media_types.insert(subfolder, Some("inode/directory")),
+            None => media_types.insert(below, skill_uri::media_type(below)),
+        };
     }
-    super::paged(call, "resources", &Vec::from_iter(children), |(name, media_type)| {
-        let mut child = json!({"uri": files::uri(skill, &format!("{folder}{name}")), "name": name});
+    if media_types.is_empty() {
+        return Err(lookup::not_found(&params.uri, "That is no folder of a skill.").into());
+    }
+    let children = Vec::from_iter(media_types);
+    let page = Page::for_mcp(&children, params.cursor.as_deref())?;
+    let entries = page.rows.iter().map(|(name, media_type)| {
+        let uri = skill_uri::uri(skill, &format!("{folder}{name}"));
+        let mut entry = json!({"uri": uri, "name": name});
         if let Some(media_type) = media_type {
-            child["mimeType"] = Value::from(*media_type);
+            entry["mimeType"] = Value::from(*media_type);
         }
-        Some(child)
-    })
+        entry
+    });
+    Ok(page.mcp_result("resources", entries))
 }

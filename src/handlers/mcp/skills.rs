@@ -1,62 +1,98 @@
 //! The MCP Skills extension: each skill with a manifest of its files.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::files;
-use crate::catalog::skills::{ENTRY_FILE, Skill, Skills};
+use super::params::{ListParams, UriParams};
+use super::skill_uri;
+use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
 use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::handlers::get_skill::lookup;
-use crate::handlers::{Answer, Context};
-use crate::platform::clock::Moment;
-use crate::settings::Project;
+use crate::handlers::context::{NoResult, ReadContext, ReadResult};
+use crate::handlers::lookup;
+use crate::handlers::page::Page;
+use crate::platform::clock::TimeSlice;
 
-pub fn list(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = context.catalog.wait_for(|view| view.skills());
-    super::paged(call, "skills", skills.all(), |skill| {
-        entry(&context.project, &skills, skill, call.now()).ok()
-    })
+/// How far `skills/list` has come. It reads every file of a page's skills, which can take long.
+#[derive(Default)]
+pub struct ListProgress {
+    skills: Option<Rc<Skills>>,
+    skills_read: usize,
+    manifests: Vec<Value>,
 }
 
-pub fn get(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let skills = context.catalog.wait_for(|view| view.skills_now());
-    let uri = call.text("uri").unwrap_or_default();
-    let target = files::resolve(&skills, uri)?;
-    if target.path != ENTRY_FILE {
-        return Err(lookup::missing(uri, &format!("A skill's URI ends with /{ENTRY_FILE}.")));
+pub fn list(
+    context: &ReadContext<'_>,
+    _: &Admitted,
+    params: &ListParams,
+    progress: &mut ListProgress,
+) -> ReadResult<Value> {
+    let skills = match &progress.skills {
+        Some(skills) => Rc::clone(skills),
+        None => Rc::clone(progress.skills.insert(context.catalog.skills()?)),
+    };
+    let page = Page::for_mcp(skills.all(), params.cursor.as_deref())?;
+    let slice = TimeSlice::start(context.clock);
+    for skill in &page.rows[progress.skills_read..] {
+        progress.manifests.extend(manifest(context, &skills, skill).ok());
+        progress.skills_read += 1;
+        if slice.is_over() {
+            return Err(NoResult::NotYet);
+        }
     }
-    let entry = entry(&context.project, &skills, target.skill, call.now())?;
-    call.concerns("skill", &target.skill.id);
-    Ok(Answer::View(json!({"skill": entry})))
+    Ok(page.mcp_result("skills", std::mem::take(&mut progress.manifests)))
 }
 
-fn entry(
-    project: &Project,
+pub fn get(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &UriParams,
+) -> ReadResult<Value> {
+    let decoded = skill_uri::decode(&params.uri)?;
+    let address = decoded.rsplit_once('/').map_or(decoded.as_str(), |(address, _)| address);
+    let skills = context.catalog.skill_at(address)?;
+    let file = skill_uri::resolve(&skills, &params.uri)?;
+    if file.path != ENTRY_FILE {
+        let hint = format!("A skill's URI ends with /{ENTRY_FILE}.");
+        return Err(lookup::not_found(&params.uri, &hint).into());
+    }
+    let manifest = manifest(context, &skills, file.skill)?;
+    call.add_subject("skill", &file.skill.id);
+    Ok(json!({"skill": manifest}))
+}
+
+fn manifest(context: &ReadContext<'_>, skills: &Skills, skill: &Skill) -> Result<Value, CallError> {
+    let contents = lookup::open_skill(context, skills, skill)?;
+    let portable = skill_uri::portable(skill, &contents);
+    let entry_uri = skill_uri::uri(skill, ENTRY_FILE);
+    let mut resources = vec![manifest_row(&entry_uri, portable.text.as_bytes())];
+    for path in skill_uri::file_paths(&contents).skip(1) {
+        if let Some(bytes) = served_bytes(context, skills, skill, &contents, path) {
+            resources.push(manifest_row(&skill_uri::uri(skill, path), &bytes));
+        }
+    }
+    Ok(json!({"uri": entry_uri, "frontmatter": portable.fields, "resources": resources}))
+}
+
+/// What the URI of a supporting file serves. A skill inside this one serves its own files.
+fn served_bytes(
+    context: &ReadContext<'_>,
     skills: &Skills,
     skill: &Skill,
-    now: Moment,
-) -> Result<Value, CallError> {
-    let contents = lookup::open(project, skills, skill, now)?;
-    let portable = files::portable(skill, &contents);
-    let supporting = files::paths(&contents).skip(1).filter_map(|path| {
-        // The digest is of what the URI serves, and a skill inside this one serves its own files.
-        let uri = files::uri(skill, path);
-        let target = files::resolve(skills, &uri).ok()?;
-        let bytes = if target.skill.id == skill.id {
-            contents.read_file(path).ok()?
-        } else {
-            target.read(project, skills, now).ok()?
-        };
-        Some(resource(&uri, &bytes))
-    });
-    let uri = files::uri(skill, ENTRY_FILE);
-    let resources: Value =
-        [resource(&uri, portable.text.as_bytes())].into_iter().chain(supporting).collect();
-    Ok(json!({"uri": uri, "frontmatter": portable.fields, "resources": resources}))
+    contents: &Contents<'_>,
+    path: &str,
+) -> Option<Vec<u8>> {
+    let file = skill_uri::resolve(skills, &skill_uri::uri(skill, path)).ok()?;
+    if file.skill.id == skill.id {
+        contents.read_file(path).ok()
+    } else {
+        file.read(context, skills).ok()
+    }
 }
 
-fn resource(uri: &str, bytes: &[u8]) -> Value {
+fn manifest_row(uri: &str, bytes: &[u8]) -> Value {
     let digest = format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
     json!({"uri": uri, "digest": digest, "size": bytes.len()})
 }

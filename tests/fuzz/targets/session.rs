@@ -8,13 +8,15 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use skillgate::gates::Trust;
-use skillgate::protocol::Session;
-use skillgate::service::{Service, Setup};
-use skillgate::settings::Project;
+use skillgate::handlers::Setup;
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
+use skillgate::protocol::revision::Revision;
+use skillgate::protocol::{ReplyTo, Session};
+use skillgate::service::Service;
+use skillgate::settings::Project;
 use skillgate::transport::framing::{Frame, Framer};
-use skillgate::transport::{Output, Peer};
+use skillgate::transport::{EventHandler, OutputBuffer};
 use tempfile::TempDir;
 
 static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {
@@ -31,12 +33,12 @@ static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {
 
 thread_local! {
     /// Kept from one input to the next, since ending a file watch takes the kernel milliseconds.
-    static SERVICE: Cell<Option<Service>> = const { Cell::new(None) };
+    static SERVICE: Cell<Option<Service<ReplyTo>>> = const { Cell::new(None) };
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut session = Session::new(SERVICE.take().unwrap_or_else(service));
-    let (mut framer, mut output) = (Framer::default(), Output::default());
+    let (mut framer, mut output) = (Framer::default(), OutputBuffer::default());
     let mut requests = 0;
     for chunk in bytes.chunks(61).map(Some).chain([None]) {
         match chunk {
@@ -45,11 +47,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         while let Some(frame) = framer.next_frame(1_024) {
             requests += usize::from(matches!(frame, Frame::Line(line) if is_request(line)));
-            session.begin_turn(Moment::now());
-            session.receive(frame, &mut output, Moment::now());
+            session.receive(frame);
+            serve_all(&mut session, &mut output);
         }
     }
-    session.input_ended(&mut output, Moment::now());
+    session.receive_end_of_input();
+    serve_all(&mut session, &mut output);
     SERVICE.set(Some(session.into_service()));
 
     let text = String::from_utf8(output.bytes).unwrap();
@@ -67,12 +70,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(replies <= bytes.split(|byte| *byte == b'\n').count());
 });
 
+fn serve_all(session: &mut Session, output: &mut OutputBuffer) {
+    session.prepare_to_serve(Moment::now());
+    while session.is_busy() {
+        if session.can_serve() {
+            session.serve_next(output, Moment::now());
+        } else {
+            session.advance(output, Moment::now());
+        }
+    }
+}
+
 fn is_request(line: &[u8]) -> bool {
     serde_json::from_slice::<Value>(line)
         .is_ok_and(|line| line.get("id").and(line.get("method")).is_some())
 }
 
-fn service() -> Service {
+fn service() -> Service<ReplyTo> {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/example");
     let project = Project {
         root: std::fs::canonicalize(example).ok(),
@@ -87,6 +101,8 @@ fn service() -> Service {
         trust: Trust::Launcher,
         transport: "stdio",
         random: skillgate::platform::random::hex,
+        clock: Moment::now,
+        protocol_versions: Revision::names().into(),
     };
-    Service::new(project, setup, Moment::now())
+    Service::new(project, setup)
 }

@@ -223,7 +223,7 @@ pub fn check_schema(schema: &str, value: &Value) {
 
 #[track_caller]
 fn check_output(name: &str, result: &Value) {
-    if let Some(handler) = skillgate::handlers::find(name) {
-        check_schema(handler.output_schema, result);
+    if let Some(handler) = skillgate::handlers::registry::find_tool(name) {
+        check_schema(handler.tool().unwrap().output_schema, result);
     }
 }

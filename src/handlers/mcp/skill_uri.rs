@@ -7,9 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use crate::catalog::frontmatter::portable::Portable;
 use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
 use crate::error::CallError;
-use crate::handlers::get_skill::lookup;
-use crate::platform::clock::Moment;
-use crate::settings::Project;
+use crate::handlers::context::ReadContext;
+use crate::handlers::lookup;
 
 pub const SCHEME: &str = "skill://";
 pub const TEMPLATE: &str = "skill://{+skill}/{+file}";
@@ -17,7 +16,7 @@ const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// What a URI names: a skill, and a path in it that may be empty.
-pub struct Target<'a> {
+pub struct SkillFile<'a> {
     pub skill: &'a Skill,
     pub path: String,
 }
@@ -27,33 +26,44 @@ pub fn uri(skill: &Skill, path: &str) -> String {
 }
 
 /// A skill may lie inside another, so the longest address that fits is the one meant.
-pub fn resolve<'a>(skills: &'a Skills, uri: &str) -> Result<Target<'a>, CallError> {
-    let unknown = || lookup::missing(uri, "`resources/list` has the URI of each skill.");
-    let whole = percent_decode_str(uri.strip_prefix(SCHEME).ok_or_else(unknown)?).decode_utf8();
-    let whole = whole.ok().filter(|whole| !whole.contains(char::is_control)).ok_or_else(unknown)?;
-    if whole.split(['/', '\\']).any(|part| part.starts_with('.')) || whole.contains("//") {
-        return Err(lookup::escape());
+pub fn resolve<'a>(skills: &'a Skills, uri: &str) -> Result<SkillFile<'a>, CallError> {
+    let whole = decode(uri)?;
+    let mut address = whole.as_str();
+    loop {
+        if let Some(skill) = skills.at_address(address) {
+            let path = whole[address.len()..].trim_start_matches('/').to_owned();
+            return Ok(SkillFile { skill, path });
+        }
+        let Some((shorter, _)) = address.rsplit_once('/') else { return Err(unknown(uri)) };
+        address = shorter;
     }
-    let whole = whole.trim_end_matches('/');
-    let splits = whole.rmatch_indices('/').map(|(slash, _)| (&whole[..slash], &whole[slash + 1..]));
-    let target = |(address, path): (&str, &str)| {
-        Some(Target { skill: skills.at_address(address)?, path: path.to_owned() })
-    };
-    [(whole, "")].into_iter().chain(splits).find_map(target).ok_or_else(unknown)
 }
 
-impl Target<'_> {
-    pub fn read(
-        &self,
-        project: &Project,
-        skills: &Skills,
-        now: Moment,
-    ) -> Result<Vec<u8>, CallError> {
-        let contents = lookup::open(project, skills, self.skill, now)?;
+/// The skill's address and the path in it, as one text.
+pub fn decode(uri: &str) -> Result<String, CallError> {
+    let encoded = uri.strip_prefix(SCHEME).ok_or_else(|| unknown(uri))?;
+    let decoded = percent_decode_str(encoded).decode_utf8().map_err(|_| unknown(uri))?;
+    if decoded.contains(char::is_control) {
+        return Err(unknown(uri));
+    }
+    if decoded.split(['/', '\\']).any(|part| part.starts_with('.')) || decoded.contains("//") {
+        return Err(lookup::path_escape());
+    }
+    Ok(decoded.trim_end_matches('/').to_owned())
+}
+
+fn unknown(uri: &str) -> CallError {
+    lookup::not_found(uri, "`resources/list` has the URI of each skill.")
+}
+
+impl SkillFile<'_> {
+    /// The bytes that its URI serves.
+    pub fn read(&self, context: &ReadContext<'_>, skills: &Skills) -> Result<Vec<u8>, CallError> {
+        let contents = lookup::open_skill(context, skills, self.skill)?;
         if contents.is_entry(&self.path) {
             return Ok(portable(self.skill, &contents).text.into_bytes());
         }
-        lookup::read_file(project, &contents, &self.path)
+        lookup::read_file(context.project, &contents, &self.path)
     }
 }
 
@@ -62,12 +72,13 @@ pub fn portable(skill: &Skill, contents: &Contents<'_>) -> Portable {
     Portable::new(contents.text.clone(), name(skill))
 }
 
+/// The name of a skill under `skill://`: the last part of its address.
 pub fn name(skill: &Skill) -> &str {
     skill.address.rsplit('/').next().unwrap_or_default()
 }
 
 /// The paths of a skill's files, `SKILL.md` first. Hosts refuse a URI with a backslash.
-pub fn paths<'a>(contents: &'a Contents<'_>) -> impl Iterator<Item = &'a str> {
+pub fn file_paths<'a>(contents: &'a Contents<'_>) -> impl Iterator<Item = &'a str> {
     let supporting = contents.files.iter().map(|file| file.path.as_str());
     [ENTRY_FILE].into_iter().chain(supporting.filter(|path| !path.contains('\\')))
 }

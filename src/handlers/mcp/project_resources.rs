@@ -2,50 +2,54 @@
 
 use serde_json::{Map, Value, json};
 
+use super::params::UriParams;
 use crate::error::{CallError, ErrorKind};
 use crate::gates::{Admitted, Trust};
-use crate::handlers::{Answer, Context};
+use crate::handlers::context::{ReadContext, ReadResult};
 use crate::settings::{self, linked, modules};
 use crate::util::redact;
 
 pub const SCHEME: &str = "skillgate://";
 
-pub struct Resource {
+pub struct ProjectResource {
     name: &'static str,
     description: &'static str,
-    /// Whether it tells of this machine beyond the project, and so stays on it.
+    /// Whether it names paths outside the project, and so is kept from remote callers.
     is_local: bool,
-    content: fn(&Context) -> Value,
+    content: fn(&ReadContext<'_>) -> Value,
 }
 
-static RESOURCES: [Resource; 3] = [
-    Resource {
+static RESOURCES: [ProjectResource; 3] = [
+    ProjectResource {
         name: "settings",
         description: "The sections of the project's settings that it shares with agents.",
         is_local: false,
         content: shared_settings,
     },
-    Resource {
+    ProjectResource {
         name: "modules",
         description: "The project's modules, with their namespaces and agent folders.",
         is_local: false,
-        content: |context| json!({"modules": modules::list(&context.project, &context.settings).0}),
+        content: |context| json!({"modules": modules::list(context.project, context.settings).0}),
     },
-    Resource {
+    ProjectResource {
         name: "linked-projects",
         description: "Sibling repositories that a change here may affect.",
         is_local: true,
-        content: |context| json!({linked::KEY: linked::siblings(&context.project, &context.settings).0}),
+        content: |context| json!({linked::KEY: linked::siblings(context.project, context.settings).0}),
     },
 ];
 
-pub fn resources(context: &Context) -> impl Iterator<Item = &'static Resource> + use<> {
-    let is_local = context.trust == Trust::Launcher;
+/// The resources that this server offers.
+pub fn offered(
+    context: &ReadContext<'_>,
+) -> impl Iterator<Item = &'static ProjectResource> + use<> {
+    let is_local = context.server.trust == Trust::Launcher;
     RESOURCES.iter().filter(move |resource| is_local || !resource.is_local)
 }
 
-pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallError> {
-    let uri = call.text("uri").unwrap_or_default();
+pub fn read(context: &ReadContext<'_>, _: &mut Admitted, params: &UriParams) -> ReadResult<Value> {
+    let uri = &params.uri;
     let text = text(context, uri).ok_or_else(|| {
         CallError::not_found(
             ErrorKind::ResourceNotFound,
@@ -53,19 +57,17 @@ pub fn read(context: &mut Context, call: &mut Admitted) -> Result<Answer, CallEr
             "`resources/list` has the resources.",
         )
     })?;
-    Ok(Answer::View(
-        json!({"contents": [{"uri": uri, "mimeType": "application/json", "text": text}]}),
-    ))
+    Ok(json!({"contents": [{"uri": uri, "mimeType": "application/json", "text": text}]}))
 }
 
-pub fn text(context: &Context, uri: &str) -> Option<String> {
+pub fn text(context: &ReadContext<'_>, uri: &str) -> Option<String> {
     let resource =
-        resources(context).find(|resource| uri.strip_prefix(SCHEME) == Some(resource.name))?;
+        offered(context).find(|resource| uri.strip_prefix(SCHEME) == Some(resource.name))?;
     Some(format!("{:#}", (resource.content)(context)))
 }
 
-impl Resource {
-    pub fn listing(&self) -> Value {
+impl ProjectResource {
+    pub fn list_entry(&self) -> Value {
         json!({
             "uri": format!("{SCHEME}{}", self.name),
             "name": self.name,
@@ -75,12 +77,12 @@ impl Resource {
     }
 }
 
-fn shared_settings(context: &Context) -> Value {
+fn shared_settings(context: &ReadContext<'_>) -> Value {
     let mut shared = Value::Object(Map::new());
     for section in &context.settings.policy.skillgate.shared_settings {
         let path = settings::split(section);
-        let is_withheld = path[0] == linked::KEY && context.trust != Trust::Launcher;
-        if let Some(value) = context.settings.get(section).filter(|_| !is_withheld) {
+        let is_withheld = path[0] == linked::KEY && context.server.trust != Trust::Launcher;
+        if !is_withheld && let Some(value) = context.settings.get(section) {
             *path.iter().fold(&mut shared, |map, key| &mut map[key]) = value.clone();
         }
     }

@@ -1,0 +1,184 @@
+//! Taking a call through the four gates.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::acl::{self, Permissions};
+use super::auth::{Auth, AuthFailure, Identity, Trust};
+use super::call::{Admitted, Audience, Call};
+use super::rate_limit::RateLimiter;
+use super::schema;
+use super::spec::MethodSpec;
+use super::token::Credentials;
+use crate::audit::{self, Attribution, Event, Log};
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::Moment;
+use crate::settings::{Project, Settings};
+use crate::util::text::quote;
+
+pub struct Gates {
+    project: Rc<Project>,
+    auth: Auth,
+    limiter: RateLimiter,
+    /// Warnings about old keys that wait for the audit log's lock.
+    unrecorded_notices: Vec<Event>,
+}
+
+/// A call that a gate stopped, and the audit event that must be written before it is answered.
+pub struct Rejection {
+    pub error: CallError,
+    pub event: Event,
+}
+
+impl Gates {
+    pub fn new(project: Rc<Project>, trust: Trust) -> Self {
+        let auth = Auth::new(Rc::clone(&project), trust);
+        Self { project, auth, limiter: RateLimiter::default(), unrecorded_notices: Vec::new() }
+    }
+
+    pub fn admit(
+        &mut self,
+        spec: &MethodSpec,
+        call: Call,
+        settings: &Settings,
+        log: &mut Log,
+        now: Moment,
+    ) -> Result<Admitted, Box<Rejection>> {
+        let mut admitted = Admitted {
+            attribution: attribution(spec, &call.arguments, call.session_id),
+            arguments: call.arguments,
+            audience: call.audience,
+            identity: Identity::Unproven,
+            permissions: None,
+            retry_id: call.retry_id,
+            received: now,
+            is_recorded: false,
+        };
+        match self.check(spec, &call.credentials, &mut admitted, settings, log) {
+            Ok(()) => Ok(admitted),
+            Err(error) => {
+                Err(Box::new(Rejection { event: admitted.attribution.failed(&error), error }))
+            }
+        }
+    }
+
+    /// Who is calling a method that has no gates, where a failure to prove it is no error.
+    pub fn identify(
+        &mut self,
+        credentials: &Credentials,
+        settings: &Settings,
+        now: Moment,
+    ) -> Identity {
+        self.auth.identify(credentials, &settings.policy, now).unwrap_or(Identity::Unproven)
+    }
+
+    /// What `identity` may call under `settings`, or `None` if it is no client there.
+    pub fn permissions(&self, identity: &Identity, settings: &Settings) -> Option<Permissions> {
+        self.check_settings(settings).ok()?;
+        let (_, client) = self.auth.client(identity, &settings.policy).ok()??;
+        Some(Permissions::of(client))
+    }
+
+    /// Whether the key that proved `identity` is no longer valid. Broken settings can't tell.
+    pub fn is_key_revoked(
+        &mut self,
+        identity: &Identity,
+        settings: &Settings,
+        now: Moment,
+    ) -> bool {
+        settings.errors.is_empty() && self.auth.is_key_revoked(identity, &settings.policy, now)
+    }
+
+    /// Why the client named at launch can't be served, for whoever launched the server.
+    pub fn launch_warning(&self, settings: &Settings) -> Option<&'static str> {
+        match self.auth.client(&Identity::Launch, &settings.policy) {
+            Ok(_) => None,
+            Err(AuthFailure::TokenRequired) => {
+                Some("the client named at launch has `require_token`, so only signed calls pass")
+            }
+            Err(_) => {
+                Some("no one client has the name given at launch; see `skillgate client list`")
+            }
+        }
+    }
+
+    fn check(
+        &mut self,
+        spec: &MethodSpec,
+        credentials: &Credentials,
+        call: &mut Admitted,
+        settings: &Settings,
+        log: &mut Log,
+    ) -> Result<(), CallError> {
+        let (policy, now) = (&settings.policy, call.received);
+        if let Some(claimed) = credentials.claimed_client() {
+            call.attribution.client = Some(audit::client_digest(claimed).into());
+        }
+        self.check_settings(settings)?;
+
+        call.identity = self.auth.identify(credentials, policy, now)?;
+        self.record_rotation_notices(&call.attribution, log, now)?;
+        let client = self
+            .auth
+            .client(&call.identity, policy)
+            .map_err(|failure| self.auth.refusal(failure))?;
+        if let Some((id, client)) = client {
+            if call.identity == Identity::Launch {
+                call.attribution.client = Some(audit::client_digest(id).into());
+            }
+            let permissions = Permissions::of(client);
+            let Some(granted) = permissions.first_of(spec.permissions) else {
+                return Err(acl::not_permitted(spec.permissions[0], &quote(id)));
+            };
+            call.attribution.handler = granted.name();
+            call.permissions = Some(permissions);
+            self.limiter.take(id, spec.rate_class, policy, now)?;
+        } else if !spec.is_public {
+            return Err(self.auth.refusal(AuthFailure::TokenMissing));
+        }
+        schema::check(&spec.schema, &mut call.arguments, call.audience != Audience::Program)
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<(), CallError> {
+        let hint = match settings.errors.first() {
+            Some(error) => self.project.shorten(error).to_string(),
+            None if settings.policy.enabled => return Ok(()),
+            None => "`mcp_server_enabled` is now false; set it to true to be served.".to_owned(),
+        };
+        Err(CallError::new(ErrorKind::SettingsInvalid, hint))
+    }
+
+    fn record_rotation_notices(
+        &mut self,
+        attribution: &Attribution,
+        log: &mut Log,
+        now: Moment,
+    ) -> Result<(), CallError> {
+        if let Some(age_days) = self.auth.take_rotation_notice() {
+            let notice = attribution.event("credential_rotation_due").with("age_days", age_days);
+            self.unrecorded_notices.push(notice);
+        }
+        while let Some(notice) = self.unrecorded_notices.last()
+            && log.try_record(notice, now)?
+        {
+            self.unrecorded_notices.pop();
+        }
+        Ok(())
+    }
+}
+
+/// The fields of a call's audit events, as far as they are known before any gate.
+fn attribution(spec: &MethodSpec, arguments: &Value, session_id: Option<Rc<str>>) -> Attribution {
+    let handler = spec.permissions[0].name();
+    let mut attribution = Attribution { handler, session_id, ..Attribution::default() };
+    if spec.name != handler {
+        attribution.method = Some(spec.name);
+    }
+    for (argument, field) in spec.audited_arguments {
+        if let Some(value) = arguments[argument].as_str() {
+            attribution.concerns(field, value);
+        }
+    }
+    attribution
+}

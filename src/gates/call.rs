@@ -1,0 +1,120 @@
+//! A call before the gates, and after them.
+
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::acl::Permissions;
+use super::auth::Identity;
+use super::token::Credentials;
+use crate::audit::Attribution;
+use crate::error::{CallError, ErrorKind, Retry};
+use crate::platform::clock::Moment;
+use crate::settings::Permission;
+
+/// A call as it arrives.
+pub struct Call {
+    pub credentials: Credentials,
+    pub session_id: Option<Rc<str>>,
+    pub arguments: Value,
+    pub audience: Audience,
+    /// The request id, in dialects where sending it again means a retry of the same call.
+    pub retry_id: Option<String>,
+}
+
+/// Who reads the result, which decides how lenient the arguments and how long a page may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Audience {
+    /// Strict arguments, whole results and no text.
+    Program,
+    /// Repaired arguments, and pages that fit a model's context.
+    Model,
+    /// Repaired arguments and whole results.
+    Person,
+}
+
+/// A call that has passed every gate. Handlers take one, and only the gates can make one.
+pub struct Admitted {
+    pub(super) arguments: Value,
+    pub(super) audience: Audience,
+    pub(super) attribution: Attribution,
+    pub(super) identity: Identity,
+    pub(super) permissions: Option<Permissions>,
+    pub(super) retry_id: Option<String>,
+    pub(super) received: Moment,
+    pub(super) is_recorded: bool,
+}
+
+impl Admitted {
+    /// The arguments as the method's struct. They fit its schema, so a failure is our own fault.
+    pub fn arguments<T: DeserializeOwned>(&self) -> Result<T, CallError> {
+        T::deserialize(&self.arguments).map_err(|error| {
+            let hint =
+                format!("This is a fault in skillgate: it can't read its arguments ({error}).");
+            CallError::new(ErrorKind::Internal, hint).retry(Retry::Never)
+        })
+    }
+
+    /// The arguments as JSON, for repeating them to the caller.
+    pub fn arguments_as_json(&self) -> &Value {
+        &self.arguments
+    }
+
+    pub fn audience(&self) -> Audience {
+        self.audience
+    }
+
+    pub fn received(&self) -> Moment {
+        self.received
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// `None` for a caller with no identity, who reaches only public methods.
+    pub fn permissions(&self) -> Option<Permissions> {
+        self.permissions
+    }
+
+    pub fn may(&self, permission: Permission) -> bool {
+        self.permissions.is_some_and(|permissions| permissions.has(permission))
+    }
+
+    pub fn retry_id(&self) -> Option<&str> {
+        self.retry_id.as_deref()
+    }
+
+    pub fn attribution(&self) -> &Attribution {
+        &self.attribution
+    }
+
+    /// Names what the call turned out to be about, for its audit event.
+    pub fn add_subject(&mut self, field: &'static str, value: &str) {
+        self.attribution.concerns(field, value);
+    }
+
+    /// Notes that the call's audit event has been written, so that it doesn't get a second.
+    pub fn mark_recorded(&mut self) {
+        self.is_recorded = true;
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.is_recorded
+    }
+
+    #[cfg(test)]
+    pub fn with_arguments(arguments: Value) -> Self {
+        Self {
+            arguments,
+            audience: Audience::Program,
+            attribution: Attribution::default(),
+            identity: Identity::Unproven,
+            permissions: None,
+            retry_id: None,
+            received: Moment::default(),
+            is_recorded: false,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a read handler works with. It can't reach the spawner, the audit log's writer or the
+//! catalog beyond its caller's view.
+
+use std::cell::RefCell;
+
+use super::reply_cache::ReplyCache;
+use crate::catalog::{CatalogView, NotReady};
+use crate::error::CallError;
+use crate::gates::{Audience, MethodSpec, Trust};
+use crate::platform::clock::{Clock, Moment};
+use crate::platform::env::Environment;
+use crate::settings::{Project, Settings};
+
+pub struct ReadContext<'a> {
+    pub project: &'a Project,
+    pub settings: &'a Settings,
+    pub environment: &'a Environment,
+    pub server: &'a ServerInfo,
+    pub catalog: CatalogView<'a>,
+    pub(super) skill_replies: &'a RefCell<ReplyCache>,
+    pub clock: Clock,
+    /// When the request was read.
+    pub received: Moment,
+}
+
+/// The facts about this server that don't depend on the project.
+pub struct ServerInfo {
+    pub trust: Trust,
+    /// The MCP revisions that it speaks, newest first.
+    pub protocol_versions: Vec<&'static str>,
+    pub tools: Vec<ToolInfo>,
+}
+
+pub struct ToolInfo {
+    pub spec: &'static MethodSpec,
+    pub is_idempotent: bool,
+}
+
+pub type ReadResult<T> = Result<T, NoResult>;
+
+/// Why a read handler returned without a result.
+pub enum NoResult {
+    Failed(CallError),
+    /// The catalog isn't ready, or the handler's time slice is over. It will be run again.
+    NotYet,
+}
+
+impl ReadContext<'_> {
+    /// The most bytes of text that one result may have.
+    pub fn page_bytes(&self, audience: Audience) -> usize {
+        page_bytes(self.settings, audience)
+    }
+}
+
+pub fn page_bytes(settings: &Settings, audience: Audience) -> usize {
+    match audience {
+        Audience::Model => settings.policy.skillgate.limits.tool_result_bytes,
+        Audience::Program | Audience::Person => usize::MAX,
+    }
+}
+
+impl From<CallError> for NoResult {
+    fn from(error: CallError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<NotReady> for NoResult {
+    fn from(_: NotReady) -> Self {
+        Self::NotYet
+    }
+}

@@ -1,0 +1,292 @@
+//! What a subscriber follows, and noticing that it has changed.
+//!
+//! Each list and resource is reduced to a fingerprint of what this client may see of it. A change
+//! of ACL then needs no case of its own, and a client learns nothing of what it may not read.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::Deserialize;
+
+use super::params::UriParams;
+use super::{project_resources, skill_uri};
+use crate::catalog::NotReady;
+use crate::catalog::agents::Tier;
+use crate::gates::acl::Permissions;
+use crate::gates::{Admitted, Identity};
+use crate::handlers::context::{ReadContext, ReadResult};
+use crate::platform::clock::TimeSlice;
+use crate::settings::Permission;
+
+pub const MAX_RESOURCES: usize = 1_024;
+
+#[derive(Deserialize)]
+pub struct ListenParams {
+    notifications: NotificationFilter,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NotificationFilter {
+    tools_list_changed: bool,
+    prompts_list_changed: bool,
+    resources_list_changed: bool,
+    resource_subscriptions: Vec<String>,
+}
+
+/// The result of a subscription method. The session keeps the subscriptions, and applies it.
+pub enum SubscriptionChange {
+    /// A new stream, and the URIs that it follows in the order that the caller gave.
+    OpenStream(Subscription, Vec<String>),
+    /// More for the session's own subscription to follow.
+    Follow(Subscription),
+    Unfollow(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    Tools,
+    Prompts,
+    Resources,
+}
+
+pub enum Change {
+    List(List),
+    Resource(String),
+}
+
+/// What one subscriber follows, each with its fingerprint at the last check.
+pub struct Subscription {
+    pub identity: Identity,
+    lists: Vec<(List, Option<u64>)>,
+    resources: BTreeMap<String, Option<CheckedResource>>,
+}
+
+#[derive(Clone, Copy)]
+struct CheckedResource {
+    fingerprint: u64,
+    /// The version of the skills at that check, which spares reading a file that can't have changed.
+    skills_version: Option<u64>,
+}
+
+/// The project as one subscriber may see it.
+pub struct SubscriberView<'a> {
+    pub context: &'a ReadContext<'a>,
+    pub permissions: Option<Permissions>,
+}
+
+/// `subscriptions/listen`. The stream opens once its first fingerprints are taken.
+pub fn listen(
+    context: &ReadContext<'_>,
+    call: &Admitted,
+    params: &ListenParams,
+    unfinished: &mut Option<Subscription>,
+) -> ReadResult<SubscriptionChange> {
+    let filter = &params.notifications;
+    let mut subscription = unfinished.take().unwrap_or_else(|| {
+        Subscription::new(call.identity().clone(), &filter.lists(), &filter.resource_subscriptions)
+    });
+    let view = SubscriberView { context, permissions: call.permissions() };
+    if let Err(not_ready) =
+        subscription.check(&view, &TimeSlice::start(context.clock), &mut Vec::new())
+    {
+        *unfinished = Some(subscription);
+        return Err(not_ready.into());
+    }
+    Ok(SubscriptionChange::OpenStream(subscription, filter.resource_subscriptions.clone()))
+}
+
+/// `resources/subscribe`.
+pub fn subscribe(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &UriParams,
+) -> ReadResult<SubscriptionChange> {
+    let view = SubscriberView { context, permissions: call.permissions() };
+    let mut subscription = Subscription::new(call.identity().clone(), &[], &[]);
+    subscription.resources.insert(params.uri.clone(), Some(view.check_resource(&params.uri)?));
+    Ok(SubscriptionChange::Follow(subscription))
+}
+
+/// `resources/unsubscribe`.
+#[allow(clippy::unnecessary_wraps)] // Every read handler has this signature.
+pub fn unsubscribe(
+    _: &ReadContext<'_>,
+    _: &mut Admitted,
+    params: &UriParams,
+) -> ReadResult<SubscriptionChange> {
+    Ok(SubscriptionChange::Unfollow(params.uri.clone()))
+}
+
+impl NotificationFilter {
+    fn lists(&self) -> Vec<List> {
+        let mut lists = Vec::new();
+        for (list, is_wanted) in [
+            (List::Tools, self.tools_list_changed),
+            (List::Prompts, self.prompts_list_changed),
+            (List::Resources, self.resources_list_changed),
+        ] {
+            if is_wanted {
+                lists.push(list);
+            }
+        }
+        lists
+    }
+}
+
+impl Subscription {
+    pub fn new(identity: Identity, lists: &[List], uris: &[String]) -> Self {
+        Self {
+            identity,
+            lists: lists.iter().map(|list| (*list, None)).collect(),
+            resources: uris.iter().map(|uri| (uri.clone(), None)).collect(),
+        }
+    }
+
+    pub fn follows_list(&self, list: List) -> bool {
+        self.lists.iter().any(|(followed, _)| *followed == list)
+    }
+
+    pub fn resource_count(&self) -> usize {
+        self.resources.len()
+    }
+
+    /// Takes on the identity and the resources of `other`, and tells whether there was room.
+    pub fn add(&mut self, other: Self) -> bool {
+        self.identity = other.identity;
+        for (uri, checked) in other.resources {
+            if self.resources.len() >= MAX_RESOURCES && !self.resources.contains_key(&uri) {
+                return false;
+            }
+            self.resources.insert(uri, checked);
+        }
+        true
+    }
+
+    pub fn unfollow(&mut self, uri: &str) {
+        self.resources.remove(uri);
+    }
+
+    /// Whether some list has no fingerprint yet, so that a change of it would go unnoticed.
+    pub fn needs_first_check(&self) -> bool {
+        self.lists.iter().any(|(_, fingerprint)| fingerprint.is_none())
+    }
+
+    /// Fingerprints the lists that have none yet, as far as the catalog is ready.
+    pub fn take_first_fingerprints(&mut self, view: &SubscriberView<'_>) {
+        for (list, known) in &mut self.lists {
+            if known.is_none() {
+                *known = view.list_fingerprint(*list).ok();
+            }
+        }
+    }
+
+    /// From now on it is told of nothing, until a caller with a valid key subscribes again.
+    pub fn revoke(&mut self) {
+        self.identity = Identity::Unproven;
+        self.resources.clear();
+        for (_, known) in &mut self.lists {
+            *known = None;
+        }
+    }
+
+    /// Adds to `changes` what differs from the last check. After `NotReady`, call it again for the rest.
+    pub fn check(
+        &mut self,
+        view: &SubscriberView<'_>,
+        slice: &TimeSlice,
+        changes: &mut Vec<Change>,
+    ) -> Result<(), NotReady> {
+        let mut result = Ok(());
+        for (list, known) in &mut self.lists {
+            let Ok(current) = view.list_fingerprint(*list) else {
+                result = Err(NotReady);
+                continue;
+            };
+            if known.is_some_and(|known| known != current) {
+                changes.push(Change::List(*list));
+            }
+            *known = Some(current);
+        }
+        if self.resources.is_empty() {
+            return result;
+        }
+        let skills_version = view.skills_version(Permission::GetSkill)?;
+        for (uri, known) in &mut self.resources {
+            let is_project_resource = uri.starts_with(project_resources::SCHEME);
+            if !is_project_resource
+                && known.is_some_and(|known| known.skills_version == skills_version)
+            {
+                continue;
+            }
+            let current = view.check_resource(uri)?;
+            if known.is_some_and(|known| known.fingerprint != current.fingerprint) {
+                changes.push(Change::Resource(uri.clone()));
+            }
+            *known = Some(current);
+            if !is_project_resource && slice.is_over() {
+                return Err(NotReady);
+            }
+        }
+        result
+    }
+}
+
+impl SubscriberView<'_> {
+    fn may(&self, permission: Permission) -> bool {
+        self.permissions.is_some_and(|permissions| permissions.has(permission))
+    }
+
+    /// The version of the skills, if the subscriber has `permission` to see them.
+    fn skills_version(&self, permission: Permission) -> Result<Option<u64>, NotReady> {
+        if !self.may(permission) {
+            return Ok(None);
+        }
+        Ok(Some(self.context.catalog.skills()?.version))
+    }
+
+    fn list_fingerprint(&self, list: List) -> Result<u64, NotReady> {
+        let mut hasher = DefaultHasher::new();
+        match list {
+            List::Tools => {
+                for tool in &self.context.server.tools {
+                    tool.spec.is_offered_to(self.permissions).hash(&mut hasher);
+                }
+            }
+            List::Resources => {
+                self.skills_version(Permission::ListSkills)?.hash(&mut hasher);
+                self.may(Permission::Capabilities).hash(&mut hasher);
+            }
+            List::Prompts => {
+                if self.may(Permission::ListSkills) {
+                    self.context.catalog.skills()?.listing_version.hash(&mut hasher);
+                }
+                if self.may(Permission::ListAgents) {
+                    for agent in self.context.catalog.agents()?.of_tier(Tier::Subagent) {
+                        (&agent.name, &agent.description).hash(&mut hasher);
+                    }
+                }
+            }
+        }
+        Ok(hasher.finish())
+    }
+
+    fn check_resource(&self, uri: &str) -> Result<CheckedResource, NotReady> {
+        let mut hasher = DefaultHasher::new();
+        let mut skills_version = None;
+        if uri.starts_with(project_resources::SCHEME) {
+            if self.may(Permission::Capabilities) {
+                project_resources::text(self.context, uri).hash(&mut hasher);
+            }
+        } else if self.may(Permission::GetSkill) {
+            let skills = self.context.catalog.skills()?;
+            skills_version = Some(skills.version);
+            if let Ok(file) = skill_uri::resolve(&skills, uri)
+                && let Ok(bytes) = file.read(self.context, &skills)
+            {
+                bytes.hash(&mut hasher);
+            }
+        }
+        Ok(CheckedResource { fingerprint: hasher.finish(), skills_version })
+    }
+}

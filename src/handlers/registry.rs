@@ -1,0 +1,391 @@
+//! Every method that passes the gates: its name, permissions, rate class, schemas and handler.
+
+use serde_json::Value;
+
+use super::context::ToolInfo;
+use super::mcp::{completion, project_resources, prompts, resources, skills, subscription};
+use super::task::{StartResult, read, read_in_slices};
+use super::{
+    capabilities, get_audit_log, get_skill, list_agents, list_pitfalls, list_skills, spawn_agent,
+};
+use crate::gates::rate_limit::RateClass;
+use crate::gates::schema::{Schema, schema};
+use crate::gates::{Admitted, MethodSpec};
+use crate::settings::Permission::{
+    self, Capabilities, GetAuditLog, GetSkill, ListAgents, ListPitfalls, ListSkills, SpawnAgent,
+};
+
+pub struct Method {
+    pub spec: MethodSpec,
+    pub role: Role,
+    /// Makes the task that handles one call.
+    pub start: fn(&Admitted) -> StartResult,
+}
+
+pub enum Role {
+    /// Called by its name in the direct dialect, and through `tools/call` in MCP.
+    Tool(Tool),
+    /// An MCP method that returns a list under this key.
+    List(&'static str),
+    /// An MCP method whose result a client may keep for a while.
+    CacheableRead,
+    /// Any other MCP method that reads.
+    Read,
+    /// An MCP method that changes what the client is notified of.
+    Subscription,
+}
+
+pub struct Tool {
+    pub title: &'static str,
+    /// Written for a model.
+    pub description: &'static str,
+    pub output_schema: &'static str,
+    /// Whether it changes nothing, so that calling it again is harmless.
+    pub is_idempotent: bool,
+    /// Whether its result can come after those of later calls.
+    pub may_finish_late: bool,
+}
+
+pub const READ_RESOURCE: &str = "resources/read";
+pub const LISTEN: &str = "subscriptions/listen";
+
+const LIST_PARAMS: Schema = schema!("schemas/methods/list.params.json");
+const URI_PARAMS: Schema = schema!("schemas/methods/uri.params.json");
+const PROMPT_PARAMS: Schema = schema!("schemas/methods/prompt.params.json");
+const COMPLETE_PARAMS: Schema = schema!("schemas/methods/complete.params.json");
+const LISTEN_PARAMS: Schema = schema!("schemas/methods/listen.params.json");
+
+/// The tools come first, in the order of `tools/list`.
+pub static METHODS: &[Method] = &[
+    Method {
+        spec: MethodSpec {
+            name: ListSkills.name(),
+            permissions: &[ListSkills],
+            is_public: false,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/list_skills.input.json"),
+            audited_arguments: &[],
+        },
+        role: Role::Tool(Tool {
+            title: "Find skills",
+            description: "Find this project's skills: its written know-how for kinds of task. Before \
+                you start a task, pass it in plain words as `query` with a small `limit`, then read the \
+                best match with get_skill. Without `query` it lists them all.",
+            output_schema: include_str!("../../schemas/tools/list_skills.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, list_skills::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: GetSkill.name(),
+            permissions: &[GetSkill],
+            is_public: false,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/get_skill.input.json"),
+            audited_arguments: &[("slug", "skill"), ("file", "file")],
+        },
+        role: Role::Tool(Tool {
+            title: "Read a skill",
+            description: "Read a skill's instructions, or with `file` one of the supporting files that \
+                it lists. A long file comes in pages: pass `next_offset` back as `offset` until it is 0.",
+            output_schema: include_str!("../../schemas/tools/get_skill.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, get_skill::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: ListAgents.name(),
+            permissions: &[ListAgents],
+            is_public: false,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/list_agents.input.json"),
+            audited_arguments: &[],
+        },
+        role: Role::Tool(Tool {
+            title: "Find agents",
+            description: "List this project's roles, subagents and personas with the skills that each \
+                uses, and the cast of personas in force. Pass `query` to find who fits a task.",
+            output_schema: include_str!("../../schemas/tools/list_agents.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, list_agents::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: ListPitfalls.name(),
+            permissions: &[ListPitfalls],
+            is_public: false,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/list_pitfalls.input.json"),
+            audited_arguments: &[],
+        },
+        role: Role::Tool(Tool {
+            title: "Find pitfalls",
+            description: "List the mistakes that this project has learned to avoid. Check them before \
+                a risky change: pass the change as `query`, and `domain` to add that domain's own.",
+            output_schema: include_str!("../../schemas/tools/list_pitfalls.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, list_pitfalls::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: GetAuditLog.name(),
+            permissions: &[GetAuditLog],
+            is_public: false,
+            rate_class: RateClass::AuditRead,
+            schema: schema!("schemas/tools/get_audit_log.input.json"),
+            audited_arguments: &[],
+        },
+        role: Role::Tool(Tool {
+            title: "Read the audit log",
+            description: "Read this project's audit trail, newest first: who called what, what was \
+                refused and why, and what agents cost.",
+            output_schema: include_str!("../../schemas/tools/get_audit_log.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, get_audit_log::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: Capabilities.name(),
+            permissions: &[Capabilities],
+            is_public: true,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/server_capabilities.input.json"),
+            audited_arguments: &[],
+        },
+        role: Role::Tool(Tool {
+            title: "Describe the server",
+            description: "Show this server's version, the protocol revisions that it speaks and the \
+                handlers that you may call.",
+            output_schema: include_str!("../../schemas/tools/server_capabilities.output.json"),
+            is_idempotent: true,
+            may_finish_late: false,
+        }),
+        start: |call| read(call, capabilities::run),
+    },
+    Method {
+        spec: MethodSpec {
+            name: SpawnAgent.name(),
+            permissions: &[SpawnAgent],
+            is_public: false,
+            rate_class: RateClass::Spawn,
+            schema: schema!("schemas/tools/spawn_agent.input.json"),
+            audited_arguments: &[("plan_id", "plan_id")],
+        },
+        role: Role::Tool(Tool {
+            title: "Run an agent",
+            description: "Run another agent on a task, under this project's hooks and budget, and get \
+                its answer and cost. It spends money, and the agent can change files. To act as an \
+                agent from list_agents, pass `agent_name` with `inject_context`. If `state` is \
+                `running`, call get_spawn; don't spawn again.",
+            output_schema: include_str!("../../schemas/tools/spawn_agent.output.json"),
+            is_idempotent: false,
+            may_finish_late: true,
+        }),
+        start: spawn_agent::start_spawn,
+    },
+    Method {
+        spec: MethodSpec {
+            name: "get_spawn",
+            permissions: &[SpawnAgent],
+            is_public: false,
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/get_spawn.input.json"),
+            audited_arguments: &[("spawn_id", "spawn_id")],
+        },
+        role: Role::Tool(Tool {
+            title: "Wait for an agent",
+            description: "Wait for an agent that spawn_agent reported as `running`, and get its answer \
+                and cost. Call again while `state` is `running`.",
+            output_schema: include_str!("../../schemas/tools/get_spawn.output.json"),
+            is_idempotent: true,
+            may_finish_late: true,
+        }),
+        start: spawn_agent::start_get_spawn,
+    },
+    Method {
+        spec: mcp("skills/list", &[ListSkills], LIST_PARAMS),
+        role: Role::List("skills"),
+        start: |call| read_in_slices(call, skills::list),
+    },
+    Method {
+        spec: mcp("skills/get", &[ListSkills], URI_PARAMS),
+        role: Role::CacheableRead,
+        start: |call| read(call, skills::get),
+    },
+    Method {
+        spec: mcp("resources/list", &[ListSkills, Capabilities], LIST_PARAMS),
+        role: Role::List("resources"),
+        start: |call| read(call, resources::list),
+    },
+    Method {
+        spec: mcp("resources/templates/list", &[ListSkills], LIST_PARAMS),
+        role: Role::List("resourceTemplates"),
+        start: |call| read(call, resources::list_templates),
+    },
+    Method {
+        spec: mcp(READ_RESOURCE, &[GetSkill], URI_PARAMS),
+        role: Role::CacheableRead,
+        start: |call| read(call, resources::read),
+    },
+    Method {
+        spec: mcp("resources/directory/read", &[ListSkills], URI_PARAMS),
+        role: Role::CacheableRead,
+        start: |call| read(call, resources::read_directory),
+    },
+    Method {
+        spec: mcp("prompts/list", &[ListSkills, ListAgents], LIST_PARAMS),
+        role: Role::List("prompts"),
+        start: |call| read(call, prompts::list),
+    },
+    Method {
+        spec: mcp("prompts/get", &[GetSkill], PROMPT_PARAMS),
+        role: Role::Read,
+        start: |call| read(call, prompts::get),
+    },
+    Method {
+        spec: mcp("completion/complete", &[ListSkills], COMPLETE_PARAMS),
+        role: Role::Read,
+        start: |call| read(call, completion::complete),
+    },
+    Method {
+        spec: mcp(LISTEN, &Permission::ALL, LISTEN_PARAMS),
+        role: Role::Subscription,
+        start: |call| read_in_slices(call, subscription::listen),
+    },
+    Method {
+        spec: mcp("resources/subscribe", &[GetSkill, Capabilities], URI_PARAMS),
+        role: Role::Subscription,
+        start: |call| read(call, subscription::subscribe),
+    },
+    Method {
+        spec: mcp("resources/unsubscribe", &[GetSkill, Capabilities], URI_PARAMS),
+        role: Role::Subscription,
+        start: |call| read(call, subscription::unsubscribe),
+    },
+];
+
+/// `resources/read` of a `skillgate://` URI, which needs another permission than that of a skill.
+static READ_PROJECT_RESOURCE: Method = Method {
+    spec: mcp(READ_RESOURCE, &[Capabilities], URI_PARAMS),
+    role: Role::CacheableRead,
+    start: |call| read(call, project_resources::read),
+};
+
+/// The method called `name`. A tool is found by its name in `tools/list` too.
+pub fn find(name: &str) -> Option<&'static Method> {
+    let name = Permission::parse(name).map_or(name, |permission| permission.name());
+    METHODS.iter().find(|method| method.spec.name == name)
+}
+
+pub fn find_tool(name: &str) -> Option<&'static Method> {
+    let method = find(name)?;
+    method.tool().and(Some(method))
+}
+
+pub fn tools() -> impl Iterator<Item = (&'static MethodSpec, &'static Tool)> {
+    METHODS.iter().filter_map(|method| Some((&method.spec, method.tool()?)))
+}
+
+/// The tools as read handlers may know them.
+pub fn tool_infos() -> Vec<ToolInfo> {
+    tools().map(|(spec, tool)| ToolInfo { spec, is_idempotent: tool.is_idempotent }).collect()
+}
+
+impl Method {
+    pub fn tool(&self) -> Option<&Tool> {
+        match &self.role {
+            Role::Tool(tool) => Some(tool),
+            _ => None,
+        }
+    }
+
+    pub fn may_finish_late(&self) -> bool {
+        self.tool().is_some_and(|tool| tool.may_finish_late)
+    }
+
+    /// The entry that serves a call of this method with `arguments`.
+    pub fn entry_for(&'static self, arguments: &Value) -> &'static Self {
+        let uri = arguments["uri"].as_str().unwrap_or_default();
+        if self.spec.name == READ_RESOURCE && uri.starts_with(project_resources::SCHEME) {
+            return &READ_PROJECT_RESOURCE;
+        }
+        self
+    }
+}
+
+const fn mcp(name: &'static str, permissions: &'static [Permission], schema: Schema) -> MethodSpec {
+    MethodSpec {
+        name,
+        permissions,
+        is_public: false,
+        rate_class: RateClass::Readonly,
+        schema,
+        audited_arguments: &[("uri", "uri"), ("name", "prompt_name")],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::document;
+
+    /// A value that fits `schema`, with every optional property.
+    fn sample(schema: &Value) -> Value {
+        if let Some(first) = schema["enum"].get(0) {
+            return first.clone();
+        }
+        match schema["type"].as_str().unwrap() {
+            "string" => json!("text"),
+            "integer" => json!(1),
+            "boolean" => json!(true),
+            "array" => json!([sample(&schema["items"])]),
+            _ => {
+                let properties = schema["properties"].as_object().into_iter().flatten();
+                Value::Object(
+                    properties.map(|(name, schema)| (name.clone(), sample(schema))).collect(),
+                )
+            }
+        }
+    }
+
+    #[test]
+    fn each_argument_struct_fits_its_schema() {
+        for method in METHODS.iter().chain([&READ_PROJECT_RESOURCE]) {
+            let is_read = |arguments: &Value| {
+                (method.start)(&Admitted::with_arguments(arguments.clone())).is_ok()
+            };
+            let schema: Value = serde_json::from_str(method.spec.schema.source).unwrap();
+            let full = sample(&schema);
+            assert!(is_read(&full), "{} with every argument", method.spec.name);
+            for name in full.as_object().unwrap().keys() {
+                let place = format!("`{name}` of {}", method.spec.name);
+                let mut without = full.clone();
+                without.as_object_mut().unwrap().remove(name);
+                let is_required = document::names(&schema["required"]).contains(name);
+                assert_eq!(is_read(&without), !is_required, "without {place}");
+                let mut mistyped = full.clone();
+                mistyped[name] = json!(0.5);
+                assert!(!is_read(&mistyped), "the struct lacks {place}");
+            }
+        }
+    }
+
+    #[test]
+    fn each_permission_has_its_tool() {
+        for permission in Permission::ALL {
+            assert_eq!(find_tool(permission.name()).unwrap().spec.permissions, [permission]);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Finished replies, so that a repeated `get_skill` reads, parses and escapes nothing.
+
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use super::reply::Reply;
+use crate::catalog::skills::Skills;
+use crate::gates::{Admitted, Audience};
+use crate::platform::stamp::FileStamps;
+
+const MAX_BYTES: usize = 4 << 20;
+/// About what an entry takes besides its text.
+const ENTRY_OVERHEAD_BYTES: usize = 1_024;
+
+#[derive(Default)]
+pub struct ReplyCache {
+    entries: HashMap<CacheKey, Entry>,
+    bytes: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct CacheKey {
+    arguments: String,
+    audience: Audience,
+}
+
+struct Entry {
+    reply: Rc<Reply>,
+    /// The skills that the caller saw. The reply may name others of them in its warnings.
+    skills: Weak<Skills>,
+    /// The files that the reply was made from.
+    stamps: FileStamps,
+}
+
+impl CacheKey {
+    pub fn of(call: &Admitted) -> Self {
+        Self { arguments: call.arguments_as_json().to_string(), audience: call.audience() }
+    }
+}
+
+impl ReplyCache {
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes = 0;
+    }
+
+    /// The cached reply, if it was made from these `skills` and its files haven't changed.
+    pub fn get(&self, key: &CacheKey, skills: &Rc<Skills>) -> Option<Rc<Reply>> {
+        let entry = self.entries.get(key)?;
+        if entry.skills.as_ptr() != Rc::as_ptr(skills) || entry.stamps.have_changed() {
+            return None;
+        }
+        Some(Rc::clone(&entry.reply))
+    }
+
+    /// A full cache starts again empty. A session uses a few skills, and any is quick to read.
+    pub fn insert(
+        &mut self,
+        key: CacheKey,
+        reply: Rc<Reply>,
+        skills: &Rc<Skills>,
+        stamps: FileStamps,
+    ) {
+        if let Some(old) = self.entries.remove(&key) {
+            self.bytes -= entry_size(&old.reply);
+        }
+        let size = entry_size(&reply);
+        if size > MAX_BYTES {
+            return;
+        }
+        if self.bytes + size > MAX_BYTES {
+            self.clear();
+        }
+        self.bytes += size;
+        self.entries.insert(key, Entry { reply, skills: Rc::downgrade(skills), stamps });
+    }
+}
+
+fn entry_size(reply: &Reply) -> usize {
+    ENTRY_OVERHEAD_BYTES + reply.structured.get().len() + reply.text.get().len()
+}

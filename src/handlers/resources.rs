@@ -1,0 +1,106 @@
+//! Everything that one server keeps between calls. Each handler gets only its part.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::context::{ReadContext, ServerInfo, ToolInfo};
+use super::reply_cache::ReplyCache;
+use crate::audit::Log;
+use crate::catalog::Catalog;
+use crate::gates::Trust;
+use crate::platform::clock::{Clock, Moment};
+use crate::platform::env::Environment;
+use crate::platform::poll::Poller;
+use crate::platform::random::Random;
+use crate::settings::{Project, Settings};
+use crate::spawn::{SpawnContext, Spawner};
+
+/// What a server is given from outside, besides its project.
+pub struct Setup {
+    pub environment: Environment,
+    pub trust: Trust,
+    /// How the audit log says that calls arrive.
+    pub transport: &'static str,
+    /// The MCP revisions that the server speaks, newest first.
+    pub protocol_versions: Vec<&'static str>,
+    pub random: Random,
+    pub clock: Clock,
+}
+
+pub struct Resources {
+    pub project: Rc<Project>,
+    pub settings: Rc<Settings>,
+    pub environment: Environment,
+    pub catalog: Catalog,
+    pub log: Log,
+    pub spawner: Spawner,
+    pub poller: Poller,
+    pub clock: Clock,
+    server: ServerInfo,
+    skill_replies: RefCell<ReplyCache>,
+}
+
+impl Resources {
+    pub fn new(
+        project: Rc<Project>,
+        settings: Rc<Settings>,
+        setup: Setup,
+        tools: Vec<ToolInfo>,
+    ) -> Self {
+        let mut log = Log::new(&project.state_dir, setup.transport, setup.random);
+        log.retention = settings.audit_retention();
+        Self {
+            catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings), setup.clock),
+            project,
+            settings,
+            environment: setup.environment,
+            log,
+            spawner: Spawner::new(setup.random),
+            poller: Poller::default(),
+            clock: setup.clock,
+            server: ServerInfo {
+                trust: setup.trust,
+                protocol_versions: setup.protocol_versions,
+                tools,
+            },
+            skill_replies: RefCell::default(),
+        }
+    }
+
+    pub fn use_settings(&mut self, settings: Rc<Settings>) {
+        self.catalog.use_settings(Rc::clone(&settings));
+        self.skill_replies.get_mut().clear();
+        self.log.retention = settings.audit_retention();
+        self.settings = settings;
+    }
+
+    /// Forgets all that was read of the catalog.
+    pub fn reset_catalog(&mut self) {
+        self.catalog =
+            Catalog::new(Rc::clone(&self.project), Rc::clone(&self.settings), self.clock);
+    }
+
+    /// What a read handler gets, for a request that was read at `received`.
+    pub fn for_reading(&self, received: Moment) -> ReadContext<'_> {
+        ReadContext {
+            project: &self.project,
+            settings: &self.settings,
+            environment: &self.environment,
+            server: &self.server,
+            catalog: self.catalog.view(received),
+            skill_replies: &self.skill_replies,
+            clock: self.clock,
+            received,
+        }
+    }
+
+    /// The spawner, and what it works with.
+    pub fn for_spawning(&mut self) -> (&mut Spawner, SpawnContext<'_>) {
+        let Self { project, settings, environment, catalog, log, spawner, poller, clock, .. } =
+            self;
+        (
+            spawner,
+            SpawnContext { project, settings, environment, catalog, poller, clock: *clock, log },
+        )
+    }
+}

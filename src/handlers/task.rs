@@ -1,0 +1,121 @@
+//! What a handler is to the service: a task that is polled until it has its result.
+
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::context::{NoResult, ReadContext, ReadResult};
+use super::mcp::subscription::SubscriptionChange;
+use super::reply::Reply;
+use super::resources::Resources;
+use crate::error::CallError;
+use crate::gates::Admitted;
+
+/// A call that has passed the gates.
+pub trait Task {
+    /// Does the next short step. A task that isn't done asks the poller when to be polled again;
+    /// it is also polled whenever the catalog or the spawner has moved.
+    fn poll(
+        &mut self,
+        resources: &mut Resources,
+        call: &mut Admitted,
+        phase: Phase,
+    ) -> Result<Poll<Output>, CallError>;
+
+    /// The caller no longer wants the result. The task is dropped next.
+    fn cancel(&mut self, _resources: &mut Resources, _call: &mut Admitted) {}
+}
+
+pub enum Poll<T> {
+    Waiting,
+    /// Still waiting, with something to tell a caller that asked for progress.
+    Progress(String),
+    Done(T),
+}
+
+pub enum Output {
+    /// The result of one of the seven handlers.
+    Reply(Rc<Reply>),
+    /// A result in a shape that MCP defines.
+    Mcp(Value),
+    Subscription(SubscriptionChange),
+}
+
+/// Where the server is in its life.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Serving,
+    /// No further call will come, so nobody could fetch a result later.
+    InputEnded,
+    /// The server was told to stop, and has about a second.
+    Stopping,
+}
+
+pub type StartResult = Result<Box<dyn Task>, CallError>;
+
+/// The task of a read handler, which is run from its start until the catalog is ready for it.
+pub fn read<Args: DeserializeOwned + 'static, Out: Into<Output> + 'static>(
+    call: &Admitted,
+    run: fn(&ReadContext<'_>, &mut Admitted, &Args) -> ReadResult<Out>,
+) -> StartResult {
+    let args: Args = call.arguments()?;
+    Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
+        run(context, call, &args).map(Into::into)
+    })))
+}
+
+/// As [`read`], for a handler whose work takes several time slices. It keeps what it has done so
+/// far in a `State`.
+pub fn read_in_slices<
+    Args: DeserializeOwned + 'static,
+    State: Default + 'static,
+    Out: Into<Output> + 'static,
+>(
+    call: &Admitted,
+    run: fn(&ReadContext<'_>, &Admitted, &Args, &mut State) -> ReadResult<Out>,
+) -> StartResult {
+    let args: Args = call.arguments()?;
+    let mut state = State::default();
+    Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
+        run(context, call, &args, &mut state).map(Into::into)
+    })))
+}
+
+struct ReadTask<Run>(Run);
+
+impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for ReadTask<Run> {
+    fn poll(
+        &mut self,
+        resources: &mut Resources,
+        call: &mut Admitted,
+        _: Phase,
+    ) -> Result<Poll<Output>, CallError> {
+        match (self.0)(&resources.for_reading(call.received()), call) {
+            Ok(output) => Ok(Poll::Done(output)),
+            Err(NoResult::Failed(error)) => Err(error),
+            Err(NoResult::NotYet) => {
+                resources.poller.wake_now();
+                Ok(Poll::Waiting)
+            }
+        }
+    }
+}
+
+impl From<Rc<Reply>> for Output {
+    fn from(reply: Rc<Reply>) -> Self {
+        Self::Reply(reply)
+    }
+}
+
+impl From<Value> for Output {
+    fn from(body: Value) -> Self {
+        Self::Mcp(body)
+    }
+}
+
+impl From<SubscriptionChange> for Output {
+    fn from(change: SubscriptionChange) -> Self {
+        Self::Subscription(change)
+    }
+}
