@@ -1,6 +1,7 @@
 //! `skillgate hook`.
 
 use std::io::{self, Read};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 
@@ -10,9 +11,8 @@ use crate::gates::Trust;
 use crate::handlers::Resources;
 use crate::platform::clock::Moment;
 use crate::platform::random;
-use crate::settings::SettingsCache;
+use crate::settings::{Project, SettingsCache};
 use crate::spawn;
-use std::rc::Rc;
 
 pub const EXAMPLES: &str = r#"Examples:
   In .claude/settings.json:
@@ -40,7 +40,7 @@ fn check_spawn(context: &Context) -> Result<(), CallError> {
         serde_json::from_reader(io::stdin().lock().take(MAX_INPUT_BYTES)).map_err(|error| {
             CallError::invalid("input", format!("must be a hook's JSON of at most 8 MiB ({error})"))
         })?;
-    let project = crate::settings::Project::locate(&context.options, &context.environment)
+    let project = Project::locate(&context.options, &context.environment)
         .map_err(|diagnostic| CallError::new(ErrorKind::SettingsInvalid, diagnostic.to_string()))?;
     let project = Rc::new(project);
     let settings = Rc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());

@@ -24,6 +24,7 @@ struct GetSpawnArgs {
     spawn_id: String,
 }
 
+/// The first poll hands the call to the spawner, and later ones look at its handle.
 enum SpawnTask {
     ToSubmit(SpawnRequest),
     ToWatch(String),
@@ -86,6 +87,7 @@ impl Task for SpawnTask {
     }
 }
 
+/// Tells the service what the call's event must say, or that the spawn has written it already.
 fn prepare_audit_event(handle: &SpawnHandle, call: &mut Admitted) {
     if handle.is_call_recorded() {
         call.mark_recorded();

@@ -54,6 +54,8 @@ impl SpawnHandle {
         if let SpawnLocation::InThisProcess(job) = &location {
             job.borrow_mut().waiting_calls += 1;
         }
+        // Asks for the first poll.
+        context.poller.wake_now();
         let reply_within = context.settings.policy.skillgate.spawn.reply_within;
         Self {
             location,

@@ -61,7 +61,6 @@ impl Spawner {
                 let admission = Admission::start(&mut spec, context)?;
                 let job = Rc::new(RefCell::new(Job::new(*spec, admission)));
                 self.jobs.push(Rc::clone(&job));
-                context.poller.wake_now();
                 Ok(SpawnHandle::for_own_job(job, counter, context))
             }
         }
