@@ -1,6 +1,7 @@
 //! A skill's tier, id and address, which follow from where it lies.
 
 use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use glob::Pattern;
@@ -108,18 +109,33 @@ fn classify(parts: &[&str]) -> (Tier, String, String) {
     }
 }
 
-/// Takes `wanted`, or if that is taken, the first free one of `label/wanted`, `label-2/wanted`, ….
-///
-/// The change goes in front, because the last part must stay the skill's own name.
-pub fn claim(taken: &mut HashSet<String>, wanted: &str, label: &str) -> String {
-    if taken.insert(wanted.to_owned()) {
-        return wanted.to_owned();
+/// The ids or addresses that are given out. It keeps hashes, as the names themselves would add a
+/// tenth to the peak memory of a scan.
+#[derive(Default)]
+pub struct TakenNames(HashSet<u64>);
+
+impl TakenNames {
+    /// Takes `wanted`, or else the first free one of `label/wanted`, `label-2/wanted`, ….
+    ///
+    /// The change goes in front, because the last part must stay the skill's own name.
+    pub fn claim(&mut self, wanted: &str, label: &str) -> String {
+        let mut name = wanted.to_owned();
+        let mut attempt = 0;
+        while !self.insert(&name) {
+            attempt += 1;
+            name = match attempt {
+                1 => format!("{label}/{wanted}"),
+                _ => format!("{label}-{attempt}/{wanted}"),
+            };
+        }
+        name
     }
-    let numbered = (2..=taken.len() + 2).map(|number| format!("{label}-{number}/{wanted}"));
-    let mut candidates = [format!("{label}/{wanted}")].into_iter().chain(numbered);
-    candidates
-        .find(|candidate| taken.insert(candidate.clone()))
-        .expect("there are more candidates than names taken")
+
+    fn insert(&mut self, name: &str) -> bool {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        self.0.insert(hasher.finish())
+    }
 }
 
 /// `id` with each part spelled as the Agent Skills format demands of a name.

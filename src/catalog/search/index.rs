@@ -123,7 +123,7 @@ impl Index {
 
     /// The position of each selected document that has `term`, and the weighted count of it there.
     fn frequencies(&self, term: usize) -> Vec<(usize, f32)> {
-        let mut frequencies = Vec::new();
+        let mut frequencies = Vec::with_capacity(self.worth.len());
         for (number, counts) in self.postings[term].iter() {
             if let Some(position) = self.positions[number] {
                 let fields = counts.iter().zip(&self.worth[position]);

@@ -12,7 +12,7 @@ use super::set::{Skills, Withheld};
 use super::skill::{ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::Layout;
-use crate::catalog::discovery::skill_ids::{self, SkillOrigin};
+use crate::catalog::discovery::skill_ids::{self, SkillOrigin, TakenNames};
 use crate::catalog::search::DocumentKey;
 use crate::catalog::tree::{Document, FolderId, Format, Listing, Tree, Walk};
 use crate::error::Diagnostic;
@@ -66,8 +66,8 @@ pub struct SkillsBuilder {
     /// The candidates whose ids are spelled as addresses, which have the first claim to those,
     /// and then the others.
     naming_order: [Vec<usize>; 2],
-    ids: HashSet<String>,
-    addresses: HashSet<String>,
+    ids: TakenNames,
+    addresses: TakenNames,
 
     pub skill_folders: SkillFolders,
     pub digests: Digests,
@@ -86,7 +86,10 @@ impl SkillsBuilder {
         match self.stage {
             Stage::Find => match self.walk.next(tree) {
                 Some(id) => self.visit(tree, id, layout),
-                None => self.stage = Stage::Compare(0),
+                None => {
+                    self.first_with_name = foldhash::HashMap::default();
+                    self.stage = Stage::Compare(0);
+                }
             },
             Stage::Compare(position) => match self.candidates.get(position) {
                 Some(candidate) => {
@@ -130,7 +133,8 @@ impl SkillsBuilder {
             && layout.root() != Some(&location.resolved)
             && let Some(name) = skill_ids::name(root, &location, &layout.exclude)
         {
-            let file = location.path.join(&*document.name);
+            let mut file = location.path.join(&*document.name);
+            file.shrink_to_fit();
             match &document.parsed {
                 Ok(header) => {
                     let skill_ids::SkillName { id: skill_id, tier, domain, slug } = name;
@@ -215,12 +219,12 @@ impl SkillsBuilder {
 
     fn name(&mut self, position: usize, label: &str) {
         let skill = &mut self.candidates[position].skill;
-        let id = skill_ids::claim(&mut self.ids, &skill.id, label);
+        let id = self.ids.claim(&skill.id, label);
         if id != skill.id {
             skill.address = skill_ids::address(&id);
             skill.id = id;
         }
-        skill.address = skill_ids::claim(&mut self.addresses, &skill.address, label);
+        skill.address = self.addresses.claim(&skill.address, label);
         self.listing_version = self.listing_version.wrapping_add(skill.listing_hash());
     }
 

@@ -31,6 +31,16 @@ impl FolderId {
     pub const MAX: Self = Self(u32::MAX);
 }
 
+/// The stamp of what a symlink leads to, or why it is broken.
+#[derive(PartialEq, Eq)]
+pub struct LinkStamp(Result<Stamp, std::io::ErrorKind>);
+
+impl LinkStamp {
+    pub fn of(link: &Path) -> Self {
+        Self(link.metadata().map(|metadata| Stamp::from(&metadata)).map_err(|error| error.kind()))
+    }
+}
+
 /// A root, shared by all the folders below it.
 pub struct SharedRoot<Origin> {
     pub root: Root<Origin>,
@@ -61,7 +71,7 @@ pub struct Listing<Parsed> {
     /// What can't or mustn't be followed. That may be the folder itself.
     pub refused: Box<[(PathBuf, ReadError)]>,
     /// Each symlink, with the stamp of what it led to. No event tells when that changes.
-    pub links: Box<[(Box<str>, Option<Stamp>)]>,
+    pub links: Box<[(Box<str>, LinkStamp)]>,
     /// For a very large folder, the names of its first entries, with files before subfolders.
     pub first_names: Option<Rc<[Box<str>]>>,
     /// Differs whenever any file directly in the folder does.
@@ -77,8 +87,8 @@ pub struct Document<Parsed> {
     /// A number that no other reading of a document in the tree has.
     pub serial: u64,
     pub parsed: Result<Rc<Parsed>, Box<ReadError>>,
-    /// `None` if the stamp can't prove later that the file is unchanged.
-    pub stamp: Option<Stamp>,
+    /// A hash of its stamp. `None` if that can't prove later that the file is unchanged.
+    pub fingerprint: Option<u64>,
     /// The watch on the file itself. Its folder isn't told of an edit through a hard link.
     pub watch: Option<WatchId>,
 }
@@ -105,9 +115,9 @@ impl<Parsed> Listing<Parsed> {
         Some(&self.documents[found.ok()?])
     }
 
-    pub fn link_stamp(&self, name: &str) -> Option<Stamp> {
+    pub fn link_stamp(&self, name: &str) -> Option<&LinkStamp> {
         let found = self.links.binary_search_by(|(link, _)| (**link).cmp(name));
-        self.links[found.ok()?].1
+        Some(&self.links[found.ok()?].1)
     }
 
     /// The warnings for what was refused.

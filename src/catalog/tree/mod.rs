@@ -12,15 +12,14 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use self::folder::SharedRoot;
 pub use self::folder::{Document, FolderId, Folders, Format, Listing};
+use self::folder::{LinkStamp, SharedRoot};
 use self::reader::{FolderReader, ReadContext};
 pub use self::root::Root;
 use self::watches::Watches;
 use super::boundary::Boundary;
 use super::entry::{Target, is_hidden};
 use crate::platform::clock::Moment;
-use crate::platform::stamp::Stamp;
 use crate::platform::watch::Event;
 
 pub struct Tree<F: Format> {
@@ -224,7 +223,7 @@ impl<F: Format> Tree<F> {
     fn check_link(&mut self, id: FolderId, position: usize) {
         let Some(folder) = self.folders.get(id) else { return };
         let Some((name, stamp)) = folder.listing.links.get(position) else { return };
-        if Stamp::of(&self.folders.location(id).path.join(&**name)) == *stamp {
+        if LinkStamp::of(&self.folders.location(id).path.join(&**name)) == *stamp {
             self.tasks.push(Task::CheckLinks(id, position + 1));
         } else {
             self.folders[id].is_dirty = true;

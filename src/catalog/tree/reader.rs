@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::folder::{Document, FolderId, Folders, Format, Listing};
+use super::folder::{Document, FolderId, Folders, Format, LinkStamp, Listing};
 use super::watches::Watches;
 use crate::catalog::boundary::{Boundary, ReadError};
 use crate::catalog::entry::{self, Entry, Inspector, Location, MAX_DEPTH, Target};
@@ -36,7 +36,7 @@ pub struct FolderReader<F: Format> {
     subfolders: BTreeMap<String, FolderId>,
     documents: BTreeMap<String, Document<F::Parsed>>,
     refused: BTreeMap<PathBuf, ReadError>,
-    links: BTreeMap<Box<str>, Option<Stamp>>,
+    links: BTreeMap<Box<str>, LinkStamp>,
     /// Each with whether it is a folder. It keeps one more than is needed, to show that there are.
     first_names: BTreeSet<(bool, String)>,
     listing: Listing<F::Parsed>,
@@ -141,14 +141,16 @@ impl<F: Format> FolderReader<F> {
         };
         let entry = inspector.inspect(&name, file_type.into());
         if entry.is_link {
-            self.links.insert(entry.name.as_str().into(), Stamp::of(&entry.path));
+            self.links.insert(entry.name.as_str().into(), LinkStamp::of(&entry.path));
         }
         match &entry.target {
             Target::Folder(resolved) => self.add_subfolder(&entry, resolved, context),
             Target::File(resolved) if F::is_document(&entry.name) => {
                 self.add_document(&entry, resolved, context);
             }
-            Target::File(resolved) => self.add_stamp(&entry.path, Stamp::of(resolved), context.now),
+            Target::File(resolved) => {
+                self.add_stamp(&entry.path, Stamp::of(resolved), context.now);
+            }
             Target::Refused(error) => {
                 self.refused.insert(entry.path.clone(), error.clone());
             }
@@ -170,7 +172,7 @@ impl<F: Format> FolderReader<F> {
             Some(known) if folders[known].link_target.as_deref() == link_target => {
                 // Another folder may have taken the place of this one or of the link's target.
                 let old = &folders[self.id].listing;
-                let link_stamp = self.links.get(entry.name.as_str()).copied().flatten();
+                let link_stamp = self.links.get(entry.name.as_str());
                 if old.watch != self.listing.watch || old.link_stamp(&entry.name) != link_stamp {
                     folders[known].is_dirty = true;
                 }
@@ -184,12 +186,14 @@ impl<F: Format> FolderReader<F> {
         self.subfolders.insert(entry.name.clone(), id);
     }
 
-    fn add_stamp(&mut self, path: &Path, stamp: Option<Stamp>, now: Moment) {
+    /// Adds a file to the folder's fingerprint, and returns its own.
+    fn add_stamp(&mut self, path: &Path, stamp: Option<Stamp>, now: Moment) -> u64 {
         let mut hasher = DefaultHasher::new();
         (path.as_os_str(), stamp).hash(&mut hasher);
         // A sum doesn't depend on the order in which the entries come.
         self.listing.fingerprint = self.listing.fingerprint.wrapping_add(hasher.finish());
         self.listing.has_recent_files |= stamp.is_some_and(|stamp| !stamp.is_settled(now));
+        hasher.finish()
     }
 
     fn add_document(&mut self, entry: &Entry, resolved: &Path, context: &mut ReadContext<'_, F>) {
@@ -197,11 +201,11 @@ impl<F: Format> FolderReader<F> {
         let watch =
             if is_in_watched_folder { context.watches.add(resolved, self.id) } else { None };
         let stamp = Stamp::of(resolved);
-        self.add_stamp(&entry.path, stamp, context.now);
+        let fingerprint = self.add_stamp(&entry.path, stamp, context.now);
 
         let folder = &context.folders[self.id];
         let (serial, parsed) = match folder.listing.document(&entry.name) {
-            Some(known) if stamp.is_some() && known.stamp == stamp => {
+            Some(known) if known.fingerprint == Some(fingerprint) => {
                 (known.serial, known.parsed.clone())
             }
             _ => {
@@ -218,8 +222,9 @@ impl<F: Format> FolderReader<F> {
         };
         let can_be_reused =
             parsed.is_ok() && stamp.is_some_and(|stamp| stamp.is_settled(context.now));
-        let stamp = if can_be_reused { stamp } else { None };
-        let document = Document { name: entry.name.as_str().into(), serial, parsed, stamp, watch };
+        let fingerprint = if can_be_reused { Some(fingerprint) } else { None };
+        let document =
+            Document { name: entry.name.as_str().into(), serial, parsed, fingerprint, watch };
         self.documents.insert(entry.name.clone(), document);
     }
 }
