@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::key::{Key, ROTATION_DUE_DAYS};
 use super::rate_limit;
-use super::replay::{Spent, Unfit};
+use super::replay::{NonceRejected, UsedNonces};
 use super::token::{Credentials, Token};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
@@ -80,7 +80,7 @@ pub struct Auth {
 #[derive(Default)]
 struct ClientState {
     key: Option<(Key, FileStamps)>,
-    used_tokens: Spent,
+    used_tokens: UsedNonces,
     was_told_to_rotate: bool,
 }
 
@@ -177,8 +177,8 @@ impl Auth {
         let capacity = rate_limit::most_calls_in_two_minutes(id, policy);
         match state.used_tokens.spend(token.fingerprint(), token.timestamp_ms(), capacity) {
             Ok(()) => {}
-            Err(Unfit::Replayed) => return Err(self.refusal(AuthFailure::Replayed)),
-            Err(Unfit::Full { oldest_ms }) => {
+            Err(NonceRejected::Replayed) => return Err(self.refusal(AuthFailure::Replayed)),
+            Err(NonceRejected::Full { oldest_ms }) => {
                 let wait_ms = (oldest_ms + MAX_SKEW_MS - now.unix_ms).unsigned_abs();
                 let hint = "This client sent more tokens than its rate limits allow. Slow down.";
                 return Err(CallError::too_fast(std::time::Duration::from_millis(wait_ms), hint));

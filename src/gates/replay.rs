@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 const MAX_CAPACITY: usize = 4_000_000;
 
 #[derive(Default)]
-pub struct Spent {
+pub struct UsedNonces {
     /// Fingerprints by the second of their timestamp, so that a whole second is dropped at once.
     seconds: BTreeMap<i64, HashSet<u64>>,
     count: usize,
@@ -15,7 +15,7 @@ pub struct Spent {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Unfit {
+pub enum NonceRejected {
     Replayed,
     /// There is no room until everything up to this timestamp is forgotten.
     Full {
@@ -23,7 +23,7 @@ pub enum Unfit {
     },
 }
 
-impl Spent {
+impl UsedNonces {
     pub fn forget_before(&mut self, timestamp_ms: i64) {
         while let Some(oldest) = self.seconds.first_entry()
             && *oldest.key() < second_of(timestamp_ms)
@@ -43,16 +43,16 @@ impl Spent {
         fingerprint: u64,
         timestamp_ms: i64,
         capacity: usize,
-    ) -> Result<(), Unfit> {
+    ) -> Result<(), NonceRejected> {
         let second = second_of(timestamp_ms);
         if self.forgotten.is_some_and(|forgotten| second <= forgotten)
             || self.seconds.get(&second).is_some_and(|spent| spent.contains(&fingerprint))
         {
-            return Err(Unfit::Replayed);
+            return Err(NonceRejected::Replayed);
         }
         if self.count >= capacity.min(MAX_CAPACITY) {
             let oldest = self.seconds.keys().next().unwrap_or(&second);
-            return Err(Unfit::Full { oldest_ms: (oldest + 1) * 1_000 });
+            return Err(NonceRejected::Full { oldest_ms: (oldest + 1) * 1_000 });
         }
         self.seconds.entry(second).or_default().insert(fingerprint);
         self.count += 1;
@@ -70,23 +70,23 @@ mod tests {
 
     #[test]
     fn refuses_rather_than_forgets() {
-        let mut spent = Spent::default();
+        let mut spent = UsedNonces::default();
         assert_eq!(spent.spend(1, 5_000, 2), Ok(()));
         assert_eq!(spent.spend(2, 9_000, 2), Ok(()));
-        assert_eq!(spent.spend(3, 9_000, 2), Err(Unfit::Full { oldest_ms: 6_000 }));
+        assert_eq!(spent.spend(3, 9_000, 2), Err(NonceRejected::Full { oldest_ms: 6_000 }));
         spent.forget_before(5_999);
-        assert_eq!(spent.spend(1, 5_000, 2), Err(Unfit::Replayed));
+        assert_eq!(spent.spend(1, 5_000, 2), Err(NonceRejected::Replayed));
         spent.forget_before(6_000);
         assert_eq!(spent.spend(3, 9_000, 2), Ok(()));
     }
 
     #[test]
     fn a_clock_set_back_revives_nothing() {
-        let mut spent = Spent::default();
+        let mut spent = UsedNonces::default();
         assert_eq!(spent.spend(1, 5_000, 9), Ok(()));
         spent.forget_before(1_000_000);
         spent.forget_before(0);
-        assert_eq!(spent.spend(1, 5_000, 9), Err(Unfit::Replayed));
+        assert_eq!(spent.spend(1, 5_000, 9), Err(NonceRejected::Replayed));
         assert_eq!(spent.spend(2, 6_000, 9), Ok(()));
     }
 }

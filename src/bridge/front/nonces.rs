@@ -13,7 +13,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::auth::WINDOW_MS;
-use crate::gates::replay::{Spent, Unfit};
+use crate::gates::replay::{NonceRejected, UsedNonces};
 use crate::platform::clock::Moment;
 use crate::platform::fs;
 
@@ -29,7 +29,7 @@ pub struct NonceStore {
     /// as `spent` knows it.
     journals: BTreeMap<i64, File>,
     /// By the hash of the client's id.
-    spent: HashMap<u64, Spent>,
+    spent: HashMap<u64, UsedNonces>,
 }
 
 /// One use of a nonce. In a journal it is these two hashes, in 16 bytes.
@@ -94,7 +94,7 @@ impl NonceStore {
         Ok(())
     }
 
-    fn journal(&mut self, minute: i64) -> io::Result<(&mut File, &mut HashMap<u64, Spent>)> {
+    fn journal(&mut self, minute: i64) -> io::Result<(&mut File, &mut HashMap<u64, UsedNonces>)> {
         let journal = match self.journals.entry(minute) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => {
@@ -135,7 +135,7 @@ impl NonceRecord {
 fn read_new_records(
     journal: &File,
     minute: i64,
-    spent: &mut HashMap<u64, Spent>,
+    spent: &mut HashMap<u64, UsedNonces>,
 ) -> io::Result<()> {
     let mut reader = BufReader::new(journal);
     let mut record = [0; 16];
@@ -150,7 +150,7 @@ fn read_new_records(
 }
 
 fn spend_in_memory(
-    spent: &mut HashMap<u64, Spent>,
+    spent: &mut HashMap<u64, UsedNonces>,
     record: NonceRecord,
     minute: i64,
     capacity: usize,
@@ -162,8 +162,8 @@ fn spend_in_memory(
     }
     match spent.spend(record.nonce, last_ms(minute), capacity) {
         Ok(()) => NonceStatus::Fresh,
-        Err(Unfit::Replayed) => NonceStatus::Replayed,
-        Err(Unfit::Full { oldest_ms }) => {
+        Err(NonceRejected::Replayed) => NonceStatus::Replayed,
+        Err(NonceRejected::Full { oldest_ms }) => {
             NonceStatus::Full(Duration::from_millis((oldest_ms + WINDOW_MS).abs_diff(now.unix_ms)))
         }
     }

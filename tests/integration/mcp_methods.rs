@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{CLIENT_ID, Sandbox, Server, column, stateless};
+use crate::support::{CLIENT_ID, Sandbox, Server, column, fresh_token, stateless};
 
 fn read(server: &mut Server, uri: &str) -> Vec<u8> {
     let content = server.result("resources/read", &json!({"uri": uri}))["contents"][0].take();
@@ -297,4 +297,25 @@ fn a_stream_gets_only_the_requested_notifications_until_it_is_cancelled() {
     server.close_input();
     assert_eq!(server.read()["id"], 2);
     assert_eq!(server.wait(), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_handshake_is_told_nothing_after_its_key_is_replaced() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.serve();
+    let mut params = fresh_token();
+    params["protocolVersion"] = "2025-06-18".into();
+    server.result("initialize", &params);
+    let mut params = fresh_token();
+    params["uri"] = "skill://mail/SKILL.md".into();
+    server.result("resources/subscribe", &params);
+    // This stream has the identity given at launch. It shows when the server has checked.
+    let filter = json!({"notifications": {"promptsListChanged": true}});
+    server.send("subscriptions/listen", &stateless(filter));
+    wait_for_notifications(&mut server, &["subscriptions/acknowledged"]);
+
+    sandbox.run_line("client rotate tester").success();
+    sandbox.skill(".claude/skills/mail", "Sorts it better");
+    let first = server.read();
+    assert!(first["params"].get("_meta").is_some(), "the handshake was told: {first}");
 }
