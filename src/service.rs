@@ -253,6 +253,8 @@ impl<Tag: Clone> Service<Tag> {
             }
         }
         if let Stage::Recording { event, result } = &mut waiting.stage {
+            // The spawner may have logged a later time since `now` was read.
+            let now = if waiting.may_finish_late { (self.resources.clock)() } else { now };
             let recorded = match event {
                 Some(event) => self.resources.log.try_record(event, now),
                 None => Ok(true),

@@ -129,6 +129,10 @@ impl SpawnHandle {
             Some(job) => job.borrow().spec.attribution.subjects.clone(),
             None => Vec::new(),
         };
+        if self.own_job.as_ref().is_some_and(|job| !matches!(job.borrow().stage, Stage::Joined(_)))
+        {
+            return subjects;
+        }
         let spawn_id = match &self.location {
             SpawnLocation::InThisProcess(job) => job.borrow().spec.spawn_id.clone(),
             SpawnLocation::InStore(spawn_id) => spawn_id.clone(),

@@ -106,6 +106,7 @@ impl Job {
 
     /// Call this before a caller gets the spawn's id. From then on every process can find it.
     pub fn publish(&mut self, context: &SpawnContext<'_>) {
+        self.spec.add_audit_subjects();
         // From its reservation on, a spawn is in the store anyway.
         if matches!(self.stage, Stage::Admitting(_))
             && !self.is_id_known

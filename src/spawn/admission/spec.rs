@@ -88,15 +88,10 @@ impl SpawnSpec {
             None => (Plan::default(), None),
         };
 
-        let spawn_id = random(8);
-        let mut attribution = caller.attribution.clone();
-        attribution.concerns("plan_id", &plan.full_name);
-        attribution.concerns("spawn_id", &spawn_id);
-        attribution.concerns("runner", &runner.name);
         Ok(Accepted::New(Box::new(Self {
-            spawn_id,
+            spawn_id: random(8),
             request,
-            attribution,
+            attribution: caller.attribution.clone(),
             root,
             plan,
             unsaved_session_plan,
@@ -110,6 +105,13 @@ impl SpawnSpec {
             warnings,
             received_at: now,
         })))
+    }
+
+    /// From now on, audit events name this spawn. One that is refused before has no id to name.
+    pub fn add_audit_subjects(&mut self) {
+        self.attribution.concerns("plan_id", &self.plan.full_name);
+        self.attribution.concerns("spawn_id", &self.spawn_id);
+        self.attribution.concerns("runner", &self.runner.name);
     }
 
     /// A record of this spawn that has no cost.

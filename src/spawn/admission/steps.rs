@@ -52,6 +52,7 @@ impl Admission {
                     if !look_up_agent(spec, context)? {
                         return Ok(None);
                     }
+                    spec.add_audit_subjects();
                     Self::QueuedForHooks
                 }
                 Self::QueuedForHooks => {
