@@ -8,7 +8,11 @@ use skillgate::spawn::governance::Verdict;
 use skillgate::spawn::runners::{Conversation, Report, protocol_for};
 
 /// The report and the usage of an agent that prints `output` in pieces of `piece_bytes`.
-fn converse(format: OutputFormat, output: &[u8], piece_bytes: usize) -> (Option<Report>, Conversation) {
+fn converse(
+    format: OutputFormat,
+    output: &[u8],
+    piece_bytes: usize,
+) -> (Option<Report>, Conversation) {
     let (mut protocol, mut conversation) = (protocol_for(format), Conversation::default());
     protocol.start(String::new(), &mut conversation);
     for piece in output.chunks(piece_bytes) {
