@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::{ReadContext, ReadResult};
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
-use crate::catalog::agents::{Agent, Roster, Tier};
+use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
@@ -78,7 +78,7 @@ pub fn run(
 
 fn find_cast(
     context: &ReadContext<'_>,
-    agents: &Roster,
+    agents: &Agents,
     skill: Option<&Skill>,
     requested: &[String],
 ) -> (Vec<String>, Vec<Diagnostic>) {
@@ -101,7 +101,7 @@ fn uses_skill(agent: &Agent, name: &str, skill: Option<&Skill>, skills: &Skills)
     })
 }
 
-fn warn_of_missing_personas(reply: &mut ReplyBuilder, cast: &[String], agents: &Roster) {
+fn warn_of_missing_personas(reply: &mut ReplyBuilder, cast: &[String], agents: &Agents) {
     let mut missing: Vec<&str> = cast.iter().map(String::as_str).collect();
     missing.retain(|id| agents.of_tier(Tier::Persona).all(|persona| persona.name != *id));
     if !missing.is_empty() {

@@ -33,7 +33,7 @@ pub struct AgentCollection {
     problems: Vec<Diagnostic>,
     /// The tier, name and description of each subagent and persona so far.
     seen: HashSet<(Tier, String, String)>,
-    subagents_version: DefaultHasher,
+    subagents_version: u64,
 }
 
 impl Format for AgentCollection {
@@ -89,7 +89,7 @@ impl Collection for AgentCollection {
     ) -> Option<Agents> {
         let Some(id) = self.walk.next(tree) else {
             let Self { agents, keys, problems, subagents_version, .. } = std::mem::take(self);
-            let (layout, subagents_version) = (Rc::clone(layout), subagents_version.finish());
+            let layout = Rc::clone(layout);
             return Some(Agents { layout, agents, problems, subagents_version, keys });
         };
         let listing = &tree.folders[id].listing;
@@ -118,7 +118,9 @@ impl AgentCollection {
                 continue;
             }
             if agent.tier == Tier::Subagent {
-                (&agent.name, &agent.description).hash(&mut self.subagents_version);
+                let mut hasher = DefaultHasher::new();
+                (self.subagents_version, &agent.name, &agent.description).hash(&mut hasher);
+                self.subagents_version = hasher.finish();
             }
             self.agents.push(agent.clone());
             self.keys.push(DocumentKey { serial, row });

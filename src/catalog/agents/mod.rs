@@ -8,5 +8,5 @@ pub mod tables;
 
 pub use self::agent::Agent;
 pub(super) use self::collection::AgentCollection;
-pub use self::set::{Agents, Agents as Roster};
+pub use self::set::Agents;
 pub use super::discovery::agents::Tier;

@@ -15,7 +15,7 @@ pub struct Agents {
     pub(super) layout: Rc<Layout>,
     pub agents: Vec<Agent>,
     pub problems: Vec<Diagnostic>,
-    /// Differs whenever the names or descriptions of the subagents do.
+    /// Differs whenever the names or descriptions of the subagents do. It is 0 if there are none.
     pub subagents_version: u64,
     /// The search index's key for each of `agents`.
     pub(super) keys: Vec<DocumentKey>,

@@ -23,7 +23,7 @@ pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
 
 /// The folder of each skill, with its position in the snapshot. A skill that has or may have a
 /// copy has none, since an edit of it can change which skills there are.
-pub type SkillFolders = HashMap<FolderId, Option<usize>>;
+pub type SkillFolders = HashMap<FolderId, Option<u32>>;
 
 #[derive(Default)]
 enum Stage {
@@ -110,7 +110,7 @@ impl SkillsBuilder {
                 }
             }
             Stage::Sort => {
-                (self.ids, self.addresses) = Default::default();
+                (self.ids, self.addresses, self.naming_order) = Default::default();
                 self.candidates.retain(|candidate| !candidate.is_copy);
                 self.candidates.sort_unstable_by(|left, right| left.skill.id.cmp(&right.skill.id));
                 self.stage = Stage::Finish;
@@ -236,7 +236,7 @@ impl SkillsBuilder {
             problems.extend(candidate.skill.header.problems.iter().cloned());
             keys.push(DocumentKey { serial: candidate.serial, row: 0 });
             if !candidate.has_namesake {
-                self.skill_folders.insert(candidate.folder, Some(position));
+                self.skill_folders.insert(candidate.folder, u32::try_from(position).ok());
             }
         }
         let candidates = std::mem::take(&mut self.candidates);

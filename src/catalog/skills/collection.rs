@@ -67,6 +67,7 @@ impl Collection for SkillCollection {
                 && let Some(document) = builder::entry_document(listing)
                 && let Ok(header) = &document.parsed
             {
+                let position = position as usize;
                 if header.problems != skills.all()[position].header.problems {
                     return false;
                 }

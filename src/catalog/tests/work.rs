@@ -82,6 +82,9 @@ fn a_very_large_skill_is_cut_after_its_first_files() {
 
 #[cfg(target_os = "linux")]
 mod with_events {
+    use std::fs::File;
+    use std::io::Write;
+
     use super::*;
 
     #[test]
@@ -116,6 +119,21 @@ mod with_events {
         let after = catalog.view(clock()).skills().unwrap();
         assert_ne!(after.version, before.version);
         assert_eq!(after.listing_version, before.listing_version);
+    }
+
+    #[test]
+    fn an_edit_shows_though_the_kernel_dropped_its_event() {
+        let fixture = Fixture::with_skills(1);
+        let catalog = fixture.catalog(true);
+        catalog.wait_for(|view| view.skills());
+        // The queue usually holds 16,384 events, and only equal neighbours are merged.
+        let mut logs =
+            [".a", ".b"].map(|name| File::create(fixture.path("skills").join(name)).unwrap());
+        for number in 0..17_000 {
+            logs[number % 2].write_all(b"x").unwrap();
+        }
+        fixture.write("skills/s0/SKILL.md", "Edited.");
+        assert_eq!(catalog.wait_for(|view| view.skills()).all()[0].header.description, "Edited.");
     }
 
     #[test]

@@ -101,7 +101,10 @@ impl<F: Format> FolderReader<F> {
     pub fn finish(self) -> Listing<F::Parsed> {
         let mut listing = self.listing;
         listing.subfolders = self.subfolders.into_values().collect();
-        listing.documents = self.documents.into_values().collect();
+        // `collect` would make room for four, and most folders have one.
+        let mut documents = Vec::with_capacity(self.documents.len());
+        documents.extend(self.documents.into_values());
+        listing.documents = documents.into();
         listing.refused = self.refused.into_iter().collect();
         listing.links = self.links.into_iter().collect();
         if self.first_names.len() > FIRST_NAMES {

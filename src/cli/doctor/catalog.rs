@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::catalog::Catalog;
-use crate::catalog::agents::{Roster, Tier};
+use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
@@ -13,12 +13,12 @@ use crate::util::text;
 
 pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
     let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
-    let (skills, roster, pitfalls) = (
+    let (skills, agents, pitfalls) = (
         catalog.wait_for(|view| view.skills()),
         catalog.wait_for(|view| view.agents()),
         catalog.wait_for(|view| view.pitfalls(None)),
     );
-    let mut diagnostics = [skills.problems.as_slice(), &roster.problems].concat();
+    let mut diagnostics = [skills.problems.as_slice(), &agents.problems].concat();
     diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
     diagnostics.extend(pitfalls.problems.clone());
     diagnostics.extend(
@@ -26,14 +26,14 @@ pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> 
             catalog.wait_for(|view| view.pitfalls(Some(domain))).problems.clone()
         }),
     );
-    diagnostics.extend(missing_skills(&roster, &skills));
-    diagnostics.extend(missing_personas(project, settings, &roster));
+    diagnostics.extend(missing_skills(&agents, &skills));
+    diagnostics.extend(missing_personas(project, settings, &agents));
     diagnostics
 }
 
-fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Diagnostic> {
+fn missing_skills(agents: &Agents, skills: &Skills) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
-    for agent in &roster.agents {
+    for agent in &agents.agents {
         for name in &agent.skills {
             if skills.find_for_agent(name, &agent.domain).is_some() {
                 continue;
@@ -52,11 +52,11 @@ fn missing_skills(roster: &Roster, skills: &Skills) -> Vec<Diagnostic> {
     diagnostics
 }
 
-fn missing_personas(project: &Project, settings: &Settings, roster: &Roster) -> Vec<Diagnostic> {
+fn missing_personas(project: &Project, settings: &Settings, agents: &Agents) -> Vec<Diagnostic> {
     let inputs = Casting { files: Vec::new(), from_skill: None, requested: &[] };
     let (cast, mut diagnostics) = personas::cast(project, settings, &inputs);
     for id in &cast {
-        if roster.of_tier(Tier::Persona).any(|persona| persona.name == *id) {
+        if agents.of_tier(Tier::Persona).any(|persona| persona.name == *id) {
             continue;
         }
         let message = format!("no persona file has the id `{id}`");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::params::ListParams;
 use super::skill_uri;
-use crate::catalog::agents::{Agent, Roster, Tier};
+use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::catalog::skills::{Skill, Skills, address_part};
 use crate::error::CallError;
 use crate::gates::{Admitted, acl};
@@ -105,7 +105,7 @@ fn skill_text(
 }
 
 /// Every prompt, each with a name of its own that doesn't depend on the caller's permissions.
-fn all_prompts<'a>(skills: &'a Skills, agents: &'a Roster) -> Vec<Prompt<'a>> {
+fn all_prompts<'a>(skills: &'a Skills, agents: &'a Agents) -> Vec<Prompt<'a>> {
     let mut taken = HashSet::new();
     let mut prompts = Vec::new();
     for skill in skills.all() {

@@ -11,7 +11,6 @@ use serde::Deserialize;
 use super::params::UriParams;
 use super::{project_resources, skill_uri};
 use crate::catalog::NotReady;
-use crate::catalog::agents::Tier;
 use crate::gates::acl::Permissions;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::context::{ReadContext, ReadResult};
@@ -261,11 +260,11 @@ impl SubscriberView<'_> {
                 if self.may(Permission::ListSkills) {
                     self.context.catalog.skills()?.listing_version.hash(&mut hasher);
                 }
+                let mut subagents_version = 0;
                 if self.may(Permission::ListAgents) {
-                    for agent in self.context.catalog.agents()?.of_tier(Tier::Subagent) {
-                        (&agent.name, &agent.description).hash(&mut hasher);
-                    }
+                    subagents_version = self.context.catalog.agents()?.subagents_version;
                 }
+                subagents_version.hash(&mut hasher);
             }
         }
         Ok(hasher.finish())
