@@ -10,9 +10,9 @@ use super::event::Event;
 use super::files::{self, ReverseLines};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 use crate::platform::random::Random;
-use crate::platform::stamp::{self, Identity, Stamp};
+use crate::platform::stamp::{self, FileId, Stamp};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 /// Once the lock has timed out, each further call waits only this long until it is free again.
@@ -52,7 +52,7 @@ pub struct Log {
 /// The lock and key of one state folder, and what this process last saw of its log.
 struct OpenLog {
     lock: File,
-    lock_identity: Identity,
+    lock_identity: FileId,
     key: ChainKey,
     head: Head,
     /// `None` until it is first read, and after a failure.
@@ -62,7 +62,7 @@ struct OpenLog {
 /// The file that is being appended to, and the state of its end.
 struct CurrentFile {
     file: File,
-    identity: Identity,
+    identity: FileId,
     size: u64,
     /// Lines after the last event that a crash left incomplete.
     torn_lines: usize,
@@ -70,7 +70,7 @@ struct CurrentFile {
 }
 
 /// The identity and size that the current file has on disk, if it is there.
-type OnDisk = Option<(Identity, u64)>;
+type OnDisk = Option<(FileId, u64)>;
 
 /// What must be done along with an event, because of a crash or a rotation before it.
 #[derive(Default)]
@@ -310,7 +310,7 @@ impl Log {
 
     fn head_of_rotated_files(&self) -> io::Result<Option<Head>> {
         let Some(newest) = self.rotated_files()?.pop() else { return Ok(None) };
-        let Regular { file, metadata } = Regular::open(&newest)?;
+        let RegularFile { file, metadata } = RegularFile::open(&newest)?;
         let (head, _) = last_event(&file, metadata.len())?;
         Ok(head)
     }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use sha2::Sha256;
 
 use super::event::Event;
-use crate::platform::fs::Regular;
+use crate::platform::fs::RegularFile;
 
 pub const FORMAT_VERSION: u32 = 1;
 const BEFORE_HMAC: &[u8] = b",\"hmac\":\"";
@@ -29,7 +29,7 @@ pub struct ChainKey(Hmac<Sha256>);
 
 impl ChainKey {
     pub fn load(path: &Path) -> io::Result<Self> {
-        let bytes = Regular::open_no_follow(path)?.read(4_096)?;
+        let bytes = RegularFile::open_no_follow(path)?.read(4_096)?;
         if bytes.len() < 32 {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "the key is cut short"));
         }

@@ -56,7 +56,7 @@ pub struct Attribution {
 
 impl Attribution {
     /// Adds a subject, or replaces the one of that name.
-    pub fn concerns(&mut self, field: &'static str, value: &str) {
+    pub fn set_subject(&mut self, field: &'static str, value: &str) {
         match self.subjects.iter_mut().find(|(known, _)| *known == field) {
             Some((_, known)) => value.clone_into(known),
             None => self.subjects.push((field, value.to_owned())),

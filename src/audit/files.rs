@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::chain::Line;
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 
 pub const CURRENT: &str = "audit-log.jsonl";
 pub const KEY: &str = "audit.key";
@@ -53,7 +53,7 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// The number of the event on the first line of the file at `path`.
 pub fn first_seq(path: &Path) -> Option<u64> {
-    let mut lines = ForwardLines::new(Regular::open(path).ok()?.file);
+    let mut lines = ForwardLines::new(RegularFile::open(path).ok()?.file);
     let (line, _) = lines.next_line().ok()??;
     Some(Line::parse(line)?.fields.seq)
 }

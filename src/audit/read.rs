@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::files::{self, ReverseLines};
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::Stamp;
 use crate::util::redact;
 
@@ -66,7 +66,7 @@ pub fn newest(source: &Source<'_>, query: &Query<'_>) -> Result<Page, Error> {
     // The older files are listed only when the current one has been read to its start.
     let older = std::iter::once_with(|| source.older_files()).flatten();
     for path in std::iter::once(source.current_file()).chain(older) {
-        let opened = match Regular::open(&path) {
+        let opened = match RegularFile::open(&path) {
             Ok(opened) => opened,
             Err(error) if fs::is_absent(&error) => continue,
             Err(error) => return Err(Error::Io(error)),

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::files::{self, ForwardLines};
 use super::read::parse_time;
 use crate::error::Diagnostic;
-use crate::platform::fs::Regular;
+use crate::platform::fs::RegularFile;
 use crate::util::money::Money;
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub fn collect(
     let is_wanted = |event: &EventFields<'_>| since.is_none() || parse_time(event.ts) >= since;
     for path in files::list(folder).map_err(|error| Diagnostic::unreadable(folder, &error))? {
         let unreadable = |error| Diagnostic::unreadable(&path, &error);
-        let mut lines = ForwardLines::new(Regular::open(&path).map_err(unreadable)?.file);
+        let mut lines = ForwardLines::new(RegularFile::open(&path).map_err(unreadable)?.file);
         while let Some((line, _)) = lines.next_line().map_err(unreadable)? {
             progress(line.len() as u64 + 1);
             match serde_json::from_slice(line) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::chain::{ChainKey, FORMAT_VERSION, Head, HexHmac, INITIAL_HMAC, Line};
 use super::files::{self, ForwardLines, LineEnd};
 use crate::error::Diagnostic;
-use crate::platform::fs::Regular;
+use crate::platform::fs::RegularFile;
 
 const FIX: &str = "keep a copy of the state folder and find out who changed it";
 
@@ -87,7 +87,7 @@ impl Verifier {
         let unreadable = |error| Diagnostic::unreadable(path, &error);
         let fault = |line: usize, message: &str| Diagnostic::new(path, message, FIX).at(line);
         let torn = |line| Diagnostic::new(path, "a crash tore this line", "it is skipped").at(line);
-        let mut lines = ForwardLines::new(Regular::open(path).map_err(unreadable)?.file);
+        let mut lines = ForwardLines::new(RegularFile::open(path).map_err(unreadable)?.file);
         let mut number = 0;
         let mut last_end = LineEnd::LineBreak;
         while let Some((bytes, end)) = lines.next_line().map_err(unreadable)? {

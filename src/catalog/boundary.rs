@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::document;
 use crate::error::Diagnostic;
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::Stamp;
 use crate::settings::Project;
 
@@ -87,8 +87,8 @@ impl Boundary {
     }
 
     /// Opens a path that has been resolved and admitted.
-    pub fn open_file(&self, resolved: &Path) -> Result<Regular, ReadError> {
-        let regular = Regular::open_resolved(resolved).map_err(|error| {
+    pub fn open_file(&self, resolved: &Path) -> Result<RegularFile, ReadError> {
+        let regular = RegularFile::open_resolved(resolved).map_err(|error| {
             let is_special =
                 resolved.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
             if is_special {
@@ -99,7 +99,7 @@ impl Boundary {
                 ReadError::from_io(resolved, &error)
             }
         })?;
-        if regular.has_other_names() && self.is_hard_link_to_secret(&regular) {
+        if regular.has_hard_links() && self.is_hard_link_to_secret(&regular) {
             return Err(ReadError::Escape);
         }
         Ok(regular)
@@ -127,7 +127,7 @@ impl Boundary {
         document::decode(shown, bytes).map_err(ReadError::Unusable)
     }
 
-    fn is_hard_link_to_secret(&self, regular: &Regular) -> bool {
+    fn is_hard_link_to_secret(&self, regular: &RegularFile) -> bool {
         let identity = Stamp::from(&regular.metadata).identity;
         let mut secrets = self
             .secret_folders

@@ -8,7 +8,7 @@ use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::debug_fn;
 
 use crate::platform::env::{self, Environment};
-use crate::platform::stdio::Sink;
+use crate::platform::stdio::OutputStream;
 use crate::util::{redact, text};
 
 pub fn start(environment: &Environment) {
@@ -32,7 +32,7 @@ pub fn start(environment: &Environment) {
         .with_max_level(level)
         .with_target(false)
         .fmt_fields(fields.delimited(" "))
-        .with_writer(|| NonBlockingWriter(Sink::error()))
+        .with_writer(|| NonBlockingWriter(OutputStream::error()))
         .try_init();
     if let Some(Err(_)) = requested_level {
         tracing::warn!("{} must be off, error, warn, info, debug or trace", env::LOG.name());
@@ -42,7 +42,7 @@ pub fn start(environment: &Environment) {
 }
 
 /// Drops what standard error can't take at once, so that a full pipe never stalls the server.
-struct NonBlockingWriter(Sink);
+struct NonBlockingWriter(OutputStream);
 
 impl io::Write for NonBlockingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -177,7 +177,7 @@ fn attribution(spec: &MethodSpec, arguments: &Value, session_id: Option<Rc<str>>
     }
     for (argument, field) in spec.audited_arguments {
         if let Some(value) = arguments[argument].as_str() {
-            attribution.concerns(field, value);
+            attribution.set_subject(field, value);
         }
     }
     attribution

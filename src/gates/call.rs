@@ -92,7 +92,7 @@ impl Admitted {
 
     /// Names what the call turned out to be about, for its audit event.
     pub fn add_subject(&mut self, field: &'static str, value: &str) {
-        self.attribution.concerns(field, value);
+        self.attribution.set_subject(field, value);
     }
 
     /// Notes that the call's audit event has been written, so that it doesn't get a second.

@@ -10,7 +10,7 @@ use sha2::Sha256;
 
 use crate::error::Diagnostic;
 use crate::platform::clock::{self, Moment};
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 
 pub const ROTATION_DUE_DAYS: u64 = 75;
 pub const EXPIRY_DAYS: u64 = 90;
@@ -42,7 +42,7 @@ impl Key {
             }
             error => Diagnostic::new(path, format!("is no usable key: {error}"), NEW_KEY),
         };
-        let regular = Regular::open_no_follow(path).map_err(unusable)?;
+        let regular = RegularFile::open_no_follow(path).map_err(unusable)?;
         if !regular.is_private() {
             return Err(Diagnostic::new(
                 path,

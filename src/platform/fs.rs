@@ -9,12 +9,12 @@ pub use super::os::fs::{create_private_folder, is_executable, open_private, read
 use super::{os, random};
 
 /// A file that is open for reading, and is not a folder, a pipe or a device.
-pub struct Regular {
+pub struct RegularFile {
     pub file: File,
     pub metadata: Metadata,
 }
 
-impl Regular {
+impl RegularFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::from_file(os::fs::open(path)?)
     }
@@ -58,14 +58,14 @@ impl Regular {
     }
 
     /// Whether the file has more than one hard link.
-    pub fn has_other_names(&self) -> bool {
+    pub fn has_hard_links(&self) -> bool {
         os::fs::link_count(&self.metadata) > 1
     }
 }
 
 /// The bytes of a regular file, or `None` if nothing is at `path`.
 pub fn read_optional(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    match Regular::open(path) {
+    match RegularFile::open(path) {
         Ok(file) => file.read(limit).map(Some),
         Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
         Err(error) => Err(error),
@@ -159,7 +159,7 @@ pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
 
 /// Whether some process holds the lock on the file at `path`.
 pub fn is_locked(path: &Path) -> bool {
-    Regular::open(path).is_ok_and(|opened| opened.file.try_lock_shared().is_err())
+    RegularFile::open(path).is_ok_and(|opened| opened.file.try_lock_shared().is_err())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::clock::Moment;
 use super::os;
-pub use super::os::fs::{Identity, identity_and_size};
+pub use super::os::fs::{FileId, identity_and_size};
 
 /// Identifies one version of a file.
 ///
@@ -13,7 +13,7 @@ pub use super::os::fs::{Identity, identity_and_size};
 /// `cp -p`, `rsync` and `tar` restore. A change of mode or owner moves it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
-    pub identity: Identity,
+    pub identity: FileId,
     pub size: u64,
     changed: (i64, i64),
 }
@@ -39,7 +39,7 @@ impl Stamp {
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
         Self {
-            identity: Identity::of(metadata),
+            identity: FileId::of(metadata),
             size: metadata.len(),
             changed: os::fs::change_time(metadata),
         }

@@ -8,7 +8,7 @@ use super::output::OutputBuffer;
 use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
-use crate::platform::stdio::{self, Sink};
+use crate::platform::stdio::{self, OutputStream};
 
 /// How long children and a slow reader get once the server is told to stop.
 const STOP_TIMEOUT: Duration = Duration::from_millis(1_500);
@@ -63,7 +63,7 @@ pub fn serve(
     signals: &Signals,
     poller: &Poller,
 ) -> io::Result<StopReason> {
-    EventLoop::new(handler, signals, poller, Input::Open, Some(Sink::output())).run()
+    EventLoop::new(handler, signals, poller, Input::Open, Some(OutputStream::output())).run()
 }
 
 /// Runs without the standard streams until `handler` has no more work, or a signal comes.
@@ -94,7 +94,7 @@ struct EventLoop<'a> {
     input: Input,
     output: OutputBuffer,
     /// `None` if standard output isn't used, or is closed.
-    stdout: Option<Sink>,
+    stdout: Option<OutputStream>,
     is_output_closed: bool,
 }
 
@@ -115,7 +115,7 @@ impl<'a> EventLoop<'a> {
         signals: &'a Signals,
         poller: &'a Poller,
         input: Input,
-        stdout: Option<Sink>,
+        stdout: Option<OutputStream>,
     ) -> Self {
         let (framer, output) = (Framer::default(), OutputBuffer::default());
         Self { handler, signals, poller, framer, input, output, stdout, is_output_closed: false }

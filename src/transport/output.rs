@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::platform::stdio::Sink;
+use crate::platform::stdio::OutputStream;
 
 /// Past this, no more requests are read until all of it is written.
 const FULL_BYTES: usize = 256 << 10;
@@ -30,10 +30,10 @@ impl OutputBuffer {
         self.written == 0 && self.bytes.len() >= WRITE_BYTES
     }
 
-    /// Writes as much as `sink` takes without waiting.
-    pub(super) fn flush(&mut self, sink: &mut Sink) -> io::Result<()> {
+    /// Writes as much as `stream` takes without waiting.
+    pub(super) fn flush(&mut self, stream: &mut OutputStream) -> io::Result<()> {
         while self.written < self.bytes.len() {
-            match sink.write_now(&self.bytes[self.written..])? {
+            match stream.write_now(&self.bytes[self.written..])? {
                 0 => return Ok(()),
                 count => self.written += count,
             }

@@ -6,7 +6,7 @@ use glob::Pattern;
 
 use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
-use crate::platform::stamp::{Identity, Stamp};
+use crate::platform::stamp::{FileId, Stamp};
 use crate::settings::{self, Layer, Project, Settings};
 
 const USUAL_FOLDERS: [&str; 7] = [
@@ -35,7 +35,7 @@ pub struct SkillsFolder {
     pub path: PathBuf,
     pub resolved: PathBuf,
     /// Tells it from a folder that has taken its place, of which no watch would say anything.
-    pub identity: Option<Identity>,
+    pub identity: Option<FileId>,
     /// The module whose name goes before the ids in it.
     pub module: Option<String>,
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::catalog::boundary::{Boundary, ReadError};
 use crate::catalog::entry::Target;
-use crate::platform::stamp::{Identity, Stamp};
+use crate::platform::stamp::{FileId, Stamp};
 
 /// A folder to read with all that is below it, or a single document.
 #[derive(Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct Root<Origin> {
     pub path: PathBuf,
     pub target: Target,
     /// Tells a folder from one that has taken its place, of which no watch would say anything.
-    pub identity: Option<Identity>,
+    pub identity: Option<FileId>,
     /// What the documents here have in common, such as their tier.
     pub origin: Origin,
 }

@@ -15,12 +15,12 @@ const PRIVATE_FOLDER: u32 = 0o700;
 
 /// Identifies a file, whichever of its names it is reached by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
+pub struct FileId {
     device: u64,
     inode: u64,
 }
 
-impl Identity {
+impl FileId {
     pub fn of(metadata: &Metadata) -> Self {
         Self { device: metadata.dev(), inode: metadata.ino() }
     }
@@ -40,17 +40,17 @@ pub fn change_time(metadata: &Metadata) -> (i64, i64) {
 ///
 /// Once Linux has been asked for a file's times, it makes the next write record exact ones, which
 /// costs that write a journal entry. So this doesn't ask.
-pub fn identity_and_size(path: &Path) -> Option<(Identity, u64)> {
+pub fn identity_and_size(path: &Path) -> Option<(FileId, u64)> {
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
         if let Ok(stat) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
             let device = makedev(stat.stx_dev_major, stat.stx_dev_minor);
-            return Some((Identity { device, inode: stat.stx_ino }, stat.stx_size));
+            return Some((FileId { device, inode: stat.stx_ino }, stat.stx_size));
         }
     }
     let metadata = path.metadata().ok()?;
-    Some((Identity::of(&metadata), metadata.len()))
+    Some((FileId::of(&metadata), metadata.len()))
 }
 
 /// Opens `path` for reading, without waiting even if it is a pipe or a device.

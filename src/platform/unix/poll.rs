@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::clock;
 use super::reaper;
 use super::signals::Signals;
-use super::stdio::Sink;
+use super::stdio::OutputStream;
 
 /// What the event loop waits on. Clones share one state, so whoever has a pipe or a deadline
 /// registers it directly.
@@ -42,7 +42,7 @@ pub struct PipeWriter(Rc<Pipe>);
 pub struct StreamInterest<'a> {
     pub wants_input: bool,
     /// Standard output, if its being closed matters.
-    pub output: Option<&'a Sink>,
+    pub output: Option<&'a OutputStream>,
     pub wants_room_in_output: bool,
 }
 

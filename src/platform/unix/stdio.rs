@@ -18,7 +18,7 @@ pub fn read_input(buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 /// Standard output or standard error, written to without ever waiting for the reader.
-pub struct Sink {
+pub struct OutputStream {
     fd: BorrowedFd<'static>,
     strategy: Strategy,
 }
@@ -35,7 +35,7 @@ enum Strategy {
     Polled,
 }
 
-impl Sink {
+impl OutputStream {
     pub fn output() -> Self {
         #[cfg(target_os = "linux")]
         widen_pipe(rustix::stdio::stdout());

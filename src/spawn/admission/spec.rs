@@ -109,9 +109,9 @@ impl SpawnSpec {
 
     /// From now on, audit events name this spawn. One that is refused before has no id to name.
     pub fn add_audit_subjects(&mut self) {
-        self.attribution.concerns("plan_id", &self.plan.full_name);
-        self.attribution.concerns("spawn_id", &self.spawn_id);
-        self.attribution.concerns("runner", &self.runner.name);
+        self.attribution.set_subject("plan_id", &self.plan.full_name);
+        self.attribution.set_subject("spawn_id", &self.spawn_id);
+        self.attribution.set_subject("runner", &self.runner.name);
     }
 
     /// A record of this spawn that has no cost.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::record::{CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};
 use crate::error::{CallError, ErrorKind};
-use crate::platform::fs::{self, Regular};
+use crate::platform::fs::{self, RegularFile};
 use crate::util::text;
 
 const FOLDER: &str = "spawns";
@@ -75,7 +75,7 @@ impl<'a> SpawnStore<'a> {
             return SpawnOutput::default();
         }
         let path = self.output_path(&record.spawn_id);
-        let Ok(regular) = Regular::open(&path) else { return SpawnOutput::default() };
+        let Ok(regular) = RegularFile::open(&path) else { return SpawnOutput::default() };
         let mut bytes = Vec::new();
         // The bytes past the limit complete a character that it cuts.
         let is_unreadable = regular.file.take(limit as u64 + 4).read_to_end(&mut bytes).is_err();
