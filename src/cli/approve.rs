@@ -39,8 +39,8 @@ pub fn review(
     settings: &Settings,
     console: &Console,
 ) -> Outcome {
-    let commands =
-        Commands::gather(project, settings).map_err(|diagnostic| project.shorten(&diagnostic))?;
+    let commands = Commands::gather(project, settings)
+        .map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
     show_hooks(console, &commands.governance, project)?;
     show_runners(console, &settings.policy.skillgate.spawn)?;
     if commands.is_approved(&project.state_dir) {

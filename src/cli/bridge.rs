@@ -25,8 +25,8 @@ pub struct BridgeArgs {
 
 /// What `bridge` and `connect` do in a build without them.
 #[cfg(not(feature = "bridge"))]
-pub fn run<A>(_: &A, _: &super::Context) -> super::Outcome {
-    Err(super::Error::usage(
+pub fn run<A>(_: &A, _: &super::context::Context) -> super::error::Outcome {
+    Err(super::error::Error::usage(
         "this build has no network code; in the source folder, run \
          `cargo install --locked --path . --features bridge`",
     ))

@@ -29,7 +29,7 @@ impl DryRunArgs {
         context: &Context,
     ) -> Outcome {
         for warning in warnings {
-            context.console.warn(edit.project().shorten(warning));
+            context.console.warn(edit.project().with_relative_path(warning));
         }
         if edit.changes().is_empty() {
             return Ok(context.console.say("Nothing to change.")?);

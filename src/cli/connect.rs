@@ -23,10 +23,10 @@ pub struct ConnectArgs {
 }
 
 #[cfg(feature = "bridge")]
-pub fn run(arguments: &ConnectArgs, context: &super::Context) -> super::Outcome {
+pub fn run(arguments: &ConnectArgs, context: &super::context::Context) -> super::error::Outcome {
     use crate::bridge::connect::{self, BridgeClient, BridgeUrl};
 
-    let url = BridgeUrl::parse(&arguments.url).map_err(super::Error::usage)?;
+    let url = BridgeUrl::parse(&arguments.url).map_err(super::error::Error::usage)?;
     let project = context.locate()?;
     let signer = super::sign::signer(&project, arguments.key.as_deref())?;
     let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));

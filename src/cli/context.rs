@@ -46,10 +46,10 @@ impl Context {
     pub fn settings(&self, project: &Project) -> Result<Settings, Error> {
         let settings = Settings::load(project, Moment::now());
         for warning in settings.warnings.iter().chain(self.dropped(&settings)) {
-            self.console.warn(project.shorten(warning));
+            self.console.warn(project.with_relative_path(warning));
         }
         for error in &settings.errors {
-            self.console.error(project.shorten(error));
+            self.console.error(project.with_relative_path(error));
         }
         if settings.errors.is_empty() { Ok(settings) } else { Err(Error::Reported) }
     }

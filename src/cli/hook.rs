@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::{Context, Outcome};
+use super::context::Context;
+use super::error::Outcome;
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Trust;
 use crate::handlers::Resources;

@@ -76,7 +76,7 @@ fn find_siblings(project: &Project, context: &Context) -> Result<Vec<SiblingRow>
     let settings = context.settings(project)?;
     let (siblings, diagnostics) = linked::siblings(project, &settings);
     for diagnostic in &diagnostics {
-        context.console.warn(project.shorten(diagnostic));
+        context.console.warn(project.with_relative_path(diagnostic));
     }
     let Some(limit) = settings.get(linked::LIMIT_KEY).and_then(document::whole_number) else {
         let message = format!("`{}` is not a whole number", linked::LIMIT_KEY);

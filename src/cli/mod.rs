@@ -29,7 +29,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::Context;
-use self::error::{Error, Outcome};
 use self::global::GlobalArgs;
 use crate::platform::env::Environment;
 

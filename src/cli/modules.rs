@@ -23,7 +23,7 @@ pub fn run(arguments: &ModulesArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     let (modules, diagnostics) = modules::list(&project, &context.settings(&project)?);
     for diagnostic in &diagnostics {
-        context.console.warn(project.shorten(diagnostic));
+        context.console.warn(project.with_relative_path(diagnostic));
     }
     if arguments.json {
         return Ok(context.console.json(&modules)?);

@@ -64,7 +64,7 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
     let id = match (settings.policy.find_client(name), settings.errors.first()) {
         (Some((id, _)), _) => id,
         (None, _) if is_client_id(name) => name,
-        (None, Some(error)) => return Err(project.shorten(error).into()),
+        (None, Some(error)) => return Err(project.with_relative_path(error).into()),
         (None, None) => {
             return Err(Error::failed(format!(
                 "no one client is named `{}` here; see `skillgate client list` in its project, and \
@@ -80,5 +80,5 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
             return Err(Error::usage("pass --root with the project's folder, or --key"));
         }
     };
-    Ok(Signer::new(id, key.map_err(|diagnostic| project.shorten(&diagnostic))?))
+    Ok(Signer::new(id, key.map_err(|diagnostic| project.with_relative_path(&diagnostic))?))
 }

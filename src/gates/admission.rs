@@ -142,7 +142,7 @@ impl Gates {
 
     fn check_settings(&self, settings: &Settings) -> Result<(), CallError> {
         let hint = match settings.errors.first() {
-            Some(error) => self.project.shorten(error).to_string(),
+            Some(error) => self.project.with_relative_path(error).to_string(),
             None if settings.policy.enabled => return Ok(()),
             None => "`mcp_server_enabled` is now false; set it to true to be served.".to_owned(),
         };

@@ -12,7 +12,7 @@ use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::gates::Admitted;
-use crate::settings::personas::{self, Casting};
+use crate::settings::personas::{self, CastInputs};
 use crate::util::text::quote;
 
 /// The cast is the list of personas in force.
@@ -82,12 +82,12 @@ fn find_cast(
     skill: Option<&Skill>,
     requested: &[String],
 ) -> (Vec<String>, Vec<Diagnostic>) {
-    let casting = Casting {
+    let cast_inputs = CastInputs {
         files: agents.of_tier(Tier::Persona).map(|agent| (&*agent.name, &*agent.source)).collect(),
         from_skill: skill.and_then(|skill| skill.header.personas.as_deref()),
         requested,
     };
-    let (mut cast, diagnostics) = personas::cast(context.project, context.settings, &casting);
+    let (mut cast, diagnostics) = personas::cast(context.project, context.settings, &cast_inputs);
     cast.retain(|id| id.len() <= MAX_NAME_BYTES);
     cast.truncate(MAX_CAST);
     (cast, diagnostics)

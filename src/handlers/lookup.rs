@@ -79,7 +79,7 @@ pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &
 }
 
 fn unusable(project: &Project, name: &str, problem: &Diagnostic) -> CallError {
-    not_found(name, &project.shorten(problem).to_string())
+    not_found(name, &project.with_relative_path(problem).to_string())
 }
 
 fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>, advice: &str) -> String {

@@ -55,7 +55,7 @@ impl ReplyBuilder {
         }
         let mut diagnostics = diagnostics.into_iter();
         for diagnostic in diagnostics.by_ref().take(MAX_WARNINGS) {
-            reply.warn(&project.shorten(diagnostic).to_string());
+            reply.warn(&project.with_relative_path(diagnostic).to_string());
         }
         let left_out = diagnostics.count();
         if left_out > 0 {

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Project, Settings};
+use super::merged::Settings;
+use super::project::Project;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 
@@ -36,12 +37,12 @@ impl SettingsCache {
     fn log_diagnostics(&self, already_logged: &[Diagnostic]) {
         for error in &self.current.errors {
             if !already_logged.contains(error) {
-                tracing::error!("{}", self.project.shorten(error));
+                tracing::error!("{}", self.project.with_relative_path(error));
             }
         }
         for warning in &self.current.warnings {
             if !already_logged.contains(warning) {
-                tracing::warn!("{}", self.project.shorten(warning));
+                tracing::warn!("{}", self.project.with_relative_path(warning));
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct Governance {
     pub hooks: Vec<Hook>,
     pub env: BTreeMap<String, String>,
     /// The rules of `permissions.deny`.
-    pub denials: Vec<String>,
+    pub deny_rules: Vec<String>,
 }
 
 /// A `PreToolUse` hook, and where it is written.
@@ -56,7 +56,7 @@ impl Governance {
             let reader = FileReader { file: &file, document: &document, values: &values };
             governance.hooks.extend(reader.hooks()?);
             let deny_rules = reader.list(&["permissions", "deny"])?;
-            governance.denials.extend(deny_rules.iter().filter_map(document::scalar_text));
+            governance.deny_rules.extend(deny_rules.iter().filter_map(document::scalar_text));
             for (name, value) in values["env"].as_object().into_iter().flatten() {
                 if let Some(value) = document::scalar_text(value) {
                     governance.env.insert(name.clone(), value);
@@ -114,13 +114,13 @@ impl Hook {
     }
 
     /// Whether its matcher names the agent tool, as opposed to catching every tool.
-    pub fn names_the_tool(&self) -> bool {
+    pub fn names_agent_tool(&self) -> bool {
         self.matcher
             .split(|character: char| !character.is_alphanumeric())
             .any(|word| TOOL_NAMES.contains(&word))
     }
 
-    pub fn problem(&self, message: impl std::fmt::Display, fix: &str) -> Diagnostic {
+    pub fn diagnostic(&self, message: impl std::fmt::Display, fix: &str) -> Diagnostic {
         Diagnostic::new(&self.file, message, fix).at(self.line)
     }
 }

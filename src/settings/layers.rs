@@ -93,11 +93,11 @@ impl Source {
 }
 
 /// The keys of a dotted path such as `modules.enabled`.
-pub fn split(dotted: &str) -> Vec<&str> {
+pub fn split_key(dotted: &str) -> Vec<&str> {
     dotted.split('.').collect()
 }
 
 /// Whether the user layer may set `path`.
 pub(super) fn is_user_key(path: &[&str]) -> bool {
-    USER_KEYS.iter().any(|key| path.starts_with(&split(key)))
+    USER_KEYS.iter().any(|key| path.starts_with(&split_key(key)))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::layers::{CLAUDE_FILE, Layer, Source, TEAM_FILE, USER_KEYS, split};
+use super::layers::{CLAUDE_FILE, Layer, Source, TEAM_FILE, USER_KEYS, split_key};
 use super::merged::Settings;
 use super::project::Project;
 use crate::document::lookup;
@@ -64,7 +64,7 @@ pub fn remove_forbidden_keys(source: &mut Source, settings: &mut Settings, proje
 /// Keeps only [`USER_KEYS`], and records every other key as dropped.
 fn keep_user_keys(source: &mut Source, settings: &mut Settings) {
     let mut kept = Value::Object(Map::new());
-    for path in USER_KEYS.map(split) {
+    for path in USER_KEYS.map(split_key) {
         let Some(value) = remove(&mut source.values, &path) else { continue };
         let mut slot = &mut kept;
         for key in path {
@@ -89,7 +89,7 @@ fn keep_user_keys(source: &mut Source, settings: &mut Settings) {
 /// Removes the locked keys, with a warning for each that would have changed a value.
 fn remove_locked_keys(source: &mut Source, settings: &mut Settings) {
     for lock in &settings.locks {
-        let locked = split(lock);
+        let locked = split_key(lock);
         let Some(path) = overriding_path(&source.values, &locked) else { continue };
         let current = lookup(&settings.values, path).cloned().unwrap_or_default();
         let removed = remove(&mut source.values, path).unwrap_or_default();
@@ -132,7 +132,9 @@ fn remove_outside_paths(source: &mut Source, settings: &mut Settings, project: &
         return;
     };
     let is_outside = |folder: &Value| {
-        folder.as_str().is_some_and(|folder| project.inside(Path::new(folder)).is_none())
+        folder
+            .as_str()
+            .is_some_and(|folder| project.resolve_inside_root(Path::new(folder)).is_none())
     };
     let outside: Vec<Value> = folders.extract_if(.., |folder| is_outside(folder)).collect();
     for folder in outside {

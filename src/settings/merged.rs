@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::layers::{Layer, Source, TEAM_FILE, split};
+use super::layers::{Layer, Source, TEAM_FILE, split_key};
 use super::policy::Policy;
 use crate::audit::Retention;
 use crate::document;
@@ -33,7 +33,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn get(&self, dotted: &str) -> Option<&Value> {
-        document::lookup(&self.values, &split(dotted))
+        document::lookup(&self.values, &split_key(dotted))
     }
 
     /// The names listed under a key that belongs to another tool, however they are written.
@@ -81,8 +81,8 @@ impl Settings {
 
     /// The entry of `locked_keys` that is `dotted` or a section around it.
     pub fn lock_covering(&self, dotted: &str) -> Option<&str> {
-        let path = split(dotted);
-        self.locks.iter().map(String::as_str).find(|lock| path.starts_with(&split(lock)))
+        let path = split_key(dotted);
+        self.locks.iter().map(String::as_str).find(|lock| path.starts_with(&split_key(lock)))
     }
 
     /// The entry of `locked_keys` that forbids `layer` to set `path`. It may be `path` itself, a
@@ -92,7 +92,7 @@ impl Settings {
             return None;
         }
         for lock in &self.locks {
-            let locked = split(lock);
+            let locked = split_key(lock);
             if path.starts_with(&locked) || locked.starts_with(path) {
                 return Some(lock);
             }

@@ -19,7 +19,7 @@ mod workspace;
 
 pub use cache::SettingsCache;
 pub use check::wildcard_diagnostic;
-pub use layers::{Layer, Source, split};
+pub use layers::{Layer, Source, split_key};
 pub use merged::Settings;
 pub use permission::Permission;
 pub use policy::Policy;

@@ -63,7 +63,7 @@ pub fn list(project: &Project, settings: &Settings) -> (Vec<Module>, Vec<Diagnos
 
 /// The folder that `root_path` leads to, and the sorted names of the folders in it.
 fn read_module_root(project: &Project, root_path: &str) -> Result<(PathBuf, Vec<String>), String> {
-    let Some(folder) = project.inside(Path::new(root_path)) else {
+    let Some(folder) = project.resolve_inside_root(Path::new(root_path)) else {
         return Err("is outside the project".to_owned());
     };
     let entries = std::fs::read_dir(&folder).map_err(|error| format!("can't be read: {error}"))?;

@@ -12,7 +12,7 @@ use crate::error::Diagnostic;
 const IGNORE_FILE: &str = ".augmentignore";
 
 /// What decides the active personas, besides the settings.
-pub struct Casting<'a> {
+pub struct CastInputs<'a> {
     /// The id of each persona, and its file relative to the root.
     pub files: Vec<(&'a str, &'a Path)>,
     /// The `personas` of the skill that was asked about. They replace those of the settings.
@@ -25,7 +25,7 @@ pub struct Casting<'a> {
 pub fn cast(
     project: &Project,
     settings: &Settings,
-    inputs: &Casting<'_>,
+    inputs: &CastInputs<'_>,
 ) -> (Vec<String>, Vec<Diagnostic>) {
     let mut warnings = Vec::new();
     let mut cast = match inputs.from_skill {
@@ -42,7 +42,7 @@ pub fn cast(
 fn from_settings(
     project: &Project,
     settings: &Settings,
-    inputs: &Casting<'_>,
+    inputs: &CastInputs<'_>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Vec<String> {
     let replacement = names_unless_locked(settings, "override", warnings);

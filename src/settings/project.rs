@@ -91,7 +91,7 @@ impl Project {
     }
 
     /// Resolves `path` from the root. `None` if it leads outside the root.
-    pub fn inside(&self, path: &Path) -> Option<PathBuf> {
+    pub fn resolve_inside_root(&self, path: &Path) -> Option<PathBuf> {
         let root = self.root.as_ref()?;
         let joined = root.join(path);
         let resolved = joined.canonicalize().unwrap_or_else(|_| normalize(&joined));
@@ -99,7 +99,7 @@ impl Project {
     }
 
     /// A copy of `diagnostic` with its path relative to the root, as people expect to read it.
-    pub fn shorten(&self, diagnostic: &Diagnostic) -> Diagnostic {
+    pub fn with_relative_path(&self, diagnostic: &Diagnostic) -> Diagnostic {
         Diagnostic { path: self.relative(&diagnostic.path).to_owned(), ..diagnostic.clone() }
     }
 

@@ -89,7 +89,8 @@ impl Layout {
         };
         match path.canonicalize() {
             Ok(resolved)
-                if project.inside(&resolved).is_some() || is_in_named_folder(&resolved) =>
+                if project.resolve_inside_root(&resolved).is_some()
+                    || is_in_named_folder(&resolved) =>
             {
                 self.add(path, module);
             }

@@ -41,7 +41,7 @@ fn conforming_fields(text: &str, name: &str) -> Option<Map<String, Value>> {
     if !has_plain_fences || has_odd_characters || whole.len() > MAX_FRONTMATTER_BYTES {
         return None;
     }
-    let parsed = yaml::parse_in_detail(block.yaml).ok()?;
+    let parsed = yaml::parse_with_portability(block.yaml).ok()?;
     let Value::Object(fields) = parsed.root.to_value() else { return None };
     let conforms = parsed.is_portable
         && fields.get("name")? == name

@@ -7,8 +7,8 @@ use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
-use crate::settings::personas::{self, Casting};
-use crate::settings::{Project, Settings, split};
+use crate::settings::personas::{self, CastInputs};
+use crate::settings::{Project, Settings, split_key};
 use crate::util::text;
 
 pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
@@ -53,7 +53,7 @@ fn missing_skills(agents: &Agents, skills: &Skills) -> Vec<Diagnostic> {
 }
 
 fn missing_personas(project: &Project, settings: &Settings, agents: &Agents) -> Vec<Diagnostic> {
-    let inputs = Casting { files: Vec::new(), from_skill: None, requested: &[] };
+    let inputs = CastInputs { files: Vec::new(), from_skill: None, requested: &[] };
     let (cast, mut diagnostics) = personas::cast(project, settings, &inputs);
     for id in &cast {
         if agents.of_tier(Tier::Persona).any(|persona| persona.name == *id) {
@@ -64,7 +64,7 @@ fn missing_personas(project: &Project, settings: &Settings, agents: &Agents) -> 
         let list =
             lists.into_iter().find(|list| settings.names(list).contains(id)).unwrap_or("personas");
         let fix = "add one to agents/personas, or correct the id";
-        diagnostics.push(settings.diagnostic_at(&split(list), message, fix));
+        diagnostics.push(settings.diagnostic_at(&split_key(list), message, fix));
     }
     diagnostics
 }

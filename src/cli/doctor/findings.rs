@@ -72,7 +72,7 @@ fn unseen_findings(
     let mut findings = Vec::new();
     for diagnostic in diagnostics {
         if seen.insert(diagnostic.to_string()) {
-            findings.push(Finding { severity, diagnostic: project.shorten(diagnostic) });
+            findings.push(Finding { severity, diagnostic: project.with_relative_path(diagnostic) });
         }
     }
     findings

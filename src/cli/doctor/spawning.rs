@@ -76,7 +76,7 @@ pub fn runner_start_error(
 /// Why the hook can't be started, if it can't.
 fn hook_start_error(hook: &Hook, root: &Path, environment: &Environment) -> Option<Diagnostic> {
     match hook.invocation() {
-        None => Some(hook.problem(
+        None => Some(hook.diagnostic(
             "only Claude Code can run this hook, so spawn_agent is refused",
             "make it a `command` hook, or narrow its matcher",
         )),
@@ -86,7 +86,7 @@ fn hook_start_error(hook: &Hook, root: &Path, environment: &Environment) -> Opti
                 return None;
             }
             let message = format!("the hook's program `{program}` is not an executable");
-            Some(hook.problem(message, "install it, or correct the command"))
+            Some(hook.diagnostic(message, "install it, or correct the command"))
         }
         Some(Invocation::Shell(..)) => None,
     }
@@ -109,7 +109,7 @@ fn missing_files(hook: &Hook, root: &Path) -> Vec<Diagnostic> {
         let Some(file) = project_file(word) else { continue };
         if !root.join(file).exists() {
             let message = format!("the hook names {file}, which doesn't exist");
-            warnings.push(hook.problem(message, "add it, or correct the command"));
+            warnings.push(hook.diagnostic(message, "add it, or correct the command"));
         }
     }
     warnings

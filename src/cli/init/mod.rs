@@ -69,7 +69,7 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
         if let Some(diagnostic) =
             spawning::runner_start_error(root, &settings, &context.environment)
         {
-            context.console.warn(project.shorten(&diagnostic));
+            context.console.warn(project.with_relative_path(&diagnostic));
         }
     }
     let summary = probe::probe(ides[0], root, &project)?;
@@ -155,18 +155,18 @@ fn check_entries(
     for ide in ides {
         let Some(installed) = ide.installed(root)? else { continue };
         for warning in ides::entry_warnings(*ide, &installed, root, &context.environment) {
-            context.console.warn(project.shorten(&warning));
+            context.console.warn(project.with_relative_path(&warning));
         }
         if let Some(command) = installed.entry["command"].as_str()
             && !Path::new(command).ends_with(SERVER_NAME)
         {
             let message = format!("the entry runs `{command}`, which is not tried here");
-            context.console.warn(
-                project.shorten(&installed.diagnostic(&message, "see that it starts skillgate")),
-            );
+            context.console.warn(project.with_relative_path(
+                &installed.diagnostic(&message, "see that it starts skillgate"),
+            ));
         }
         if let Some(error) = ides::entry_error(&installed, settings, context) {
-            return Err(project.shorten(&error).into());
+            return Err(project.with_relative_path(&error).into());
         }
     }
     Ok(())

@@ -62,7 +62,7 @@ enum WritableLayer {
 }
 
 pub fn set(arguments: &SettingsSetArgs, context: &Context) -> Outcome {
-    let path = settings::split(&arguments.key);
+    let path = settings::split_key(&arguments.key);
     if path.iter().any(|key| key.is_empty() || key.trim() != *key) {
         return Err(Error::usage("KEY must be names joined by dots, such as modules.enabled"));
     }

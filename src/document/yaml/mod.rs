@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{Parsed, parse, parse_in_detail};
+pub use read::{Parsed, parse, parse_with_portability};
 pub use write::{block, inline, inline_text, is_ambiguous};

@@ -24,7 +24,7 @@ pub struct Parsed {
 
 /// Parses one document. `text` must not start with a BOM.
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
-    let error = match parse_in_detail(text) {
+    let error = match parse_with_portability(text) {
         Ok(parsed) => return Ok(parsed.root),
         Err(error) => error,
     };
@@ -36,7 +36,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
 }
 
 /// Like [`parse`], but also tells whether other YAML readers would read the same values.
-pub fn parse_in_detail(text: &str) -> Result<Parsed, SyntaxError> {
+pub fn parse_with_portability(text: &str) -> Result<Parsed, SyntaxError> {
     if let Some(offset) = text.find('\0') {
         // The parser would take it for the end of the file and ignore the rest.
         let line = crate::util::text::line_of(text.as_bytes(), offset);

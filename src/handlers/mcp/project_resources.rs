@@ -80,7 +80,7 @@ impl ProjectResource {
 fn shared_settings(context: &ReadContext<'_>) -> Value {
     let mut shared = Value::Object(Map::new());
     for section in &context.settings.policy.skillgate.shared_settings {
-        let path = settings::split(section);
+        let path = settings::split_key(section);
         let is_withheld = path[0] == linked::KEY && context.server.trust != Trust::Launcher;
         if !is_withheld && let Some(value) = context.settings.get(section) {
             *path.iter().fold(&mut shared, |map, key| &mut map[key]) = value.clone();

@@ -6,7 +6,7 @@ use super::editable_file::EditableFile;
 use super::typed_value::parse_value;
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
-use crate::settings::layers::split;
+use crate::settings::layers::split_key;
 use crate::settings::project::Project;
 
 pub const FILE: &str = ".agent-settings";
@@ -35,7 +35,7 @@ pub fn convert(path: &Path, text: &str) -> Result<EditableFile, Diagnostic> {
             continue;
         }
         let (key, value) = line.split_once('=').unwrap_or_default();
-        let keys = split(key.strip_prefix("export ").unwrap_or(key).trim());
+        let keys = split_key(key.strip_prefix("export ").unwrap_or(key).trim());
         let last = match keys.last() {
             Some(last) if !keys.contains(&"") => last,
             _ => {

@@ -62,7 +62,7 @@ fn charge_estimate(
     context: &SpawnContext<'_>,
 ) -> Result<Money, CallError> {
     if let Some(diagnostic) = context.settings.errors.first() {
-        let hint = context.project.shorten(diagnostic).to_string();
+        let hint = context.project.with_relative_path(diagnostic).to_string();
         return Err(CallError::new(ErrorKind::SettingsInvalid, hint));
     }
     let (settings, now) = (&context.settings.policy.skillgate.spawn, context.now());

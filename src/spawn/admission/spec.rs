@@ -146,7 +146,7 @@ impl SpawnSpec {
 
 fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallError> {
     let commands = Commands::gather(context.project, context.settings).map_err(|diagnostic| {
-        let hint = context.project.shorten(&diagnostic).to_string();
+        let hint = context.project.with_relative_path(&diagnostic).to_string();
         CallError::new(ErrorKind::GovernanceUnavailable, hint)
     })?;
     if !commands.is_approved(&context.project.state_dir) {

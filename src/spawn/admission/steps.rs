@@ -65,7 +65,7 @@ impl Admission {
                     if !hooks.advance(&spec.governance, &mut spec.request, context)? {
                         return Ok(None);
                     }
-                    permission_rules::check_denials(&spec.request, &spec.governance.denials)?;
+                    permission_rules::check_denials(&spec.request, &spec.governance.deny_rules)?;
                     Self::CheckingSkillRule
                 }
                 Self::CheckingSkillRule => {
@@ -146,7 +146,7 @@ fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
 /// Applies the built-in rule, unless the project has a hook of its own for the agent tool. Returns
 /// false while it waits for the catalog.
 fn check_skill_rule(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    if spec.governance.hooks.iter().any(|hook| hook.names_the_tool() && !hook.is_async()) {
+    if spec.governance.hooks.iter().any(|hook| hook.names_agent_tool() && !hook.is_async()) {
         return Ok(true);
     }
     let Ok(agents) = context.catalog.view(spec.received_at).agents() else { return Ok(false) };

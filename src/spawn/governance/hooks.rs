@@ -86,9 +86,9 @@ impl HookRun {
         // A block comes first: it would stand even if the failed hook were mended.
         verdict::apply_all(verdicts, request)?;
         let Some((hook, cause)) = failures.first() else { return Ok(true) };
-        let diagnostic =
-            hook.problem(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
-        let hint = context.project.shorten(&diagnostic).to_string();
+        let diagnostic = hook
+            .diagnostic(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
+        let hint = context.project.with_relative_path(&diagnostic).to_string();
         Err(CallError::new(ErrorKind::GovernanceUnavailable, hint))
     }
 }
