@@ -84,13 +84,14 @@ impl SkillsBuilder {
         F: Format<Origin = SkillOrigin, Parsed = Header>,
     {
         match self.stage {
-            Stage::Find => match self.walk.next(tree) {
-                Some(id) => self.visit(tree, id, layout),
-                None => {
+            Stage::Find => {
+                if let Some(id) = self.walk.next(tree) {
+                    self.visit(tree, id, layout);
+                } else {
                     self.first_with_name = foldhash::HashMap::default();
                     self.stage = Stage::Compare(0);
                 }
-            },
+            }
             Stage::Compare(position) => match self.candidates.get(position) {
                 Some(candidate) => {
                     let revision = tree.folders[candidate.folder].revision;
