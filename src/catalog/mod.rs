@@ -7,6 +7,7 @@
 
 pub mod agents;
 mod boundary;
+mod dependencies;
 mod discovery;
 mod entry;
 pub mod frontmatter;
@@ -24,6 +25,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use self::boundary::ReadError;
+pub use self::dependencies::is_dependency_folder;
 pub use self::search::Ranked;
 pub use self::state::NotReady;
 use self::state::State;

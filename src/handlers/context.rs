@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 
 use super::reply_cache::ReplyCache;
+use crate::catalog::skills::Skill;
 use crate::catalog::{CatalogView, NotReady};
 use crate::error::CallError;
 use crate::gates::{Audience, MethodSpec, Trust};
@@ -49,6 +50,14 @@ impl ReadContext<'_> {
     /// The most bytes of text that one result may have.
     pub fn page_bytes(&self, audience: Audience) -> usize {
         page_bytes(self.settings, audience)
+    }
+
+    /// A skill's folder on disk. It is empty for remote callers, who can't reach this disk.
+    pub fn skill_directory(&self, skill: &Skill) -> String {
+        if self.server.trust != Trust::Launcher {
+            return String::new();
+        }
+        skill.folder().to_string_lossy().into_owned()
     }
 }
 

@@ -92,6 +92,11 @@ impl<'text> Page<'text> {
         if name.is_empty() { None } else { Some(name) }
     }
 
+    /// A field that says yes or no, unless it is absent or says neither.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        read_flag(self.field(key)?)
+    }
+
     /// The description on one line, or else the first paragraph.
     pub fn description(&self) -> String {
         let description = match self.field("description").and_then(document::scalar_text) {
@@ -99,6 +104,15 @@ impl<'text> Page<'text> {
             _ => first_paragraph(self.body),
         };
         one_line(&description, MAX_DESCRIPTION_BYTES)
+    }
+}
+
+/// Yes or no, in any of the spellings that YAML has had for them, quoted or not.
+pub fn read_flag(value: &Value) -> Option<bool> {
+    match document::scalar_text(value)?.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
     }
 }
 

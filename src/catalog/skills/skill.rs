@@ -35,6 +35,10 @@ pub struct Skill {
 pub struct Header {
     pub name: String,
     pub description: String,
+    /// Whether a model may choose the skill by itself.
+    pub model_invocable: bool,
+    /// Whether the skill is a slash command.
+    pub user_invocable: bool,
     #[serde(skip)]
     pub personas: Option<Vec<String>>,
     #[serde(skip)]
@@ -49,10 +53,16 @@ pub struct Filter<'a> {
 }
 
 impl Skill {
-    /// A hash of its id, name and description.
+    /// The folder that holds its files, by the path that it was found at.
+    pub fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+
+    /// A hash of its id, name and description, and of who may invoke it.
     pub(super) fn listing_hash(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.id, &self.header.name, &self.header.description).hash(&mut hasher);
+        let Header { name, description, model_invocable, user_invocable, .. } = &*self.header;
+        (&self.id, name, description, model_invocable, user_invocable).hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -68,6 +78,8 @@ impl Header {
             ));
         }
         Self {
+            model_invocable: page.flag("disable-model-invocation") != Some(true),
+            user_invocable: page.flag("user-invocable") != Some(false),
             name: page.name("name").unwrap_or_else(|| slug.to_owned()),
             description: page.description(),
             personas: page.field("personas").map(document::names),
