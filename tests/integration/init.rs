@@ -85,6 +85,31 @@ fn adds_to_a_codex_file_in_any_layout() {
 }
 
 #[test]
+fn opencode_gets_one_list_of_the_program_and_its_arguments() {
+    let sandbox = project(&[]);
+    assert_init_succeeds(&sandbox, "init --ide opencode");
+    let written: Value = serde_json::from_str(&sandbox.read("opencode.json")).unwrap();
+    let entry = json!({"type": "local", "command": ["skillgate", "--client", "ide"]});
+    assert_eq!(written["mcp"], json!({"skillgate": entry}));
+    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings\n");
+}
+
+#[test]
+fn adds_to_the_file_that_opencode_already_has() {
+    for (file, start, end) in [
+        ("opencode.jsonc", "// Mine\n{\n  \"mcp\": {\n    \"other\": {}, // why\n", "  },\n}\n"),
+        (".opencode/opencode.json", "{\n  \"mcp\": {\n    \"servers\": {\n", "    }\n  }\n}\n"),
+    ] {
+        let sandbox = project(&[(file, &format!("{start}{end}"))]);
+        assert_init_succeeds(&sandbox, "init");
+        let written = sandbox.read(file);
+        let added = written.strip_prefix(start).unwrap();
+        assert!(added.trim_start().starts_with("\"skillgate\": {"), "{written}");
+        assert!(!sandbox.path("opencode.json").exists());
+    }
+}
+
+#[test]
 fn an_error_or_a_dry_run_writes_nothing() {
     for (file, text, line, code, message) in [
         (".cursor/mcp.json", "{\n\"a\" 1}", "init", 1, "mcp.json:2: not valid JSON"),

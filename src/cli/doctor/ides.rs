@@ -93,6 +93,9 @@ pub fn entry_warnings(
         let cause = if command.contains('/') { "is not an executable" } else { "is not on PATH" };
         warnings.push(installed.diagnostic(&format!("`{command}` {cause}"), fix));
     }
+    if installed.entry["enabled"] == false || installed.entry["disabled"] == true {
+        warnings.push(installed.diagnostic("the entry is switched off", "switch it on there"));
+    }
     if ide == Ide::Codex {
         let passed = document::names(&installed.entry["env_vars"]);
         for name in CODEX_VARIABLES {

@@ -1,5 +1,6 @@
 //! Where each IDE keeps its MCP servers, and the entry that starts skillgate there.
 
+mod opencode;
 mod toml;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +26,8 @@ pub const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
 pub const CODEX_VARIABLES: [&str; 3] =
     [env::SPAWN_DEPTH.name(), env::KILL_SWITCH.name(), env::STATE_HOME.name()];
 
+type ConfigLocation = (PathBuf, &'static [&'static str]);
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Ide {
     Claude,
@@ -33,11 +36,13 @@ pub enum Ide {
     Gemini,
     Codex,
     Zed,
+    Opencode,
     ClaudeDesktop,
 }
 
 /// The skillgate entry that an IDE's file has now, and where it is.
 pub struct InstalledEntry {
+    /// With `command`, `args` and `env`, however the IDE's file spells those.
     pub entry: Value,
     pub file: PathBuf,
     pub line: usize,
@@ -52,8 +57,11 @@ impl InstalledEntry {
 impl Ide {
     /// The IDEs whose files or folders are in `root`.
     pub fn detect(root: &Path) -> Vec<Self> {
-        let is_used =
-            |ide: &Self| ide.marker_files().iter().any(|marker| root.join(marker).exists());
+        let is_present = |marker: &&str| match marker.strip_suffix('/') {
+            Some(folder) => root.join(folder).is_dir(),
+            None => root.join(marker).exists(),
+        };
+        let is_used = |ide: &Self| ide.markers().iter().any(is_present);
         Self::value_variants().iter().copied().filter(is_used).collect()
     }
 
@@ -68,6 +76,7 @@ impl Ide {
             Self::Codex => {
                 json!({"command": SERVER_NAME, "args": args, "env_vars": CODEX_VARIABLES})
             }
+            Self::Opencode => opencode::entry(SERVER_NAME, args),
             _ => json!({"command": SERVER_NAME, "args": args}),
         }
     }
@@ -78,25 +87,30 @@ impl Ide {
         match self {
             Self::Cursor | Self::Vscode => arguments.extend(["--root", WORKSPACE_FOLDER]),
             Self::ClaudeDesktop => arguments.extend(["--root", &root]),
-            Self::Claude | Self::Gemini | Self::Codex | Self::Zed => {}
+            Self::Claude | Self::Gemini | Self::Codex | Self::Zed | Self::Opencode => {}
         }
         arguments.into_iter().map(str::to_owned).collect()
     }
 
     /// Adds what the project's file lacks of the entry. What someone has written there stays.
     pub fn install(self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
-        let Some((file, section)) = self.config_location() else { return Ok(()) };
-        let (path, entry) = (edit.path(file), self.entry(edit.project().require_root()?));
+        let root = edit.project().require_root()?;
+        let Some((path, section)) = self.config_location(root)? else { return Ok(()) };
+        let entry = self.entry(root);
         let fields = entry.as_object().into_iter().flatten();
         if self == Self::Codex {
             let text = edit.read(&path)?.unwrap_or_default();
-            return edit
-                .write(&path, toml::add_missing(&path, &text, section, SERVER_NAME, fields)?);
+            let text = toml::add_missing(&path, &text, section[0], SERVER_NAME, fields)?;
+            return edit.write(&path, text);
         }
         let mut config = edit.open(&path)?;
+        if self == Self::Opencode && config.keys(&[]).is_empty() {
+            config.set(&["$schema"], &opencode::SCHEMA.into())?;
+        }
         for (key, value) in fields {
-            if config.get(&[section, SERVER_NAME, key]).is_none() {
-                config.set(&[section, SERVER_NAME, key], value)?;
+            let field = [section, &[SERVER_NAME, key]].concat();
+            if config.get(&field).is_none() {
+                config.set(&field, value)?;
             }
         }
         edit.save(&config)
@@ -104,42 +118,49 @@ impl Ide {
 
     /// The entry in the project's file, if there is one.
     pub fn installed(self, root: &Path) -> Result<Option<InstalledEntry>, Diagnostic> {
-        let Some((file, section)) = self.config_location() else { return Ok(None) };
-        let file = root.join(file);
+        let Some((file, section)) = self.config_location(root)? else { return Ok(None) };
         let text = file::read(&file)?.unwrap_or_default();
         let found = if self == Self::Codex {
-            toml::find(&file, &text, section, SERVER_NAME)?
+            toml::find(&file, &text, section[0], SERVER_NAME)?
         } else {
             let document = file::parse(&file, &text)?;
             document
-                .entry_at(&[section, SERVER_NAME])
+                .entry_at(&[section, &[SERVER_NAME]].concat())
                 .map(|entry| (entry.node.to_value(), entry.line))
         };
-        Ok(found.map(|(entry, line)| InstalledEntry { entry, file, line }))
-    }
-
-    /// The project's file, and the key in it that holds the servers.
-    fn config_location(self) -> Option<(&'static str, &'static str)> {
-        match self {
-            Self::Claude => Some((".mcp.json", "mcpServers")),
-            Self::Cursor => Some((".cursor/mcp.json", "mcpServers")),
-            Self::Vscode => Some((".vscode/mcp.json", "servers")),
-            Self::Gemini => Some((".gemini/settings.json", "mcpServers")),
-            Self::Codex => Some((".codex/config.toml", "mcp_servers")),
-            Self::Zed => Some((".zed/settings.json", "context_servers")),
-            Self::ClaudeDesktop => None,
+        let Some((mut entry, line)) = found else { return Ok(None) };
+        if self == Self::Opencode {
+            entry = opencode::in_common_form(&entry);
         }
+        Ok(Some(InstalledEntry { entry, file, line }))
     }
 
-    /// The files and folders that show that a project is used with this IDE.
-    fn marker_files(self) -> &'static [&'static str] {
+    /// The project's file, and the keys in it that lead to the servers.
+    fn config_location(self, root: &Path) -> Result<Option<ConfigLocation>, Diagnostic> {
+        let (file, section): (_, &[_]) = match self {
+            Self::Claude => (".mcp.json", &["mcpServers"]),
+            Self::Cursor => (".cursor/mcp.json", &["mcpServers"]),
+            Self::Vscode => (".vscode/mcp.json", &["servers"]),
+            Self::Gemini => (".gemini/settings.json", &["mcpServers"]),
+            Self::Codex => (".codex/config.toml", &["mcp_servers"]),
+            Self::Zed => (".zed/settings.json", &["context_servers"]),
+            Self::Opencode => return opencode::config_location(root, SERVER_NAME).map(Some),
+            Self::ClaudeDesktop => return Ok(None),
+        };
+        Ok(Some((root.join(file), section)))
+    }
+
+    /// The files and folders that show that a project is used with this IDE. One that ends in `/`
+    /// counts only as a folder, since tools leave empty files of such names behind.
+    fn markers(self) -> &'static [&'static str] {
         match self {
-            Self::Claude => &[".mcp.json", ".claude", "CLAUDE.md"],
-            Self::Cursor => &[".cursor", ".cursorrules"],
-            Self::Vscode => &[".vscode"],
-            Self::Gemini => &[".gemini", "GEMINI.md"],
-            Self::Codex => &[".codex"],
-            Self::Zed => &[".zed"],
+            Self::Claude => &[".mcp.json", ".claude/", "CLAUDE.md"],
+            Self::Cursor => &[".cursor/", ".cursorrules"],
+            Self::Vscode => &[".vscode/"],
+            Self::Gemini => &[".gemini/", "GEMINI.md"],
+            Self::Codex => &[".codex/"],
+            Self::Zed => &[".zed/"],
+            Self::Opencode => &["opencode.json", "opencode.jsonc", ".opencode/"],
             Self::ClaudeDesktop => &[],
         }
     }

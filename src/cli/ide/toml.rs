@@ -9,7 +9,7 @@ use crate::document;
 use crate::error::Diagnostic;
 use crate::util::text;
 
-/// The strings and lists of strings in the table `[section.server]`, and its line.
+/// The strings, booleans and lists of strings in the table `[section.server]`, and its line.
 pub fn find(
     path: &Path,
     text: &str,
@@ -88,6 +88,7 @@ fn to_json(item: &Item) -> Value {
     }
     match item.as_array() {
         Some(items) => items.iter().map(toml_edit::Value::as_str).collect(),
+        None if item.is_bool() => item.as_bool().into(),
         None => item.as_str().into(),
     }
 }
