@@ -30,7 +30,7 @@ pub struct Service<Tag> {
     catalog_failed_at: Option<Moment>,
 }
 
-/// News of a call, for whoever made it.
+/// The progress or the result of a call, for whoever made it.
 pub enum Update<Tag> {
     Progress { tag: Tag, step: u64, message: String },
     Done { tag: Tag, result: Result<Output, CallError> },
@@ -39,12 +39,13 @@ pub enum Update<Tag> {
 struct WaitingCall<Tag> {
     /// `None` once the call is cancelled, when only its audit event is left to write.
     tag: Option<Tag>,
+    /// Whether later calls may be answered before it, as they may before a spawn.
     may_finish_late: bool,
     progress_steps: u64,
-    stage: Stage,
+    stage: CallStage,
 }
 
-enum Stage {
+enum CallStage {
     Running {
         task: Box<dyn Task>,
         call: Admitted,
@@ -112,10 +113,10 @@ impl<Tag: Clone> Service<Tag> {
         let Resources { settings, log, .. } = &mut self.resources;
         let stage = match self.gates.admit(&method.spec, call, settings, log, now) {
             Ok(call) => match (method.start)(&call) {
-                Ok(task) => Stage::Running { task, call },
-                Err(error) => Stage::finished(&call, Some(Err(error))),
+                Ok(task) => CallStage::Running { task, call },
+                Err(error) => CallStage::finished(&call, Some(Err(error))),
             },
-            Err(rejection) => Stage::Recording {
+            Err(rejection) => CallStage::Recording {
                 event: Some(rejection.event),
                 result: Some(Err(rejection.error)),
             },
@@ -142,10 +143,10 @@ impl<Tag: Clone> Service<Tag> {
         self.waiting.iter().any(|waiting| waiting.tag.is_some() && !waiting.may_finish_late)
     }
 
-    /// Drops the waiting calls whose tag `is_meant`. They get no result.
-    pub fn cancel(&mut self, is_meant: impl Fn(&Tag) -> bool) {
+    /// Drops the waiting calls whose tag `matches`. They get no result.
+    pub fn cancel(&mut self, matches: impl Fn(&Tag) -> bool) {
         for waiting in &mut self.waiting {
-            if waiting.tag.as_ref().is_some_and(&is_meant) {
+            if waiting.tag.as_ref().is_some_and(&matches) {
                 waiting.cancel(&mut self.resources);
             }
         }
@@ -161,7 +162,7 @@ impl<Tag: Clone> Service<Tag> {
     pub fn stop(&mut self) {
         self.phase = Phase::Stopping;
         for waiting in &mut self.waiting {
-            if !waiting.may_finish_late && matches!(waiting.stage, Stage::Running { .. }) {
+            if !waiting.may_finish_late && matches!(waiting.stage, CallStage::Running { .. }) {
                 waiting.cancel(&mut self.resources);
             }
         }
@@ -238,7 +239,7 @@ impl<Tag: Clone> Service<Tag> {
     /// Moves one call along, and puts it back in the table unless it is done.
     fn poll(&mut self, mut waiting: WaitingCall<Tag>, now: Moment) -> Option<Update<Tag>> {
         let mut update = None;
-        if let Stage::Running { task, call } = &mut waiting.stage {
+        if let CallStage::Running { task, call } = &mut waiting.stage {
             let polled =
                 catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.resources, call, self.phase)));
             match polled.unwrap_or_else(|_| Err(panic_error())) {
@@ -248,11 +249,13 @@ impl<Tag: Clone> Service<Tag> {
                     let step = waiting.progress_steps;
                     update = waiting.tag.clone().map(|tag| Update::Progress { tag, step, message });
                 }
-                Ok(Poll::Done(output)) => waiting.stage = Stage::finished(call, Some(Ok(output))),
-                Err(error) => waiting.stage = Stage::finished(call, Some(Err(error))),
+                Ok(Poll::Done(output)) => {
+                    waiting.stage = CallStage::finished(call, Some(Ok(output)));
+                }
+                Err(error) => waiting.stage = CallStage::finished(call, Some(Err(error))),
             }
         }
-        if let Stage::Recording { event, result } = &mut waiting.stage {
+        if let CallStage::Recording { event, result } = &mut waiting.stage {
             // The spawner may have logged a later time since `now` was read.
             let now = if waiting.may_finish_late { (self.resources.clock)() } else { now };
             let recorded = match event {
@@ -284,9 +287,10 @@ impl<Tag: Clone> Service<Tag> {
         self.resources.reset_catalog();
         self.catalog_failed_at = Some((self.resources.clock)());
         for waiting in &mut self.waiting {
-            if let (Stage::Running { call, .. }, false) = (&waiting.stage, waiting.may_finish_late)
+            if let (CallStage::Running { call, .. }, false) =
+                (&waiting.stage, waiting.may_finish_late)
             {
-                waiting.stage = Stage::finished(call, Some(Err(panic_error())));
+                waiting.stage = CallStage::finished(call, Some(Err(panic_error())));
             }
         }
     }
@@ -301,15 +305,15 @@ impl<Tag: Clone> Service<Tag> {
 impl<Tag> WaitingCall<Tag> {
     fn cancel(&mut self, resources: &mut Resources) {
         self.tag = None;
-        if let Stage::Running { task, call } = &mut self.stage {
+        if let CallStage::Running { task, call } = &mut self.stage {
             task.cancel(resources, call);
-            self.stage = Stage::finished(call, None);
+            self.stage = CallStage::finished(call, None);
         }
         resources.poller.wake_now();
     }
 }
 
-impl Stage {
+impl CallStage {
     /// The stage of a call that has its `result`, or was cancelled and has none.
     fn finished(call: &Admitted, result: Option<Result<Output, CallError>>) -> Self {
         let event = match &result {

@@ -100,7 +100,7 @@ struct EventLoop<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Input {
-    /// Every whole line that was read has been handed on.
+    /// Every whole line that was read has been passed to the handler.
     Open,
     /// The framer may hold more lines.
     Buffered,
@@ -144,8 +144,8 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    /// Whether a line can be served or handed on without waiting for anything.
-    fn has_lines_at_hand(&self) -> bool {
+    /// Whether a line can be served or passed to the handler without waiting for anything.
+    fn has_lines_ready(&self) -> bool {
         let is_buffered = matches!(self.input, Input::Buffered | Input::BufferedLast);
         !self.output.is_full()
             && (self.handler.can_serve() || (is_buffered && self.handler.can_receive()))
@@ -153,17 +153,17 @@ impl<'a> EventLoop<'a> {
 
     /// Serves lines for one time slice.
     fn serve_lines(&mut self) -> io::Result<()> {
-        if !self.has_lines_at_hand() {
+        if !self.has_lines_ready() {
             return Ok(());
         }
         self.handler.prepare_to_serve(Moment::now());
         let slice = TimeSlice::start(Moment::now);
-        while self.has_lines_at_hand()
+        while self.has_lines_ready()
             && !self.is_output_closed
             && self.signals.stop_requested().is_none()
         {
             if !self.handler.can_serve() {
-                self.hand_on_line();
+                self.pass_line_to_handler();
                 continue;
             }
             self.handler.serve_next(&mut self.output, Moment::now());
@@ -177,7 +177,7 @@ impl<'a> EventLoop<'a> {
         Ok(())
     }
 
-    fn hand_on_line(&mut self) {
+    fn pass_line_to_handler(&mut self) {
         if let Some(frame) = self.framer.next_frame(self.handler.line_limit()) {
             self.handler.receive(frame);
         } else if self.input == Input::BufferedLast {
@@ -195,7 +195,7 @@ impl<'a> EventLoop<'a> {
             output: self.stdout.as_ref(),
             wants_room_in_output: !self.output.is_empty(),
         };
-        let ready = self.poller.wait(self.signals, &streams, !self.has_lines_at_hand())?;
+        let ready = self.poller.wait(self.signals, &streams, !self.has_lines_ready())?;
         if ready.is_output_closed {
             self.close_output();
         }

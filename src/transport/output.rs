@@ -6,7 +6,7 @@ use crate::platform::stdio::OutputStream;
 
 /// Past this, no more requests are read until all of it is written.
 const FULL_BYTES: usize = 256 << 10;
-/// Smaller replies are gathered while more requests are at hand.
+/// Smaller replies are gathered while more requests are ready.
 const WRITE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
