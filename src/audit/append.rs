@@ -119,6 +119,7 @@ impl Log {
     pub fn try_record(&mut self, event: &Event, now: Moment) -> Result<bool, CallError> {
         let Err(error) = self.append(event, now, Self::RETRY_INTERVAL) else { return Ok(true) };
         if is_lock_busy(&error) {
+            self.lock_timeout = SHORT_LOCK_TIMEOUT;
             let busy_since = *self.busy_since.get_or_insert(now);
             if now.since(busy_since) < LOCK_TIMEOUT {
                 return Ok(false);

@@ -17,6 +17,8 @@ pub struct SpawnHandle {
     location: SpawnLocation,
     /// The job that this call made, if it made one.
     own_job: Option<SharedJob>,
+    /// Whether the call is a `spawn_agent`, to which a refusal is an error.
+    gets_refusal_as_error: bool,
     /// When to answer `running` rather than wait on.
     reply_at: Duration,
     next_progress_at: Duration,
@@ -60,6 +62,7 @@ impl SpawnHandle {
         Self {
             location,
             own_job: None,
+            gets_refusal_as_error: false,
             reply_at: (context.now() + reply_within).monotonic,
             next_progress_at: Duration::ZERO,
             next_store_read_at: Duration::ZERO,
@@ -67,9 +70,16 @@ impl SpawnHandle {
         }
     }
 
+    /// A handle for a repeat of the call that made `job`, which isn't admitted yet.
+    pub(super) fn for_repeat(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
+        let mut handle = Self::new(SpawnLocation::InThisProcess(job), counter, context);
+        handle.gets_refusal_as_error = true;
+        handle
+    }
+
     /// A handle for the call that made `job`.
     pub(super) fn for_own_job(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
-        let mut handle = Self::new(SpawnLocation::InThisProcess(Rc::clone(&job)), counter, context);
+        let mut handle = Self::for_repeat(Rc::clone(&job), counter, context);
         handle.own_job = Some(job);
         handle
     }
@@ -83,7 +93,7 @@ impl SpawnHandle {
         self.follow_joined_spawn();
         let now = context.now().monotonic;
         let is_time_up = match limit {
-            WaitLimit::ReplyWithin => now >= self.reply_at,
+            WaitLimit::ReplyWithin => now >= self.reply_at && !self.waits_for_call_event(context),
             WaitLimit::UntilEnd => false,
             WaitLimit::ServerStopping => matches!(self.location, SpawnLocation::InStore(_)),
         };
@@ -101,7 +111,7 @@ impl SpawnHandle {
             SpawnLocation::InThisProcess(_) => self.next_progress_at,
             SpawnLocation::InStore(_) => self.next_store_read_at,
         });
-        if limit == WaitLimit::ReplyWithin {
+        if limit == WaitLimit::ReplyWithin && now < self.reply_at {
             context.poller.wake_at(self.reply_at);
         }
         Ok(status)
@@ -141,6 +151,21 @@ impl SpawnHandle {
         subjects
     }
 
+    /// Asks the job to log the call, if that is still to do. Were it left until after the answer
+    /// `running`, a failure of the log would be reported for a spawn that goes on.
+    fn waits_for_call_event(&self, context: &SpawnContext<'_>) -> bool {
+        let Some(job) = &self.own_job else { return false };
+        let mut job = job.borrow_mut();
+        if job.is_finished() {
+            return false;
+        }
+        if job.call_event == CallEvent::Unwritten {
+            job.call_event = CallEvent::Due;
+            context.poller.wake_now();
+        }
+        job.call_event == CallEvent::Due
+    }
+
     /// The spawn's record, or `None` if it is too soon to read the store again.
     fn read_record(
         &mut self,
@@ -152,7 +177,7 @@ impl SpawnHandle {
             SpawnLocation::InThisProcess(job) => {
                 let mut job = job.borrow_mut();
                 if let (Stage::Ended(_), Some(error)) = (&job.stage, &job.error)
-                    && self.own_job.is_some()
+                    && self.gets_refusal_as_error
                 {
                     return Err(error.clone());
                 }
@@ -166,7 +191,7 @@ impl SpawnHandle {
             }
             SpawnLocation::InStore(spawn_id) => {
                 self.next_store_read_at = now.monotonic + STORE_READ_INTERVAL;
-                match context.store().load(spawn_id) {
+                match context.store().load_with_current_duration(spawn_id, now) {
                     Some(record) => Ok(Some(record)),
                     None => Err(store::not_found(spawn_id)),
                 }
@@ -180,10 +205,7 @@ impl SpawnHandle {
             Stage::Joined(earlier) => earlier.clone(),
             _ => return,
         };
-        if let SpawnLocation::InThisProcess(earlier) = &earlier {
-            earlier.borrow_mut().waiting_calls += 1;
-        }
-        self.location = earlier;
+        self.location = SpawnLocation::InStore(earlier);
     }
 }
 

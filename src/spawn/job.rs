@@ -27,7 +27,7 @@ pub struct Job {
     /// How many calls wait for the result.
     pub waiting_calls: usize,
     pub call_event: CallEvent,
-    /// The error that the call which made the spawn gets in place of the failed record.
+    /// The error that `spawn_agent` returns in place of the failed record. `get_spawn` doesn't.
     pub error: Option<CallError>,
     /// What the ledger holds for the spawn, once it is admitted.
     reserved: Money,
@@ -46,22 +46,24 @@ pub enum Stage {
     Running(Box<AgentRun>),
     Settling(Box<Settlement>),
     Ended(Box<SpawnRecord>),
-    /// It turned out to repeat an earlier spawn, which its calls now wait for.
-    Joined(SpawnLocation),
+    /// It turned out to repeat the spawn with this id, which another process admitted meanwhile.
+    /// Its calls now wait for that one.
+    Joined(String),
 }
 
-#[derive(Clone)]
 pub enum SpawnLocation {
     InThisProcess(SharedJob),
     /// It has ended, or is another process's. This is its id.
     InStore(String),
 }
 
-/// Who writes the audit event of the call that made the spawn. It must come before the agent's
-/// start, so the job writes it unless the call has ended by then.
+/// The audit event of the call that made the spawn. It must come before the agent's start, and
+/// before the call is answered as `running`. The job writes it, unless the call has ended by then.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CallEvent {
     Unwritten,
+    /// The call is to be answered as `running`, and waits only for this event.
+    Due,
     WrittenByJob,
     LeftToService,
 }
@@ -84,6 +86,15 @@ impl Job {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.stage, Stage::Ended(_) | Stage::Joined(_))
+    }
+
+    /// Whether it has no reservation yet, and may still get one.
+    pub fn is_being_admitted(&self) -> bool {
+        matches!(self.stage, Stage::Admitting(_)) && !self.is_cancelled
+    }
+
+    pub fn is_call_event_unwritten(&self) -> bool {
+        matches!(self.call_event, CallEvent::Unwritten | CallEvent::Due)
     }
 
     /// The spawn as callers see it now.
@@ -122,7 +133,7 @@ impl Job {
         self.is_cancelled = true;
     }
 
-    /// As [`Self::cancel`], with no time left to wait for the ledger's lock.
+    /// As [`Self::cancel`], with no time left to wait for the lock of the ledger or the log.
     pub fn stop(&mut self) {
         self.is_cancelled = true;
         self.is_server_stopping = true;
@@ -137,6 +148,19 @@ impl Job {
     ) {
         while let Some(next) = self.next_stage(may_start_hooks, events, context) {
             self.stage = next;
+        }
+        if self.call_event == CallEvent::Due && self.is_being_admitted() {
+            self.spec.add_audit_subjects();
+            match self.log_call(context) {
+                Ok(true) => {}
+                Ok(false) => context.wake_to_retry_lock(),
+                // The caller is told that the call failed, so no agent may start for it.
+                Err(error) => {
+                    self.error = Some(error);
+                    self.cancel();
+                    context.poller.wake_now();
+                }
+            }
         }
     }
 
@@ -190,7 +214,7 @@ impl Job {
                 let summary = format!("Joined the spawn {earlier}; get that one");
                 let record = self.spec.record(SpawnState::Cancelled, summary, context.now());
                 self.store_unadmitted(&record, None, context);
-                Stage::Joined(SpawnLocation::InStore(earlier))
+                Stage::Joined(earlier)
             }
         }
     }
@@ -224,14 +248,22 @@ impl Job {
     }
 
     /// Returns false while another process holds the log's lock.
-    fn log_start(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
-        let (attribution, now) = (&self.spec.attribution, context.now());
-        if self.call_event == CallEvent::Unwritten {
-            if !context.log.try_record(&attribution.allowed(), now)? {
+    fn log_call(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
+        if self.is_call_event_unwritten() {
+            if !context.log.try_record(&self.spec.attribution.allowed(), context.now())? {
                 return Ok(false);
             }
             self.call_event = CallEvent::WrittenByJob;
         }
+        Ok(true)
+    }
+
+    /// Returns false while another process holds the log's lock.
+    fn log_start(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
+        if !self.log_call(context)? {
+            return Ok(false);
+        }
+        let (attribution, now) = (&self.spec.attribution, context.now());
         let started = attribution
             .event("live_adapter_call_started")
             .with("reserved_usd", self.reserved.usd());
@@ -274,8 +306,8 @@ impl Job {
         if let Some(event) = budget::hard_stop_event(&error, &self.spec.attribution) {
             events.push(event);
         }
-        // A call that still waits gets the error, and its own event is the denial.
-        if self.call_event == CallEvent::LeftToService {
+        // A call that has no event yet gets the error, and its own event is the denial.
+        if !self.is_call_event_unwritten() {
             events.push(self.spec.attribution.failed(&error));
         }
         let summary = format!("Refused with {}. {}", error.kind, error.hint);

@@ -52,14 +52,14 @@ impl Settlement {
     pub fn advance(
         &mut self,
         spec: &SpawnSpec,
-        may_wait_for_ledger: bool,
+        may_wait_for_locks: bool,
         events: &mut PendingEvents,
         context: &mut SpawnContext<'_>,
     ) -> bool {
         if !self.are_events_queued {
             let breaker_change = match self.try_charge(spec, context) {
                 Ok(Some(charged)) => charged.breaker_change,
-                Ok(None) if may_wait_for_ledger => {
+                Ok(None) if may_wait_for_locks => {
                     self.save_record_once(context);
                     return false;
                 }
@@ -76,7 +76,17 @@ impl Settlement {
             self.are_events_queued = true;
         }
         match events.flush(context) {
-            Ok(is_logged) => is_logged,
+            Ok(true) => true,
+            Ok(false) if may_wait_for_locks => {
+                self.save_record_once(context);
+                false
+            }
+            Ok(false) => {
+                let warning = "the server stopped while the audit log was locked, so the log may \
+                    lack the end of this run";
+                self.record.warnings.push(warning.to_owned());
+                true
+            }
             Err(error) => {
                 self.record.warnings.push(error.hint.into());
                 true
@@ -103,7 +113,7 @@ impl Settlement {
         })
     }
 
-    /// If this process dies while it waits for the lock, the ledger takes the cost from the record.
+    /// If this process dies while it waits for a lock, the record still has the result and the cost.
     fn save_record_once(&mut self, context: &SpawnContext<'_>) {
         if !self.is_record_saved {
             context.store().save_or_warn(&self.record);

@@ -58,6 +58,9 @@ impl Spawner {
                 Ok(SpawnHandle::new(self.locate(&spawn_id), counter, context))
             }
             Accepted::New(mut spec) => {
+                if let Some(job) = self.job_repeated_by(&spec) {
+                    return Ok(SpawnHandle::for_repeat(job, counter, context));
+                }
                 let admission = Admission::start(&mut spec, context)?;
                 let job = Rc::new(RefCell::new(Job::new(*spec, admission)));
                 self.jobs.push(Rc::clone(&job));
@@ -95,7 +98,6 @@ impl Spawner {
             let may_start_hooks = self.has_room_for_hooks();
             job.borrow_mut().advance(may_start_hooks, &mut self.events, context);
         }
-        self.link_joined_jobs();
         self.jobs.retain(|job| !job.borrow().is_finished());
         // The hooks that made room may belong to a job that comes after the one that is queued.
         if self.count_admitting(|step| matches!(step, Admission::QueuedForHooks)) > 0
@@ -154,21 +156,19 @@ impl Spawner {
         self.jobs.iter().filter(is_at_step).count()
     }
 
+    /// The ledger knows a call only once it is admitted. This finds one whose hooks still run.
+    fn job_repeated_by(&self, spec: &SpawnSpec) -> Option<SharedJob> {
+        let is_repeated = |job: &&SharedJob| {
+            let job = job.borrow();
+            job.is_being_admitted() && job.spec.retry_keys.is_same_call(&spec.retry_keys)
+        };
+        self.jobs.iter().find(is_repeated).cloned()
+    }
+
     fn locate(&self, spawn_id: &str) -> SpawnLocation {
         match self.jobs.iter().find(|job| job.borrow().spec.spawn_id == spawn_id) {
             Some(job) => SpawnLocation::InThisProcess(Rc::clone(job)),
             None => SpawnLocation::InStore(spawn_id.to_owned()),
-        }
-    }
-
-    /// A job knows the spawn that it has joined only by its id. That spawn may be one of ours.
-    fn link_joined_jobs(&self) {
-        for job in &self.jobs {
-            let earlier = match &job.borrow().stage {
-                Stage::Joined(SpawnLocation::InStore(spawn_id)) => self.locate(spawn_id),
-                _ => continue,
-            };
-            job.borrow_mut().stage = Stage::Joined(earlier);
         }
     }
 }

@@ -50,6 +50,10 @@ impl RetryKeys {
         }
         Self { keys, arguments }
     }
+
+    pub fn is_same_call(&self, other: &Self) -> bool {
+        self.arguments == other.arguments && self.keys.iter().any(|key| other.keys.contains(key))
+    }
 }
 
 impl Retries {

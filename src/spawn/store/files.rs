@@ -6,9 +6,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use super::record::{CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};
 use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::{self, Moment};
 use crate::platform::fs::{self, RegularFile};
 use crate::util::text;
 
@@ -54,6 +56,21 @@ impl<'a> SpawnStore<'a> {
             };
             record.state = SpawnState::Failed;
             summary.clone_into(&mut record.summary);
+        }
+        Some(record)
+    }
+
+    /// As [`Self::load`]. A running spawn's record isn't kept up to date, so this adds the time
+    /// since it was saved to its duration.
+    pub fn load_with_current_duration(&self, spawn_id: &str, now: Moment) -> Option<SpawnRecord> {
+        let mut record = self.load(spawn_id)?;
+        if record.state == SpawnState::Running
+            && let Ok(metadata) = self.record_path(spawn_id).metadata()
+            && let Ok(modified) = metadata.modified()
+            && let Ok(saved_at) = modified.duration_since(UNIX_EPOCH)
+            && let Ok(age_ms) = u64::try_from(now.unix_ms - clock::milliseconds(saved_at))
+        {
+            record.duration_ms = record.duration_ms.saturating_add(age_ms);
         }
         Some(record)
     }

@@ -129,3 +129,15 @@ fn many_spawns_queue_for_the_hooks_and_all_are_answered() {
         assert_eq!(server.reply()["result"]["state"], "dry_run");
     }
 }
+
+#[test]
+fn another_process_sees_the_duration_of_a_running_spawn_grow() {
+    let sandbox = project(WAITS, json!({"reply_within_seconds": 0.05}));
+    let mut server = sandbox.serve();
+    let spawn = json!({"spawn_id": server.result("spawn_agent", &task(json!({})))["spawn_id"]});
+    wait_for_runs(&sandbox, 1);
+    let mut other = sandbox.serve();
+    let mut duration_ms = || other.result("get_spawn", &spawn)["duration_ms"].as_u64().unwrap();
+    let first = duration_ms();
+    assert!(duration_ms() > first);
+}

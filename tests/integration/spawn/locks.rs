@@ -6,7 +6,7 @@ use std::fs::File;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
+use super::{WAITS, check_no_process_is_left, project, set_hooks, shell, task, wait_for_runs};
 use crate::support::{Sandbox, Server, eventually};
 
 const LEDGER_LOCK: &str = "budget.lock";
@@ -126,4 +126,31 @@ fn a_spawn_that_cannot_be_logged_starts_nothing_and_costs_nothing() {
     assert!(!sandbox.path("ran").exists());
     drop(lock);
     check_reservation_is_settled(&sandbox);
+}
+
+#[test]
+fn a_call_that_cannot_be_logged_during_its_hooks_ends_its_spawn() {
+    let sandbox = project("true", json!({"reply_within_seconds": 0.05}));
+    set_hooks(&sandbox, "Agent", &[shell("echo $$ >> pids; exec sleep 60")]);
+    let mut server = sandbox.serve();
+    server.result("list_skills", &json!({}));
+    let _lock = hold_lock(&sandbox, LOG_LOCK);
+    assert_eq!(server.error("spawn_agent", &task(json!({})))["data"]["retry"], "after_wait");
+    check_no_process_is_left(&sandbox);
+}
+
+#[test]
+fn a_signal_while_the_log_is_locked_still_leaves_a_reply_and_a_record() {
+    let sandbox = project(&format!("trap '' TERM; {WAITS}"), json!({}));
+    let mut server = sandbox.serve();
+    server.send("spawn_agent", &task(json!({})));
+    wait_for_runs(&sandbox, 1);
+    let lock = hold_lock(&sandbox, LOG_LOCK);
+    server.signal(Signal::TERM);
+    let result = server.reply()["result"].take();
+    assert_eq!(result["state"], "cancelled");
+    server.wait();
+    drop(lock);
+    let spawn = json!({"spawn_id": result["spawn_id"]});
+    assert_eq!(sandbox.serve().result("get_spawn", &spawn)["state"], "cancelled");
 }

@@ -91,3 +91,24 @@ fn the_time_of_a_scan_is_not_taken_off_a_hooks_timeout() {
         assert_eq!(reply["result"]["state"], "dry_run", "{reply}");
     }
 }
+
+#[test]
+fn a_retry_joins_a_spawn_whose_hooks_still_run() {
+    let keyed = json!({"idempotency_key": "k"});
+    let (sandbox, mut server, spawn) = start_slow_spawn("echo x >> hooks", 0.05, keyed.clone());
+    assert_eq!(server.result("spawn_agent", &task(keyed))["spawn_id"], spawn["spawn_id"]);
+    sandbox.write("go", "");
+    assert_eq!(final_result(&mut server, &spawn)["state"], "completed");
+    assert_eq!(sandbox.read("hooks"), "x\n");
+}
+
+#[test]
+fn a_retry_that_has_joined_gets_a_refusal_as_an_error() {
+    let keyed = json!({"idempotency_key": "k"});
+    let (sandbox, mut server, _) = start_slow_spawn(REFUSES, 1.0, keyed.clone());
+    server.send("spawn_agent", &task(keyed));
+    server.result("ping", &json!({}));
+    server.close_input();
+    sandbox.write("go", "");
+    assert_eq!(server.reply()["error"]["data"]["kind"], "governance_block");
+}
