@@ -1,0 +1,1 @@
+"""The scenarios. Every file here is loaded, and registers its own with `@scenario`."""
