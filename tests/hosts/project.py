@@ -89,9 +89,10 @@ class Project:
         """Adds a skill in `skills/`, where no host looks by itself, and returns its file."""
         return self.write(f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: {description}\n---\n{body}")
 
-    def start(self, command: list[str]) -> Process:
+    def start(self, command: list[str], folder: str = ".") -> Process:
+        """Starts a command in `folder` of the project."""
         log = self._logs / f"{len(self.processes)}-{command[0]}"
-        process = Process(command, self.root, self.environment, log)
+        process = Process(command, self.root / folder, self.environment, log)
         self.processes.append(process)
         return process
 

@@ -62,7 +62,7 @@ class Scenario:
             self.program.configure(rig.project, rig.model.url)
             self.body(rig, self.program)
             assert rig.results, "the scenario has no test"
-        except Exception:
+        except Exception:  # noqa: BLE001 - whatever ends one scenario, the others still run.
             rig.report_failure("runs to its end")
         finally:
             rig.project.stop_processes()

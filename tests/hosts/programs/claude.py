@@ -20,7 +20,9 @@ class Claude(Program):
         }
 
     def trust(self, project: Project) -> None:
-        project.write_json(".claude/settings.local.json", {"enableAllProjectMcpServers": True})
+        trusted = {"projects": {str(project.root): {"hasTrustDialogAccepted": True}}}
+        project.write_json(project.home / ".claude.json", trusted)
+        project.write_json(".claude/settings.local.json", {"enabledMcpjsonServers": ["skillgate"]})
 
     def command(self, prompt: str, *options: str) -> list[str]:
         return ["claude", "--print", prompt, "--allowedTools", "mcp__skillgate,Bash", *options]

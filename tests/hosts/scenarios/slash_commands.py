@@ -3,27 +3,41 @@
 from programs import CLAUDE, GEMINI, OPENCODE, Program
 from rig import Rig, scenario
 
-BODY = "List what is new, then what is fixed."
-WORDS = "cover version 2.1 and thank the testers"
+WORDS = "T-42 and thank the testers"
+LONG_LINES = [f"Rule {number:04}: list what is new, then what is fixed." for number in range(2000)]
 
 
 @scenario(CLAUDE, GEMINI, OPENCODE)
 def slash_commands(rig: Rig, program: Program) -> None:
-    rig.project.add_skill("release-notes", "Write release notes", f"{BODY}\n")
-    program.set_up(rig.project)
+    project = rig.project
+    project.add_skill("notes", "Write release notes", "\n".join(LONG_LINES) + "\nThat is all.\n")
+    project.write(
+        "skills/close/SKILL.md",
+        "---\nname: close\ndescription: Close a ticket\ndisable-model-invocation: true\n---\n"
+        "Close ticket $ARGUMENTS now.\n",
+    )
+    program.set_up(project)
 
-    def message_for(words: str) -> str:
-        """What the model gets from the user when the command is followed by `words`."""
-        host = rig.project.start(program.slash_command("release-notes", words))
+    def message_for(name: str, words: str) -> str:
+        """What the model gets from the user when the command `name` is followed by `words`."""
+        host = project.start(program.slash_command(name, words))
         conversation = rig.model.accept()
         conversation.say("Done.")
         host.output()
         return "\n".join(conversation.request.user)
 
-    with rig.test("the command alone brings the skill"):
-        message = message_for("")
-        assert BODY in message, message[-1000:]
+    message = message_for("notes", WORDS)
+    with rig.test("every line of a 100 KB skill arrives"):
+        missing = [line for line in LONG_LINES if line not in message]
+        assert not missing, f"{len(missing)} lines are missing, from {missing[0]!r}"
 
     with rig.test("the words after the command follow the skill"):
-        message = message_for(WORDS)
-        assert WORDS in message.partition(BODY)[2], message[-1000:]
+        assert WORDS in message.partition("That is all.")[2], message[-500:]
+
+    with rig.test("the words fill $ARGUMENTS in a skill that only the user may call"):
+        message = message_for("close", WORDS)
+        assert f"Close ticket {WORDS} now." in message, message[-500:]
+
+    with rig.test("the command alone brings the skill"):
+        message = message_for("close", "")
+        assert "Close ticket" in message, message[-500:]
