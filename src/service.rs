@@ -393,6 +393,7 @@ mod tests {
                 arguments: serde_json::json!({}),
                 audience: Audience::Program,
                 retry_id: None,
+                host_name: None,
             };
             let Some(Update::Done { result, .. }) =
                 service.call(method, call, (), Moment::default())

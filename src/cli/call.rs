@@ -66,6 +66,7 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         arguments: fields.into(),
         audience: Audience::Person,
         retry_id: None,
+        host_name: None,
     };
     let result = call_and_wait(service, method, call, &signals)?;
 

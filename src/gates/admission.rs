@@ -52,6 +52,7 @@ impl Gates {
             identity: Identity::Unproven,
             permissions: None,
             retry_id: call.retry_id,
+            host_name: call.host_name,
             received: now,
             is_recorded: false,
         };

@@ -21,6 +21,8 @@ pub struct Call {
     pub audience: Audience,
     /// The request id, in dialects where sending it again means a retry of the same call.
     pub retry_id: Option<String>,
+    /// What the calling program says that it is called. It proves nothing.
+    pub host_name: Option<Rc<str>>,
 }
 
 /// Who reads the result, which decides how lenient the arguments and how long a page may be.
@@ -42,6 +44,7 @@ pub struct Admitted {
     pub(super) identity: Identity,
     pub(super) permissions: Option<Permissions>,
     pub(super) retry_id: Option<String>,
+    pub(super) host_name: Option<Rc<str>>,
     pub(super) received: Moment,
     pub(super) is_recorded: bool,
 }
@@ -86,6 +89,10 @@ impl Admitted {
         self.retry_id.as_deref()
     }
 
+    pub fn host_name(&self) -> Option<&str> {
+        self.host_name.as_deref()
+    }
+
     pub fn attribution(&self) -> &Attribution {
         &self.attribution
     }
@@ -113,6 +120,7 @@ impl Admitted {
             identity: Identity::Unproven,
             permissions: None,
             retry_id: None,
+            host_name: None,
             received: Moment::default(),
             is_recorded: false,
         }

@@ -12,6 +12,7 @@ pub const BRIDGE_TRANSPORT: Variable = Variable("CEO_MCP_TRANSPORT");
 pub const CLIENT: Variable = Variable("SKILLGATE_CLIENT");
 pub const CONFIG: Variable = Variable("SKILLGATE_CONFIG");
 pub const HOME: Variable = Variable("HOME");
+pub const HOST_SESSION_ID: Variable = Variable("CLAUDE_CODE_SESSION_ID");
 pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");
 pub const KILL_SWITCH: Variable = Variable("CEO_SOTA_DISABLE");
 pub const LOG: Variable = Variable("SKILLGATE_LOG");

@@ -12,6 +12,8 @@ use crate::protocol::revision::Revision;
 
 pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
+const MAX_HOST_NAME_BYTES: usize = 128;
 const MAX_SESSION_ID_CHARS: usize = 128;
 
 pub struct Params {
@@ -20,6 +22,8 @@ pub struct Params {
     /// The revision that `_meta` names.
     pub revision: Option<Revision>,
     pub progress_token: Option<Value>,
+    /// The name in the `clientInfo` of `_meta`, or of a handshake.
+    pub host_name: Option<Rc<str>>,
     /// All the rest.
     pub fields: Map<String, Value>,
 }
@@ -46,6 +50,7 @@ impl Params {
             session_id: parse_session_id(session_id)?,
             revision: parse_revision(&meta)?,
             progress_token: parse_progress_token(meta.swap_remove("progressToken"))?,
+            host_name: parse_host_name(meta.get(CLIENT_INFO_KEY).or(fields.get("clientInfo"))),
             fields,
         })
     }
@@ -70,6 +75,11 @@ fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error>
             Err(Error::invalid_params("session_id", reason))
         }
     }
+}
+
+fn parse_host_name(client_info: Option<&Value>) -> Option<Rc<str>> {
+    let name = client_info?["name"].as_str()?;
+    Some(crate::util::text::prefix(name, MAX_HOST_NAME_BYTES).into())
 }
 
 fn parse_progress_token(token: Option<Value>) -> Result<Option<Value>, Error> {

@@ -1,5 +1,7 @@
 //! One client's connection: its messages in order, its revision and its subscriptions.
 
+use std::rc::Rc;
+
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -29,6 +31,8 @@ pub struct Session {
     negotiated_revision: Option<Revision>,
     /// The revision that the client named last, in a handshake or a request.
     latest_revision: Option<Revision>,
+    /// What the client called itself in the handshake.
+    host_name: Option<Rc<str>>,
     inbox: Inbox,
     batch: Option<OpenBatch>,
     /// For how many time slices the inbox has been held up.
@@ -43,6 +47,7 @@ impl Session {
             service,
             negotiated_revision: None,
             latest_revision: None,
+            host_name: None,
             inbox: Inbox::default(),
             batch: None,
             slices_waited: 0,
@@ -109,7 +114,8 @@ impl Session {
                 "The batch's replies are too large. Send this alone.",
             ));
         }
-        let params = Params::parse(request.params)?;
+        let mut params = Params::parse(request.params)?;
+        params.host_name = params.host_name.or_else(|| self.host_name.clone());
         let revision =
             params.revision.or(self.negotiated_revision).unwrap_or(Revision::NEWEST_WITH_HANDSHAKE);
         if revision.is_stateless() {
@@ -171,6 +177,7 @@ impl Session {
                 let revision = Revision::negotiate(wanted);
                 let body =
                     introduction::handshake(revision, &self.service.instructions(&identity, now));
+                self.host_name.clone_from(&params.host_name);
                 self.negotiated_revision = Some(revision);
                 self.latest_revision = Some(revision);
                 self.subscriptions.begin_handshake(identity, now);

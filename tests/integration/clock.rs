@@ -48,6 +48,7 @@ fn call(
         arguments,
         audience: Audience::Program,
         retry_id: None,
+        host_name: None,
     };
     let mut update = service.call(registry::find(handler).unwrap(), call, (), now);
     while update.is_none() {

@@ -16,7 +16,7 @@ use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
-use crate::protocol::params::{CAPABILITIES_KEY, Params, REVISION_KEY};
+use crate::protocol::params::{CAPABILITIES_KEY, CLIENT_INFO_KEY, Params, REVISION_KEY};
 use crate::protocol::revision::Revision;
 use crate::protocol::subscriptions::{ACKNOWLEDGED, ID_KEY, LISTS};
 use crate::protocol::{introduction, sign};
@@ -78,6 +78,7 @@ impl RelayRequest {
                 if revision.is_stateless() { StatusCode::NOT_FOUND } else { StatusCode::OK };
             return Err(Refusal::no_such_method(status, method));
         }
+        let host_name = params.host_name.clone();
         let mut relayed = if method == "initialize" {
             let wanted = params.fields.get("protocolVersion").and_then(Value::as_str);
             let kind = RequestKind::Handshake(Revision::negotiate(wanted));
@@ -86,6 +87,9 @@ impl RelayRequest {
             Self::new(method, params, RequestKind::Mcp)
         };
         relayed.params["_meta"] = json!({REVISION_KEY: revision.name(), CAPABILITIES_KEY: {}});
+        if let Some(name) = host_name {
+            relayed.params["_meta"][CLIENT_INFO_KEY] = json!({"name": name});
+        }
         Ok(relayed)
     }
 

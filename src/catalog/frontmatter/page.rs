@@ -92,6 +92,16 @@ impl<'text> Page<'text> {
         if name.is_empty() { None } else { Some(name) }
     }
 
+    /// What should follow a slash command's name. YAML takes the usual `[file]` for a list.
+    pub fn argument_hint(&self) -> Option<String> {
+        match self.field("argument-hint")? {
+            list @ Value::Array(_) => {
+                Some(one_line(&format!("[{}]", document::names(list).join(", ")), MAX_NAME_BYTES))
+            }
+            _ => self.name("argument-hint"),
+        }
+    }
+
     /// A field that says yes or no, unless it is absent or says neither.
     pub fn flag(&self, key: &str) -> Option<bool> {
         read_flag(self.field(key)?)

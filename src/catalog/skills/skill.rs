@@ -40,6 +40,8 @@ pub struct Header {
     /// Whether the skill is a slash command.
     pub user_invocable: bool,
     #[serde(skip)]
+    pub argument_hint: Option<String>,
+    #[serde(skip)]
     pub personas: Option<Vec<String>>,
     #[serde(skip)]
     pub problems: Vec<Diagnostic>,
@@ -63,6 +65,7 @@ impl Skill {
         let mut hasher = DefaultHasher::new();
         let Header { name, description, model_invocable, user_invocable, .. } = &*self.header;
         (&self.id, name, description, model_invocable, user_invocable).hash(&mut hasher);
+        self.header.argument_hint.hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -82,6 +85,7 @@ impl Header {
             user_invocable: page.flag("user-invocable") != Some(false),
             name: page.name("name").unwrap_or_else(|| slug.to_owned()),
             description: page.description(),
+            argument_hint: page.argument_hint(),
             personas: page.field("personas").map(document::names),
             problems: page.problems,
         }
