@@ -9,6 +9,9 @@ skillgate:
   skills:
     paths: []
     exclude: []
+    personal: false
+  agents:
+    paths: []
   audit:
     rotate_bytes: 67108864
   shared_settings: [project, quality, personas, modules]

@@ -1,5 +1,6 @@
 //! What may be served. Every catalog file is read through here.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,15 +13,20 @@ use crate::settings::Project;
 /// The largest `SKILL.md`, agent file, team file or list of pitfalls.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 
-/// The only folders with a leading dot that hold catalog files, directly below the root.
+/// The folders with a leading dot that hold catalog files, directly below the root.
 const TOOL_FOLDERS: [&str; 8] =
     [".claude", ".agents", ".github", ".cursor", ".gemini", ".codex", ".augment", ".agent-src"];
 
+/// The folders of agents of the tools whose other files are never served.
+const AGENT_FOLDERS: [&str; 5] =
+    [".opencode/agent", ".opencode/agents", ".kiro/agents", ".factory/droids", ".qwen/agents"];
+
 /// The folders whose files may be served, and those whose files never are.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Boundary {
     root: Option<PathBuf>,
-    skills_folders: Vec<PathBuf>,
+    /// The places of the layout, which may be hidden or outside the project.
+    admitted: HashSet<PathBuf>,
     /// The client keys and the state folder.
     secret_folders: Vec<PathBuf>,
 }
@@ -37,17 +43,17 @@ impl Boundary {
     pub fn new(project: &Project) -> Self {
         let secret = project.keys_folder().into_iter().chain([project.state_dir.clone()]);
         let secret_folders = secret.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
-        Self { root: project.root.clone(), skills_folders: Vec::new(), secret_folders }
+        Self { root: project.root.clone(), admitted: HashSet::new(), secret_folders }
     }
 
     pub fn root(&self) -> Option<&Path> {
         self.root.as_deref()
     }
 
-    /// Admits what lies in a skills folder, given by its resolved path.
-    pub fn add_skills_folder(&mut self, folder: &Path) {
-        if !folder.iter().any(|part| part == ".git") {
-            self.skills_folders.push(folder.to_owned());
+    /// Admits a file, or what lies in a folder, given by its resolved path.
+    pub fn admit(&mut self, place: &Path) {
+        if !place.iter().any(|part| part == ".git") {
+            self.admitted.insert(place.to_owned());
         }
     }
 
@@ -58,17 +64,30 @@ impl Boundary {
     }
 
     fn admits(&self, resolved: &Path) -> bool {
-        let is_in_skills_folder = self
-            .skills_folders
-            .iter()
-            .any(|folder| resolved.strip_prefix(folder).is_ok_and(|below| !has_hidden_part(below)));
-        (is_in_skills_folder || self.is_visible_in_project(resolved)) && !self.is_secret(resolved)
+        (self.is_visible_in_project(resolved) || self.is_in_admitted_place(resolved))
+            && !self.is_secret(resolved)
+    }
+
+    fn is_in_admitted_place(&self, resolved: &Path) -> bool {
+        for path in resolved.ancestors() {
+            if self.admitted.contains(path) {
+                return true;
+            }
+            if path.file_name().is_some_and(|name| has_hidden_part(Path::new(name))) {
+                break;
+            }
+        }
+        false
     }
 
     fn is_visible_in_project(&self, resolved: &Path) -> bool {
         let Some(Ok(below)) = self.root().map(|root| resolved.strip_prefix(root)) else {
             return false;
         };
+        if let Some(rest) = AGENT_FOLDERS.iter().find_map(|folder| below.strip_prefix(folder).ok())
+        {
+            return !has_hidden_part(rest);
+        }
         match TOOL_FOLDERS.iter().find_map(|tool| below.strip_prefix(tool).ok()) {
             Some(rest) if !rest.as_os_str().is_empty() => !has_hidden_part(rest),
             _ => !has_hidden_part(below),

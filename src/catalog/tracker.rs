@@ -1,13 +1,13 @@
 //! Keeping a snapshot of skills, agents or pitfalls as fresh as the requests for it need.
 //!
-//! An update looks for changes once, at its start, and then works in steps until it has a new
-//! snapshot. That snapshot is good for every request read before the start. So a request waits for
-//! two updates at most, however often the files change.
+//! An update waits for the layout, looks for changes once, and then works in steps until it has a
+//! new snapshot. That snapshot is good for every request read before the start. So a request waits
+//! for two updates at most, however often the files change.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::discovery::{FoundLayout, Layout};
+use super::discovery::{Layout, LayoutSearch};
 use super::tree::{Changes, Format, Root, Tree};
 use crate::platform::clock::Moment;
 
@@ -65,6 +65,8 @@ struct Coverage {
 struct Update {
     /// What the snapshot will reflect.
     covers: Option<Coverage>,
+    /// The search for the layout while it is under way, and the request that started the update.
+    awaited: Option<(Rc<LayoutSearch>, Freshness)>,
     has_new_layout: bool,
     is_building: bool,
 }
@@ -116,34 +118,49 @@ impl<C: Collection> Tracker<C> {
     }
 
     /// Starts an update. If no event came and no poll is due, that is all of it.
-    pub fn start_update(&mut self, wanted: Freshness, found: &FoundLayout, now: Moment) {
-        let layout = &found.layout;
-        let has_new_layout = !self.layout.as_ref().is_some_and(|known| Rc::ptr_eq(known, layout));
+    pub fn start_update(&mut self, wanted: Freshness, search: &Rc<LayoutSearch>, now: Moment) {
+        self.update = Some(Update {
+            covers: Some(Coverage { events: now, layout: search.started_at, poll: now }),
+            awaited: Some((Rc::clone(search), wanted)),
+            has_new_layout: false,
+            is_building: false,
+        });
+        self.step(now);
+    }
+
+    /// Marks what the update has to read, now that it has the layout.
+    fn look_for_changes(&mut self, wanted: Freshness, layout: Rc<Layout>) {
+        let Some(update) = &mut self.update else { return };
+        update.awaited = None;
+        update.has_new_layout =
+            !self.layout.as_ref().is_some_and(|known| Rc::ptr_eq(known, &layout));
         self.tree.read_events();
-        let mut covers = Coverage { events: now, layout: found.found_at, poll: now };
         match self.covered {
-            Some(covered) if !has_new_layout && !covered.needs_poll(wanted) => {
-                covers.poll = covered.poll;
+            Some(covered) if !update.has_new_layout && !covered.needs_poll(wanted) => {
+                if let Some(covers) = &mut update.covers {
+                    covers.poll = covered.poll;
+                }
             }
             _ => {
-                if has_new_layout {
+                if update.has_new_layout {
                     // Links may now lead where they mustn't, or the reverse.
                     self.tree.mark_all_dirty();
-                    self.layout = Some(Rc::clone(layout));
                 } else {
                     self.tree.poll();
                 }
-                self.tree.set_roots(C::roots(layout));
+                self.tree.set_roots(C::roots(&layout));
+                self.layout = Some(layout);
             }
-        }
-        self.update = Some(Update { covers: Some(covers), has_new_layout, is_building: false });
-        if !self.tree.has_work() {
-            self.step(now);
         }
     }
 
     /// Does a small piece of the update, if there is one.
     pub fn step(&mut self, now: Moment) {
+        if let Some(Update { awaited: Some((search, wanted)), .. }) = &self.update {
+            search.step();
+            let Some(layout) = search.layout() else { return };
+            self.look_for_changes(*wanted, layout);
+        }
         let (Some(update), Some(layout)) = (&mut self.update, &self.layout) else { return };
         if self.tree.has_work() {
             return self.tree.step(&layout.boundary, now);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::file;
-use crate::document::Node;
+use crate::document::{Kind, Node};
 use crate::error::Diagnostic;
 
 pub const USER_FILES: [&str; 2] =
@@ -25,6 +25,9 @@ pub const USER_KEYS: [&str; 6] = [
     "personal.autonomy",
     "memory.cadence",
 ];
+
+/// The key that serves the skills in a user's home, which is not for a team to decide.
+pub const PERSONAL_SKILLS_KEY: [&str; 3] = ["skillgate", "skills", "personal"];
 
 const DEFAULTS: &str = include_str!("../../config/defaults.yml");
 
@@ -79,6 +82,17 @@ impl Source {
 
     pub fn is_team_file(&self) -> bool {
         self.layer == Layer::Team && self.path.ends_with(TEAM_FILE)
+    }
+
+    /// The line on which the list at `path` has `text`.
+    pub fn line_of_item(&self, path: &[&str], text: &str) -> usize {
+        if let Some(Kind::List(items)) = self.document.entry_at(path).map(|entry| &entry.node.kind)
+            && let Some(item) =
+                items.iter().find(|item| matches!(&item.kind, Kind::Scalar(it) if it == text))
+        {
+            return item.line;
+        }
+        self.document.line_of(path)
     }
 
     /// A diagnostic at the line where this file has `path`.

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::layers::{CLAUDE_FILE, Layer, Source, TEAM_FILE, USER_KEYS, split_key};
+use super::layers::{
+    CLAUDE_FILE, LOCAL_FILE, Layer, PERSONAL_SKILLS_KEY, Source, TEAM_FILE, USER_KEYS, split_key,
+};
 use super::merged::Settings;
 use super::project::Project;
 use crate::document::lookup;
@@ -52,6 +54,11 @@ pub fn remove_forbidden_keys(source: &mut Source, settings: &mut Settings, proje
             message,
             format!("move it to {TEAM_FILE}"),
         ));
+    }
+    if source.layer == Layer::Team && remove(&mut source.values, &PERSONAL_SKILLS_KEY).is_some() {
+        let message = format!("`{}` is ignored in the team layer", PERSONAL_SKILLS_KEY.join("."));
+        let fix = format!("move it to {LOCAL_FILE}");
+        settings.warnings.push(source.diagnostic_at(&PERSONAL_SKILLS_KEY, message, fix));
     }
     if source.layer.is_bound_by_locks() {
         remove_locked_keys(source, settings);
@@ -128,23 +135,21 @@ fn remove_outside_paths(source: &mut Source, settings: &mut Settings, project: &
             ));
         }
     }
-    let Some(Value::Array(folders)) = source.values.pointer_mut("/skillgate/skills/paths") else {
-        return;
-    };
     let is_outside = |folder: &Value| {
         folder
             .as_str()
             .is_some_and(|folder| project.resolve_inside_root(Path::new(folder)).is_none())
     };
-    let outside: Vec<Value> = folders.extract_if(.., |folder| is_outside(folder)).collect();
-    for folder in outside {
-        let message =
-            format!("the skills folder {folder} is outside the project, so it is ignored");
-        settings.warnings.push(source.diagnostic_at(
-            &["skillgate", "skills", "paths"],
-            message,
-            FIX,
-        ));
+    for section in ["skills", "agents"] {
+        let pointer = format!("/skillgate/{section}/paths");
+        let Some(Value::Array(folders)) = source.values.pointer_mut(&pointer) else { continue };
+        let outside: Vec<Value> = folders.extract_if(.., |folder| is_outside(folder)).collect();
+        for folder in outside {
+            let message =
+                format!("the {section} folder {folder} is outside the project, so it is ignored");
+            let path = ["skillgate", section, "paths"];
+            settings.warnings.push(source.diagnostic_at(&path, message, FIX));
+        }
     }
 }
 

@@ -55,6 +55,7 @@ pub struct SkillgateSection {
     pub client: Option<String>,
     pub limits: Limits,
     pub skills: Skills,
+    pub agents: Agents,
     pub audit: Audit,
     pub shared_settings: Vec<String>,
     pub bridge: Bridge,
@@ -73,6 +74,12 @@ pub struct Limits {
 pub struct Skills {
     pub paths: Vec<String>,
     pub exclude: Vec<String>,
+    pub personal: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Agents {
+    pub paths: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

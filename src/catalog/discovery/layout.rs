@@ -1,117 +1,144 @@
-//! Which folders hold skills.
+//! Where a project's skills, agents and commands were found.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use glob::Pattern;
 
 use crate::catalog::boundary::Boundary;
+use crate::catalog::entry::{Target, is_visible_in};
+use crate::catalog::tree::Root;
 use crate::error::Diagnostic;
 use crate::platform::stamp::{FileId, Stamp};
-use crate::settings::{self, Layer, Project, Settings};
 
-const USUAL_FOLDERS: [&str; 7] = [
-    ".claude/skills",
-    ".agents/skills",
-    ".github/skills",
-    ".cursor/skills",
-    ".gemini/skills",
-    ".codex/skills",
-    "skills",
-];
-
-/// The folders that hold skills, and what may be served from the project.
-#[derive(Debug, PartialEq, Eq)]
+/// The places that hold skills, agents and commands, and what may be served from the project.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
+    /// The skills folders, in order of precedence.
     pub folders: Vec<SkillsFolder>,
+    /// The plugins that each folder of skills belongs to, by its resolved path. Such a folder may
+    /// lie inside one of `folders`.
+    pub(super) plugin_folders: HashMap<PathBuf, Vec<Rc<Plugin>>>,
+    /// The agents of plugins, and then those of `skillgate.agents.paths`.
+    pub agents: Vec<Place>,
+    /// The commands of plugins.
+    pub commands: Vec<Place>,
     pub exclude: Vec<Pattern>,
     pub boundary: Boundary,
+    /// What keeps skills from being served.
     pub problems: Vec<Diagnostic>,
+    /// What keeps agents or commands from being served. A broken plugin is in both lists.
+    pub agent_problems: Vec<Diagnostic>,
+}
+
+/// Which of two places keeps a name that both want. The earlier one does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Precedence {
+    /// The usual folders, those named outright, and modules. Programs rely on the names in these,
+    /// so a new kind of place must not join them.
+    Primary,
+    /// The folders of other hosts, plugins, and what globs match.
+    Secondary,
+    /// The user's own folders.
+    Personal,
+}
+
+/// A Claude plugin in the project.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Plugin {
+    pub name: String,
+    /// Its folder, resolved.
+    pub root: PathBuf,
 }
 
 /// A skills folder that exists.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SkillsFolder {
     /// The path as configured, and where it leads.
     pub path: PathBuf,
     pub resolved: PathBuf,
     /// Tells it from a folder that has taken its place, of which no watch would say anything.
     pub identity: Option<FileId>,
-    /// The module whose name goes before the ids in it.
-    pub module: Option<String>,
+    pub owner: Owner,
+    pub precedence: Precedence,
+}
+
+/// Whose name goes before the ids in a skills folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Nobody,
+    Module(String),
+    /// That of the first of [`Layout::plugins_of`] for each skill.
+    Plugin,
+}
+
+/// A folder or a single file of agents or commands. It exists and may be served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub path: PathBuf,
+    pub plugin: Option<Rc<Plugin>>,
+    /// The name that a manifest gives the command in this file.
+    pub name: Option<String>,
+    pub precedence: Precedence,
+    pub(super) resolved: PathBuf,
+    /// `None` for a file.
+    pub(super) folder_identity: Option<FileId>,
 }
 
 impl Layout {
-    pub fn find(project: &Project, settings: &Settings) -> Self {
-        let (modules, problems) = settings::modules::list(project, settings);
-        let globs = &settings.policy.skillgate.skills.exclude;
-        let exclude = globs.iter().filter_map(|glob| Pattern::new(glob).ok()).collect();
-        let mut layout =
-            Self { folders: Vec::new(), exclude, boundary: Boundary::new(project), problems };
-
-        for folder in USUAL_FOLDERS {
-            layout.add_from_project(project, Path::new(folder), None);
+    /// A layout with no places yet.
+    pub(super) fn new(boundary: Boundary) -> Self {
+        Self {
+            folders: Vec::new(),
+            plugin_folders: HashMap::new(),
+            agents: Vec::new(),
+            commands: Vec::new(),
+            exclude: Vec::new(),
+            boundary,
+            problems: Vec::new(),
+            agent_problems: Vec::new(),
         }
-        let operator_folder = match settings.origin(&["skillgate", "skills", "paths"]) {
-            Some((source, _)) if source.layer == Layer::Operator => source.path.parent(),
-            _ => None,
-        };
-        for folder in &settings.policy.skillgate.skills.paths {
-            match operator_folder {
-                Some(base) => layout.add(base.join(folder), None),
-                None => layout.add_from_project(project, Path::new(folder), None),
-            }
-        }
-        for folder in &project.skills {
-            layout.add(folder.clone(), None);
-        }
-        for module in modules {
-            layout.add_from_project(
-                project,
-                &module.agent_folder.join("skills"),
-                Some(module.name),
-            );
-        }
-        layout
     }
 
     pub fn root(&self) -> Option<&Path> {
         self.boundary.root()
     }
 
-    /// Adds a folder that the project names, which must not lead outside it.
-    fn add_from_project(&mut self, project: &Project, folder: &Path, module: Option<String>) {
-        let Some(path) = project.root.as_ref().map(|root| root.join(folder)) else { return };
-        let is_in_named_folder = |resolved: &Path| {
-            project
-                .skills
-                .iter()
-                .any(|own| own.canonicalize().is_ok_and(|own| resolved.starts_with(own)))
-        };
-        match path.canonicalize() {
-            Ok(resolved)
-                if project.resolve_inside_root(&resolved).is_some()
-                    || is_in_named_folder(&resolved) =>
-            {
-                self.add(path, module);
-            }
-            Ok(_) => self.problems.push(Diagnostic::new(
-                &path,
-                "leads outside the project",
-                "name it with --skills to serve it",
-            )),
-            Err(error) if path.is_symlink() => {
-                self.problems.push(Diagnostic::unreadable(&path, &error));
-            }
-            Err(_) => {}
-        }
+    /// Whether the search of some skills folder reaches `folder`, which is a resolved path.
+    pub fn covers_skill(&self, folder: &Path) -> bool {
+        self.folders.iter().any(|known| is_visible_in(&known.resolved, folder))
     }
 
-    fn add(&mut self, path: PathBuf, module: Option<String>) {
-        let Ok(resolved) = path.canonicalize() else { return };
-        if resolved.is_dir() && self.folders.iter().all(|folder| folder.resolved != resolved) {
-            self.boundary.add_skills_folder(&resolved);
-            let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
-            self.folders.push(SkillsFolder { path, resolved, identity, module });
+    /// The plugins that have the skill in `folder`. Those that name it most exactly come first.
+    pub fn plugins_of(&self, folder: &Path) -> Vec<Rc<Plugin>> {
+        if self.plugin_folders.is_empty() {
+            return Vec::new();
         }
+        let owners = folder.ancestors().filter_map(|folder| self.plugin_folders.get(folder));
+        owners.flatten().cloned().collect()
+    }
+
+    pub(super) fn add_folder(
+        &mut self,
+        path: PathBuf,
+        resolved: PathBuf,
+        owner: Owner,
+        precedence: Precedence,
+    ) {
+        self.boundary.admit(&resolved);
+        let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
+        self.folders.push(SkillsFolder { path, resolved, identity, owner, precedence });
+    }
+}
+
+impl Place {
+    /// The place as the root of a tree.
+    pub fn root<Origin>(&self, origin: Origin) -> Root<Origin> {
+        let target = match self.folder_identity {
+            Some(_) => Target::Folder(self.resolved.clone()),
+            None => Target::File(self.resolved.clone()),
+        };
+        Root { path: self.path.clone(), target, identity: self.folder_identity, origin }
     }
 }

@@ -2,10 +2,18 @@
 
 pub mod agents;
 mod domains;
+mod draft;
+mod finder;
+mod globs;
+mod hosts;
 mod layout;
 mod layout_cache;
+mod marketplaces;
 pub mod pitfalls;
+mod plugins;
+mod primary;
 pub mod skill_ids;
+mod wanted;
 
-pub use self::layout::Layout;
-pub use self::layout_cache::{FoundLayout, LayoutCache};
+pub use self::layout::{Layout, Place, Plugin, Precedence};
+pub use self::layout_cache::{LayoutCache, LayoutSearch};

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::rc::Rc;
 
-use glob::Pattern;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use super::layout::Layout;
+use super::layout::{Layout, Owner, Plugin, Precedence, SkillsFolder};
 use crate::catalog::entry::{Location, Target, is_hidden};
 use crate::catalog::tree::Root;
 use crate::util::text;
@@ -43,8 +43,8 @@ impl Serialize for Tier {
 /// What the skills in one skills folder have in common.
 #[derive(PartialEq, Eq)]
 pub struct SkillOrigin {
-    /// The module whose name goes before their ids.
-    module: Option<String>,
+    owner: Owner,
+    pub precedence: Precedence,
     /// What goes before an id that another skill has taken.
     pub label: String,
 }
@@ -55,6 +55,7 @@ pub struct SkillName {
     pub tier: Tier,
     pub domain: String,
     pub slug: String,
+    pub plugins: Vec<Rc<Plugin>>,
 }
 
 /// The skills folders, in the order in which their skills take ids.
@@ -63,13 +64,17 @@ pub fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
         path: folder.path.clone(),
         target: Target::Folder(folder.resolved.clone()),
         identity: folder.identity,
-        origin: SkillOrigin { module: folder.module.clone(), label: label(&folder.path) },
+        origin: SkillOrigin {
+            owner: folder.owner.clone(),
+            precedence: folder.precedence,
+            label: label(folder, layout),
+        },
     });
     roots.collect()
 }
 
 /// The name of the skill in `folder`, or `None` if the settings exclude it.
-pub fn name(root: &Root<SkillOrigin>, folder: &Location, exclude: &[Pattern]) -> Option<SkillName> {
+pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Option<SkillName> {
     let below = match folder.path.strip_prefix(&root.path) {
         Ok(below) if !below.as_os_str().is_empty() => below,
         // The skills folder is itself a skill.
@@ -77,19 +82,44 @@ pub fn name(root: &Root<SkillOrigin>, folder: &Location, exclude: &[Pattern]) ->
     };
     let parts: Vec<&str> = below.iter().filter_map(|part| part.to_str()).collect();
     let slug = (*parts.last()?).to_owned();
-    let (tier, domain, mut id) = classify(&parts);
-    if let Some(module) = &root.origin.module {
-        id = format!("{module}/{id}");
+    let mut plugins = layout.plugins_of(&folder.path);
+    if folder.resolved != folder.path {
+        plugins.extend(layout.plugins_of(&folder.resolved));
+    }
+    let (mut tier, mut domain, mut id) = classify(&parts);
+    match (&root.origin.owner, plugins.first()) {
+        (Owner::Module(module), _) => id = format!("{module}/{id}"),
+        (Owner::Plugin, Some(plugin)) => {
+            (tier, domain, id) = (Tier::Project, String::new(), format!("{}/{slug}", plugin.name));
+        }
+        _ => {}
     }
     let names = [id.as_ref(), slug.as_ref(), below];
-    if exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name))) {
+    if layout.exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name))) {
         return None;
     }
-    Some(SkillName { id, tier, domain, slug })
+    Some(SkillName { id, tier, domain, slug, plugins })
+}
+
+fn label(folder: &SkillsFolder, layout: &Layout) -> String {
+    match (folder.precedence, &folder.owner) {
+        (Precedence::Primary, _) => own_label(&folder.path),
+        (Precedence::Personal, _) => "personal".to_owned(),
+        (Precedence::Secondary, Owner::Plugin) => "plugin".to_owned(),
+        (Precedence::Secondary, _) => {
+            // The matches of a glob end alike, so `web` is the label of `web/.claude/skills`.
+            let below_root = layout.root().and_then(|root| folder.path.strip_prefix(root).ok());
+            let mut parts = below_root.unwrap_or(&folder.path).iter().rev();
+            match parts.find(|part| *part != "skills" && !is_hidden(part)) {
+                Some(part) => address_part(&part.to_string_lossy()),
+                None => own_label(&folder.path),
+            }
+        }
+    }
 }
 
 /// `agents` for `.agents/skills`, `shared` for `shared`.
-fn label(folder: &Path) -> String {
+fn own_label(folder: &Path) -> String {
     let name = match folder.parent().and_then(Path::file_name) {
         Some(parent) if folder.ends_with("skills") && is_hidden(parent) => parent,
         _ => folder.file_name().unwrap_or_default(),
@@ -131,7 +161,8 @@ impl TakenNames {
         name
     }
 
-    fn insert(&mut self, name: &str) -> bool {
+    /// Takes `name`, and tells whether it was free.
+    pub fn insert(&mut self, name: &str) -> bool {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);
         self.0.insert(hasher.finish())

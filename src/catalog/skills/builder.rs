@@ -1,7 +1,7 @@
 //! Making a snapshot of the skills in a tree, a skill at a time. It reads the disk only to compare
 //! skills that may be copies, and remembers what it found.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
 use std::path::Path;
 use std::rc::Rc;
@@ -11,12 +11,13 @@ use super::copies::{SkillDigest, SkillHasher};
 use super::set::{Skills, Withheld};
 use super::skill::{ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::skill_ids::{self, SkillOrigin, TakenNames};
+use crate::catalog::discovery::{Layout, Precedence};
 use crate::catalog::search::DocumentKey;
 use crate::catalog::tree::{Document, FolderId, Format, Listing, Tree, Walk};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::util::text;
 
 /// The digest of a skill's folder at one revision, or `None` if it couldn't be read.
 pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
@@ -61,11 +62,14 @@ pub struct SkillsBuilder {
     first_with_name: foldhash::HashMap<u64, usize>,
     known_digests: Digests,
     hasher: Option<SkillHasher>,
-    originals: HashSet<(String, String, SkillDigest)>,
+    /// The position of the first candidate with each slug, domain and digest.
+    originals: HashMap<(String, String, SkillDigest), usize>,
 
-    /// The candidates whose ids are spelled as addresses, which have the first claim to those,
-    /// and then the others.
-    naming_order: [Vec<usize>; 2],
+    /// For each precedence, the candidates whose ids are spelled as addresses, which have the
+    /// first claim to those, and then the others.
+    naming_order: BTreeMap<(Precedence, bool), Vec<usize>>,
+    /// The best precedence of the skills that each folded slug or id finds.
+    precedence_of_name: HashMap<String, Precedence>,
     ids: TakenNames,
     addresses: TakenNames,
 
@@ -102,11 +106,10 @@ impl SkillsBuilder {
                 None => self.stage = Stage::Name(0),
             },
             Stage::Name(turn) => {
-                let [first, second] = &self.naming_order;
                 self.stage = Stage::Sort;
-                if let Some(&position) = first.iter().chain(second).nth(turn) {
+                if let Some(&position) = self.naming_order.values().flatten().nth(turn) {
                     let root = &tree.folders[self.candidates[position].folder].shared.root;
-                    self.name(position, &root.origin.label);
+                    self.name(position, &root.origin.label, layout);
                     self.stage = Stage::Name(turn + 1);
                 }
             }
@@ -132,15 +135,25 @@ impl SkillsBuilder {
         }
         if let Some(document) = entry_document(&folder.listing)
             && layout.root() != Some(&location.resolved)
-            && let Some(name) = skill_ids::name(root, &location, &layout.exclude)
+            && let Some(name) = skill_ids::name(root, &location, layout)
         {
             let mut file = location.path.join(&*document.name);
             file.shrink_to_fit();
             match &document.parsed {
                 Ok(header) => {
-                    let skill_ids::SkillName { id: skill_id, tier, domain, slug } = name;
+                    let skill_ids::SkillName { id: skill_id, tier, domain, slug, plugins } = name;
                     let (header, address) = (Rc::clone(header), String::new());
-                    let skill = Skill { id: skill_id, tier, domain, slug, header, file, address };
+                    let skill = Skill {
+                        id: skill_id,
+                        tier,
+                        domain,
+                        slug,
+                        header,
+                        file,
+                        address,
+                        precedence: root.origin.precedence,
+                        plugins: plugins.into(),
+                    };
                     self.add(skill, id, document.serial);
                 }
                 Err(error) => self.withhold(&file, error),
@@ -192,13 +205,21 @@ impl SkillsBuilder {
             self.hasher = None;
             self.digests.insert(folder, (revision, digest));
         }
-        let Candidate { skill, is_copy, .. } = &mut self.candidates[position];
+        let skill = &mut self.candidates[position].skill;
+        let mut original = position;
         if let Some(digest) = digest {
-            *is_copy = !self.originals.insert((skill.slug.clone(), skill.domain.clone(), digest));
+            let key = (skill.slug.clone(), skill.domain.clone(), digest);
+            original = *self.originals.entry(key).or_insert(position);
         }
-        if !*is_copy {
+        if original == position {
             skill.address = skill_ids::address(&skill.id);
-            self.naming_order[usize::from(skill.address != skill.id)].push(position);
+            let turn = (skill.precedence, skill.address != skill.id);
+            self.naming_order.entry(turn).or_default().push(position);
+        } else {
+            let of_copy = std::mem::take(&mut skill.plugins);
+            let plugins = &mut self.candidates[original].skill.plugins;
+            *plugins = [&**plugins, &*of_copy].concat().into();
+            self.candidates[position].is_copy = true;
         }
         true
     }
@@ -218,14 +239,26 @@ impl SkillsBuilder {
         Ok(None)
     }
 
-    fn name(&mut self, position: usize, label: &str) {
+    fn name(&mut self, position: usize, label: &str, layout: &Layout) {
         let skill = &mut self.candidates[position].skill;
+        // An id is looked up before a slug, so `pdf` would take that slug from `core/pdf`.
+        if skill.precedence > Precedence::Primary
+            && let Some(holder) = self.precedence_of_name.get(&text::fold(&skill.id))
+            && *holder < skill.precedence
+        {
+            self.ids.insert(&skill.id);
+        }
         let id = self.ids.claim(&skill.id, label);
         if id != skill.id {
             skill.address = skill_ids::address(&id);
             skill.id = id;
         }
         skill.address = self.addresses.claim(&skill.address, label);
+        if layout.folders.last().is_some_and(|last| last.precedence > skill.precedence) {
+            for name in [&skill.slug, &skill.id] {
+                self.precedence_of_name.entry(text::fold(name)).or_insert(skill.precedence);
+            }
+        }
         self.listing_version = self.listing_version.wrapping_add(skill.listing_hash());
     }
 

@@ -55,46 +55,55 @@ impl Skills {
         &self.all
     }
 
-    /// The skill with `name` as its id, or else the only one with it as its slug.
+    /// The skill with `name` as its id. Or else the only one of the best precedence that has it
+    /// as its slug, as `<plugin>/<slug>`, or last of all as the name in its frontmatter.
     pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Skill, LookupError<'_>> {
-        if let Some(skill) =
-            self.with_slug(slug_of(name)).find(|skill| skill.id == name && filter.admits(skill))
-        {
+        let with_slug = || self.with_slug(slug_of(name)).filter(|skill| filter.admits(skill));
+        if let Some(skill) = with_slug().find(|skill| skill.id == name) {
             return Ok(skill);
         }
+        let admitted = || self.all.iter().filter(|skill| filter.admits(skill));
         let mut candidates: Vec<&Skill> =
-            self.with_slug(name).filter(|skill| filter.admits(skill)).collect();
-        if candidates.is_empty() && !name.is_ascii() {
+            with_slug().filter(|skill| is_called(skill, &skill.slug, name)).collect();
+        if !name.is_ascii() {
             // macOS stores an accent apart from its letter, and keyboards don't.
             let folded = text::fold(name);
-            let is_same = |skill: &&Skill| {
-                [&skill.slug, &skill.id].iter().any(|own| text::fold(own) == folded)
-            };
-            candidates =
-                self.all.iter().filter(is_same).filter(|skill| filter.admits(skill)).collect();
+            let best = candidates.iter().map(|skill| skill.precedence).min();
+            candidates.extend(admitted().filter(|skill| {
+                best.is_none_or(|best| skill.precedence < best)
+                    && [&skill.slug, &skill.id].iter().any(|own| text::fold(own) == folded)
+            }));
         }
+        if candidates.is_empty() && matches!(self.why_not_found(name), LookupError::Unknown) {
+            candidates.extend(admitted().filter(|it| is_called(it, &it.header.name, name)));
+        }
+        candidates.sort_by_key(|skill| skill.precedence);
         match candidates.as_slice() {
-            [skill] => Ok(skill),
             [] => Err(self.why_not_found(name)),
-            several => {
-                Err(LookupError::Ambiguous(several.iter().map(|skill| skill.id.as_str()).collect()))
-            }
+            [first, second, ..] if first.precedence == second.precedence => Err(
+                LookupError::Ambiguous(candidates.iter().map(|skill| skill.id.as_str()).collect()),
+            ),
+            [best, ..] => Ok(best),
         }
     }
 
     /// The skill that an agent of `domain` means by `name`: the domain's own, if several fit.
     pub fn find_for_agent(&self, name: &str, domain: &str) -> Option<&Skill> {
-        let own_domain = Filter { tier: None, domain: Some(domain) };
-        let found = self.find(name, own_domain).or_else(|_| self.find(name, Filter::default()));
-        match found {
+        let own = self.find(name, Filter { tier: None, domain: Some(domain) }).ok();
+        let any = match self.find(name, Filter::default()) {
             Ok(skill) => Some(skill),
             Err(LookupError::Ambiguous(ids)) => self.find(ids[0], Filter::default()).ok(),
-            Err(_) => {
-                // Team files also write a skill's path: `domains/<domain>/skills/<slug>`.
-                let id = name.strip_prefix("domains/")?.replacen("/skills/", "/", 1);
-                self.find(&id, Filter::default()).ok()
-            }
-        }
+            Err(_) => None,
+        };
+        // The name in a frontmatter counts least, even in the agent's own domain.
+        let found = [own, any].into_iter().flatten().min_by_key(|skill| {
+            (text::fold(&skill.slug) != text::fold(slug_of(name)), skill.precedence)
+        });
+        found.or_else(|| {
+            // Team files also write a skill's path: `domains/<domain>/skills/<slug>`.
+            let id = name.strip_prefix("domains/")?.replacen("/skills/", "/", 1);
+            self.find(&id, Filter::default()).ok()
+        })
     }
 
     pub fn at_address(&self, address: &str) -> Option<&Skill> {
@@ -168,9 +177,25 @@ impl Corpus for Skills {
     fn named_by(&self, query: &str) -> Vec<usize> {
         let mut positions = self.positions_with_slug(slug_of(query)).to_vec();
         if query.contains('/') {
-            positions.retain(|position| self.all[*position].id == query);
+            positions.retain(|position| {
+                let skill = &self.all[*position];
+                skill.id == query || is_called(skill, &skill.slug, query)
+            });
+        }
+        if positions.is_empty() && !query.contains(' ') {
+            let is_named = |position: &usize| self.all[*position].header.name == query;
+            positions.extend((0..self.all.len()).filter(is_named));
         }
         positions
+    }
+}
+
+/// Whether `wanted` is `own_name`, alone or after one of the skill's plugins and a slash.
+fn is_called(skill: &Skill, own_name: &str, wanted: &str) -> bool {
+    match wanted.strip_suffix(own_name) {
+        Some("") => true,
+        Some(start) => skill.plugins.iter().any(|it| start.strip_suffix('/') == Some(&it.name)),
+        None => false,
     }
 }
 

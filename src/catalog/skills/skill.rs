@@ -7,6 +7,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::catalog::discovery::skill_ids::Tier;
+use crate::catalog::discovery::{Plugin, Precedence};
 use crate::catalog::frontmatter::Page;
 use crate::document;
 use crate::error::Diagnostic;
@@ -28,6 +29,12 @@ pub struct Skill {
     /// The id in the spelling that `skill://` URIs allow. It is unique too.
     #[serde(skip)]
     pub address: String,
+    /// That of the place where it was found.
+    #[serde(skip)]
+    pub precedence: Precedence,
+    /// The plugins that have it or a copy of it. `<plugin>/<slug>` names it for each of them.
+    #[serde(skip)]
+    pub plugins: Box<[Rc<Plugin>]>,
 }
 
 /// What a skill's frontmatter says.
@@ -55,6 +62,11 @@ pub struct Filter<'a> {
 }
 
 impl Skill {
+    /// The plugin that it belongs to, if any.
+    pub fn plugin(&self) -> Option<&Plugin> {
+        self.plugins.first().map(|plugin| &**plugin)
+    }
+
     /// The folder that holds its files, by the path that it was found at.
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)

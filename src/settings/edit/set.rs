@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::flat;
 use super::transaction::EditTransaction;
 use crate::error::Diagnostic;
-use crate::settings::layers::{Layer, USER_KEYS, is_user_key};
+use crate::settings::layers::{Layer, PERSONAL_SKILLS_KEY, USER_KEYS, is_user_key};
 
 /// Gives `path` this value in the file of `layer`, and returns warnings about its effect.
 pub fn set(
@@ -25,6 +25,10 @@ pub fn set(
             format!("`{key}` can't be set for the user"),
             fix,
         ));
+    }
+    if layer == Layer::Team && path == PERSONAL_SKILLS_KEY {
+        let message = format!("`{key}` can't be set for the team");
+        return Err(Diagnostic::new(file.path(), message, "set it with --layer local"));
     }
     if let Some(lock) = before.conflicting_lock(layer, path) {
         let message =

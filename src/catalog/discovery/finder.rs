@@ -1,0 +1,226 @@
+//! Adding the secondary and personal places to a layout, in small steps.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::draft::Draft;
+use super::globs::GlobSearch;
+use super::layout::{Layout, Precedence};
+use super::marketplaces::{self, Listing, MARKETPLACE_FILE};
+use super::plugins::{self, PLUGIN_FILE};
+use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
+use super::{hosts, primary};
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
+use crate::settings::{Project, Settings};
+
+pub struct Finder {
+    pub draft: Draft,
+    /// What remains to be done, last first. Places are added in order of precedence.
+    tasks: Vec<Task>,
+    /// The files of the marketplaces and the folders of the plugins that have been read.
+    seen: HashSet<PathBuf>,
+}
+
+enum Task {
+    /// Look for other hosts' folders and for manifests in this folder.
+    Conventions(PathBuf),
+    Marketplace(PathBuf),
+    ListedPlugin(Box<Listing>),
+    /// Add the plugin in this folder if it has a manifest and no marketplace has listed it.
+    Plugin(PathBuf),
+    Add(Wanted),
+    StartGlob(Wanted, Purpose),
+    Glob(Box<GlobSearch>, Purpose),
+    AddMatch(Wanted, PathBuf),
+    Personal(PathBuf),
+    AdmitLinkedSkill(PathBuf),
+    ReadSubmodules(PathBuf),
+    CheckSubmodule(PathBuf),
+}
+
+/// What the matches of a glob are.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Places,
+    Plugins,
+    /// The entries of a personal folder, which are often links into a repository of dotfiles.
+    LinkedSkills,
+}
+
+impl Layout {
+    /// Finds the whole layout at once. For commands, which have no event loop to hold up.
+    pub fn find(project: &Project, settings: &Settings) -> Self {
+        // The time matters only for stamps, which aren't kept.
+        let now = Moment { unix_ms: 0, monotonic: std::time::Duration::ZERO };
+        let mut finder = Finder::new(primary::find(project, settings), project, settings, now);
+        while finder.step() {}
+        finder.draft.layout
+    }
+}
+
+impl Finder {
+    pub fn new(primary: Layout, project: &Project, settings: &Settings, now: Moment) -> Self {
+        let mut tasks = Vec::from_iter(project.root.clone().map(Task::Conventions));
+        for content in [Content::Skills, Content::Agents] {
+            for wanted in Wanted::from_settings(content, project, settings) {
+                if wanted.is_glob() {
+                    tasks.push(Task::StartGlob(wanted, Purpose::Places));
+                } else if content == Content::Agents {
+                    tasks.push(Task::Add(wanted));
+                }
+            }
+        }
+        tasks.extend(project.root.clone().map(Task::ReadSubmodules));
+        if settings.policy.skillgate.skills.personal {
+            tasks.extend(project.home.clone().map(Task::Personal));
+        }
+        tasks.reverse();
+        Self { draft: Draft::new(primary, now), tasks, seen: HashSet::new() }
+    }
+
+    /// Does a small piece of the work, and tells whether there was any.
+    pub fn step(&mut self) -> bool {
+        let Some(task) = self.tasks.pop() else { return false };
+        let next = self.run(task);
+        self.tasks.extend(next.into_iter().rev());
+        true
+    }
+
+    /// Runs a task, and returns those that come before all that remain.
+    fn run(&mut self, task: Task) -> Vec<Task> {
+        let draft = &mut self.draft;
+        match task {
+            Task::Conventions(root) => return conventions(draft, &root),
+            Task::Marketplace(file) => {
+                if self.seen.insert(file.clone()) {
+                    let listings = marketplaces::read(draft, &file).into_iter();
+                    return listings.map(|it| Task::ListedPlugin(Box::new(it))).collect();
+                }
+            }
+            Task::ListedPlugin(listing) => {
+                if let Some(root) = plugins::locate(draft, &listing) {
+                    return self.add_plugin(root, Some(&listing));
+                }
+            }
+            Task::Plugin(folder) => {
+                if draft.look_at(&folder.join(PLUGIN_FILE))
+                    && let Ok(root) = folder.canonicalize()
+                    && !self.seen.contains(&root)
+                {
+                    return self.add_plugin(root, None);
+                }
+            }
+            Task::Add(wanted) => draft.add(&wanted),
+            Task::StartGlob(wanted, purpose) => {
+                let content = wanted.content;
+                match GlobSearch::new(wanted) {
+                    Ok(search) => return vec![Task::Glob(Box::new(search), purpose)],
+                    Err(problem) => draft.report(content, problem),
+                }
+            }
+            Task::Glob(mut search, purpose) => {
+                if search.step(draft) {
+                    return vec![Task::Glob(search, purpose)];
+                }
+                return use_matches(draft, *search, purpose);
+            }
+            Task::AddMatch(wanted, path) => draft.add_match(&wanted, &path),
+            Task::Personal(home) => return personal(draft, &home),
+            Task::AdmitLinkedSkill(link) => {
+                if let Ok(resolved) = link.canonicalize() {
+                    draft.layout.boundary.admit(&resolved);
+                }
+            }
+            Task::ReadSubmodules(root) => return submodules(draft, &root),
+            Task::CheckSubmodule(folder) => check_submodule(draft, &folder),
+        }
+        Vec::new()
+    }
+
+    fn add_plugin(&mut self, root: PathBuf, listing: Option<&Listing>) -> Vec<Task> {
+        let mut tasks = Vec::new();
+        for wanted in plugins::places(&mut self.draft, &root, listing) {
+            let is_whole_project = self.draft.layout.root() == Some(&wanted.path());
+            if wanted.content == Content::Skills && is_whole_project && !root.join("SKILL.md").is_file() {
+                // The folders directly in it are its skills, and nothing else needs reading.
+                let wanted = Wanted { written: "*/SKILL.md".to_owned(), ..wanted };
+                tasks.push(Task::StartGlob(wanted, Purpose::Places));
+            } else {
+                tasks.push(Task::Add(wanted));
+            }
+        }
+        self.seen.insert(root);
+        tasks
+    }
+}
+
+fn conventions(draft: &mut Draft, root: &Path) -> Vec<Task> {
+    for folder in hosts::OTHER_FOLDERS {
+        draft.add(&Wanted::new(Content::Skills, root, folder));
+    }
+    let mut tasks = Vec::new();
+    let marketplace = root.join(MARKETPLACE_FILE);
+    let has_marketplace = draft.look_at(&marketplace);
+    if has_marketplace {
+        tasks.push(Task::Marketplace(marketplace));
+    }
+    tasks.push(Task::Plugin(root.to_owned()));
+    tasks
+        .extend(marketplaces::from_claude_settings(draft, root).into_iter().map(Task::Marketplace));
+    if !has_marketplace && draft.look_at(&root.join("plugins")) {
+        let wanted = Wanted::new(Content::Skills, root, "plugins/*");
+        tasks.push(Task::StartGlob(wanted, Purpose::Plugins));
+    }
+    tasks
+}
+
+fn use_matches(draft: &mut Draft, search: GlobSearch, purpose: Purpose) -> Vec<Task> {
+    let GlobSearch { wanted, matches, .. } = search;
+    let matches = matches.into_iter();
+    match purpose {
+        Purpose::Plugins => matches.map(Task::Plugin).collect(),
+        Purpose::LinkedSkills => {
+            matches.filter_map(|file| Some(Task::AdmitLinkedSkill(file.parent()?.into()))).collect()
+        }
+        Purpose::Places => {
+            if matches.len() == 0 {
+                draft.report(wanted.content, wanted.missing());
+            }
+            matches.map(|path| Task::AddMatch(wanted.clone(), path)).collect()
+        }
+    }
+}
+
+fn personal(draft: &mut Draft, home: &Path) -> Vec<Task> {
+    let own = |base: &Path, written: &str| Wanted {
+        precedence: Precedence::Personal,
+        may_leave_project: true,
+        ..Wanted::new(Content::Skills, base, written)
+    };
+    let mut tasks = Vec::new();
+    for folder in hosts::personal_folders() {
+        let path = home.join(folder);
+        if draft.look_at(&path) && path.is_dir() {
+            tasks.push(Task::Add(own(home, folder)));
+            tasks.push(Task::StartGlob(own(&path, "*/SKILL.md"), Purpose::LinkedSkills));
+        }
+    }
+    tasks
+}
+
+fn submodules(draft: &mut Draft, root: &Path) -> Vec<Task> {
+    let Ok(Some(text)) = draft.read_text(&root.join(".gitmodules")) else { return Vec::new() };
+    let settings = text.lines().filter_map(|line| line.split_once('='));
+    let paths = settings.filter(|(key, _)| key.trim() == "path");
+    paths.map(|(_, path)| Task::CheckSubmodule(root.join(path.trim().trim_matches('"')))).collect()
+}
+
+/// Reports a submodule that isn't checked out, if skills were looked for in it.
+fn check_submodule(draft: &mut Draft, folder: &Path) {
+    let is_searched = draft.layout.covers_skill(folder) || draft.globbed.contains(folder);
+    if is_searched && draft.look_at(folder) && is_empty_folder(folder) {
+        let problem = Diagnostic::new(folder, "is an empty submodule", SUBMODULE_FIX);
+        draft.report(Content::Skills, problem);
+    }
+}

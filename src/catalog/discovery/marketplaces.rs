@@ -1,0 +1,136 @@
+//! Which Claude plugins a project has, by its marketplaces and its own manifest.
+
+use std::path::{Path, PathBuf};
+
+use super::draft::Draft;
+use super::wanted::{Mention, is_url, shown};
+use crate::document::{Kind, Node};
+use crate::settings::layers::CLAUDE_FILE;
+
+pub const MARKETPLACE_FILE: &str = ".claude-plugin/marketplace.json";
+
+/// One of the `plugins` of a marketplace, whose files should be on disk.
+pub struct Listing {
+    pub node: Node,
+    pub mention: Mention,
+    pub name: String,
+    /// Its `source`, and the folders that this may mean, the likelier first.
+    pub source: String,
+    pub folders: Vec<PathBuf>,
+    pub marketplace_root: PathBuf,
+}
+
+/// The files of the marketplaces on disk that Claude Code's settings add to the project.
+pub fn from_claude_settings(draft: &mut Draft, root: &Path) -> Vec<PathBuf> {
+    let file = root.join(CLAUDE_FILE);
+    // Loading the settings reports what is wrong with this file.
+    let Ok(Some(settings)) = draft.read_json(&file) else { return Vec::new() };
+    let Some(known) = settings.entry("extraKnownMarketplaces") else { return Vec::new() };
+    let mut files = Vec::new();
+    for marketplace in known.node.entries() {
+        let Some(source) = marketplace.node.entry("source") else { continue };
+        let manifest = match (text_at(&source.node, "source"), text_at(&source.node, "path")) {
+            (Some("directory"), Some(path)) => root.join(path).join(MARKETPLACE_FILE),
+            (Some("file"), Some(path)) => root.join(path),
+            _ => continue,
+        };
+        draft.look_at(&manifest);
+        match manifest.canonicalize() {
+            Ok(resolved) if draft.is_in_project(&resolved) => files.push(resolved),
+            _ => {
+                let name = shown(&marketplace.key);
+                let mention = Mention { file: file.clone(), line: marketplace.line };
+                draft.report_for_all(mention.diagnostic(
+                    format!("the marketplace `{name}` isn't in the project, so it isn't served"),
+                    "correct its `path`",
+                ));
+            }
+        }
+    }
+    files
+}
+
+/// The plugins on disk that the marketplace in `file` lists. The others are reported.
+pub fn read(draft: &mut Draft, file: &Path) -> Vec<Listing> {
+    let manifest = match draft.read_json(file) {
+        Ok(Some(manifest)) => manifest,
+        Ok(None) => return Vec::new(),
+        Err(problem) => {
+            draft.report_for_all(problem);
+            return Vec::new();
+        }
+    };
+    let mention_at = |line| Mention { file: file.to_owned(), line };
+    let Some(Kind::List(plugins)) = manifest.entry("plugins").map(|entry| &entry.node.kind) else {
+        let mention = mention_at(manifest.line_of(&["plugins"]));
+        draft.report_for_all(mention.diagnostic("has no list of `plugins`", "add one"));
+        return Vec::new();
+    };
+    let mut root = file.parent().unwrap_or(file);
+    if root.ends_with(".claude-plugin") {
+        root = root.parent().unwrap_or(root);
+    }
+    let plugin_root = manifest.entry("metadata").and_then(|it| text_at(&it.node, "pluginRoot"));
+
+    let mut listings = Vec::new();
+    for node in plugins {
+        let mention = mention_at(node.line);
+        let name = text_at(node, "name").unwrap_or_default();
+        match local_source(node) {
+            Ok(source) => listings.push(Listing {
+                node: node.clone(),
+                mention,
+                name: name.to_owned(),
+                source: source.to_owned(),
+                folders: folders_of(source, root, plugin_root),
+                marketplace_root: root.to_owned(),
+            }),
+            Err((fault, fix)) => {
+                let message = format!("the plugin `{}` {fault}, so it isn't served", shown(name));
+                draft.report_for_all(mention.diagnostic(message, fix));
+            }
+        }
+    }
+    listings
+}
+
+/// The path in a plugin's `source`, or else what is wrong and how to mend it.
+fn local_source(plugin: &Node) -> Result<&str, (&'static str, &'static str)> {
+    const REMOTE: (&str, &str) =
+        ("is remote", "to serve it, put a copy in the project and make that its `source`");
+    let Some(source) = plugin.entry("source") else {
+        return Err(("has no `source`", "give it the path of its folder"));
+    };
+    if let Some(path) = text(&source.node) {
+        return if is_url(path) { Err(REMOTE) } else { Ok(path) };
+    }
+    match (text_at(&source.node, "source"), text_at(&source.node, "path")) {
+        (Some("local" | "directory"), Some(path)) => Ok(path),
+        (Some(_), _) => Err(REMOTE),
+        (None, _) => Err(("has a `source` of no known form", "give it the path of its folder")),
+    }
+}
+
+/// A bare name lies below `pluginRoot`, and `./name` below the marketplace's root. Tools have
+/// differed on this, and marketplaces are written for both readings.
+fn folders_of(source: &str, root: &Path, plugin_root: Option<&str>) -> Vec<PathBuf> {
+    let mut folders = vec![root.join(source)];
+    if let Some(plugin_root) = plugin_root {
+        folders.push(root.join(plugin_root).join(source));
+        if !source.starts_with('.') {
+            folders.reverse();
+        }
+    }
+    folders
+}
+
+pub fn text(node: &Node) -> Option<&str> {
+    match &node.kind {
+        Kind::Scalar(value) => value.as_str(),
+        _ => None,
+    }
+}
+
+pub fn text_at<'a>(map: &'a Node, key: &str) -> Option<&'a str> {
+    text(&map.entry(key)?.node)
+}

@@ -1,0 +1,151 @@
+//! Where one Claude plugin keeps its skills, agents and commands.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::draft::Draft;
+use super::layout::Plugin;
+use super::marketplaces::{Listing, text, text_at};
+use super::skill_ids::address_part;
+use super::wanted::{Content, Mention, SUBMODULE_FIX, Wanted, is_in_empty_folder, shown};
+use crate::document::{Kind, Node};
+
+pub const PLUGIN_FILE: &str = ".claude-plugin/plugin.json";
+const MAX_NAME_BYTES: usize = 128;
+const CONTENTS: [Content; 3] = [Content::Skills, Content::Agents, Content::Commands];
+
+/// A `plugin.json`, or a plugin's entry in a marketplace.
+struct Definition<'a> {
+    file: &'a Path,
+    node: &'a Node,
+}
+
+/// The folder of a listed plugin, resolved. If it has none in the project, that is reported.
+pub fn locate(draft: &mut Draft, listing: &Listing) -> Option<PathBuf> {
+    let found = listing.folders.iter().find(|folder| draft.look_at(folder) && folder.is_dir());
+    let folder = found.unwrap_or(&listing.folders[0]);
+    let (fault, fix) = match folder.canonicalize() {
+        Ok(resolved) if !draft.is_in_project(&resolved) => {
+            ("is outside the project", "move it inside")
+        }
+        _ if is_in_empty_folder(folder) => ("is missing or empty", SUBMODULE_FIX),
+        Ok(resolved) if found.is_some() => return Some(resolved),
+        _ => ("is missing", "correct its `source`"),
+    };
+    let (name, source) = (shown(&listing.name), shown(&listing.source));
+    let message = format!("the plugin `{name}` at `{source}` {fault}, so it isn't served");
+    draft.report_for_all(listing.mention.diagnostic(message, fix));
+    None
+}
+
+/// The places of the plugin in `root`. One with a broken manifest still has its usual folders.
+pub fn places(draft: &mut Draft, root: &Path, listing: Option<&Listing>) -> Vec<Wanted> {
+    let file = root.join(PLUGIN_FILE);
+    let manifest = draft.read_json(&file).unwrap_or_else(|problem| {
+        draft.report_for_all(problem);
+        None
+    });
+    let own = manifest.as_ref().map(|node| Definition { file: &file, node });
+    let listed = listing.map(|it| Definition { file: &it.mention.file, node: &it.node });
+    let names = listed.iter().chain(&own).filter_map(|it| text_at(it.node, "name"));
+    let plugin = Rc::new(Plugin { name: choose_name(names, root), root: root.to_owned() });
+
+    // The first definition says whether the usual folders count, and the second only adds.
+    let definitions: Vec<Definition<'_>> = match listed {
+        Some(listed) if listed.is_whole_definition() => [listed].into_iter().chain(own).collect(),
+        listed => own.into_iter().chain(listed).collect(),
+    };
+    let mut places = Vec::new();
+    for content in CONTENTS {
+        let declared: Vec<Vec<Wanted>> =
+            definitions.iter().map(|it| it.paths(draft, content, &plugin)).collect();
+        let usual = in_plugin(content, &plugin, content.key());
+        let has_usual_folder = match content {
+            // Plugins that share the marketplace's root each list their own of its skills.
+            Content::Skills => !listing.is_some_and(|listing| {
+                listing.marketplace_root == root && listing.node.entry("skills").is_some()
+            }),
+            Content::Agents | Content::Commands => declared.first().is_none_or(Vec::is_empty),
+        };
+        let declared: Vec<Wanted> = declared.into_iter().flatten().collect();
+        if has_usual_folder {
+            places.push(usual);
+        } else if content != Content::Skills {
+            report_if_left_out(draft, &usual, &declared);
+        }
+        let is_one_skill = content == Content::Skills
+            && declared.is_empty()
+            && !root.join("skills").exists()
+            && root.join("SKILL.md").is_file();
+        if is_one_skill {
+            places.push(in_plugin(content, &plugin, "SKILL.md"));
+        }
+        places.extend(declared);
+    }
+    places
+}
+
+impl Definition<'_> {
+    fn is_whole_definition(&self) -> bool {
+        let strict = self.node.entry("strict").map(|entry| &entry.node.kind);
+        matches!(strict, Some(Kind::Scalar(Value::Bool(false))))
+    }
+
+    /// The paths under the key of `content`: one, a list, or for commands a map by name.
+    fn paths(&self, draft: &mut Draft, content: Content, plugin: &Rc<Plugin>) -> Vec<Wanted> {
+        let Some(entry) = self.node.entry(content.key()) else { return Vec::new() };
+        let items: Vec<(Option<&str>, usize, Option<&str>)> = match &entry.node.kind {
+            Kind::Scalar(Value::Null) => Vec::new(),
+            Kind::List(items) => items.iter().map(|item| (text(item), item.line, None)).collect(),
+            Kind::Map(commands) if content == Content::Commands => commands
+                .iter()
+                .map(|it| (text_at(&it.node, "source"), it.line, Some(it.key.as_str())))
+                .collect(),
+            _ => vec![(text(&entry.node), entry.line, None)],
+        };
+        let mut paths = Vec::new();
+        for (written, line, name) in items {
+            let mention = Mention { file: self.file.to_owned(), line };
+            if let Some(written) = written {
+                let (mention, name) = (Some(mention), name.map(str::to_owned));
+                paths.push(Wanted { mention, name, ..in_plugin(content, plugin, written) });
+            } else {
+                let what = name.map_or("an entry".to_owned(), |name| format!("`{}`", shown(name)));
+                let (key, plugin) = (content.key(), &plugin.name);
+                let message = format!("{what} in the `{key}` of the plugin `{plugin}` has no path");
+                let fix = "to serve it, put it in a file and give that file's path";
+                draft.report(content, mention.diagnostic(message, fix));
+            }
+        }
+        paths
+    }
+}
+
+fn in_plugin(content: Content, plugin: &Rc<Plugin>, written: &str) -> Wanted {
+    Wanted { plugin: Some(Rc::clone(plugin)), ..Wanted::new(content, &plugin.root, written) }
+}
+
+/// The first of `names`, or else the folder's name, made fit to start an id.
+fn choose_name<'a>(mut names: impl Iterator<Item = &'a str>, root: &Path) -> String {
+    let folder_name = root.file_name().unwrap_or_default().to_string_lossy();
+    let name = names.find(|name| !name.trim().is_empty()).map_or(&*folder_name, str::trim);
+    let is_unfit = |character: char| character.is_control() || matches!(character, '/' | '\\');
+    if name.contains(is_unfit) || name.starts_with('.') || name.len() > MAX_NAME_BYTES {
+        address_part(name)
+    } else {
+        name.to_owned()
+    }
+}
+
+/// Declared agents and commands take the place of the usual folder, which surprises many authors.
+fn report_if_left_out(draft: &mut Draft, usual: &Wanted, declared: &[Wanted]) {
+    let folder = usual.path();
+    let is_named = declared.iter().any(|wanted| wanted.path().starts_with(&folder));
+    if !is_named && draft.look_at(&folder) && folder.is_dir() {
+        let key = usual.content.key();
+        let fault = format!("isn't served, since the plugin's manifest lists other `{key}`");
+        draft.report(usual.content, usual.diagnostic(&fault, "list its files there too"));
+    }
+}
