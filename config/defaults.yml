@@ -5,7 +5,7 @@ mcp_server_enabled: true
 skillgate:
   limits:
     line_bytes: 1048576
-    tool_result_bytes: 48000
+    tool_result_bytes: 18000
   skills:
     paths: []
     exclude: []

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::http::header;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
-use crate::protocol::params::REVISION_KEY;
+use crate::protocol::params::{REVISION_KEY, read_json};
 use crate::protocol::revision::Revision;
 
 pub const REVISION: &str = "mcp-protocol-version";
@@ -53,7 +53,7 @@ pub fn check(request: &Request<'_>, headers: &HeaderMap) -> Result<(), Error> {
 /// Each header that applies to `request`, and the value that the body gives it.
 fn expected_values(request: &Request<'_>) -> impl Iterator<Item = (&'static str, String)> + use<> {
     // Parsed as the server will, so that a key written twice can't show a proxy another value.
-    let params = request.params.and_then(|raw| serde_json::from_str(raw.get()).ok());
+    let params = request.params.and_then(|raw| read_json(raw).ok());
     let params: Value = params.unwrap_or_default();
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let name = match &*request.method {

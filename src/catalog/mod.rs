@@ -12,6 +12,7 @@ mod discovery;
 mod entry;
 pub mod frontmatter;
 pub mod pitfalls;
+mod presence;
 mod search;
 pub mod skills;
 mod state;
@@ -26,7 +27,10 @@ use std::rc::Rc;
 
 pub use self::boundary::ReadError;
 pub use self::dependencies::is_dependency_folder;
+pub use self::discovery::{Layout, Place, Plugin, Precedence};
+pub use self::presence::Presence;
 pub use self::search::Ranked;
+use self::skills::Subsets;
 pub use self::state::NotReady;
 use self::state::State;
 pub use self::view::CatalogView;
@@ -36,12 +40,14 @@ use crate::settings::{Project, Settings};
 /// Reads nothing until it is first asked.
 pub struct Catalog {
     state: RefCell<State>,
+    subsets: RefCell<Subsets>,
     clock: Clock,
 }
 
 impl Catalog {
     pub fn new(project: Rc<Project>, settings: Rc<Settings>, clock: Clock) -> Self {
-        Self { state: RefCell::new(State::new(project, settings, clock, true)), clock }
+        let state = RefCell::new(State::new(project, settings, clock, true));
+        Self { state, subsets: RefCell::default(), clock }
     }
 
     pub fn use_settings(&mut self, settings: Rc<Settings>) {
@@ -51,7 +57,7 @@ impl Catalog {
     /// The view for a request that was read at `received`. A request that has to ask again passes
     /// the same time, and is then sure to get its answer even if the files keep changing.
     pub fn view(&self, received: Moment) -> CatalogView<'_> {
-        CatalogView::new(&self.state, received)
+        CatalogView::new(&self.state, &self.subsets, received)
     }
 
     /// Does one slice of the work that views have asked for, and tells whether more remains.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::agents::Agents;
 use super::pitfalls::Pitfalls;
 use super::search::Ranked;
-use super::skills::Skills;
+use super::skills::{Skill, Skills, Subsets, Visibility};
 use super::state::{NotReady, State};
 use crate::platform::clock::Moment;
 
@@ -15,27 +15,52 @@ use crate::platform::clock::Moment;
 #[derive(Clone, Copy)]
 pub struct CatalogView<'a> {
     state: &'a RefCell<State>,
+    subsets: &'a RefCell<Subsets>,
+    visibility: Visibility,
     received: Moment,
 }
 
 impl<'a> CatalogView<'a> {
-    pub(super) fn new(state: &'a RefCell<State>, received: Moment) -> Self {
-        Self { state, received }
+    pub(super) fn new(
+        state: &'a RefCell<State>,
+        subsets: &'a RefCell<Subsets>,
+        received: Moment,
+    ) -> Self {
+        Self { state, subsets, visibility: Visibility::default(), received }
+    }
+
+    /// This view without the skills that only a user may start.
+    #[must_use]
+    pub fn for_model(mut self) -> Self {
+        self.visibility.is_model = true;
+        self
+    }
+
+    /// This view with the skills that only a user may start.
+    #[must_use]
+    pub fn for_user(mut self) -> Self {
+        self.visibility.is_model = false;
+        self
+    }
+
+    /// Whether this view has `skill`, which may come from a wider one.
+    pub fn shows(&self, skill: &Skill) -> bool {
+        self.visibility.shows(skill)
     }
 
     /// The skills. A change that the kernel doesn't report may show a moment late.
     pub fn skills(&self) -> Result<Rc<Skills>, NotReady> {
-        self.state.borrow_mut().skills(self.received)
+        Ok(self.visible(self.state.borrow_mut().skills(self.received)?))
     }
 
     /// The skills as they were on disk when the request came, for a name that `skills` lacks.
     pub fn skills_now(&self) -> Result<Rc<Skills>, NotReady> {
-        self.state.borrow_mut().skills_now(self.received)
+        Ok(self.visible(self.state.borrow_mut().skills_now(self.received)?))
     }
 
     /// The skills, of which the one with this address, or its absence, is as on disk now.
     pub fn skill_at(&self, address: &str) -> Result<Rc<Skills>, NotReady> {
-        self.state.borrow_mut().skill_at(address, self.received)
+        Ok(self.visible(self.state.borrow_mut().skill_at(address, self.received)?))
     }
 
     pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {
@@ -50,10 +75,15 @@ impl<'a> CatalogView<'a> {
 
     /// The skills that fit `query`. The first search reads every skill.
     pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
-        self.state.borrow_mut().search_skills(query, self.received)
+        let ranked = self.state.borrow_mut().search_skills(query, self.received)?;
+        Ok(self.subsets.borrow_mut().ranked(ranked, self.visibility))
     }
 
     pub fn search_agents(&self, query: &str) -> Result<Ranked<Agents>, NotReady> {
         self.state.borrow_mut().search_agents(query, self.received)
+    }
+
+    fn visible(&self, whole: Rc<Skills>) -> Rc<Skills> {
+        self.subsets.borrow_mut().skills(whole, self.visibility)
     }
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::document;
 use crate::document::violation::Violation;
 use crate::error::CallError;
+use crate::util::text::{self, quote};
 
 /// A file of `schemas/` and the validator that is compiled from it. See [`schema!`].
 pub struct Schema {
@@ -32,8 +33,13 @@ pub(super) fn check(
     may_repair: bool,
 ) -> Result<(), CallError> {
     let mut violation = (schema.violation)(arguments);
-    if violation.is_some() && may_repair {
-        repair(&serde_json::from_str(schema.source).unwrap_or_default(), arguments);
+    if violation.is_some() {
+        let rules: Value = serde_json::from_str(schema.source).unwrap_or_default();
+        if may_repair {
+            repair(&rules, arguments);
+        }
+        check_names(&rules, arguments)?;
+        match_case_of_choices(&rules, arguments);
         violation = (schema.violation)(arguments);
     }
     if let Some(Violation { path, reason }) = violation.or_else(|| find_nul(arguments)) {
@@ -47,6 +53,45 @@ pub(super) fn check(
         }
     }
     Ok(())
+}
+
+/// Refuses an unknown argument. That comes before other faults, since a misspelled name often
+/// leaves a required argument missing too.
+fn check_names(schema: &Value, arguments: &Value) -> Result<(), CallError> {
+    let (Some(properties), Some(arguments), Some(false)) = (
+        schema["properties"].as_object(),
+        arguments.as_object(),
+        schema["additionalProperties"].as_bool(),
+    ) else {
+        return Ok(());
+    };
+    let Some(unknown) = arguments.keys().find(|name| !properties.contains_key(*name)) else {
+        return Ok(());
+    };
+    let known: Vec<String> = properties.keys().map(|name| format!("`{name}`")).collect();
+    let mut sentences = vec![format!("There is no argument `{}`.", quote(unknown))];
+    if let Some(nearest) = text::nearest(unknown, properties.keys().map(String::as_str)).first() {
+        sentences.push(format!("Did you mean `{nearest}`?"));
+    }
+    sentences.push(if known.is_empty() {
+        "This call takes none.".to_owned()
+    } else {
+        format!("The known ones are {}.", known.join(", "))
+    });
+    let mut error = CallError::invalid(unknown, "is not a known argument");
+    error.hint = sentences.join(" ").into();
+    Err(error)
+}
+
+/// Reads `Core` as `core` where that is one of an argument's choices, as filters ignore case.
+fn match_case_of_choices(schema: &Value, arguments: &mut Value) {
+    for (name, value) in arguments.as_object_mut().into_iter().flatten() {
+        let Value::String(written) = value else { continue };
+        let choices = document::names(&schema["properties"][name]["enum"]);
+        if let Some(choice) = choices.into_iter().find(|it| it.eq_ignore_ascii_case(written)) {
+            *written = choice;
+        }
+    }
 }
 
 /// No text may hold a NUL, which paths and programs take for its end. A `pattern` on each string

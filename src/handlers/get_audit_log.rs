@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::{ReadContext, ReadResult};
-use super::page::{invalid_cursor, next_page_call};
-use super::reply::{Reply, ReplyBuilder};
+use super::fit;
+use super::page::{SHORTENED_WARNING, invalid_cursor, next_page_call};
+use super::reply::{Reply, ReplyBuilder, json_size};
 use crate::audit::read::{self, Error, Page, Query, Source};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
@@ -17,7 +18,7 @@ use crate::util::text;
 const DEFAULT_LIMIT: usize = 100;
 /// Another tool's lines can be long, and a page is held in memory.
 const MAX_PAGE_BYTES: usize = 2 << 20;
-/// Room for the summary, the warnings and the next call.
+/// Room for the summary, the warnings and the words of the next call.
 const RESERVED_BYTES: usize = 800;
 
 #[derive(Deserialize)]
@@ -52,9 +53,18 @@ pub fn run(
     call: &mut Admitted,
     args: &GetAuditLogArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let query = query(args, context.page_bytes(call.audience()))?;
+    let page_bytes = context.page_bytes(call.audience());
+    let used = RESERVED_BYTES + json_size(&call.arguments_as_json().to_string());
+    // The text holds each event as JSON, whose many quotes are escaped once more.
+    let room = page_bytes.saturating_sub(used) / 4 * 3;
+    let mut action = args.action_filter.clone();
+    if let (LogName::Skillgate, Some(action)) = (args.source, &mut action) {
+        // Our own actions are all in lower case. Another tool's may be spelled in any way.
+        action.make_ascii_lowercase();
+    }
+    let query = query(args, action.as_deref(), room)?;
     let mut reply = ReplyBuilder::default();
-    let page = match (args.source, context.environment.path(env::AUDIT_LOG_PATH)) {
+    let mut page = match (args.source, context.environment.path(env::AUDIT_LOG_PATH)) {
         (LogName::Skillgate, _) => read_page(&Source::Own(&context.project.state_dir), &query)?,
         (LogName::Framework, Some(path)) => read_page(&Source::Foreign(&path), &query)?,
         (LogName::Framework, None) => {
@@ -63,13 +73,20 @@ pub fn run(
         }
     };
 
+    if let [event] = page.events.as_mut_slice()
+        && json_size(event) > room.max(page_bytes / 2)
+    {
+        fit::shorten(event, room.max(page_bytes / 2));
+        reply.warn(SHORTENED_WARNING);
+    }
     reply.summary = format!("{}, newest first", text::count(page.events.len(), "event"));
     if page.skipped_lines > 0 {
         reply.warn(&format!("skipped {} with no event", text::count(page.skipped_lines, "line")));
     }
     let next_cursor = page.next.map(|cursor| cursor.to_string());
     if let Some(cursor) = &next_cursor {
-        reply.next_actions.push(next_page_call("get_audit_log", call, "cursor", cursor.as_str()));
+        let next_call = next_page_call("get_audit_log", call, "cursor", cursor.as_str());
+        reply.more_follows(next_call, call.audience());
     }
     let body = Body {
         events: &page.events,
@@ -80,12 +97,16 @@ pub fn run(
     Ok(reply.finish_with_lines(call.audience(), body, page.events.iter().map(Value::to_string)))
 }
 
-fn query(args: &GetAuditLogArgs, page_bytes: usize) -> Result<Query<'_>, CallError> {
+fn query<'a>(
+    args: &GetAuditLogArgs,
+    action: Option<&'a str>,
+    room: usize,
+) -> Result<Query<'a>, CallError> {
     let mut query = Query {
         limit: args.limit.unwrap_or(DEFAULT_LIMIT),
-        max_bytes: page_bytes.min(MAX_PAGE_BYTES).saturating_sub(RESERVED_BYTES),
+        max_bytes: room.min(MAX_PAGE_BYTES - RESERVED_BYTES),
         cursor: None,
-        action: args.action_filter.as_deref(),
+        action,
         since: None,
     };
     if let Some(cursor) = &args.cursor {

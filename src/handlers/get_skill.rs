@@ -1,15 +1,16 @@
 //! `get_skill`.
 
+use std::path::Path;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
 use super::lookup;
-use super::page::next_page_call;
 use super::reply::{Reply, ReplyBuilder};
 use super::reply_cache::CacheKey;
-use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Header, Skill, Skills, SupportingFile};
+use super::skill_page::SkillPage;
+use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Skill, Skills};
 use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::util::text;
@@ -22,22 +23,8 @@ pub struct GetSkillArgs {
     file: Option<String>,
     #[serde(default)]
     offset: usize,
-}
-
-#[derive(Serialize)]
-struct Body<'a> {
-    #[serde(flatten)]
-    skill: &'a Skill,
-    content: &'a str,
-    files: &'a [SupportingFile],
-    next_offset: usize,
-}
-
-/// The file of a skill that a call asks for, and where its page starts.
-struct RequestedFile<'a> {
-    name: &'a str,
-    text: &'a str,
-    offset: usize,
+    #[serde(default)]
+    files_offset: usize,
 }
 
 pub fn run(
@@ -45,9 +32,15 @@ pub fn run(
     call: &mut Admitted,
     args: &GetSkillArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let mut skills = context.catalog.skills()?;
+    // A skill that the user has started sends the model to its supporting files.
+    let wider_view = context.catalog.for_user();
+    let mut skills = wider_view.skills()?;
     if skills.find(&args.slug, args.filter()).is_err() {
-        skills = context.catalog.skills_now()?;
+        skills = wider_view.skills_now()?;
+        if skills.find(&args.slug, args.filter()).is_err() {
+            // The error may suggest only what the caller can list.
+            skills = context.catalog.skills_now()?;
+        }
     }
     let skill = lookup::find_skill(context.project, &skills, &args.slug, args.filter())?;
 
@@ -79,27 +72,61 @@ fn build_reply(
     skill: &Skill,
     contents: &Contents<'_>,
 ) -> Result<Rc<Reply>, CallError> {
-    let supporting_text;
-    let file = match &args.file {
-        Some(name) if !contents.is_entry(name) => {
-            supporting_text = read_text(context, contents, name)?;
-            RequestedFile { name, text: &supporting_text, offset: args.offset }
-        }
-        _ => RequestedFile { name: ENTRY_FILE, text: &contents.text, offset: args.offset },
-    };
     // The list of skills may be a moment behind the file.
-    let header = Rc::new(Header::parse(&skill.file, &contents.text, &skill.slug));
-    let skill = Skill { header, ..skill.clone() };
+    let skill = Skill { header: Rc::new(contents.header(skill)), ..skill.clone() };
+    let supporting_text;
+    let (name, text) = match &args.file {
+        Some(name) if !contents.is_entry(name) => {
+            if let Some(inner) = inner_skill(skills, &skill, name) {
+                require_shown(context, inner)?;
+            }
+            supporting_text = read_text(context, contents, name)?;
+            (name.as_str(), supporting_text.as_str())
+        }
+        // Such a page holds only the list of files.
+        _ if args.files_offset > 0 => (ENTRY_FILE, ""),
+        _ => {
+            require_shown(context, &skill)?;
+            (ENTRY_FILE, contents.text.as_str())
+        }
+    };
 
     let diagnostics = skill.header.problems.iter().chain(&contents.problems);
     let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
-    let same_slug = skills.with_slug(&args.slug);
-    for other in
-        same_slug.filter(|other| other.id != skill.id && args.filter().admits(other)).take(5)
-    {
+    let is_namesake = |other: &&Skill| {
+        other.id != skill.id && args.filter().admits(other) && context.catalog.shows(other)
+    };
+    for other in skills.with_slug(&args.slug).filter(is_namesake).take(5) {
         reply.warn(&format!("`{}` is also the slug of {}", args.slug, other.id));
     }
-    page_of_file(reply, context.page_bytes(call.audience()), call, &skill, &contents.files, &file)
+    let page = SkillPage {
+        directory: context.skill_directory(&skill),
+        skill,
+        files: &contents.files,
+        files_offset: args.files_offset,
+        name,
+        text,
+        offset: args.offset,
+    };
+    page.reply(reply, call, context.page_bytes(call.audience()))
+}
+
+/// The skill inside the folder of `outer` whose `SKILL.md` is the supporting file `name`.
+fn inner_skill<'a>(skills: &'a Skills, outer: &Skill, name: &str) -> Option<&'a Skill> {
+    if !Path::new(name).file_name()?.eq_ignore_ascii_case(ENTRY_FILE) {
+        return None;
+    }
+    let file = outer.folder().join(name);
+    skills.all().iter().find(|skill| skill.file == file)
+}
+
+fn require_shown(context: &ReadContext<'_>, skill: &Skill) -> Result<(), CallError> {
+    if context.catalog.shows(skill) {
+        return Ok(());
+    }
+    let hint = "Only the user may start this skill, with its slash command. \
+        Once they have, `file` reads its supporting files.";
+    Err(lookup::not_found(&skill.id, hint))
 }
 
 fn read_text(
@@ -111,66 +138,4 @@ fn read_text(
     text::from_file(bytes).map_err(|_| {
         CallError::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
     })
-}
-
-fn page_of_file(
-    mut reply: ReplyBuilder,
-    page_bytes: usize,
-    call: &Admitted,
-    skill: &Skill,
-    files: &[SupportingFile],
-    file: &RequestedFile<'_>,
-) -> Result<Rc<Reply>, CallError> {
-    let RequestedFile { name, text: whole, offset } = *file;
-    let rest = whole.get(offset..).ok_or_else(|| {
-        CallError::invalid("offset", "must be the `next_offset` that the previous page gave")
-    })?;
-
-    reply.limit_warnings(page_bytes / 4);
-    let listed_files = if offset == 0 && name == ENTRY_FILE { files } else { &[] };
-    let file_list = file_list(listed_files, page_bytes / 3);
-    let next_call = |end: usize| next_page_call("get_skill", call, "offset", end);
-
-    let mut content = rest;
-    let footer_bytes = footer(&file_list, &reply).len();
-    if rest.len() + footer_bytes > page_bytes {
-        let room = page_bytes.saturating_sub(footer_bytes + next_call(whole.len()).len() + 16);
-        content = first_lines(rest, room.max(page_bytes / 4));
-    }
-    let end = offset + content.len();
-    let next_offset = if end < whole.len() { end } else { 0 };
-    reply.summary = format!("{name} of {}, {}", skill.id, text::count(whole.len(), "byte"));
-    if content.len() < whole.len() {
-        reply.summary = format!("{}; this page has bytes {offset} to {end}", reply.summary);
-    }
-    if next_offset > 0 {
-        reply.next_actions.push(next_call(end));
-    }
-    let body = Body { skill, content, files, next_offset };
-    Ok(reply
-        .finish(call.audience(), body, |reply| format!("{content}{}", footer(&file_list, reply))))
-}
-
-/// At most `limit` bytes of `text`, ending with a line where that loses little.
-fn first_lines(text: &str, limit: usize) -> &str {
-    let start = text::prefix(text, limit);
-    match start.rfind('\n') {
-        Some(end) if start.len() < text.len() && end >= limit - limit / 4 => &start[..=end],
-        _ => start,
-    }
-}
-
-fn file_list(files: &[SupportingFile], limit: usize) -> String {
-    if files.is_empty() {
-        return String::new();
-    }
-    let sized: Vec<String> =
-        files.iter().map(|file| format!("{} ({} bytes)", file.path, file.size)).collect();
-    format!("\nSupporting files, for get_skill's `file`: {}", text::clip(&sized.join(", "), limit))
-}
-
-/// What a reader of the text alone would miss. Mostly nothing, and then the text is the file.
-fn footer(file_list: &str, reply: &ReplyBuilder) -> String {
-    let footer = format!("{file_list}{}", reply.notes());
-    if footer.is_empty() { footer } else { format!("\n\n---{footer}") }
 }

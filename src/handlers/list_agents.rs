@@ -13,7 +13,7 @@ use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::gates::Admitted;
 use crate::settings::personas::{self, CastInputs};
-use crate::util::text::quote;
+use crate::util::text::{self, quote};
 
 /// The cast is the list of personas in force.
 const MAX_CAST: usize = 256;
@@ -47,8 +47,7 @@ pub fn run(
         Some(name) => Some((name, context.catalog.skills()?)),
         None => None,
     };
-    let skill =
-        skill_filter.as_ref().and_then(|(name, skills)| skills.find(name, Filter::default()).ok());
+    let skill = skill_filter.as_ref().and_then(|(name, skills)| find_in_any_case(skills, name));
 
     let (cast, mut diagnostics) = find_cast(context, &agents, skill, &args.personas);
     if args.query.is_none() {
@@ -76,6 +75,15 @@ pub fn run(
     Ok(list.reply(&rows, reply, call, context.page_bytes(call.audience()))?)
 }
 
+fn find_in_any_case<'a>(skills: &'a Skills, name: &str) -> Option<&'a Skill> {
+    if let Ok(skill) = skills.find(name, Filter::default()) {
+        return Some(skill);
+    }
+    let mut spellings = skills.all().iter().flat_map(|skill| [&skill.id, &skill.slug]);
+    let spelling = spellings.find(|spelling| text::is_same_folded(spelling, name))?;
+    skills.find(spelling, Filter::default()).ok()
+}
+
 fn find_cast(
     context: &ReadContext<'_>,
     agents: &Agents,
@@ -97,7 +105,7 @@ fn find_cast(
 fn uses_skill(agent: &Agent, name: &str, skill: Option<&Skill>, skills: &Skills) -> bool {
     agent.skills.iter().any(|listed| match (skills.find_for_agent(listed, &agent.domain), skill) {
         (Some(listed_skill), Some(skill)) if listed_skill.id == skill.id => true,
-        _ => listed == name,
+        _ => text::is_same_folded(listed, name),
     })
 }
 

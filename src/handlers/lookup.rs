@@ -55,10 +55,32 @@ pub fn read_file(
     contents: &Contents<'_>,
     file: &str,
 ) -> Result<Vec<u8>, CallError> {
-    contents.read_file(file).map_err(|error| {
-        let paths = contents.files.iter().map(|file| file.path.as_str());
-        unreadable(project, file, error, &suggest(file, paths, "The skill lists its files."))
-    })
+    contents
+        .read_file(file)
+        .map_err(|error| unreadable(project, file, error, &missing_file_hint(contents, file)))
+}
+
+fn missing_file_hint(contents: &Contents<'_>, file: &str) -> String {
+    let paths = contents.files.iter().map(|file| file.path.as_str());
+    let wanted = text::fold(file_name(text::prefix(file, 1_024)));
+    // The right name in the wrong folder is the nearest of all.
+    let mut nearest: Vec<&str> =
+        paths.clone().filter(|path| text::fold(file_name(path)) == wanted).take(3).collect();
+    if nearest.is_empty() {
+        nearest = text::nearest(file, paths.clone());
+    }
+    let advice = if contents.files.is_empty() {
+        "It has no supporting files.".to_owned()
+    } else if nearest.is_empty() {
+        format!("It has {}", text::clip(&paths.collect::<Vec<_>>().join(", "), 200))
+    } else {
+        format!("Did you mean {}?", nearest.join(" or "))
+    };
+    format!("The skill exists, but the file `{}` is missing. {advice}", text::quote(file))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 pub fn not_found(name: &str, hint: &str) -> CallError {

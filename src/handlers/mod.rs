@@ -3,6 +3,7 @@
 
 mod capabilities;
 mod context;
+mod fit;
 mod get_audit_log;
 mod get_skill;
 mod list_agents;
@@ -15,6 +16,7 @@ pub mod registry;
 mod reply;
 mod reply_cache;
 mod resources;
+mod skill_page;
 mod spawn_agent;
 mod task;
 

@@ -6,14 +6,15 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::fit::{self, RESERVED_BYTES};
 use super::reply::{Reply, ReplyBuilder, json_size};
 use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::util::text;
 
 const MAX_TOOL_ROWS: usize = 1_000;
-/// Room for the summary and for the words around the next call.
-const RESERVED_BYTES: usize = 400;
+pub const SHORTENED_WARNING: &str = "this row is larger than a page, so its longest fields are cut; \
+    `skillgate call` shows it whole";
 
 /// The part of a list that one result holds.
 pub struct Page<'a, Row> {
@@ -40,11 +41,19 @@ pub struct ToolList<'a, Row> {
 #[derive(Serialize)]
 struct ToolListBody<'a, Row> {
     #[serde(flatten)]
-    rows: BTreeMap<&'a str, &'a [Row]>,
+    rows: BTreeMap<&'a str, Rows<'a, Row>>,
     #[serde(flatten)]
     extra_lists: BTreeMap<&'a str, &'a [String]>,
     total: usize,
     next_cursor: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Rows<'a, Row> {
+    Whole(&'a [Row]),
+    /// One row that was too large for a page.
+    Shortened([Value; 1]),
 }
 
 impl<'a, Row> Page<'a, Row> {
@@ -85,14 +94,8 @@ impl<'a, Row> Page<'a, Row> {
 
     /// Drops rows from the end until they fit in `room`. One always stays, or paging would never end.
     fn shrink_to(&mut self, room: usize, size_of: impl Fn(&Row) -> usize) {
-        let mut used = 0;
-        for (index, row) in self.rows.iter().enumerate() {
-            used += size_of(row);
-            if used > room {
-                self.rows = &self.rows[..index.max(1)];
-                return;
-            }
-        }
+        let count = fit::count_within(self.rows, room, size_of).max(1);
+        self.rows = &self.rows[..count.min(self.rows.len())];
     }
 }
 
@@ -106,12 +109,33 @@ impl<Row: Serialize> ToolList<'_, Row> {
         page_bytes: usize,
     ) -> Result<Rc<Reply>, CallError> {
         let mut page = Page::at(all, self.cursor, self.limit.unwrap_or(MAX_TOOL_ROWS))?;
+        let mut extra_lists: BTreeMap<_, _> = self.extra_lists.iter().copied().collect();
+        let next_call = |cursor: &str| next_page_call(self.tool, call, "cursor", cursor);
+        let size_of = |row: &Row| json_size(row).max(json_size(&(self.row_text)(row))) + 1;
+        let mut room = usize::MAX;
         if page_bytes < usize::MAX {
             reply.limit_warnings(page_bytes / 4);
-            let reserved =
-                RESERVED_BYTES + reply.notes().len() + json_size(call.arguments_as_json());
-            let size_of = |row: &Row| json_size(row).max((self.row_text)(row).len()) + 1;
-            page.shrink_to(page_bytes.saturating_sub(reserved), size_of);
+            for (key, names) in &mut extra_lists {
+                let count = fit::count_within(names, page_bytes / 4, |name| json_size(name) + 1);
+                if count < names.len() {
+                    reply.warn(&format!("only {count} of the {} in `{key}` fit", names.len()));
+                    *names = &names[..count];
+                }
+            }
+            let used =
+                RESERVED_BYTES + reply.size() + json_size(&next_call("")) + json_size(&extra_lists);
+            room = page_bytes.saturating_sub(used).max(page_bytes / 4);
+            page.shrink_to(room, size_of);
+        }
+        let mut rows = Rows::Whole(page.rows);
+        if let [row] = page.rows
+            && size_of(row) > room
+        {
+            room = room.saturating_sub(SHORTENED_WARNING.len());
+            let mut shortened = json!(row);
+            fit::shorten(&mut shortened, room);
+            rows = Rows::Shortened([shortened]);
+            reply.warn(SHORTENED_WARNING);
         }
 
         reply.summary = text::count(page.total, self.noun);
@@ -124,24 +148,30 @@ impl<Row: Serialize> ToolList<'_, Row> {
         }
         let next_cursor = page.next_cursor();
         if let Some(cursor) = &next_cursor {
-            reply.next_actions.push(next_page_call(self.tool, call, "cursor", cursor.as_str()));
+            reply.more_follows(next_call(cursor), call.audience());
         }
 
         let body = ToolListBody {
-            rows: [(self.key, page.rows)].into(),
-            extra_lists: self.extra_lists.iter().copied().collect(),
+            rows: [(self.key, rows)].into(),
+            extra_lists: extra_lists.clone(),
             total: page.total,
             next_cursor: next_cursor.unwrap_or_default(),
         };
-        let extra_lines = self.extra_lists.iter().filter(|(_, names)| !names.is_empty());
+        let extra_lines = extra_lists.iter().filter(|(_, names)| !names.is_empty());
         let extra_lines = extra_lines.map(|(key, names)| format!("{key}: {}", names.join(", ")));
-        let lines = page.rows.iter().map(self.row_text).chain(extra_lines);
+        let lines =
+            page.rows.iter().map(|row| fit::json_clip(&(self.row_text)(row), room).into_owned());
+        let lines = lines.chain(extra_lines);
         Ok(reply.finish_with_lines(call.audience(), body, lines))
     }
 }
 
 pub fn invalid_cursor() -> CallError {
     CallError::invalid("cursor", "must be the cursor that the previous page gave")
+}
+
+pub fn invalid_offset() -> CallError {
+    CallError::invalid("offset", "must be the `next_offset` that the previous page gave")
 }
 
 /// The call that gets the next page, spelled out: this one, with `argument` set to `value`.

@@ -68,9 +68,8 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Find skills",
-            description: "Find this project's skills: its written know-how for kinds of task. Before \
-                you start a task, pass it in plain words as `query` with a small `limit`, then read the \
-                best match with get_skill. Without `query` it lists them all.",
+            description: "Find this project's skills: its know-how for kinds of task. Before a task, \
+                search with a small `limit`, then read the best match with get_skill.",
             output_schema: include_str!("../../schemas/tools/list_skills.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -88,8 +87,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Read a skill",
-            description: "Read a skill's instructions, or with `file` one of the supporting files that \
-                it lists. A long file comes in pages: pass `next_offset` back as `offset` until it is 0.",
+            description: "Read a skill, or one of its supporting files. Read every page.",
             output_schema: include_str!("../../schemas/tools/get_skill.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -107,8 +105,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Find agents",
-            description: "List this project's roles, subagents and personas with the skills that each \
-                uses, and the cast of personas in force. Pass `query` to find who fits a task.",
+            description: "Find this project's roles, subagents and personas, with their skills.",
             output_schema: include_str!("../../schemas/tools/list_agents.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -126,8 +123,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Find pitfalls",
-            description: "List the mistakes that this project has learned to avoid. Check them before \
-                a risky change: pass the change as `query`, and `domain` to add that domain's own.",
+            description: "Find mistakes that this project has learned to avoid, before a risky change.",
             output_schema: include_str!("../../schemas/tools/list_pitfalls.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -145,8 +141,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Read the audit log",
-            description: "Read this project's audit trail, newest first: who called what, what was \
-                refused and why, and what agents cost.",
+            description: "Read this project's calls, refusals and agents' costs, newest first.",
             output_schema: include_str!("../../schemas/tools/get_audit_log.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -164,8 +159,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Describe the server",
-            description: "Show this server's version, the protocol revisions that it speaks and the \
-                handlers that you may call.",
+            description: "Show this server's version and what you may call.",
             output_schema: include_str!("../../schemas/tools/server_capabilities.output.json"),
             is_idempotent: true,
             may_finish_late: false,
@@ -183,10 +177,8 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Run an agent",
-            description: "Run another agent on a task, under this project's hooks and budget, and get \
-                its answer and cost. It spends money, and the agent can change files. To act as an \
-                agent from list_agents, pass `agent_name` with `inject_context`. If `state` is \
-                `running`, call get_spawn; don't spawn again.",
+            description: "Run another agent on a task. It spends money and can change files. If \
+                `state` is `running`, call get_spawn; don't spawn again.",
             output_schema: include_str!("../../schemas/tools/spawn_agent.output.json"),
             is_idempotent: false,
             may_finish_late: true,
@@ -204,8 +196,7 @@ pub static METHODS: &[Method] = &[
         },
         role: Role::Tool(Tool {
             title: "Wait for an agent",
-            description: "Wait for an agent that spawn_agent reported as `running`, and get its answer \
-                and cost. Call again while `state` is `running`.",
+            description: "Get a spawned agent's answer. Call again while `state` is `running`.",
             output_schema: include_str!("../../schemas/tools/get_spawn.output.json"),
             is_idempotent: true,
             may_finish_late: true,

@@ -14,6 +14,10 @@ use crate::util::text::{self, quote};
 
 const MAX_WARNINGS: usize = 20;
 const MAX_LINE_BYTES: usize = 1_024;
+/// How much more a warning takes as a line of text than as JSON.
+const WARNING_LABEL_BYTES: usize = 8;
+/// The first words of a page that isn't the last. A model that skims may never reach its end.
+const MORE_FOLLOWS: &str = "More follows on the next page.";
 
 /// Both parts are JSON already, so that sending a cached reply again is only a copy.
 pub struct Reply {
@@ -32,6 +36,8 @@ pub struct ReplyBuilder {
     warnings: Vec<String>,
     #[serde(skip)]
     pub is_error: bool,
+    #[serde(skip)]
+    has_next_page: bool,
 }
 
 #[derive(Serialize)]
@@ -70,7 +76,7 @@ impl ReplyBuilder {
 
     pub fn warn_of_unknown_domain(&mut self, wanted: Option<&str>, known: &[&str]) {
         if let Some(wanted) = wanted
-            && !known.contains(&wanted)
+            && !known.iter().any(|domain| text::is_same_folded(domain, wanted))
         {
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             self.warn(&format!("there is no domain `{}`; the domains are: {known}", quote(wanted)));
@@ -89,13 +95,37 @@ impl ReplyBuilder {
         notes
     }
 
-    /// Drops warnings from the end until they take at most `bytes`.
+    /// Drops warnings from the end until they take about `bytes`, and says how many went.
     pub fn limit_warnings(&mut self, bytes: usize) {
-        while self.warnings.len() > 1
-            && self.warnings.iter().map(String::len).sum::<usize>() > bytes
-        {
+        let count = self.warnings.len();
+        while self.warnings.len() > 1 && json_size(&self.warnings) > bytes {
             self.warnings.pop();
         }
+        if self.warnings.len() < count {
+            self.warn(&format!("{} more warnings don't fit the page", count - self.warnings.len()));
+        }
+    }
+
+    /// The most bytes that these fields take so far, as JSON or as text.
+    pub fn size(&self) -> usize {
+        json_size(self) + self.warnings.len() * WARNING_LABEL_BYTES
+    }
+
+    /// Notes that `next_call` gets a further page. Call it once the summary is written.
+    pub fn more_follows(&mut self, next_call: String, audience: Audience) {
+        self.next_actions.push(next_call);
+        if audience == Audience::Model {
+            self.has_next_page = true;
+            self.summary = format!("{MORE_FOLLOWS} {}", self.summary);
+        }
+    }
+
+    /// What goes above a text that doesn't start with the summary. It is empty for a last page.
+    pub fn notice_of_more(&self) -> String {
+        if !self.has_next_page {
+            return String::new();
+        }
+        format!("{MORE_FOLLOWS} The last line of this one says how to get it.\n---\n")
     }
 
     /// Completes the result with `body`. `text` is called only if somebody will read it.

@@ -50,7 +50,7 @@ impl Resources {
         let mut log = Log::new(&project.state_dir, setup.transport, setup.random);
         log.retention = settings.audit_retention();
         Self {
-            catalog: Catalog::new(Rc::clone(&project), Rc::clone(&settings), setup.clock),
+            catalog: new_catalog(&project, &settings, setup.trust, setup.clock),
             project,
             settings,
             environment: setup.environment,
@@ -76,8 +76,7 @@ impl Resources {
 
     /// Forgets all that was read of the catalog.
     pub fn reset_catalog(&mut self) {
-        self.catalog =
-            Catalog::new(Rc::clone(&self.project), Rc::clone(&self.settings), self.clock);
+        self.catalog = new_catalog(&self.project, &self.settings, self.server.trust, self.clock);
     }
 
     /// What a read handler gets, for a request that was read at `received`.
@@ -103,4 +102,13 @@ impl Resources {
             SpawnContext { project, settings, environment, catalog, poller, clock: *clock, log },
         )
     }
+}
+
+/// A catalog for remote callers knows no home folder, and so has no personal skills.
+fn new_catalog(project: &Project, settings: &Rc<Settings>, trust: Trust, clock: Clock) -> Catalog {
+    let mut project = project.clone();
+    if trust == Trust::Nobody {
+        project.home = None;
+    }
+    Catalog::new(Rc::new(project), Rc::clone(settings), clock)
 }

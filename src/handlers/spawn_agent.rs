@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::context::page_bytes;
-use super::reply::{Reply, ReplyBuilder};
+use super::fit::{self, RESERVED_BYTES};
+use super::page::invalid_offset;
+use super::reply::{Reply, ReplyBuilder, json_size};
 use super::resources::Resources;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
@@ -14,30 +16,37 @@ use crate::gates::{Admitted, Audience};
 use crate::spawn::{
     Caller, SpawnHandle, SpawnRecord, SpawnRequest, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
 };
+use crate::util::text;
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
-/// Room for all that a reader is told besides the output.
-const RESERVED_BYTES: usize = 2_000;
 
 #[derive(Deserialize)]
 struct GetSpawnArgs {
     spawn_id: String,
+    #[serde(default)]
+    offset: usize,
+}
+
+struct SpawnTask {
+    stage: Stage,
+    /// Where in the output the page of the result starts.
+    offset: usize,
 }
 
 /// The first poll hands the call to the spawner, and later ones look at its handle.
-enum SpawnTask {
+enum Stage {
     ToSubmit(SpawnRequest),
     ToWatch(String),
     Waiting(SpawnHandle),
 }
 
 pub fn start_spawn(call: &Admitted) -> StartResult {
-    Ok(Box::new(SpawnTask::ToSubmit(call.arguments()?)))
+    Ok(Box::new(SpawnTask { stage: Stage::ToSubmit(call.arguments()?), offset: 0 }))
 }
 
 pub fn start_get_spawn(call: &Admitted) -> StartResult {
-    let GetSpawnArgs { spawn_id } = call.arguments()?;
-    Ok(Box::new(SpawnTask::ToWatch(spawn_id)))
+    let GetSpawnArgs { spawn_id, offset } = call.arguments()?;
+    Ok(Box::new(SpawnTask { stage: Stage::ToWatch(spawn_id), offset }))
 }
 
 impl Task for SpawnTask {
@@ -48,18 +57,18 @@ impl Task for SpawnTask {
         phase: Phase,
     ) -> Result<Poll<Output>, CallError> {
         let (spawner, context) = resources.for_spawning();
-        let handle = match self {
-            Self::Waiting(handle) => handle,
-            Self::ToSubmit(request) => {
-                *self = Self::Waiting(spawner.submit(
+        let handle = match &mut self.stage {
+            Stage::Waiting(handle) => handle,
+            Stage::ToSubmit(request) => {
+                self.stage = Stage::Waiting(spawner.submit(
                     std::mem::take(request),
                     &caller(call),
                     &context,
                 )?);
                 return Ok(Poll::Waiting);
             }
-            Self::ToWatch(spawn_id) => {
-                *self = Self::Waiting(spawner.watch(spawn_id, &caller(call), &context)?);
+            Stage::ToWatch(spawn_id) => {
+                self.stage = Stage::Waiting(spawner.watch(spawn_id, &caller(call), &context)?);
                 return Ok(Poll::Waiting);
             }
         };
@@ -74,13 +83,13 @@ impl Task for SpawnTask {
             SpawnStatus::Waiting => Poll::Waiting,
             SpawnStatus::Progress(message) => Poll::Progress(message),
             SpawnStatus::Done(record) => {
-                Poll::Done(Output::Reply(reply(resources, &record, call.audience())))
+                Poll::Done(Output::Reply(reply(resources, &record, self.offset, call.audience())?))
             }
         })
     }
 
     fn cancel(&mut self, resources: &mut Resources, call: &mut Admitted) {
-        if let Self::Waiting(handle) = self {
+        if let Stage::Waiting(handle) = &mut self.stage {
             handle.cancel(&resources.for_spawning().1);
             prepare_audit_event(handle, call);
         }
@@ -98,10 +107,17 @@ fn prepare_audit_event(handle: &SpawnHandle, call: &mut Admitted) {
 }
 
 /// The result of either call.
-fn reply(resources: &Resources, record: &SpawnRecord, audience: Audience) -> Rc<Reply> {
+fn reply(
+    resources: &Resources,
+    record: &SpawnRecord,
+    offset: usize,
+    audience: Audience,
+) -> Result<Rc<Reply>, CallError> {
     let page_bytes = page_bytes(&resources.settings, audience);
-    let room = page_bytes.saturating_sub(RESERVED_BYTES).max(page_bytes / 4).min(MAX_OUTPUT_BYTES);
-    let output = SpawnStore::new(&resources.project.state_dir).output(record, room);
+    // Reading past the page shows whether more follows.
+    let limit = offset + page_bytes.min(MAX_OUTPUT_BYTES) + char::MAX.len_utf8();
+    let output = SpawnStore::new(&resources.project.state_dir).output(record, limit);
+    let rest = output.text.get(offset..).ok_or_else(invalid_offset)?;
     let artifacts: Vec<_> = output.file.iter().map(|file| file.to_string_lossy()).collect();
 
     let mut reply = ReplyBuilder::default();
@@ -118,16 +134,12 @@ fn reply(resources: &Resources, record: &SpawnRecord, audience: Audience) -> Rc<
             .next_actions
             .push(format!("call get_spawn with {}", json!({"spawn_id": record.spawn_id})));
     }
-    if output.is_truncated {
-        reply
-            .next_actions
-            .push(format!("the output is cut; all that was kept is in {}", artifacts.concat()));
-    }
+    reply.limit_warnings(page_bytes / 4);
     let mut body = json!({
         "spawn_id": record.spawn_id,
         "state": record.state,
         "output": "",
-        "truncated": output.is_truncated,
+        "truncated": false,
         "artifacts": artifacts,
         "plan_id": record.plan_id,
         "cost_usd": record.cost.amount.usd(),
@@ -136,19 +148,36 @@ fn reply(resources: &Resources, record: &SpawnRecord, audience: Audience) -> Rc<
         "output_tokens": record.cost.output_tokens,
         "duration_ms": record.duration_ms,
     });
+
+    // The path of the output is there twice, if the output is cut.
+    let used = RESERVED_BYTES + reply.size() + json_size(&body) + json_size(&artifacts);
+    let page = fit::first_lines(text::prefix(rest, MAX_OUTPUT_BYTES), page_bytes, used);
+    let next_offset = if page.len() < rest.len() { offset + page.len() } else { 0 };
+    if output.is_truncated || next_offset > 0 {
+        body["truncated"] = true.into();
+        let advice = format!("the output is cut; all that was kept is in {}", artifacts.concat());
+        reply.next_actions.push(advice);
+    }
+    if next_offset > 0 {
+        let arguments = json!({"spawn_id": record.spawn_id, "offset": next_offset});
+        reply.more_follows(format!("for the next page, call get_spawn with {arguments}"), audience);
+    }
+
     let facts = body.as_object().into_iter().flatten().filter(|(_, value)| **value != "");
     let facts: Vec<String> = facts.map(|(key, value)| format!("{key}: {value}")).collect();
-    body["output"] = output.text.as_str().into();
-    reply.finish(audience, &body, |reply| {
-        let rule = if output.text.is_empty() { "" } else { "\n\n---\n" };
+    body["output"] = page.into();
+    body["next_offset"] = next_offset.into();
+    Ok(reply.finish(audience, &body, |reply| {
+        let rule = if page.is_empty() { "" } else { "\n\n---\n" };
         format!(
-            "{}{rule}{}\n{}{}",
-            output.text.trim_end(),
+            "{}{}{rule}{}\n{}{}",
+            reply.notice_of_more(),
+            page.trim_end(),
             reply.summary,
             facts.join(", "),
             reply.notes()
         )
-    })
+    }))
 }
 
 fn caller(call: &Admitted) -> Caller {

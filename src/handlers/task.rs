@@ -10,7 +10,7 @@ use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
 use super::resources::Resources;
 use crate::error::CallError;
-use crate::gates::Admitted;
+use crate::gates::{Admitted, Audience};
 
 /// A call that has passed the gates.
 pub trait Task {
@@ -91,7 +91,11 @@ impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for
         call: &mut Admitted,
         _: Phase,
     ) -> Result<Poll<Output>, CallError> {
-        match (self.0)(&resources.for_reading(call.received()), call) {
+        let mut context = resources.for_reading(call.received());
+        if call.audience() == Audience::Model {
+            context.catalog = context.catalog.for_model();
+        }
+        match (self.0)(&context, call) {
             Ok(output) => Ok(Poll::Done(output)),
             Err(NoResult::Failed(error)) => Err(error),
             Err(NoResult::NotYet) => {

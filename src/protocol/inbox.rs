@@ -54,6 +54,14 @@ impl Inbox {
         self.remove(0)
     }
 
+    /// The text of each single message that waits.
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().filter_map(|entry| match entry {
+            Entry::Message(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     /// Takes the first ping out of the queue.
     pub fn take_ping(&mut self) -> Option<Entry> {
         self.remove(self.entries.iter().position(|entry| matches!(entry, Entry::Ping(_)))?)

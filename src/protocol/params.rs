@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::envelope::MAX_ID_BYTES;
 use super::error::Error;
+use crate::document;
 use crate::gates::token::Credentials;
 use crate::protocol::revision::Revision;
 
@@ -30,7 +31,7 @@ pub struct Params {
 
 impl Params {
     pub fn parse(raw: Option<&RawValue>) -> Result<Self, Error> {
-        let mut fields = match raw.map(|raw| serde_json::from_str(raw.get())) {
+        let mut fields = match raw.map(read_json) {
             None => Map::new(),
             Some(Ok(Value::Object(fields))) => fields,
             Some(Ok(_)) => return Err(Error::invalid_params("params", "must be an object")),
@@ -54,6 +55,11 @@ impl Params {
             fields,
         })
     }
+}
+
+/// Reads a request's `params`. All who look into them use this, and so see the same values.
+pub fn read_json(raw: &RawValue) -> serde_json::Result<Value> {
+    serde_json::from_str(&document::replace_lone_surrogates(raw.get()))
 }
 
 /// Our own keys, as they are written in `params` and in `_meta`.

@@ -139,6 +139,12 @@ impl Session {
         };
         gated.check_batch_position(position)?;
         let method = gated.reply_to.method;
+        // Starting an agent only to end it would be charged for.
+        if method.tool().is_some_and(|tool| !tool.is_idempotent)
+            && self.is_cancelled_in_inbox(request.id)
+        {
+            return Ok(());
+        }
         if let Some(update) = self.service.call(method, gated.call, gated.reply_to, now) {
             self.deliver(update, output);
         }
@@ -161,11 +167,11 @@ impl Session {
         let identity = self.service.identify(&params.credentials, now);
         Ok(match method {
             UngatedMethod::Ping => (json!({}), revision, Caching::Unstated),
-            UngatedMethod::ListTools => (
-                introduction::tools(self.service.permissions(&identity)),
-                revision,
-                Caching::Private,
-            ),
+            UngatedMethod::ListTools => {
+                let (project, settings) = (self.service.project(), self.service.settings());
+                let permissions = self.service.permissions(&identity);
+                (introduction::tools(project, settings, permissions), revision, Caching::Private)
+            }
             UngatedMethod::Discover => {
                 let body = introduction::discovery(&self.service.instructions(&identity, now));
                 // Only the stateless revision has this method, whatever was negotiated.
@@ -249,6 +255,16 @@ impl Session {
             self.subscriptions.cancel(id);
             self.service.cancel(|reply_to| envelope::is_same_id(&reply_to.id, id));
         }
+    }
+
+    fn is_cancelled_in_inbox(&self, id: &RawValue) -> bool {
+        let mut candidates = self.inbox.messages().filter(|text| text.contains("cancelled"));
+        candidates.any(|text| match envelope::message(text) {
+            Ok(Message::Notification { method, params: Some(params) }) if method == CANCELLED => {
+                envelope::member(params, "requestId").is_some_and(|it| envelope::is_same_id(it, id))
+            }
+            _ => false,
+        })
     }
 
     /// The inbox's entry for a message that has to wait. A cancellation also takes effect at once.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::{self, Line, Message};
-use super::params::OWN_KEYS;
+use super::params::{OWN_KEYS, read_json};
 use crate::gates::token::Signed;
 
 /// `line` with a fresh token in each of its requests, or `None` if it holds none.
@@ -34,8 +34,11 @@ pub fn params(params: &mut Value, token: Signed) {
 
 fn request(text: &str, token: &dyn Fn() -> Signed) -> Option<String> {
     let Ok(Message::Request(request)) = envelope::message(text) else { return None };
-    let written = request.params.map_or("{}", RawValue::get);
-    let mut signed = Value::Object(serde_json::from_str(written).ok()?);
+    let mut signed = match request.params.map(read_json) {
+        None => Value::Null,
+        Some(Ok(object @ Value::Object(_))) => object,
+        Some(_) => return None,
+    };
     params(&mut signed, token());
     let request =
         SignedRequest { jsonrpc: "2.0", id: request.id, method: &request.method, params: signed };

@@ -82,6 +82,14 @@ pub fn fold(text: &str) -> String {
         .collect()
 }
 
+/// Whether two texts differ at most in case and accents.
+pub fn is_same_folded(left: &str, right: &str) -> bool {
+    if left.is_ascii() && right.is_ascii() {
+        return left.eq_ignore_ascii_case(right);
+    }
+    fold(left) == fold(right)
+}
+
 /// The letters and digits of a name, so that `QA Architect` and `qa-architect` compare equal.
 pub fn name_key(name: &str) -> String {
     fold(name).chars().filter(|character| character.is_alphanumeric()).collect()

@@ -52,7 +52,7 @@ fn each_bad_line_gets_the_right_error_code() {
         (
             br#"{"jsonrpc":"2.0","id":1,"method":"get_skill","params":{"slug":"\ud800"}}"#,
             json!(1),
-            -32602,
+            -32000,
         ),
         (&nested(63).into_bytes(), json!(1), -32601),
         (&nested(64).into_bytes(), json!(1), -32600),

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)] // Clippy exempts test functions, but not their helpers.
 
+mod arguments;
 mod audit_log;
 mod audit_reports;
 #[cfg(feature = "bridge")]
@@ -21,6 +22,7 @@ mod editing;
 mod framing;
 mod gates;
 mod init;
+mod invocation;
 mod layering;
 mod layers;
 mod limits;
@@ -31,10 +33,12 @@ mod migration;
 mod modules;
 mod paging;
 mod paths;
+mod skill_files;
 mod smoke;
 mod snapshots;
 mod spawn;
 mod stored_formats;
 mod support;
+mod tool_list;
 mod unkillable;
 mod waiting;

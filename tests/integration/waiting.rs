@@ -91,3 +91,18 @@ fn a_waiting_call_that_is_cancelled_gets_no_reply_and_is_still_recorded() {
     let calls = sandbox.events_of("mcp_handler_invoked");
     assert_eq!(calls.last().unwrap()["handler"], "list_pitfalls");
 }
+
+#[test]
+fn a_spawn_that_is_cancelled_before_its_turn_starts_nothing() {
+    let sandbox = crate::spawn::project("echo done", json!({}));
+    let (mut server, lock) = server_with_locked_log(&sandbox);
+    server.send("list_skills", &json!({}));
+    let spawn = server.send("spawn_agent", &crate::spawn::task(json!({})));
+    server.notify("notifications/cancelled", &json!({"requestId": spawn}));
+    // The ping passes the others, and so shows that the server has read them.
+    server.call("ping", &json!({}));
+    drop(lock);
+    server.close_input();
+    assert_eq!(server.wait().1.len(), 1);
+    assert!(!sandbox.state().join("spawns").exists());
+}

@@ -142,7 +142,11 @@ impl Draft {
             let file = resolved.join("SKILL.md");
             if file.is_file() {
                 let message = "lies in the project's root, which is never served as a skill";
-                return Err(Diagnostic::new(&file, message, "move the skill to a folder in skills"));
+                return Err(Diagnostic::new(
+                    &file,
+                    message,
+                    "move the skill to a folder in skills",
+                ));
             }
             return Err(wanted.diagnostic("is the whole project", "name a folder in it"));
         }

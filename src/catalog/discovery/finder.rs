@@ -142,7 +142,10 @@ impl Finder {
         let mut tasks = Vec::new();
         for wanted in plugins::places(&mut self.draft, &root, listing) {
             let is_whole_project = self.draft.layout.root() == Some(&wanted.path());
-            if wanted.content == Content::Skills && is_whole_project && !root.join("SKILL.md").is_file() {
+            if wanted.content == Content::Skills
+                && is_whole_project
+                && !root.join("SKILL.md").is_file()
+            {
                 // The folders directly in it are its skills, and nothing else needs reading.
                 let wanted = Wanted { written: "*/SKILL.md".to_owned(), ..wanted };
                 tasks.push(Task::StartGlob(wanted, Purpose::Places));

@@ -5,4 +5,4 @@ mod page;
 pub mod portable;
 mod recover;
 
-pub use self::page::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, Page, one_line};
+pub use self::page::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, Page, one_line, read_flag};

@@ -45,6 +45,11 @@ impl<'text> Page<'text> {
             }
         };
         page.body = block.body;
+        if block.follows_comment {
+            let message = "most tools miss a frontmatter that isn't on the first line";
+            let fix = "move what is above it below it";
+            page.problems.push(Diagnostic::new(path, message, fix).at(block.line));
+        }
         let source = block.yaml.replace("\r\n", "\n").replace('\r', "\n");
         let (line, message, fix) = match yaml::parse(&source).map(|root| (root.to_value(), root)) {
             Ok((Value::Object(fields), root)) => {

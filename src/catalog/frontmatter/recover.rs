@@ -41,6 +41,15 @@ pub fn fields(source: &str) -> Map<String, Value> {
     fields
 }
 
+/// Whether `source` opens with a field, and has one that skills and agents are known to have.
+pub fn starts_with_fields(source: &str) -> bool {
+    let lines = source.split(['\n', '\r']);
+    let mut lines =
+        lines.filter(|line| !line.trim().is_empty() && !line.starts_with('#')).peekable();
+    lines.peek().is_some_and(|line| split_field(line).is_some())
+        && lines.filter_map(split_field).any(|(key, _)| is_known(key))
+}
+
 fn split_field(line: &str) -> Option<(&str, &str)> {
     let (key, value) = line.split_once(':')?;
     let key = key.trim_end();

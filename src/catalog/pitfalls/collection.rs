@@ -9,6 +9,7 @@ use crate::catalog::tracker::Collection;
 use crate::catalog::tree::{Format, Root, Tree, Walk};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::util::text;
 
 /// The pitfalls that apply in one domain.
 #[derive(Default)]
@@ -37,7 +38,9 @@ impl PitfallFiles {
     pub fn for_domain(&self, wanted: Option<&str>) -> Pitfalls {
         let mut pitfalls = Pitfalls::default();
         for (domain, file) in &self.by_domain {
-            if domain.is_empty() || wanted == Some(domain) {
+            if domain.is_empty()
+                || wanted.is_some_and(|wanted| text::is_same_folded(wanted, domain))
+            {
                 pitfalls.all.extend_from_slice(&file.pitfalls);
                 pitfalls.problems.extend_from_slice(&file.problems);
             }

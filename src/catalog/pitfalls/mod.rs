@@ -5,4 +5,5 @@ mod pitfall;
 
 pub use self::collection::Pitfalls;
 pub(super) use self::collection::{PitfallCollection, PitfallFiles};
+pub(super) use self::pitfall::parse;
 pub use self::pitfall::{Pitfall, search};

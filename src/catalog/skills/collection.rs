@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use super::builder::{self, Digests, SkillFolders, SkillsBuilder};
 use super::set::Skills;
-use super::skill::{ENTRY_FILE, Header};
+use super::skill::{CODEX_FILE, ENTRY_FILE, Header};
+use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::skill_ids::{self, SkillOrigin};
 use crate::catalog::tracker::Collection;
@@ -26,12 +27,18 @@ impl Format for SkillCollection {
     type Origin = SkillOrigin;
     type Parsed = Header;
 
+    const COMPANION: Option<&'static str> = Some(CODEX_FILE);
+
     fn is_document(name: &str) -> bool {
         name.eq_ignore_ascii_case(ENTRY_FILE)
     }
 
     fn parse(_: &SkillOrigin, file: &Path, folder_name: &str, text: &str) -> Header {
         Header::parse(file, text, folder_name)
+    }
+
+    fn add_companion(header: &mut Header, file: &Path, text: Result<String, ReadError>) {
+        header.add_codex_settings(file, text);
     }
 }
 

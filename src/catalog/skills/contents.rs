@@ -7,8 +7,9 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::skill::ENTRY_FILE;
+use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::{Boundary, ReadError, has_hidden_part};
+use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
@@ -80,6 +81,14 @@ impl<'catalog> Contents<'catalog> {
         Ok(contents)
     }
 
+    /// What the files of `skill` say of it now.
+    pub fn header(&self, skill: &Skill) -> Header {
+        let mut header = Header::parse(&skill.file, &self.text, &skill.slug);
+        let codex_file = self.folder.path.join(CODEX_FILE);
+        header.add_codex_settings(&codex_file, self.boundary.read_document(&codex_file));
+        header
+    }
+
     /// Whether `path`, as a caller wrote it, names `SKILL.md` itself.
     pub fn is_entry(&self, path: &str) -> bool {
         let path = without_current_folder(path);
@@ -115,12 +124,15 @@ impl<'catalog> Contents<'catalog> {
             return self.warn(&folder.path, &entry::too_deep(&folder.path));
         }
         self.stamps.record(&folder.path);
-        let (names, has_more) = match self.list(folder, large) {
+        let (mut names, has_more) = match self.list(folder, large) {
             Ok(listed) => listed,
             Err(error) => {
                 return self.warn(&folder.path, &ReadError::from_io(&folder.path, &error));
             }
         };
+        names.retain(|(name, entry_type)| {
+            *entry_type == EntryType::File || !is_dependency_folder(&folder.resolved.join(name))
+        });
         ancestors.push(folder.resolved.clone());
         let confined_to = Some(self.folder.resolved.as_path());
         let inspector = Inspector { boundary: self.boundary, folder, ancestors, confined_to };

@@ -6,9 +6,12 @@ mod contents;
 mod copies;
 mod set;
 mod skill;
+mod subset;
 
 pub(super) use self::collection::SkillCollection;
 pub use self::contents::{Contents, SupportingFile};
 pub use self::set::{LookupError, Skills};
 pub use self::skill::{ENTRY_FILE, Filter, Header, Skill};
+pub(super) use self::subset::{Subsets, Visibility};
+pub use super::discovery::Precedence;
 pub use super::discovery::skill_ids::{Tier, address_part};

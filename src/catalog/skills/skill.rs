@@ -6,13 +6,19 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::skill_ids::Tier;
 use crate::catalog::discovery::{Plugin, Precedence};
-use crate::catalog::frontmatter::Page;
-use crate::document;
+use crate::catalog::frontmatter::{Page, read_flag};
+use crate::document::{self, yaml};
 use crate::error::Diagnostic;
+use crate::util::text;
 
 pub const ENTRY_FILE: &str = "SKILL.md";
+/// Where in a skill's folder Codex keeps its settings for the skill.
+pub const CODEX_FILE: &str = "agents/openai.yaml";
+const CODEX_FLAG: &str = "allow_implicit_invocation";
+const FLAGS: [&str; 2] = ["disable-model-invocation", "user-invocable"];
 
 /// What lists show of a skill. Its text stays on disk.
 #[derive(Clone, Debug, Serialize)]
@@ -92,6 +98,11 @@ impl Header {
                 format!("name it {ENTRY_FILE}"),
             ));
         }
+        for key in FLAGS {
+            if page.field(key).is_some() && page.flag(key).is_none() {
+                page.problems.push(not_a_flag(file, key));
+            }
+        }
         Self {
             model_invocable: page.flag("disable-model-invocation") != Some(true),
             user_invocable: page.flag("user-invocable") != Some(false),
@@ -102,11 +113,33 @@ impl Header {
             problems: page.problems,
         }
     }
+
+    /// Applies what the skill's [`CODEX_FILE`] says, given the result of reading it.
+    pub fn add_codex_settings(&mut self, file: &Path, text: Result<String, ReadError>) {
+        let text = match text {
+            Ok(text) if text.contains(CODEX_FLAG) => text,
+            Ok(_) => return,
+            Err(error) => return self.problems.extend(error.warning(file)),
+        };
+        let root = match yaml::parse(document::without_bom(&text)) {
+            Ok(root) => root,
+            Err(error) => return self.problems.push(error.in_file(file)),
+        };
+        let Some(entry) = root.entry_at(&["policy", CODEX_FLAG]) else { return };
+        match read_flag(&entry.node.to_value()) {
+            Some(is_allowed) => self.model_invocable &= is_allowed,
+            None => self.problems.push(not_a_flag(file, CODEX_FLAG).at(entry.line)),
+        }
+    }
+}
+
+fn not_a_flag(file: &Path, key: &str) -> Diagnostic {
+    Diagnostic::new(file, format!("`{key}` is ignored"), "make it `true` or `false`")
 }
 
 impl Filter<'_> {
     pub fn admits(&self, skill: &Skill) -> bool {
         self.tier.is_none_or(|tier| tier == skill.tier.name())
-            && self.domain.is_none_or(|domain| domain == skill.domain)
+            && self.domain.is_none_or(|domain| text::is_same_folded(domain, &skill.domain))
     }
 }

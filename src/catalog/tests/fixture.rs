@@ -67,7 +67,7 @@ impl Fixture {
     pub fn catalog(&self, may_watch: bool) -> Catalog {
         let settings = Rc::new(Settings::load(&self.project, clock()));
         let state = State::new(Rc::clone(&self.project), settings, clock, may_watch);
-        Catalog { state: RefCell::new(state), clock }
+        Catalog { state: RefCell::new(state), subsets: RefCell::default(), clock }
     }
 }
 

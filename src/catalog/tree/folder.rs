@@ -18,9 +18,15 @@ pub trait Format {
     type Origin: PartialEq;
     type Parsed;
 
+    /// A file that says more about the document of a folder, as `<subfolder>/<name>` from there.
+    const COMPANION: Option<&'static str> = None;
+
     fn is_document(name: &str) -> bool;
 
     fn parse(origin: &Self::Origin, file: &Path, folder_name: &str, text: &str) -> Self::Parsed;
+
+    /// Adds what a document's companion says, given the result of reading it.
+    fn add_companion(_: &mut Self::Parsed, _file: &Path, _text: Result<String, ReadError>) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -91,6 +97,14 @@ pub struct Document<Parsed> {
     pub fingerprint: Option<u64>,
     /// The watch on the file itself. Its folder isn't told of an edit through a hard link.
     pub watch: Option<WatchId>,
+}
+
+impl<F: Format> Folder<F> {
+    /// The folder above, if its documents' companion belongs in this one, and the companion's name.
+    pub fn companion(&self) -> Option<(FolderId, &'static str)> {
+        let (subfolder, name) = F::COMPANION?.split_once('/')?;
+        if *self.name == *subfolder { Some((self.parent?, name)) } else { None }
+    }
 }
 
 impl<Parsed> Default for Listing<Parsed> {

@@ -106,7 +106,14 @@ impl<F: Format> Tree<F> {
         self.watches.read_events(|event| match event {
             Event::FileEdited(_, name) | Event::EntryChanged(_, name) if is_hidden(name) => {}
             Event::FileEdited(watch, name) if !F::is_document(&name.to_string_lossy()) => {
-                edited.extend(self.watches.owners_of(watch));
+                for id in self.watches.owners_of(watch) {
+                    edited.insert(id);
+                    if let Some((parent, companion)) = self.folders[id].companion()
+                        && name == companion
+                    {
+                        dirty.insert(parent);
+                    }
+                }
             }
             Event::FileEdited(watch, _) | Event::Itself(watch) => {
                 dirty.extend(self.watches.owners_of(watch));
@@ -259,6 +266,11 @@ impl<F: Format> Tree<F> {
         }
         if is_reshaped || is_edited || old.has_recent_files {
             self.raise_revision(id);
+        }
+        // A companion is read with its document, in the folder above.
+        if is_edited && let Some((parent, _)) = self.folders[id].companion() {
+            self.folders[parent].is_dirty = true;
+            self.tasks.push(Task::Read(parent));
         }
     }
 

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use super::folder::{Document, FolderId, Folders, Format, LinkStamp, Listing};
 use super::watches::Watches;
 use crate::catalog::boundary::{Boundary, ReadError};
+use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::entry::{self, Entry, Inspector, Location, MAX_DEPTH, Target};
 use crate::platform::clock::Moment;
 use crate::platform::stamp::Stamp;
@@ -133,7 +134,8 @@ impl<F: Format> FolderReader<F> {
     fn add(&mut self, found: &DirEntry, context: &mut ReadContext<'_, F>) {
         let name = found.file_name();
         let Ok(file_type) = found.file_type() else { return };
-        if entry::is_hidden(&name) {
+        if entry::is_hidden(&name) || (!file_type.is_file() && is_dependency_folder(&found.path()))
+        {
             return;
         }
         let inspector = Inspector {
@@ -199,12 +201,22 @@ impl<F: Format> FolderReader<F> {
         hasher.finish()
     }
 
+    fn find_companion(&self) -> Option<(PathBuf, Stamp)> {
+        let path = self.location.path.join(F::COMPANION?);
+        let stamp = Stamp::of(&path)?;
+        Some((path, stamp))
+    }
+
     fn add_document(&mut self, entry: &Entry, resolved: &Path, context: &mut ReadContext<'_, F>) {
         let is_in_watched_folder = self.listing.watch.is_some();
         let watch =
             if is_in_watched_folder { context.watches.add(resolved, self.id) } else { None };
         let stamp = Stamp::of(resolved);
-        let fingerprint = self.add_stamp(&entry.path, stamp, context.now);
+        let mut fingerprint = self.add_stamp(&entry.path, stamp, context.now);
+        let companion = self.find_companion();
+        if let Some((path, stamp)) = &companion {
+            fingerprint = fingerprint.wrapping_add(self.add_stamp(path, Some(*stamp), context.now));
+        }
 
         let folder = &context.folders[self.id];
         let (serial, parsed) = match folder.listing.document(&entry.name) {
@@ -218,13 +230,20 @@ impl<F: Format> FolderReader<F> {
                     context.boundary.read_resolved_document(resolved, &entry.path)
                 };
                 let origin = &folder.shared.root.origin;
-                let parse = |text: String| F::parse(origin, &entry.path, &folder.name, &text);
+                let parse = |text: String| {
+                    let mut parsed = F::parse(origin, &entry.path, &folder.name, &text);
+                    if let Some((path, _)) = &companion {
+                        F::add_companion(&mut parsed, path, context.boundary.read_document(path));
+                    }
+                    parsed
+                };
                 *context.counter += 1;
                 (*context.counter, text.map(parse).map(Rc::new).map_err(Box::new))
             }
         };
-        let can_be_reused =
-            parsed.is_ok() && stamp.is_some_and(|stamp| stamp.is_settled(context.now));
+        let can_be_reused = parsed.is_ok()
+            && stamp.is_some_and(|stamp| stamp.is_settled(context.now))
+            && companion.is_none_or(|(_, stamp)| stamp.is_settled(context.now));
         let fingerprint = if can_be_reused { Some(fingerprint) } else { None };
         let document =
             Document { name: entry.name.as_str().into(), serial, parsed, fingerprint, watch };

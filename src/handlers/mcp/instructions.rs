@@ -1,20 +1,27 @@
 //! What a model is told when its host connects.
 
+use super::empty_tools::empty_tools;
 use crate::gates::Trust;
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
-use crate::settings::NO_ROOT_HINT;
 use crate::settings::linked::{self, Decision};
+use crate::settings::{NO_ROOT_HINT, Permission};
 use crate::util::text;
 
 /// Each list of siblings gets this much, which keeps the whole under the 2 KB that hosts show.
 const MAX_LIST_BYTES: usize = 500;
 
-const USAGE: &str = "This project keeps its know-how as skills. Before you start a task that \
-    isn't trivial (a feature, fix, review, migration or design), call list_skills with the task in \
-    plain words as `query` and `limit` 5. If a skill fits, read it with get_skill and follow it. \
-    Before a risky change, check list_pitfalls the same way. list_agents tells which role suits a \
-    task. An error has a `hint`, and a `retry` that says whether calling again can help.";
+/// Codex shows a model only the first 240 characters at once, so this much must stand by itself.
+const USAGE: &str = "This project keeps its know-how as skills. Before a task that isn't trivial \
+    (a feature, fix, review, migration or design), call list_skills with it as `query` and \
+    `limit` 5. If a skill fits, read it with get_skill and follow it.";
+/// What is said of a tool, if it has something to list and the client may call it.
+const TOOL_ADVICE: [(Permission, &str); 2] = [
+    (Permission::ListPitfalls, "Before a risky change, check list_pitfalls the same way."),
+    (Permission::ListAgents, "list_agents tells which role suits a task."),
+];
+const ERROR_ADVICE: &str =
+    "An error has a `hint`, and a `retry` that says whether calling again can help.";
 
 const INCLUDED_ADVICE: &str = "Check each change here for its effect on these linked projects";
 const UNDECIDED_ADVICE: &str = "Ask the user once whether these attached repositories are linked \
@@ -22,14 +29,15 @@ const UNDECIDED_ADVICE: &str = "Ask the user once whether these attached reposit
     `skillgate link decline PATH`";
 
 pub fn instructions(context: &ReadContext<'_>, permissions: Option<Permissions>) -> String {
+    let usage = usage(context, permissions);
     if context.project.root.is_none() {
-        return format!("{USAGE}\n\n{NO_ROOT_HINT}");
+        return format!("{usage}\n\n{NO_ROOT_HINT}");
     }
     if permissions.is_none() || context.server.trust != Trust::Launcher {
-        return USAGE.to_owned();
+        return usage;
     }
     let (siblings, _) = linked::siblings(context.project, context.settings);
-    let mut paragraphs = vec![USAGE.to_owned()];
+    let mut paragraphs = vec![usage];
     for (decision, advice) in
         [(Decision::Included, INCLUDED_ADVICE), (Decision::Undecided, UNDECIDED_ADVICE)]
     {
@@ -41,4 +49,16 @@ pub fn instructions(context: &ReadContext<'_>, permissions: Option<Permissions>)
         }
     }
     paragraphs.join("\n\n")
+}
+
+fn usage(context: &ReadContext<'_>, permissions: Option<Permissions>) -> String {
+    let empty_tools = empty_tools(context.project, context.settings, permissions);
+    let mut sentences = vec![USAGE];
+    for (tool, advice) in TOOL_ADVICE {
+        if permissions.is_none_or(|granted| granted.has(tool)) && !empty_tools.contains(&tool) {
+            sentences.push(advice);
+        }
+    }
+    sentences.push(ERROR_ADVICE);
+    sentences.join(" ")
 }

@@ -8,6 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserialize;
 
+use super::empty_tools::empty_tools;
 use super::params::UriParams;
 use super::{project_resources, skill_uri};
 use crate::catalog::NotReady;
@@ -250,6 +251,11 @@ impl SubscriberView<'_> {
             List::Tools => {
                 for tool in &self.context.server.tools {
                     tool.spec.is_offered_to(self.permissions).hash(&mut hasher);
+                }
+                for tool in
+                    empty_tools(self.context.project, self.context.settings, self.permissions)
+                {
+                    tool.name().hash(&mut hasher);
                 }
             }
             List::Resources => {

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use crate::catalog::agents::{Agent, Agents};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pitfalls::Pitfalls;
-use crate::catalog::skills::Skills;
+use crate::catalog::skills::{Filter, LookupError, Skills};
 use crate::error::CallError;
 use crate::spawn::governance::Outline;
 use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
@@ -86,7 +86,11 @@ fn skill_section_body(agent: &Agent, skills: &Skills, warnings: &mut Vec<String>
                 format!("the skill `{name}` is left out: 1 MiB is injected at most")
             }
             Some((_, Err(_))) | None => {
-                format!("{} names the skill `{name}`, which isn't there", agent.source.display())
+                let reason = match skills.find(name, Filter::default()) {
+                    Err(LookupError::Unusable(problem)) => problem.message.as_str(),
+                    _ => "isn't there",
+                };
+                format!("{} names the skill `{name}`, which {reason}", agent.source.display())
             }
         };
         if warnings.len() < MAX_WARNINGS {

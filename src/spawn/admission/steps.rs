@@ -111,7 +111,7 @@ fn look_up_agent(spec: &mut SpawnSpec, context: &SpawnContext<'_>) -> Result<boo
         }
         return Ok(true);
     };
-    let catalog = context.catalog.view(*received_at);
+    let catalog = context.catalog.view(*received_at).for_model();
     let Ok(agents) = catalog.agents() else { return Ok(false) };
     match agents.find(name) {
         Some(agent) if request.inject_context => {
