@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::contents::{Contents, LargeFolders};
 use super::skill::{Filter, Header, Skill};
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::Layout;
+use crate::catalog::discovery::{Layout, Precedence};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
@@ -80,6 +80,10 @@ impl Skills {
         candidates.sort_by_key(|skill| skill.precedence);
         match candidates.as_slice() {
             [] => Err(self.why_not_found(name)),
+            // A slug doesn't pass to another skill because its own is broken or hidden.
+            [best, ..] if best.precedence > Precedence::Primary && self.is_withheld(name) => {
+                Err(self.why_not_found(name))
+            }
             [first, second, ..] if first.precedence == second.precedence => Err(
                 LookupError::Ambiguous(candidates.iter().map(|skill| skill.id.as_str()).collect()),
             ),
@@ -142,6 +146,10 @@ impl Skills {
         let start = self.by_slug.partition_point(|position| slug_at(position) < slug);
         let count = self.by_slug[start..].iter().take_while(|it| slug_at(it) == slug).count();
         &self.by_slug[start..start + count]
+    }
+
+    fn is_withheld(&self, slug: &str) -> bool {
+        self.withheld.iter().any(|withheld| withheld.slug == slug)
     }
 
     fn why_not_found(&self, name: &str) -> LookupError<'_> {
