@@ -16,6 +16,7 @@ mod clients;
 mod clock;
 mod contract;
 mod dialects;
+mod discovery;
 mod doctor;
 mod edit_properties;
 mod editing;
