@@ -1,17 +1,20 @@
-//! A project's skills, agents and pitfalls, kept current as their files change.
+//! A project's skills, commands, agents and pitfalls, kept current as their files change.
 //! Knows nothing of JSON-RPC or clients.
 //!
-//! `discovery` says where to look. For each of the three kinds, a `tree` remembers what is there
+//! `discovery` says where to look. For each of these kinds, a `tree` remembers what is there
 //! and a `tracker` turns its changes into a new snapshot. Callers get snapshots from a
 //! [`CatalogView`], which never works for long: [`Catalog::work`] does the rest in slices.
 
 pub mod agents;
 mod boundary;
+pub mod commands;
 mod dependencies;
 mod discovery;
+mod documents;
 mod entry;
 pub mod frontmatter;
 pub mod pitfalls;
+pub mod placeholders;
 mod presence;
 mod search;
 pub mod skills;

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::agents::{AgentCollection, Agents};
+use super::commands::{CommandCollection, Commands};
 use super::discovery::LayoutCache;
 use super::pitfalls::{PitfallCollection, PitfallFiles};
 use super::search::{Corpus, Ranked, Searcher};
@@ -24,6 +25,7 @@ pub struct State {
     clock: Clock,
     layouts: LayoutCache,
     skills: Tracker<SkillCollection>,
+    commands: Tracker<CommandCollection>,
     agents: Tracker<AgentCollection>,
     pitfalls: Tracker<PitfallCollection>,
     skill_index: Searcher<Skills>,
@@ -42,6 +44,7 @@ impl State {
             clock,
             layouts: LayoutCache::new(project, settings),
             skills: Tracker::new(may_watch),
+            commands: Tracker::new(may_watch),
             agents: Tracker::new(may_watch),
             pitfalls: Tracker::new(may_watch),
             skill_index: Searcher::new(),
@@ -52,12 +55,14 @@ impl State {
     pub fn use_settings(&mut self, settings: Rc<Settings>) {
         self.layouts.use_settings(settings);
         self.skills.invalidate();
+        self.commands.invalidate();
         self.agents.invalidate();
         self.pitfalls.invalidate();
     }
 
     pub fn has_work(&self) -> bool {
         self.skills.is_updating()
+            || self.commands.is_updating()
             || self.agents.is_updating()
             || self.pitfalls.is_updating()
             || self.skill_index.is_updating()
@@ -69,6 +74,7 @@ impl State {
         let now = (self.clock)();
         while self.has_work() {
             self.skills.step(now);
+            self.commands.step(now);
             self.agents.step(now);
             self.pitfalls.step(now);
             self.skill_index.step();
@@ -100,6 +106,11 @@ impl State {
             return Ok(self.skills(received).unwrap_or(latest));
         }
         self.skills_now(received)
+    }
+
+    pub fn commands(&mut self, received: Moment) -> Result<Rc<Commands>, NotReady> {
+        let wanted = polled_for_each_request(received);
+        snapshot(&mut self.commands, wanted, &mut self.layouts, self.clock)
     }
 
     pub fn agents(&mut self, received: Moment) -> Result<Rc<Agents>, NotReady> {
@@ -141,7 +152,7 @@ impl State {
     }
 }
 
-/// Agents and pitfalls have few files, and a spawn must see them as they are.
+/// Commands, agents and pitfalls have few files, and a spawn must see them as they are.
 fn polled_for_each_request(received: Moment) -> Freshness {
     Freshness { received, max_layout_age: POLL_INTERVAL, max_poll_age: Duration::ZERO }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::agents::Agents;
+use super::commands::Commands;
 use super::pitfalls::Pitfalls;
 use super::search::Ranked;
 use super::skills::{Skill, Skills, Subsets, Visibility};
@@ -61,6 +62,10 @@ impl<'a> CatalogView<'a> {
     /// The skills, of which the one with this address, or its absence, is as on disk now.
     pub fn skill_at(&self, address: &str) -> Result<Rc<Skills>, NotReady> {
         Ok(self.visible(self.state.borrow_mut().skill_at(address, self.received)?))
+    }
+
+    pub fn commands(&self) -> Result<Rc<Commands>, NotReady> {
+        self.state.borrow_mut().commands(self.received)
     }
 
     pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {

@@ -7,6 +7,7 @@ mod limits;
 mod node;
 mod surrogates;
 mod syntax_error;
+pub mod toml;
 mod value;
 pub mod violation;
 pub mod yaml;

@@ -103,7 +103,7 @@ fn find_cast(
 
 /// Whether `agent` lists the skill that the caller calls `name`, by that name or another.
 fn uses_skill(agent: &Agent, name: &str, skill: Option<&Skill>, skills: &Skills) -> bool {
-    agent.skills.iter().any(|listed| match (skills.find_for_agent(listed, &agent.domain), skill) {
+    agent.skills.iter().any(|listed| match (agent.find_skill(listed, skills), skill) {
         (Some(listed_skill), Some(skill)) if listed_skill.id == skill.id => true,
         _ => text::is_same_folded(listed, name),
     })
@@ -118,9 +118,9 @@ fn warn_of_missing_personas(reply: &mut ReplyBuilder, cast: &[String], agents: &
 }
 
 fn row_text(agent: &Agent) -> String {
-    let Agent { tier, domain, name, description, skills, source, .. } = agent;
+    let Agent { id, tier, domain, description, skills, source, .. } = agent;
     let kind = format!("{tier:?} {domain}").to_lowercase();
     let skills =
         if skills.is_empty() { String::new() } else { format!("; skills: {}", skills.join(", ")) };
-    format!("- {name} ({}; {}{skills}): {description}", kind.trim_end(), source.display())
+    format!("- {id} ({}; {}{skills}): {description}", kind.trim_end(), source.display())
 }

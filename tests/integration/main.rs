@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)] // Clippy exempts test functions, but not their helpers.
 
+mod agents;
 mod arguments;
 mod audit_log;
 mod audit_reports;
@@ -34,6 +35,7 @@ mod migration;
 mod modules;
 mod paging;
 mod paths;
+mod prompts;
 mod skill_files;
 mod smoke;
 mod snapshots;

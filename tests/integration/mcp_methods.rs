@@ -147,7 +147,8 @@ fn skills_and_subagents_are_prompts_with_unique_names() {
     );
     let mut text =
         |params| server.result("prompts/get", &params)["messages"][0]["content"]["text"].take();
-    assert_eq!(text(json!({"name": "mail"})), sandbox.read(".claude/skills/mail/SKILL.md"));
+    let skill = text(json!({"name": "mail"}));
+    assert!(skill.as_str().unwrap().starts_with(&sandbox.read(".claude/skills/mail/SKILL.md")));
     assert_eq!(
         text(json!({"name": "agent-mail", "arguments": {"task": "Go"}})),
         "Carry it.\n\n\n## Task\n\nGo"

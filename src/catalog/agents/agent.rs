@@ -1,16 +1,22 @@
 //! One agent, as lists show it.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 
 use crate::catalog::discovery::agents::Tier;
+use crate::catalog::discovery::skill_ids::address_part;
+use crate::catalog::discovery::{Plugin, Precedence};
+use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::util::text;
 
 const MAX_SKILLS: usize = 64;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Agent {
+    /// What no other agent is called: its name, after its plugin or where it lies if need be.
+    pub id: String,
     pub tier: Tier,
     pub domain: String,
     pub name: String,
@@ -22,6 +28,36 @@ pub struct Agent {
     pub source: PathBuf,
     #[serde(skip)]
     pub line: usize,
+    #[serde(skip)]
+    pub plugin: Option<Rc<Plugin>>,
+    #[serde(skip)]
+    pub precedence: Precedence,
+    /// Whether a subagent is a slash command.
+    #[serde(skip)]
+    pub user_invocable: bool,
+}
+
+impl Agent {
+    /// The skill that it means by `name`: its own plugin's or domain's, if several fit.
+    pub fn find_skill<'a>(&self, name: &str, skills: &'a Skills) -> Option<&'a Skill> {
+        if let Some(plugin) = &self.plugin
+            && let Ok(own) = skills.find(&format!("{}/{name}", plugin.name), Filter::default())
+        {
+            return Some(own);
+        }
+        skills.find_for_agent(name, &self.domain)
+    }
+
+    /// What goes before its name in an id: its plugin or domain, or `codex` for `.codex/agents`.
+    pub(super) fn label(&self) -> String {
+        if let Some(plugin) = &self.plugin {
+            return plugin.name.clone();
+        }
+        if !self.domain.is_empty() {
+            return self.domain.clone();
+        }
+        address_part(&self.source.iter().next().unwrap_or_default().to_string_lossy())
+    }
 }
 
 /// Appends the `names` that `skills` doesn't have yet.

@@ -6,21 +6,27 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::agent::Agent;
+use super::codex::{self, CodexFile};
 use super::set::Agents;
-use super::{definition, tables};
+use super::{ids, own_file, tables};
 use crate::catalog::boundary::is_markdown;
 use crate::catalog::discovery::agents::{AgentOrigin, Tier};
-use crate::catalog::discovery::{self, Layout};
+use crate::catalog::discovery::{self, Layout, Precedence};
+use crate::catalog::documents::readable_documents;
 use crate::catalog::frontmatter::Page;
 use crate::catalog::search::DocumentKey;
 use crate::catalog::tracker::Collection;
 use crate::catalog::tree::{Format, Root, Tree, Walk};
+use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 
 /// What one team file, subagent or persona says.
+#[derive(Default)]
 pub struct AgentFile {
     agents: Vec<Agent>,
+    /// A hash of the instructions of a subagent or persona.
+    body_hash: u64,
     problems: Vec<Diagnostic>,
 }
 
@@ -31,8 +37,10 @@ pub struct AgentCollection {
     agents: Vec<Agent>,
     keys: Vec<DocumentKey>,
     problems: Vec<Diagnostic>,
-    /// The tier, name and description of each subagent and persona so far.
-    seen: HashSet<(Tier, String, String)>,
+    /// A hash of the tier, name and description of each primary subagent and persona so far.
+    primary_headers: HashSet<u64>,
+    /// That hash for every subagent and persona, with the hash of its instructions.
+    texts: HashSet<(u64, u64)>,
     subagents_version: u64,
 }
 
@@ -41,20 +49,20 @@ impl Format for AgentCollection {
     type Parsed = AgentFile;
 
     fn is_document(name: &str) -> bool {
-        is_markdown(Path::new(name))
+        is_markdown(Path::new(name)) || codex::is_toml(Path::new(name))
     }
 
     fn parse(origin: &AgentOrigin, file: &Path, _: &str, text: &str) -> AgentFile {
         let source = file.strip_prefix(&origin.project_root).unwrap_or(file);
+        if codex::is_toml(file) {
+            return AgentFile::of_codex(origin, file, source, text);
+        }
         if origin.tier.has_own_file() {
-            let page = Page::parse(file, text);
-            let agent = definition::agent(&page, origin.tier, source.to_owned());
-            let is_other_kind_of_file = agent.is_none() && !page.fields.is_empty();
-            let problems = if is_other_kind_of_file { Vec::new() } else { page.problems };
-            return AgentFile { agents: Vec::from_iter(agent), problems };
+            return AgentFile::of_markdown(origin, file, source, text);
         }
         let (roles, problems) = tables::roles(file, text);
         let agents = roles.into_iter().map(|role| Agent {
+            id: String::new(),
             tier: match origin.tier {
                 Tier::Backend if role.has_authority => Tier::Staff,
                 tier => tier,
@@ -65,8 +73,11 @@ impl Format for AgentCollection {
             skills: role.skills,
             source: source.to_owned(),
             line: role.line,
+            plugin: None,
+            precedence: origin.precedence,
+            user_invocable: false,
         });
-        AgentFile { agents: agents.collect(), problems }
+        AgentFile { agents: agents.collect(), body_hash: 0, problems }
     }
 }
 
@@ -88,22 +99,54 @@ impl Collection for AgentCollection {
         _: Moment,
     ) -> Option<Agents> {
         let Some(id) = self.walk.next(tree) else {
-            let Self { agents, keys, problems, subagents_version, .. } = std::mem::take(self);
+            let Self { mut agents, keys, problems, subagents_version, .. } = std::mem::take(self);
+            ids::assign(&mut agents);
+            let problems = [layout.agent_problems.clone(), problems].concat();
             let layout = Rc::clone(layout);
             return Some(Agents { layout, agents, problems, subagents_version, keys });
         };
-        let listing = &tree.folders[id].listing;
-        self.problems.extend(listing.warnings());
-        for document in &listing.documents {
-            match &document.parsed {
-                Ok(file) => self.add(file, document.serial),
-                Err(error) => {
-                    let file = tree.folders.location(id).path.join(&*document.name);
-                    self.problems.extend(error.warning(&file));
-                }
-            }
+        for (file, serial) in readable_documents(tree, id, &mut self.problems) {
+            self.add(file, serial);
         }
         None
+    }
+}
+
+impl AgentFile {
+    fn of_markdown(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
+        let page = Page::parse(file, text);
+        let mut agent = own_file::agent(&page, origin, source);
+        if agent.is_none() && !page.fields.is_empty() {
+            // It is another kind of file.
+            return Self::default();
+        }
+        let starts_with_fields = document::without_bom(text).trim_start().starts_with("---");
+        if let Some(agent) = &mut agent
+            && !page.fields.is_empty()
+            && !starts_with_fields
+        {
+            // Its host doesn't load it, so it mustn't take the name of one that works.
+            agent.precedence = Precedence::Secondary;
+        }
+        Self {
+            agents: Vec::from_iter(agent),
+            body_hash: hash(page.body.trim()),
+            problems: page.problems,
+        }
+    }
+
+    fn of_codex(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
+        if origin.precedence == Precedence::Primary {
+            // These folders belong to hosts whose agents are Markdown.
+            return Self::default();
+        }
+        let parsed = match CodexFile::parse(file, text) {
+            Ok(parsed) => parsed,
+            Err(problem) => return Self { problems: vec![problem], ..Self::default() },
+        };
+        let page = parsed.page(file);
+        let agents = Vec::from_iter(own_file::agent(&page, origin, source));
+        Self { agents, body_hash: hash(page.body.trim()), problems: page.problems }
     }
 }
 
@@ -111,19 +154,36 @@ impl AgentCollection {
     fn add(&mut self, file: &AgentFile, serial: u64) {
         self.problems.extend(file.problems.iter().cloned());
         for (row, agent) in file.agents.iter().enumerate() {
-            // Tools that each want their own folder get copies of one file.
-            if agent.tier.has_own_file()
-                && !self.seen.insert((agent.tier, agent.name.clone(), agent.description.clone()))
-            {
+            if agent.tier.has_own_file() && !self.is_original(agent, file.body_hash) {
                 continue;
             }
             if agent.tier == Tier::Subagent {
-                let mut hasher = DefaultHasher::new();
-                (self.subagents_version, &agent.name, &agent.description).hash(&mut hasher);
-                self.subagents_version = hasher.finish();
+                let Agent { name, description, user_invocable, .. } = agent;
+                let place = (agent.label(), agent.precedence == Precedence::Primary);
+                self.subagents_version =
+                    hash((self.subagents_version, name, description, user_invocable, place));
             }
             self.agents.push(agent.clone());
             self.keys.push(DocumentKey { serial, row });
         }
     }
+
+    /// Notes an agent, and tells whether it is no copy of an earlier one. Tools that each want
+    /// their own folder get copies of one file.
+    fn is_original(&mut self, agent: &Agent, body_hash: u64) -> bool {
+        let plugin = agent.plugin.as_ref().map(|plugin| &plugin.name);
+        let header = hash((agent.tier, plugin, &agent.name, &agent.description));
+        let is_new_text = self.texts.insert((header, body_hash));
+        if agent.precedence == Precedence::Primary {
+            // Telling these apart by their text too would renumber the prompts that follow.
+            return self.primary_headers.insert(header);
+        }
+        is_new_text
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

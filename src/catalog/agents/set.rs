@@ -1,8 +1,11 @@
 //! Every agent at one moment, and finding one among them.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use super::agent::Agent;
+use super::codex::{self, CodexFile};
+use super::definition::Definition;
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::agents::Tier;
@@ -15,35 +18,47 @@ pub struct Agents {
     pub(super) layout: Rc<Layout>,
     pub agents: Vec<Agent>,
     pub problems: Vec<Diagnostic>,
-    /// Differs whenever the names or descriptions of the subagents do. It is 0 if there are none.
+    /// Differs whenever the prompts of the subagents do. It is 0 if there are none.
     pub subagents_version: u64,
     /// The search index's key for each of `agents`.
     pub(super) keys: Vec<DocumentKey>,
 }
 
 impl Agents {
-    /// The agent called `name`, in any case and with any punctuation.
+    /// The agent with `name` as its id or name, in any case and with any punctuation. Of several
+    /// with that name it is the first.
     pub fn find(&self, name: &str) -> Option<&Agent> {
-        if let Some(exact) = self.agents.iter().find(|agent| agent.name == name) {
+        if let Some(exact) = self.agents.iter().find(|agent| agent.id == name) {
             return Some(exact);
         }
         let key = text::name_key(name);
-        self.agents.iter().find(|agent| !key.is_empty() && text::name_key(&agent.name) == key)
+        let fits = |own: &str| !key.is_empty() && text::name_key(own) == key;
+        let fitting = self.agents.iter().filter(|agent| fits(&agent.name) || fits(&agent.id));
+        fitting.min_by_key(|agent| (agent.precedence, agent.name != name, !fits(&agent.name)))
     }
 
     pub fn of_tier(&self, tier: Tier) -> impl Iterator<Item = &Agent> {
         self.agents.iter().filter(move |agent| agent.tier == tier)
     }
 
-    /// What the file of a subagent or persona tells it to do. A role has no such text.
-    pub fn instructions(&self, agent: &Agent) -> Result<String, ReadError> {
-        match self.layout.root() {
-            Some(root) if agent.tier.has_own_file() => {
-                let text = self.layout.boundary.read_document(&root.join(&agent.source))?;
-                Ok(Page::parse(&agent.source, &text).body.to_owned())
-            }
-            _ => Ok(String::new()),
+    /// What the file of a subagent or persona says on disk now. A role has no such file, and so
+    /// an empty definition.
+    pub fn definition(&self, agent: &Agent) -> Result<Definition, ReadError> {
+        if !agent.tier.has_own_file() {
+            return Ok(Definition::default());
         }
+        // The source of an agent outside the project is absolute.
+        let file = self.layout.root().unwrap_or(Path::new("")).join(&agent.source);
+        let text = self.layout.boundary.read_document(&file)?;
+        if codex::is_toml(&file) {
+            let parsed = CodexFile::parse(&file, &text).map_err(ReadError::Unusable)?;
+            return Ok(Definition::of(&parsed.page(&file)));
+        }
+        Ok(Definition::of(&Page::parse(&file, &text)))
+    }
+
+    pub fn instructions(&self, agent: &Agent) -> Result<String, ReadError> {
+        Ok(self.definition(agent)?.instructions)
     }
 }
 
@@ -62,7 +77,9 @@ impl Corpus for Agents {
     }
 
     fn named_by(&self, query: &str) -> Vec<usize> {
-        let exact = self.agents.iter().position(|agent| agent.name.eq_ignore_ascii_case(query));
-        Vec::from_iter(exact)
+        let is_named = |agent: &Agent| {
+            agent.name.eq_ignore_ascii_case(query) || agent.id.eq_ignore_ascii_case(query)
+        };
+        (0..self.agents.len()).filter(|position| is_named(&self.agents[*position])).collect()
     }
 }

@@ -1,11 +1,11 @@
 //! Which files and folders hold agents, and the tier that each gives them.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::domains;
-use super::layout::Layout;
+use super::{Layout, Plugin, Precedence, domains};
 use crate::catalog::tree::Root;
 
 const TEAM_FILES: [(&str, Tier); 2] =
@@ -19,6 +19,17 @@ const DEFINITION_FOLDERS: [(&str, Tier); 7] = [
     (".augment/personas", Tier::Persona),
     (".agent-src/personas", Tier::Persona),
     ("agents/personas", Tier::Persona),
+];
+/// The subagent folders of further hosts. Their agents get the names that those above leave free.
+const SECONDARY_FOLDERS: [&str; 8] = [
+    ".codex/agents",
+    ".agents/agents",
+    ".opencode/agents",
+    ".opencode/agent",
+    ".kiro/agents",
+    ".factory/droids",
+    ".qwen/agents",
+    ".augment/agents",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -45,15 +56,33 @@ pub struct AgentOrigin {
     pub tier: Tier,
     pub domain: String,
     pub project_root: PathBuf,
+    pub plugin: Option<Rc<Plugin>>,
+    pub precedence: Precedence,
 }
 
-/// The team files, then the folders of subagents and personas.
+/// The team files, the hosts' folders of subagents and personas, then plugins and the settings' paths.
 pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
+    let mut roots = usual_roots(layout);
+    for place in &layout.agents {
+        roots.push(place.root(AgentOrigin {
+            tier: Tier::Subagent,
+            domain: String::new(),
+            project_root: layout.root().map(PathBuf::from).unwrap_or_default(),
+            plugin: place.plugin.clone(),
+            precedence: Precedence::Secondary,
+        }));
+    }
+    roots
+}
+
+fn usual_roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     let Some(project_root) = layout.root() else { return Vec::new() };
     let origin = |tier, domain: &str| AgentOrigin {
         tier,
         domain: domain.to_owned(),
         project_root: project_root.to_owned(),
+        plugin: None,
+        precedence: Precedence::Primary,
     };
     let boundary = &layout.boundary;
     let mut roots = Vec::new();
@@ -67,6 +96,11 @@ pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     }
     for (folder, tier) in DEFINITION_FOLDERS {
         roots.push(Root::folder(project_root.join(folder), origin(tier, ""), boundary));
+    }
+    for folder in SECONDARY_FOLDERS {
+        let origin =
+            AgentOrigin { precedence: Precedence::Secondary, ..origin(Tier::Subagent, "") };
+        roots.push(Root::folder(project_root.join(folder), origin, boundary));
     }
     roots
 }

@@ -1,6 +1,7 @@
 //! Where skills, agents and pitfalls are looked for, and what a skill is called for lying there.
 
 pub mod agents;
+pub mod commands;
 mod domains;
 mod draft;
 mod finder;

@@ -13,7 +13,7 @@ use super::fixture::{Fixture, advance};
 use crate::catalog::Catalog;
 
 const SKILLS_FOLDERS: [&str; 2] = [".claude/skills", "skills"];
-const FOLDERS: [&str; 11] = [
+const FOLDERS: [&str; 13] = [
     ".claude/skills/a",
     ".claude/skills/a/b",
     ".claude/skills/B",
@@ -24,6 +24,8 @@ const FOLDERS: [&str; 11] = [
     "skills/b",
     ".claude/agents",
     ".github/agents",
+    ".claude/commands",
+    ".claude/commands/a",
     "elsewhere/a",
 ];
 const FILES: [&str; 8] = [
@@ -112,6 +114,8 @@ fn describe(catalog: &Catalog) -> Vec<String> {
         let pitfalls = view.pitfalls(Some("tax"))?;
         let mut lines: Vec<_> = skills.all().iter().map(|skill| format!("{skill:?}")).collect();
         lines.extend(agents.agents.iter().map(|agent| format!("{agent:?}")));
+        let commands = view.commands()?;
+        lines.push(format!("{:?} {:?}", commands.all, commands.problems));
         lines.push(format!("{:?} {:?}", pitfalls.all, pitfalls.domains));
         lines.push(format!("{} {}", skills.listing_version, agents.subagents_version));
         let problems = skills.problems.iter().chain(&agents.problems).chain(&pitfalls.problems);

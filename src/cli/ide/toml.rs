@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use serde_json::Value;
-use toml_edit::{Array, Document, Item, Table, TableLike};
+use toml_edit::{Array, Item, Table, TableLike};
 
-use crate::document;
+use crate::document::{self, toml};
 use crate::error::Diagnostic;
-use crate::util::text;
 
 /// The strings, booleans and lists of strings in the table `[section.server]`, and its line.
 pub fn find(
@@ -17,12 +16,12 @@ pub fn find(
     server: &str,
 ) -> Result<Option<(Value, usize)>, Diagnostic> {
     let text = document::without_bom(text);
-    let document = parse(path, text)?;
+    let document = toml::parse(path, text)?;
     let Some(servers) = document.get(section).and_then(Item::as_table_like) else {
         return Ok(None);
     };
     let Some((key, entry)) = servers.get_key_value(server) else { return Ok(None) };
-    let line = text::line_of(text.as_bytes(), key.span().unwrap_or_default().start);
+    let line = toml::line(text, key.span());
     Ok(Some((to_json(entry), line)))
 }
 
@@ -35,7 +34,7 @@ pub fn add_missing<'a>(
     fields: impl Iterator<Item = (&'a String, &'a Value)>,
 ) -> Result<String, Diagnostic> {
     let text = document::without_bom(contents);
-    let mut document = parse(path, text)?.into_mut();
+    let mut document = toml::parse(path, text)?.into_mut();
     let unchanged = document.to_string();
     let entry = get_or_add_table(document.as_table_mut(), section)
         .and_then(|servers| get_or_add_table(servers, server));
@@ -59,17 +58,6 @@ pub fn add_missing<'a>(
     // The library writes LF, except inside strings.
     let edited = edited.replace("\r\n", "\n").replace('\n', document::line_break(text));
     Ok([&contents[..contents.len() - text.len()], &edited].concat())
-}
-
-fn parse<'text>(path: &Path, text: &'text str) -> Result<Document<&'text str>, Diagnostic> {
-    Document::parse(text).map_err(|error| {
-        Diagnostic::new(
-            path,
-            format!("not valid TOML: {}", error.message()),
-            "mend the syntax there",
-        )
-        .at(text::line_of(text.as_bytes(), error.span().unwrap_or_default().start))
-    })
 }
 
 /// The table under `key`, added if it is missing.

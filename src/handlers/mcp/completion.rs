@@ -60,7 +60,9 @@ fn candidates(context: &ReadContext<'_>, params: &CompleteParams) -> ReadResult<
     }
     let skills = context.catalog.skills()?;
     if params.argument.name == "skill" {
-        return Ok(skills.all().iter().map(|skill| skill.address.clone()).collect());
+        // Completions are for a person who is typing.
+        let offered = skills.all().iter().filter(|skill| skill.header.user_invocable);
+        return Ok(offered.map(|skill| skill.address.clone()).collect());
     }
     if params.argument.name == "file"
         && let Some(address) = params.context.arguments.get("skill")

@@ -265,6 +265,7 @@ impl SubscriberView<'_> {
             List::Prompts => {
                 if self.may(Permission::ListSkills) {
                     self.context.catalog.skills()?.listing_version.hash(&mut hasher);
+                    self.context.catalog.commands()?.listing_version.hash(&mut hasher);
                 }
                 let mut subagents_version = 0;
                 if self.may(Permission::ListAgents) {

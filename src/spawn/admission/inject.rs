@@ -59,7 +59,7 @@ pub fn agent_context(
 }
 
 pub fn unknown_agent(name: &str, agents: &Agents) -> CallError {
-    let nearest = text::nearest(name, agents.agents.iter().map(|agent| agent.name.as_str()));
+    let nearest = text::nearest(name, agents.agents.iter().map(|agent| agent.id.as_str()));
     let advice = match nearest.first() {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => "see list_agents".to_owned(),
@@ -71,7 +71,7 @@ pub fn unknown_agent(name: &str, agents: &Agents) -> CallError {
 fn skill_section_body(agent: &Agent, skills: &Skills, warnings: &mut Vec<String>) -> String {
     let mut section = String::new();
     for name in &agent.skills {
-        let skill = skills.find_for_agent(name, &agent.domain);
+        let skill = agent.find_skill(name, skills);
         let warning = match skill.map(|skill| (skill, skills.text(skill))) {
             Some((skill, Ok(text))) if section.len() + text.len() <= MAX_SKILL_BYTES => {
                 let body = as_section_body(Page::parse(&skill.file, &text).body);

@@ -1,0 +1,44 @@
+//! Giving each agent an id of its own, although names repeat.
+
+use std::collections::HashSet;
+
+use super::agent::Agent;
+use crate::catalog::discovery::Precedence;
+use crate::util::text;
+
+/// Sets the id of each agent, in order of precedence and then of the list.
+///
+/// An agent is found by its name in any case and with any punctuation. So no other agent gets an
+/// id that is only another spelling of a primary agent's name, which would take that spelling over.
+pub fn assign(agents: &mut [Agent]) {
+    let is_primary = |agent: &Agent| agent.precedence == Precedence::Primary;
+    let primary_keys: HashSet<String> = agents
+        .iter()
+        .filter(|agent| is_primary(agent))
+        .map(|agent| text::name_key(&agent.name))
+        .collect();
+    let mut taken = HashSet::new();
+    let mut unnamed = Vec::new();
+    for agent in agents {
+        if is_primary(agent) && taken.insert(agent.name.clone()) {
+            agent.id.clone_from(&agent.name);
+        } else {
+            unnamed.push(agent);
+        }
+    }
+    for agent in unnamed {
+        let label = agent.label();
+        let mut attempt = usize::from(agent.plugin.is_some());
+        agent.id = loop {
+            let id = match attempt {
+                0 => agent.name.clone(),
+                1 => format!("{label}/{}", agent.name),
+                _ => format!("{label}-{attempt}/{}", agent.name),
+            };
+            if !primary_keys.contains(&text::name_key(&id)) && taken.insert(id.clone()) {
+                break id;
+            }
+            attempt += 1;
+        };
+    }
+}

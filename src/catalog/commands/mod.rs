@@ -1,0 +1,7 @@
+//! Commands: Markdown files that a user runs by name, as in `.claude/commands`.
+
+mod collection;
+mod command;
+
+pub(super) use self::collection::CommandCollection;
+pub use self::command::{Command, Commands};

@@ -1,0 +1,121 @@
+//! Getting the words after a slash command whole, from hosts that each pass them in their own way.
+//!
+//! | Host | What it does | What we do |
+//! |---|---|---|
+//! | Claude Code | Gives each argument one word, and drops the rest | Declare many arguments |
+//! | Gemini CLI | Fills only required arguments, and gives a single one all words | Require `task` |
+//! | OpenCode | Sends `$1`, and later fills the words into our answer | Answer with its placeholders |
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// How many words Claude Code can pass. It shows each argument's name in its menu, so more would
+/// crowd that. `schemas/methods/prompt.params.json` allows as many.
+pub const MAX_WORDS: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Host {
+    ClaudeCode,
+    GeminiCli,
+    OpenCode,
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+pub struct PromptArguments {
+    #[serde(default)]
+    task: String,
+    /// The second word and those after it, under the names `2`, `3` and so on.
+    #[serde(flatten)]
+    later_words: BTreeMap<String, String>,
+}
+
+/// What the user typed after the command's name.
+pub struct Task<'a> {
+    pub whole: String,
+    pub words: Vec<&'a str>,
+    /// Whether the host may have dropped words from the end.
+    pub may_be_cut: bool,
+}
+
+impl Host {
+    /// The host that gives `name` in its `clientInfo`.
+    pub fn named(name: Option<&str>) -> Self {
+        match name {
+            Some("claude-code") => Self::ClaudeCode,
+            Some("gemini-cli-mcp-client") => Self::GeminiCli,
+            Some("opencode") => Self::OpenCode,
+            _ => Self::Other,
+        }
+    }
+
+    /// The `arguments` of a prompt in this host's list.
+    pub fn declared_arguments(self, hint: Option<&str>) -> Vec<Value> {
+        let mut arguments = vec![json!({
+            "name": "task",
+            "description": hint.unwrap_or("What to do with it."),
+            "required": self == Self::GeminiCli,
+        })];
+        if self == Self::ClaudeCode {
+            arguments.extend((2..=MAX_WORDS).map(|number| json!({"name": number.to_string()})));
+        }
+        arguments
+    }
+}
+
+impl PromptArguments {
+    /// The task, or `None` if the host will fill it in by itself.
+    pub fn task(&self, host: Host) -> Option<Task<'_>> {
+        if host == Host::OpenCode && self.task == "$1" {
+            return None;
+        }
+        let later = (2..=MAX_WORDS).filter_map(|number| self.later_words.get(&number.to_string()));
+        let mut words: Vec<&str> = [&self.task].into_iter().chain(later).map(|it| &**it).collect();
+        if words.len() > 1 {
+            let whole = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+            return Some(Task { whole, may_be_cut: words.len() == MAX_WORDS, words });
+        }
+        // Claude Code has split the line already, and taken the quotes off its only word.
+        if host != Host::ClaudeCode || self.task.is_empty() {
+            words = split_words(&self.task);
+        }
+        Some(Task { whole: self.task.clone(), words, may_be_cut: false })
+    }
+}
+
+/// A word with the quotes that its host took off.
+fn quoted(word: &str) -> String {
+    if !word.is_empty() && !word.contains(char::is_whitespace) {
+        word.to_owned()
+    } else if word.contains('"') {
+        format!("'{word}'")
+    } else {
+        format!("\"{word}\"")
+    }
+}
+
+/// Splits at white space, except between quotes. This is prose, so unlike a shell it takes the
+/// apostrophe in `don't`, the `#` in `#12` and the backslashes in a path as they are.
+fn split_words(line: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = line.trim_start();
+    while !rest.is_empty() {
+        let (word, after) = match quoted_word(rest) {
+            Some(found) => found,
+            None => rest.split_once(char::is_whitespace).unwrap_or((rest, "")),
+        };
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
+}
+
+/// What is between the quotes that `text` starts with, and what follows them.
+fn quoted_word(text: &str) -> Option<(&str, &str)> {
+    let quote = ['"', '\''].into_iter().find(|quote| text.starts_with(*quote))?;
+    let (word, after) = text[1..].split_once(quote)?;
+    let ends_here = after.is_empty() || after.starts_with(char::is_whitespace);
+    if ends_here { Some((word, after)) } else { None }
+}

@@ -1,0 +1,174 @@
+//! Each skill, command and subagent as an MCP prompt, which IDEs show as a slash command.
+
+mod arguments;
+mod names;
+mod template;
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::arguments::{Host, PromptArguments};
+use self::names::{PromptSource, all_prompts};
+use self::template::Template;
+use super::params::ListParams;
+use super::skill_uri;
+use crate::catalog::agents::Agent;
+use crate::catalog::commands::Command;
+use crate::catalog::skills::{Contents, Skill};
+use crate::catalog::{Plugin, frontmatter, placeholders};
+use crate::gates::{Admitted, Trust, acl};
+use crate::handlers::context::{ReadContext, ReadResult};
+use crate::handlers::lookup;
+use crate::handlers::page::Page;
+use crate::platform::env;
+use crate::settings::Permission;
+
+const NOT_FOUND_HINT: &str = "`prompts/list` has the prompts.";
+
+#[derive(Deserialize)]
+pub struct GetPromptParams {
+    name: String,
+    #[serde(default)]
+    arguments: PromptArguments,
+}
+
+pub fn list(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &ListParams,
+) -> ReadResult<Value> {
+    let catalog = &context.catalog;
+    let (skills, commands, agents) = (catalog.skills()?, catalog.commands()?, catalog.agents()?);
+    let mut prompts = all_prompts(&skills, &commands, &agents);
+    prompts.retain(|prompt| match prompt.source {
+        PromptSource::Skill(_) | PromptSource::Command(_) => call.may(Permission::ListSkills),
+        PromptSource::Subagent(_) => call.may(Permission::ListAgents),
+    });
+    let host = Host::named(call.host_name());
+    let page = Page::for_mcp(&prompts, params.cursor.as_deref())?;
+    let entries = page.rows.iter().map(|prompt| {
+        let arguments = host.declared_arguments(prompt.argument_hint());
+        json!({"name": prompt.name, "description": prompt.description(), "arguments": arguments})
+    });
+    Ok(page.mcp_result("prompts", entries))
+}
+
+pub fn get(
+    context: &ReadContext<'_>,
+    call: &mut Admitted,
+    params: &GetPromptParams,
+) -> ReadResult<Value> {
+    let catalog = &context.catalog;
+    let (skills, commands, agents) = (catalog.skills()?, catalog.commands()?, catalog.agents()?);
+    let name = &params.name;
+    let prompts = all_prompts(&skills, &commands, &agents);
+    let prompt = prompts.iter().find(|prompt| prompt.name == *name);
+    let prompt = prompt.ok_or_else(|| lookup::not_found(name, NOT_FOUND_HINT))?;
+
+    let task = params.arguments.task(Host::named(call.host_name()));
+    let fill = |template: Template<'_>| match &task {
+        Some(task) => template.fill(task),
+        None => template.for_opencode(),
+    };
+    let unreadable = |error| lookup::unreadable(context.project, name, error, NOT_FOUND_HINT);
+    let text = match prompt.source {
+        PromptSource::Skill(skill) => {
+            call.add_subject("skill", &skill.id);
+            let contents = lookup::open_skill(context, &skills, skill)?;
+            fill(skill_template(context, skill, &contents))?
+        }
+        PromptSource::Command(command) => {
+            let text = commands.text(command).map_err(unreadable)?;
+            fill(command_template(context, command, &text))?
+        }
+        PromptSource::Subagent(agent) => {
+            if !call.may(Permission::ListAgents) {
+                return Err(acl::not_permitted(Permission::ListAgents, "<id>").into());
+            }
+            let instructions = agents.instructions(agent).map_err(unreadable)?;
+            fill(subagent_template(context, agent, &instructions))?
+        }
+    };
+    let message = json!({"role": "user", "content": {"type": "text", "text": text}});
+    Ok(json!({"description": prompt.description(), "messages": [message]}))
+}
+
+fn skill_template<'a>(
+    context: &ReadContext<'_>,
+    skill: &Skill,
+    contents: &'a Contents<'_>,
+) -> Template<'a> {
+    let mut notes = Vec::new();
+    let directory = context.skill_directory(skill);
+    if !directory.is_empty() {
+        notes.push(format!("This skill's folder, where its relative paths start: {directory}"));
+    }
+    let supporting_files = skill_uri::file_paths(contents).skip(1);
+    let uris: Vec<String> = supporting_files.map(|path| skill_uri::uri(skill, path)).collect();
+    if !uris.is_empty() {
+        notes.push(format!("Supporting files: {}", uris.join(", ")));
+    }
+    let page = frontmatter::Page::parse(&skill.file, &contents.text);
+    let names = placeholders::argument_names(&page);
+    Template {
+        head: &contents.text[..contents.text.len() - page.body.len()],
+        body: page.body,
+        has_numbered_words: true,
+        expects_words: !names.is_empty() || page.argument_hint().is_some(),
+        names,
+        variables: variables(context, Some(skill.folder()), skill.plugin()),
+        notes,
+    }
+}
+
+fn command_template<'a>(
+    context: &ReadContext<'_>,
+    command: &Command,
+    text: &'a str,
+) -> Template<'a> {
+    let page = frontmatter::Page::parse(&command.file, text);
+    Template {
+        body: page.body,
+        names: placeholders::argument_names(&page),
+        has_numbered_words: true,
+        expects_words: true,
+        variables: variables(context, command.file.parent(), command.plugin.as_deref()),
+        ..Template::default()
+    }
+}
+
+fn subagent_template<'a>(
+    context: &ReadContext<'_>,
+    agent: &Agent,
+    instructions: &'a str,
+) -> Template<'a> {
+    let variables = variables(context, None, agent.plugin.as_deref());
+    Template { body: instructions, variables, ..Template::default() }
+}
+
+/// The variables that have a value here. A remote caller gets none, as they are of this machine.
+fn variables(
+    context: &ReadContext<'_>,
+    own_folder: Option<&Path>,
+    plugin: Option<&Plugin>,
+) -> Vec<(&'static str, String)> {
+    let mut variables = Vec::new();
+    if context.server.trust != Trust::Launcher {
+        return variables;
+    }
+    for (name, folder) in [
+        ("CLAUDE_SKILL_DIR", own_folder),
+        ("CLAUDE_PLUGIN_ROOT", plugin.map(|plugin| plugin.root.as_path())),
+        ("CLAUDE_PROJECT_DIR", context.project.root.as_deref()),
+    ] {
+        if let Some(folder) = folder {
+            variables.push((name, folder.to_string_lossy().into_owned()));
+        }
+    }
+    if let Some(id) = context.environment.text(env::HOST_SESSION_ID) {
+        variables.push(("CLAUDE_SESSION_ID", id.to_owned()));
+    }
+    variables
+}
