@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::boundary::ReadError;
+use super::discovery::quick::QuickLayout;
 use super::discovery::{self, Layout};
 use super::entry::{Target, is_hidden};
 use super::pitfalls;
@@ -12,8 +13,7 @@ use crate::settings::{Project, Settings};
 /// A file of pitfalls that is larger than this is taken to hold some.
 const MAX_PARSED_BYTES: u64 = 2_048;
 
-/// `false` is certain. `true` means that there is something to list or to warn of.
-#[derive(Clone, Copy, Hash)]
+/// `false` is certain. `true` means that there may be something to list or to warn of.
 pub struct Presence {
     pub has_agents: bool,
     pub has_pitfalls: bool,
@@ -22,10 +22,12 @@ pub struct Presence {
 impl Presence {
     /// Looks only at the places where they would be, and walks no folder.
     pub fn find(project: &Project, settings: &Settings) -> Self {
-        let layout = Layout::find(project, settings);
+        let QuickLayout { layout, is_complete } = QuickLayout::find(project, settings);
         let holds_pitfalls = |root: &Root<String>| is_filled(root) && !is_empty_list(root, &layout);
         Self {
-            has_agents: discovery::agents::roots(&layout).iter().any(is_filled),
+            has_agents: !is_complete
+                || !layout.agent_problems.is_empty()
+                || discovery::agents::roots(&layout).iter().any(is_filled),
             has_pitfalls: discovery::pitfalls::roots(&layout).iter().any(holds_pitfalls),
         }
     }

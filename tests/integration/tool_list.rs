@@ -57,3 +57,16 @@ fn the_first_pitfall_changes_the_tool_list() {
     sandbox.write(PITFALLS, "- {id: P, rule: Round once}\n");
     assert_eq!(server.read()["method"], "notifications/tools/list_changed");
 }
+
+#[test]
+fn agents_of_the_last_of_many_plugins_are_not_denied() {
+    for count in [1, 60] {
+        let sandbox = Sandbox::new();
+        for number in 10..10 + count {
+            let manifest = json!({"name": format!("p{number}")}).to_string();
+            sandbox.write(format!("plugins/p{number}/.claude-plugin/plugin.json"), manifest);
+        }
+        sandbox.write(format!("plugins/p{}/agents/clerk.md", 9 + count), "---\nname: clerk\n---\n");
+        assert_lacks(&description(&mut sandbox.serve(), "list_agents"), "no need to call");
+    }
+}

@@ -13,6 +13,7 @@ mod marketplaces;
 pub mod pitfalls;
 mod plugins;
 mod primary;
+pub mod quick;
 pub mod skill_ids;
 mod wanted;
 
