@@ -1,6 +1,6 @@
 //! Adding the secondary and personal places to a layout, in small steps.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, btree_set};
 use std::path::{Path, PathBuf};
 
 use super::draft::Draft;
@@ -20,6 +20,8 @@ pub struct Finder {
     tasks: Vec<Task>,
     /// The files of the marketplaces and the folders of the plugins that have been read.
     seen: HashSet<PathBuf>,
+    /// The folders that `skills.paths` names outright, which have had their warning if empty.
+    named: HashSet<PathBuf>,
 }
 
 enum Task {
@@ -32,9 +34,8 @@ enum Task {
     Add(Wanted),
     StartGlob(Wanted, Purpose),
     Glob(Box<GlobSearch>, Purpose),
-    AddMatch(Wanted, PathBuf),
+    UseMatches(Wanted, Purpose, btree_set::IntoIter<PathBuf>),
     Personal(PathBuf),
-    AdmitLinkedSkill(PathBuf),
     ReadSubmodules(PathBuf),
     CheckSubmodule(PathBuf),
 }
@@ -62,12 +63,15 @@ impl Layout {
 impl Finder {
     pub fn new(primary: Layout, project: &Project, settings: &Settings, now: Moment) -> Self {
         let mut tasks = Vec::from_iter(project.root.clone().map(Task::Conventions));
+        let mut named = HashSet::new();
         for content in [Content::Skills, Content::Agents] {
             for wanted in Wanted::from_settings(content, project, settings) {
                 if wanted.is_glob() {
                     tasks.push(Task::StartGlob(wanted, Purpose::Places));
                 } else if content == Content::Agents {
                     tasks.push(Task::Add(wanted));
+                } else {
+                    named.insert(wanted.path());
                 }
             }
         }
@@ -76,7 +80,7 @@ impl Finder {
             tasks.extend(project.home.clone().map(Task::Personal));
         }
         tasks.reverse();
-        Self { draft: Draft::new(primary, now), tasks, seen: HashSet::new() }
+        Self { draft: Draft::new(primary, now), tasks, seen: HashSet::new(), named }
     }
 
     /// Does a small piece of the work, and tells whether there was any.
@@ -123,16 +127,22 @@ impl Finder {
                 if search.step(draft) {
                     return vec![Task::Glob(search, purpose)];
                 }
-                return use_matches(draft, *search, purpose);
+                let GlobSearch { wanted, matches, .. } = *search;
+                if matches.is_empty() && wanted.mention.is_some() {
+                    draft.report(wanted.content, wanted.missing());
+                }
+                return vec![Task::UseMatches(wanted, purpose, matches.into_iter())];
             }
-            Task::AddMatch(wanted, path) => draft.add_match(&wanted, &path),
-            Task::Personal(home) => return personal(draft, &home),
-            Task::AdmitLinkedSkill(link) => {
-                if let Ok(resolved) = link.canonicalize() {
-                    draft.layout.boundary.admit(&resolved);
+            Task::UseMatches(wanted, purpose, mut matches) => {
+                if let Some(path) = matches.next() {
+                    let mut tasks = Vec::from_iter(use_match(draft, &wanted, purpose, path));
+                    tasks.push(Task::UseMatches(wanted, purpose, matches));
+                    return tasks;
                 }
             }
+            Task::Personal(home) => return personal(draft, &home),
             Task::ReadSubmodules(root) => return submodules(draft, &root),
+            Task::CheckSubmodule(folder) if self.named.contains(&folder) => {}
             Task::CheckSubmodule(folder) => check_submodule(draft, &folder),
         }
         Vec::new()
@@ -142,12 +152,11 @@ impl Finder {
         let mut tasks = Vec::new();
         for wanted in plugins::places(&mut self.draft, &root, listing) {
             let is_whole_project = self.draft.layout.root() == Some(&wanted.path());
-            if wanted.content == Content::Skills
-                && is_whole_project
-                && !root.join("SKILL.md").is_file()
-            {
-                // The folders directly in it are its skills, and nothing else needs reading.
-                let wanted = Wanted { written: "*/SKILL.md".to_owned(), ..wanted };
+            let is_one_skill = wanted.content == Content::Skills && root.join("SKILL.md").is_file();
+            if is_whole_project && !is_one_skill {
+                // What lies directly in it is enough, and the whole project may be very large.
+                let glob = if wanted.content == Content::Skills { "*/SKILL.md" } else { "*.md" };
+                let wanted = Wanted { written: glob.to_owned(), ..wanted };
                 tasks.push(Task::StartGlob(wanted, Purpose::Places));
             } else {
                 tasks.push(Task::Add(wanted));
@@ -178,21 +187,13 @@ fn conventions(draft: &mut Draft, root: &Path) -> Vec<Task> {
     tasks
 }
 
-fn use_matches(draft: &mut Draft, search: GlobSearch, purpose: Purpose) -> Vec<Task> {
-    let GlobSearch { wanted, matches, .. } = search;
-    let matches = matches.into_iter();
+fn use_match(draft: &mut Draft, wanted: &Wanted, purpose: Purpose, path: PathBuf) -> Option<Task> {
     match purpose {
-        Purpose::Plugins => matches.map(Task::Plugin).collect(),
-        Purpose::LinkedSkills => {
-            matches.filter_map(|file| Some(Task::AdmitLinkedSkill(file.parent()?.into()))).collect()
-        }
-        Purpose::Places => {
-            if matches.len() == 0 {
-                draft.report(wanted.content, wanted.missing());
-            }
-            matches.map(|path| Task::AddMatch(wanted.clone(), path)).collect()
-        }
+        Purpose::Places => draft.add_match(wanted, &path),
+        Purpose::Plugins => return Some(Task::Plugin(path)),
+        Purpose::LinkedSkills => draft.layout.boundary.admit(&path.parent()?.canonicalize().ok()?),
     }
+    None
 }
 
 fn personal(draft: &mut Draft, home: &Path) -> Vec<Task> {

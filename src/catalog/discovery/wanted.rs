@@ -129,7 +129,7 @@ impl Wanted {
             self.diagnostic("matches nothing", "a glob has no `{a,b}`, so list each path")
         } else if is_in_empty_folder(&self.path()) {
             self.diagnostic("lies in an empty folder", SUBMODULE_FIX)
-        } else if self.plugin.is_none() && self.is_glob() {
+        } else if self.is_glob() {
             self.diagnostic("matches nothing", "correct or remove it")
         } else {
             self.diagnostic("doesn't exist", "correct or remove it")
