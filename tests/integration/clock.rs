@@ -71,11 +71,16 @@ fn jumped(start: Moment, hours: i64) -> Moment {
 #[test]
 fn only_monotonic_time_refills_a_rate_limit() {
     let sandbox = Sandbox::new();
-    sandbox
-        .configure(&json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": {"rpm": 1, "burst": 1}}}}));
+    sandbox.configure(
+        &json!({"mcp_rate_limits": {CLIENT_ID: {"readonly": {"rpm": 600, "burst": 1}}}}),
+    );
     let (mut service, start) = (service(&sandbox), Moment::now());
-    let times =
-        [start, jumped(start, 9), jumped(start, -9), jumped(start, -9) + Duration::from_secs(60)];
+    let times = [
+        start,
+        jumped(start, 9),
+        jumped(start, -9),
+        jumped(start, -9) + Duration::from_millis(101),
+    ];
     let failures =
         times.map(|now| call(&mut service, "list_skills", &Value::Null, json!({}), now).err());
     assert_eq!(failures, [None, Some("rate_limit"), Some("rate_limit"), None]);
