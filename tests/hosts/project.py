@@ -5,7 +5,6 @@ import os
 import shlex
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 TIMEOUT_SECONDS = 180
@@ -38,7 +37,8 @@ class Process:
         return self.stdout.read_text(encoding="utf-8")
 
     def stop(self) -> None:
-        with suppress(ProcessLookupError):
+        # Once the program has ended, its id may belong to another process.
+        if self.child.poll() is None:
             os.killpg(self.child.pid, signal.SIGKILL)
         self.child.wait()
 

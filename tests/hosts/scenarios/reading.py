@@ -14,12 +14,14 @@ LONG_SKILL_BYTES = 100_000
 # The quotes, backslash and tab grow when a host shows the result as JSON.
 ASCII_LINE = 'Step {:04}: quote "the path" C:\\work,\tthen check the result twice.'
 CJK_LINE = "手順{:04}：変更を確認する。然后检查结果，그리고 기록한다。"
+# OpenCode limits the lines of a result as well as its bytes.
+SHORT_LINE = "{:05}"
 NEXT_PAGE = re.compile(r"call get_skill with (\{.*\})")
 DIRECTORY = re.compile(r"Skill directory: (.+)")
 
 
 def add_long_skill(project: Project, name: str, line: str) -> list[str]:
-    count = LONG_SKILL_BYTES // len(line.format(0).encode()) + 1
+    count = LONG_SKILL_BYTES // len(f"{line.format(0)}\n".encode()) + 1
     lines = [line.format(number) for number in range(count)]
     project.add_skill(name, "A long handbook", "\n".join(lines) + "\n")
     return lines
@@ -83,6 +85,7 @@ def reading(rig: Rig, program: Program) -> None:
     long_skills = {
         "ascii": add_long_skill(project, "ascii", ASCII_LINE),
         "cjk": add_long_skill(project, "cjk", CJK_LINE),
+        "short-lines": add_long_skill(project, "short-lines", SHORT_LINE),
     }
     program.set_up(project)
     instructions = server_instructions(project)

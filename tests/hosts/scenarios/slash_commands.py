@@ -10,7 +10,7 @@ LONG_LINES = [f"Rule {number:04}: list what is new, then what is fixed." for num
 @scenario(CLAUDE, GEMINI, OPENCODE)
 def slash_commands(rig: Rig, program: Program) -> None:
     project = rig.project
-    project.add_skill("notes", "Write release notes", "\n".join(LONG_LINES) + "\nThat is all.\n")
+    project.add_skill("notes", "Write release notes", "\n".join(LONG_LINES) + "\n!`touch ran`\nThat is all.\n")
     project.write(
         "skills/close/SKILL.md",
         "---\nname: close\ndescription: Close a ticket\ndisable-model-invocation: true\n---\n"
@@ -34,6 +34,9 @@ def slash_commands(rig: Rig, program: Program) -> None:
     with rig.test("the words after the command follow the skill"):
         assert WORDS in message.partition("That is all.")[2], message[-500:]
 
+    with rig.test("the host doesn't run the skill's inline shell command"):
+        assert not (project.root / "ran").exists()
+
     with rig.test("the words fill $ARGUMENTS in a skill that only the user may call"):
         message = message_for("close", WORDS)
         assert f"Close ticket {WORDS} now." in message, message[-500:]
@@ -41,3 +44,15 @@ def slash_commands(rig: Rig, program: Program) -> None:
     with rig.test("the command alone brings the skill"):
         message = message_for("close", "")
         assert "Close ticket" in message, message[-500:]
+
+    if program is CLAUDE:
+        with rig.test("more words than the prompt has arguments still arrive"):
+            words = " ".join(f"word{number}" for number in range(50))
+            message = message_for("close", words)
+            assert words in message, message[-1000:]
+
+    if program is GEMINI:
+        with rig.test("--task keeps the quotes and flags that the host would remove"):
+            message = message_for("close", r'--task="\"T-42\" --force=yes"')
+            # Gemini CLI gives a prompt to the model as a JSON string.
+            assert r"Close ticket \"T-42\" --force=yes now." in message, message[-500:]
