@@ -285,11 +285,13 @@ fn claude_code_gets_an_argument_for_each_word() {
         text_of(&mut server, &from_claude_code(json!({"name": "close", "arguments": arguments})))
     };
 
-    assert_eq!(run(&["T-42", "as done", "now"]), "Close T-42 \"as done\" now (as done).");
+    let with_quotes = run(&["T-42", "as done", "now"]);
+    assert_contains(&with_quotes, "Close T-42 \"as done\" now (as done).");
+    assert_contains(&with_quotes, "message has them as typed");
     let numbers: Vec<String> = (1..=40).map(|number| number.to_string()).collect();
     let words: Vec<&str> = numbers.iter().map(String::as_str).collect();
     assert_eq!(run(&words[..31]), format!("Close {} (2).", words[..31].join(" ")));
-    assert_contains(&run(&words), "Only the first 32 words");
+    assert_contains(&run(&words), "message has them as typed");
 }
 
 #[test]

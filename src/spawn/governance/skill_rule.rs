@@ -1,7 +1,8 @@
 //! The built-in rule: a spawn that names an agent must carry that agent's skill in its prompt.
 
 use super::outline::Outline;
-use crate::catalog::agents::Agents;
+use crate::catalog::Precedence;
+use crate::catalog::agents::{Agent, Agents};
 use crate::error::CallError;
 use crate::spawn::request::SpawnRequest;
 use crate::util::text;
@@ -28,17 +29,24 @@ pub fn check(request: &SpawnRequest, agents: &Agents) -> Result<(), CallError> {
 fn named_agent<'a>(request: &SpawnRequest, agents: &'a Agents) -> Option<&'a str> {
     if let Some(name) = &request.agent_name
         && let Some(agent) = agents.find(name)
+        && needs_skill(agent)
     {
         return Some(&agent.name);
     }
     let description = words(&request.description);
-    for agent in &agents.agents {
+    for agent in agents.agents.iter().filter(|agent| needs_skill(agent)) {
         let name = words(&agent.name);
         if !name.is_empty() && description.windows(name.len()).any(|phrase| phrase == name) {
             return Some(&agent.name);
         }
     }
     ROLE_MARKERS.into_iter().find(|marker| has_marker(&request.prompt, marker))
+}
+
+/// Plugins bring hundreds of agents with names such as `debugger`. Finding those must not start to
+/// refuse spawns whose description happens to have such a word.
+fn needs_skill(agent: &Agent) -> bool {
+    agent.precedence == Precedence::Primary
 }
 
 /// The words of `text`, whatever their case and the punctuation between them.

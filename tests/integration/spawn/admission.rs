@@ -175,6 +175,25 @@ fn a_named_agent_needs_its_skill_and_injection_supplies_it() {
 }
 
 #[test]
+fn a_plugins_agent_is_spawned_by_its_id_with_its_own_plugins_skill() {
+    let sandbox = project("cat", json!({}));
+    crate::prompts::write_marketplace(&sandbox, &["api", "web"]);
+    for plugin in ["api", "web"] {
+        let agent = format!("---\nname: debugger\nskills: [trace]\n---\nDebug the {plugin}.\n");
+        sandbox.write(format!("plugins/{plugin}/agents/debugger.md"), agent);
+        sandbox.skill(&format!("plugins/{plugin}/skills/trace"), &format!("Traces the {plugin}"));
+    }
+    let mut server = sandbox.serve();
+
+    let by_id = task(json!({"agent_name": "web/debugger", "inject_context": true}));
+    let prompt = server.result("spawn_agent", &by_id)["output"].take();
+    crate::support::assert_contains(prompt.as_str().unwrap(), "Debug the web.");
+    crate::support::assert_contains(prompt.as_str().unwrap(), "Traces the web");
+    let in_passing = task(json!({"description": "Attach the debugger"}));
+    assert_eq!(server.outcome("spawn_agent", &in_passing), "ok");
+}
+
+#[test]
 fn call_waits_and_exits_by_the_outcome() {
     let sandbox = project("sleep 0.1; grep yes", json!({"reply_within_seconds": 0.01}));
     let printed = sandbox.run_line("call spawn_agent description=d prompt=yes").success();

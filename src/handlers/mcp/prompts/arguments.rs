@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 /// How many words Claude Code can pass. It shows each argument's name in its menu, so more would
 /// crowd that. `schemas/methods/prompt.params.json` allows as many.
-pub const MAX_WORDS: usize = 32;
+const MAX_WORDS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Host {
@@ -36,8 +36,8 @@ pub struct PromptArguments {
 pub struct Task<'a> {
     pub whole: String,
     pub words: Vec<&'a str>,
-    /// Whether the host may have dropped words from the end.
-    pub may_be_cut: bool,
+    /// Whether the host may have dropped quotes, or words from the end.
+    pub may_differ: bool,
 }
 
 impl Host {
@@ -72,16 +72,18 @@ impl PromptArguments {
             return None;
         }
         let later = (2..=MAX_WORDS).filter_map(|number| self.later_words.get(&number.to_string()));
-        let mut words: Vec<&str> = [&self.task].into_iter().chain(later).map(|it| &**it).collect();
-        if words.len() > 1 {
-            let whole = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
-            return Some(Task { whole, may_be_cut: words.len() == MAX_WORDS, words });
+        let words: Vec<&str> = [&self.task].into_iter().chain(later).map(|it| &**it).collect();
+        if words.len() == 1 && (host != Host::ClaudeCode || self.task.is_empty()) {
+            let words = split_words(&self.task);
+            return Some(Task { whole: self.task.clone(), words, may_differ: false });
         }
-        // Claude Code has split the line already, and taken the quotes off its only word.
-        if host != Host::ClaudeCode || self.task.is_empty() {
-            words = split_words(&self.task);
-        }
-        Some(Task { whole: self.task.clone(), words, may_be_cut: false })
+        // Claude Code takes two apostrophes for quotes too, and removes them.
+        let had_quotes = words.iter().any(|word| word.contains(char::is_whitespace));
+        let whole = match words.as_slice() {
+            [only] => (*only).to_owned(),
+            words => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+        };
+        Some(Task { whole, may_differ: had_quotes || words.len() == MAX_WORDS, words })
     }
 }
 

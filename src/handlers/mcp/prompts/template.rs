@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use super::arguments::{MAX_WORDS, Task};
+use super::arguments::Task;
 use crate::catalog::placeholders::{self, PartKind};
 use crate::error::CallError;
 
@@ -11,6 +11,8 @@ const MAX_FILLED_BYTES: usize = 4 << 20;
 const TASK_HEADING: &str = "\n\n## Task\n\n";
 const SHELL_NOTE: &str = "The shell commands marked with `!` above have not been run. Where you \
     need the output of one, run it yourself.";
+const CHANGED_WORDS_NOTE: &str = "The user's words, as filled in above, may have lost quotes, \
+    apostrophes or their end. The user's message has them as typed, so go by that.";
 const BRACES_NOTE: &str = "In this text, braces were added to each `$` that is followed by a \
     number or by ARGUMENTS. Read and copy those without the braces.";
 /// OpenCode gives its highest placeholder all remaining words. This one is higher than any real
@@ -64,12 +66,8 @@ impl Template<'_> {
             text.push_str(TASK_HEADING);
             text.push_str(&task.whole);
         }
-        if task.may_be_cut {
-            let _ = write!(
-                text,
-                "\n\nOnly the first {MAX_WORDS} words after the command's name are filled in above. \
-                 The user's message has all of them, so go by that."
-            );
+        if task.may_differ {
+            let _ = write!(text, "\n\n{CHANGED_WORDS_NOTE}");
         }
         Ok(text)
     }
