@@ -86,11 +86,11 @@ fn lists_of_a_client_with_few_permissions() {
 #[test]
 fn notifications_after_a_handshake() {
     snapshot("notifications", Dialect::Handshake("2025-11-25"), |recorder| {
+        recorder.method("resources/subscribe", json!({"uri": "skill://mail/SKILL.md"}));
         // A change of a list is sure to be noticed only once the client has had that list.
         recorder.server.result("prompts/list", &json!({}));
         recorder.note("the client lists the prompts");
         recorder.audit_events();
-        recorder.method("resources/subscribe", json!({"uri": "skill://mail/SKILL.md"}));
         change_mail_skill(recorder);
         recorder.messages(3);
         recorder.method("resources/unsubscribe", json!({"uri": "skill://mail/SKILL.md"}));
