@@ -5,11 +5,12 @@ use std::rc::Rc;
 use clap::Args;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use tracing::subscriber::NoSubscriber;
 
 use super::context::Context;
 use super::error::{Error, Outcome};
 use super::{serve, sign};
-use crate::error::CallError;
+use crate::error::{CallError, ErrorKind};
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Trust};
 use crate::handlers::registry::{self, Method};
@@ -19,7 +20,7 @@ use crate::platform::random;
 use crate::platform::signals::Signals;
 use crate::protocol;
 use crate::service::{Service, Update};
-use crate::settings::Project;
+use crate::settings::{Project, Settings};
 use crate::transport::{self, EventHandler, OutputBuffer};
 use crate::util::text::quote;
 
@@ -51,9 +52,17 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
     })?;
     let fields =
         arguments.pairs.iter().map(|pair| field(pair)).collect::<Result<Map<_, _>, _>>()?;
-    let (project, credentials) = identify(context)?;
+    let project = context.locate()?;
+    let settings = Settings::load(&project, Moment::now());
+    let (project, credentials) = identify(project, &settings, context)?;
     let signals = Signals::install()?;
-    let mut service = Service::new(project, context.setup(Trust::Launcher, "cli"));
+    let start = || Service::new(project, context.setup(Trust::Launcher, "cli"));
+    let mut service = if settings.errors.is_empty() || arguments.json {
+        start()
+    } else {
+        // The refusal names the error, so the log needn't say it first.
+        tracing::subscriber::with_default(NoSubscriber::default(), start)
+    };
     let settings = Rc::clone(service.settings());
     if let Some(reason) =
         serve::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
@@ -80,6 +89,11 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         (Err(error), true) => {
             context.console.json(&json!({"error": protocol::error::Error::direct(error)}))?;
         }
+        // The wire says "Permission denied", which would send a person to the ACL.
+        (Err(error), false) if error.kind == ErrorKind::SettingsInvalid => {
+            let (reason, retry) = (error.reason(), error.retry.name());
+            context.console.error(format_args!("{}\nreason: {reason}\nretry: {retry}", error.hint));
+        }
         (Err(error), false) => context.console.error(error.describe()),
     }
     if result.is_ok_and(|reply| !reply.is_error) { Ok(()) } else { Err(Error::Reported) }
@@ -93,17 +107,23 @@ fn field(pair: &str) -> Result<(String, Value), Error> {
 }
 
 /// The project with the client to call as, and a token if that client needs one.
-fn identify(context: &Context) -> Result<(Project, Credentials), Error> {
-    let mut project = context.locate()?;
-    let settings = crate::settings::Settings::load(&project, Moment::now());
+fn identify(
+    mut project: Project,
+    settings: &Settings,
+    context: &Context,
+) -> Result<(Project, Credentials), Error> {
     let policy = &settings.policy;
     project.client = project.client.or_else(|| policy.skillgate.client.clone());
+    // The gates refuse the call and name the cause. Any complaint about the client would hide it.
+    if !settings.errors.is_empty() {
+        return Ok((project, Credentials::None));
+    }
     if project.client.is_none() && policy.clients.len() > 1 {
         return Err(Error::usage("several clients are registered; choose one with --client"));
     }
     project.client = project.client.or_else(|| policy.clients.keys().next().cloned());
     let client = project.client.as_ref().and_then(|name| policy.find_client(name));
-    if let (Some(name), None, []) = (&project.client, client, settings.errors.as_slice()) {
+    if let (Some(name), None) = (&project.client, client) {
         context.console.warn(format_args!("no one client is named `{}`", quote(name)));
     }
     if !client.is_some_and(|(_, client)| client.require_token) {

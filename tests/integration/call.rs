@@ -1,8 +1,9 @@
 //! `skillgate call`.
 
 use serde_json::json;
+use skillgate::settings::layers::LOCAL_FILE;
 
-use crate::support::{CLIENT_ID, Sandbox, assert_contains};
+use crate::support::{CLIENT_ID, Sandbox, assert_contains, assert_starts_with};
 
 #[test]
 fn prints_escaped_text_or_json() {
@@ -45,4 +46,21 @@ fn global_flags_apply_before_and_after_the_command() {
     sandbox.skill("../one/a", "One");
     sandbox.skill("../two/b", "Two");
     assert_eq!(sandbox.json("--skills ../one call list_skills --skills=../two --json")["total"], 3);
+}
+
+#[test]
+fn broken_settings_are_the_first_thing_that_it_says() {
+    let other = json!({"00000000000000b2": {"name": "other", "require_token": true}});
+    for (clients, line) in [
+        (json!({}), "call list_skills"),
+        (other.clone(), "call list_skills"),
+        (other, "call list_skills --client other"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(".agent-settings.yml", json!({"mcp_client_registry": clients}).to_string());
+        sandbox.write(LOCAL_FILE, "\na: [");
+        let output = sandbox.run_line(line);
+        assert_starts_with(&output.stderr, &format!("error: {LOCAL_FILE}:2: not valid YAML"));
+        output.assert_exit(1, "reason: settings_invalid");
+    }
 }
