@@ -111,6 +111,9 @@ pub fn run() -> ExitCode {
     logging::start(&environment);
     let verbose = global.verbose;
     let context = Context::new(environment, global.into_options(), verbose, CommandLine::command);
+    for warning in context.options.unexpanded_roots(&context.environment) {
+        context.console.warn(warning);
+    }
     let outcome = match command {
         Some(Command::Init(arguments)) => init::run(&arguments, &context),
         Some(Command::Doctor(arguments)) => doctor::run(&arguments, &context),

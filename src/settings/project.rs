@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::file;
-use super::layers::{CLAUDE_FILE, TEAM_FILE};
+use super::layers::{CLAUDE_FILE, DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
@@ -22,6 +22,23 @@ pub struct Options {
     pub client: Option<String>,
     pub state_dir: Option<PathBuf>,
     pub skills: Vec<PathBuf>,
+}
+
+impl Options {
+    /// A warning for each root that is passed over, since the IDE didn't fill in its variable.
+    pub fn unexpanded_roots(&self, environment: &Environment) -> Vec<Diagnostic> {
+        let variable = environment.get(env::PROJECT_DIR).map(Path::new);
+        let mut warnings = Vec::new();
+        for root in [self.root.as_deref(), variable].into_iter().flatten() {
+            if !is_unexpanded(root, environment) {
+                break;
+            }
+            let message = "has a variable that nobody filled in, so it isn't taken for the root";
+            let fix = "if the wrong project is served, pass --root with the project's folder";
+            warnings.push(Diagnostic::new(root, message, fix));
+        }
+        warnings
+    }
 }
 
 /// The folders and files that this process works with. The paths are absolute, and never change.
@@ -51,12 +68,20 @@ impl Project {
             None => ConfiguredPaths::default(),
         };
         let home = environment.path(env::HOME).map(|home| home.canonicalize().unwrap_or(home));
-        let root = if let Some(root) = &options.root {
+        let root = if let Some(root) = &options.root
+            && !is_unexpanded(root, environment)
+        {
             Some(resolve_root(&absolute(root))?)
         } else if let Some(root) = &configured.root {
             Some(resolve_root(root)?)
         } else {
-            find_root(environment, home.as_deref())?
+            match find_root(environment, home.as_deref())? {
+                // The operator's clients are served in any folder, whether or not it is set up.
+                Some(found) if !configured.has_clients => {
+                    Some(enclosing_project(&found, home.as_deref()).unwrap_or(found))
+                }
+                found => found,
+            }
         };
         let state_dir = if let Some(folder) = &options.state_dir {
             absolute(folder)
@@ -112,11 +137,12 @@ impl Project {
     }
 }
 
-/// The folders that the operator's config file names.
+/// What the operator's config file says about where the project is.
 #[derive(Default)]
 struct ConfiguredPaths {
     root: Option<PathBuf>,
     state_dir: Option<PathBuf>,
+    has_clients: bool,
 }
 
 impl ConfiguredPaths {
@@ -132,6 +158,7 @@ impl ConfiguredPaths {
         Ok(Self {
             root: configured_path(config, &values, "root"),
             state_dir: configured_path(config, &values, "state_dir"),
+            has_clients: values["mcp_client_registry"].is_object(),
         })
     }
 }
@@ -159,17 +186,18 @@ fn find_root(
     home: Option<&Path>,
 ) -> Result<Option<PathBuf>, Diagnostic> {
     const MARKERS: [&str; 3] = [".git", TEAM_FILE, CLAUDE_FILE];
-    let may_be_root = |folder: &Path| folder.parent().is_some() && Some(folder) != home;
-    if let Some(named) = environment.path(env::PROJECT_DIR) {
-        let root = resolve_root(&named)?;
-        return Ok(if may_be_root(&root) { Some(root) } else { None });
+    if let Some(named) = environment.get(env::PROJECT_DIR).map(Path::new)
+        && !is_unexpanded(named, environment)
+    {
+        let root = resolve_root(&environment.working_directory().join(named))?;
+        return Ok(if may_be_root(&root, home) { Some(root) } else { None });
     }
     let start = environment.working_directory();
-    if !may_be_root(start) {
+    if !may_be_root(start, home) {
         return Ok(None);
     }
     for folder in start.ancestors() {
-        if !may_be_root(folder) {
+        if !may_be_root(folder, home) {
             break;
         }
         if MARKERS.iter().any(|marker| folder.join(marker).exists()) {
@@ -177,6 +205,50 @@ fn find_root(
         }
     }
     Ok(Some(start.to_owned()))
+}
+
+fn may_be_root(folder: &Path, home: Option<&Path>) -> bool {
+    folder.parent().is_some() && Some(folder) != home
+}
+
+/// The nearest folder that is set up, from `start` up to the top of its repository. A host names
+/// the folder that it was started in, which may be one package of a repository.
+fn enclosing_project(start: &Path, home: Option<&Path>) -> Option<PathBuf> {
+    for folder in start.ancestors().take_while(|folder| may_be_root(folder, home)) {
+        let is_top = folder.join(".git").exists();
+        // The usual case needs no file read.
+        if is_top && folder == start {
+            break;
+        }
+        if is_set_up(folder) {
+            return Some(folder.to_owned());
+        }
+        if is_top {
+            break;
+        }
+    }
+    None
+}
+
+/// Whether `folder` has a team file, or any of skillgate's keys in a file that it shares with other
+/// tools. A broken file counts, since passing over it could drop its policy.
+fn is_set_up(folder: &Path) -> bool {
+    let has_our_keys = |name: &str| -> Result<bool, Diagnostic> {
+        let path = folder.join(name);
+        let document = file::parse(&path, &file::read(&path)?.unwrap_or_default())?;
+        let mut keys = document.entries().iter().map(|entry| entry.key.as_str());
+        Ok(keys.any(|key| key.starts_with("mcp_") || key == "skillgate"))
+    };
+    let shared_files = [CLAUDE_FILE, OLD_DEVELOPER_FILE, DEVELOPER_FILE, LOCAL_FILE];
+    folder.join(TEAM_FILE).symlink_metadata().is_ok()
+        || shared_files.into_iter().any(|name| has_our_keys(name).unwrap_or(true))
+}
+
+/// Whether `path` has a variable such as `${workspaceFolder}` or `$PWD`, and names nothing on disk.
+fn is_unexpanded(path: &Path, environment: &Environment) -> bool {
+    let text = path.to_string_lossy();
+    (text.starts_with('$') || text.contains("${"))
+        && !environment.working_directory().join(path).exists()
 }
 
 fn default_state_dir(

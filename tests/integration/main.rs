@@ -35,6 +35,7 @@ mod migration;
 mod modules;
 mod paging;
 mod paths;
+mod project_root;
 mod prompts;
 mod skill_files;
 mod smoke;
