@@ -37,6 +37,7 @@ impl DryRunArgs {
         if !self.dry_run {
             return commit(edit, context);
         }
+        edit.check_targets()?;
         for change in edit.changes() {
             context.console.say(diff(change, edit.project()).trim_end_matches('\n'))?;
         }

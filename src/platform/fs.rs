@@ -5,7 +5,9 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-pub use super::os::fs::{create_private_folder, is_executable, open_private, read_exact_at};
+pub use super::os::fs::{
+    create_private_folder, is_executable, is_writable, open_private, read_exact_at,
+};
 use super::{os, random};
 
 /// A file that is open for reading, and is not a folder, a pipe or a device.

@@ -162,8 +162,22 @@ impl<'project> EditTransaction<'project> {
         &self.changes
     }
 
-    /// Writes each file in one step, so that a crash leaves its old text or its new one.
+    /// Fails if any of the files can't be written, as far as that can be known without writing.
+    pub fn check_targets(&self) -> Result<(), Diagnostic> {
+        for change in &self.changes {
+            // A link is written through, so what counts is the folder of the file that it leads to.
+            match change.path.canonicalize() {
+                Ok(target) if change.after.is_some() => check_can_create(&target)?,
+                _ => check_can_create(&change.path)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes each file in one step, so that a crash leaves its old text or its new one. It writes
+    /// none if one is known to fail.
     pub fn commit(&self) -> Result<(), Diagnostic> {
+        self.check_targets()?;
         for change in &self.changes {
             change.apply().map_err(|error| Diagnostic::unwritable(&change.path, &error))?;
         }
@@ -207,6 +221,22 @@ impl<'project> EditTransaction<'project> {
         });
         Ok(&mut self.changes[index])
     }
+}
+
+/// Fails unless a file can be put at `path`, with any folders that it lacks.
+pub fn check_can_create(path: &Path) -> Result<(), Diagnostic> {
+    let nearest = path.ancestors().skip(1).find(|folder| folder.symlink_metadata().is_ok());
+    let Some(folder) = nearest else { return Ok(()) };
+    let name = path.strip_prefix(folder).unwrap_or(path).display();
+    if !folder.is_dir() {
+        let message = format!("is not a folder, so {name} can't be written in it");
+        return Err(Diagnostic::new(folder, message, "remove it or rename it"));
+    }
+    if !fs::is_writable(folder) {
+        let message = format!("is read-only, so {name} can't be written in it");
+        return Err(Diagnostic::new(folder, message, "check its permissions"));
+    }
+    Ok(())
 }
 
 impl FileChange {
