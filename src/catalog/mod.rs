@@ -16,6 +16,7 @@ pub mod frontmatter;
 pub mod pitfalls;
 pub mod placeholders;
 mod presence;
+pub mod repository;
 mod search;
 pub mod skills;
 mod state;

@@ -18,6 +18,7 @@ pub enum Colour {
     Red = 31,
     Green = 32,
     Yellow = 33,
+    Cyan = 36,
 }
 
 impl Console {

@@ -23,6 +23,7 @@ mod serve;
 mod settings;
 mod sign;
 mod table;
+mod unserved;
 
 use std::process::ExitCode;
 

@@ -19,18 +19,19 @@ impl Patterns {
     /// Whether `file`, relative to the patterns' folder, is ignored itself or through a folder.
     pub fn ignores(&self, file: &Path) -> bool {
         for path in file.ancestors() {
-            if path.file_name().is_some() && self.matches(path, path != file) {
+            if path.file_name().is_some() && self.verdict(path, path != file) == Some(true) {
                 return true;
             }
         }
         false
     }
 
-    fn matches(&self, path: &Path, is_folder: bool) -> bool {
+    /// Whether the last pattern that matches `path` itself ignores it. `None` if none matches.
+    pub fn verdict(&self, path: &Path, is_folder: bool) -> Option<bool> {
         let bytes = path.as_os_str().as_encoded_bytes();
         let found =
             self.0.pattern_matching_relative_path(bytes.into(), Some(is_folder), Case::Sensitive);
-        found.is_some_and(|found| !found.pattern.is_negative())
+        found.map(|found| !found.pattern.is_negative())
     }
 }
 

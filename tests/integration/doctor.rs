@@ -61,6 +61,18 @@ fn names_the_file_and_line_of_each_problem() {
             "warning",
             "2: `/gone/wrapper` is not",
         ),
+        (
+            "opencode.json",
+            r#"{"mcp": {"skillgate": {"command": ["skillgate", "--client", "x"]}}}"#,
+            "error",
+            "1: there is no client `x`",
+        ),
+        (
+            ".mcp.json",
+            &entry(r#""command": "skillgate", "args": ["--client=tester"], "disabled": true"#),
+            "warning",
+            "2: the entry is switched off",
+        ),
         (".codex/config.toml", codex, "warning", "2: Codex hides SKILLGATE_SPAWN_DEPTH"),
         (
             CLAUDE_FILE,
@@ -80,12 +92,55 @@ fn names_the_file_and_line_of_each_problem() {
 }
 
 #[test]
+fn reports_each_breach_of_the_skill_format() {
+    let skill = |fields: &str| format!("---\n{fields}\n---\nBody\n");
+    let long = format!("name: x\ndescription: {}", "é".repeat(1_400));
+    let needs = format!("name: x\ndescription: d\ncompatibility: {}", "a".repeat(501));
+    for (folder, text, found) in [
+        ("Bad_Name", skill("name: Bad_Name\ndescription: d"), "2: the name `Bad_Name` isn't up to"),
+        ("a--b", skill("description: d\nname: a--b"), "3: the name `a--b` isn't up to"),
+        ("charts", skill("name: acme\ndescription: d"), "2: the name `acme` isn't that of its"),
+        ("x", skill("description: d"), "1: has no `name`; write `name: x`"),
+        ("x", skill("name: x\ndescription:"), "3: has no `description`"),
+        ("x", skill(&long), "3: the `description` has 1400 characters"),
+        ("x", skill(&needs), "4: the `compatibility` has 501 characters"),
+        ("x", "# Mail\n\nSorts it.\n".to_owned(), "1: has no frontmatter"),
+        ("x", String::new(), " is empty"),
+        ("x", "\n".to_owned(), " is empty"),
+    ] {
+        for text in [format!("\u{feff}{}", text.replace('\n', "\r\n")), text] {
+            let sandbox = project_without_findings();
+            let file = format!("skills/{folder}/SKILL.md");
+            sandbox.write(&file, text);
+            assert_only_finding(&sandbox, &format!("warning: {file}:{found}"));
+        }
+    }
+}
+
+#[test]
+fn a_skill_at_the_limits_of_the_format_has_no_finding() {
+    let sandbox = project_without_findings();
+    sandbox.skill(&format!("skills/{}", "a".repeat(64)), &"é".repeat(1_024));
+    sandbox.run_line("doctor --strict").success();
+}
+
+#[test]
+fn a_missing_key_is_a_finding_only_where_tokens_are_required() {
+    let sandbox = project_without_findings();
+    std::fs::remove_dir_all(sandbox.path("state")).unwrap();
+    sandbox.run_line("doctor --strict").success();
+    sandbox.configure(&json!({"mcp_client_registry": {CLIENT_ID: {"require_token": true}}}));
+    assert_only_finding(&sandbox, "error: state/mcp_client_secrets/");
+}
+
+#[test]
 fn a_bad_key_is_an_error_only_where_tokens_are_required() {
     let file = format!("state/mcp_client_secrets/{CLIENT_ID}.key");
     for (require_token, mode, days, severity, found) in [
         (true, 0o644, 0, "error", "isn't private"),
         (false, 0o644, 0, "warning", "isn't private"),
         (true, 0o600, 80, "warning", "is 80 days old"),
+        (false, 0o600, 91, "note", "is 91 days old"),
         (true, 0o600, 91, "error", "is 91 days old"),
     ] {
         let sandbox = project_without_findings();
@@ -147,7 +202,7 @@ fn strict_fails_on_warnings_and_json_has_the_fix() {
         "message": "the server is off",
         "fix": "set it to true",
     });
-    let expected = json!({"errors": 0, "warnings": 1, "findings": [finding]});
+    let expected = json!({"errors": 0, "warnings": 1, "notes": 0, "findings": [finding]});
     assert_eq!(
         (output.code, serde_json::from_str::<Value>(&output.stdout).unwrap()),
         (1, expected)

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use skillgate::settings::layers::TEAM_FILE;
 
-use crate::support::{Output, Sandbox};
+use crate::support::{Output, Sandbox, assert_contains, assert_lacks};
 
 const READY: &str = "ready: the server offers 1 skill, 0 agents, 0 pitfalls\n";
 const CODEX_ENTRY: &str = r#"[mcp_servers.skillgate]
@@ -22,9 +22,10 @@ fn project(files: &[(&str, &str)]) -> Sandbox {
 #[track_caller]
 fn assert_init_succeeds(sandbox: &Sandbox, line: &str) {
     let first = sandbox.run_line(line);
-    assert!(first.stdout.ends_with(READY), "{first:#?}");
+    assert!(first.stdout.contains(READY), "{first:#?}");
     assert_eq!(first.stderr, "");
-    assert_eq!(sandbox.run_line(line).success(), format!("Nothing to change.\n{READY}"));
+    let ending = &first.stdout[first.stdout.find(READY).unwrap()..];
+    assert_eq!(sandbox.run_line(line).success(), format!("Nothing to change.\n{ending}"));
 }
 
 #[test]
@@ -116,6 +117,9 @@ fn an_error_or_a_dry_run_writes_nothing() {
         (".cursor/mcp.json", "{\"mcpServers\": []}", "init", 1, "is a value, not a section"),
         (".codex/config.toml", "a = 1\nb =", "init", 1, "config.toml:2: not valid TOML"),
         (".codex/config.toml", "mcp_servers = 1", "init", 1, "can't be a table"),
+        (".codex", "", "init --ide claude,codex", 1, ".codex: is not a folder"),
+        (".cursor", "", "init --ide cursor --dry-run", 1, ".cursor: is not a folder"),
+        ("opencode.jsonc", "{\n\"mcp\" 1}", "init", 1, "opencode.jsonc:2: not valid JSON"),
         (".mcp.json", "{}", "init --allow-spawn nobody", 2, "claude, codex, gemini"),
         (".mcp.json", "{}", "init --dry-run", 0, ""),
     ] {
@@ -169,4 +173,73 @@ fn a_warning_about_the_settings_is_printed_once() {
     let sandbox = project(&[(TEAM_FILE, settings)]);
     let stderr = sandbox.run_line("init --allow-spawn own --yes").stderr;
     assert_eq!(stderr.matches("no client has the id").count(), 1, "{stderr}");
+}
+
+#[test]
+fn a_file_with_the_name_of_an_ides_folder_is_no_sign_of_it() {
+    let sandbox = project(&[(".codex", ""), (".cursor", ""), (".gemini", ""), (".opencode", "")]);
+    assert_init_succeeds(&sandbox, "init");
+    assert!(sandbox.path(".mcp.json").exists());
+    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings\n");
+}
+
+#[test]
+fn a_link_to_nowhere_among_the_targets_stops_it_before_any_write() {
+    let sandbox = Sandbox::empty();
+    std::os::unix::fs::symlink("gone", sandbox.path(".zed")).unwrap();
+    sandbox.run_line("init --ide claude,zed").assert_exit(1, ".zed: is not a folder");
+    assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_project_with_no_place_for_keys_is_set_up_without_one() {
+    let output = project(&[("state", "the project's own")]).run_line("init");
+    output.assert_exit(0, "state: is not a folder");
+    assert_contains(&output.stdout, READY);
+}
+
+#[test]
+fn ends_with_the_step_that_each_ide_needs() {
+    let printed = project(&[]).run_line("init --ide claude,codex,gemini").success();
+    let steps: Vec<&str> = printed.split_once(READY).unwrap().1.lines().collect();
+    let expected = [
+        "next: start Claude Code here, trust the folder and approve",
+        "next: start Codex here and trust",
+        "next: start Gemini CLI in the project's top folder, and trust",
+    ];
+    assert_eq!(steps.len(), expected.len());
+    for (step, start) in steps.iter().zip(expected) {
+        assert_contains(step, start);
+    }
+}
+
+#[test]
+fn an_empty_catalog_is_not_ready() {
+    let printed = Sandbox::empty().run_line("init").success();
+    assert_lacks(&printed, "ready");
+    assert_contains(&printed, "empty: the server starts, but has nothing to offer\nnext: write a");
+}
+
+#[test]
+fn slash_commands_alone_are_a_catalog() {
+    let deploy = "---\nname: deploy\ndescription: Ships\ndisable-model-invocation: true\n---\n";
+    let sandbox = Sandbox::with(&[
+        (".claude/commands/triage.md", "Sort the tickets"),
+        (".claude/skills/deploy/SKILL.md", deploy),
+    ]);
+    let counts = "0 skills, 0 agents, 0 pitfalls, 1 command, 1 slash-only skill\n";
+    assert_contains(&sandbox.run_line("init").success(), counts);
+}
+
+#[test]
+fn a_fresh_clone_has_no_warning() {
+    let sandbox = project(&[]);
+    sandbox.run_line("init --ide claude,codex").success();
+    let script = "rm -r .git \"$SKILLGATE_STATE_DIR\"; git init -q; git add -A
+        git -c user.name=a -c user.email=a@example.com commit -qm 'Set up'
+        git clone -q . ../clone; cd ../clone; test ! -e state
+        skillgate doctor --strict; skillgate call list_skills >/dev/null; skillgate --client ide";
+    let output = sandbox.shell(script);
+    assert_lacks(&output.stderr.to_lowercase(), "warn");
+    assert_eq!(output.success(), "0 errors, 0 warnings\n");
 }

@@ -45,4 +45,5 @@ mod stored_formats;
 mod support;
 mod tool_list;
 mod unkillable;
+mod unserved;
 mod waiting;

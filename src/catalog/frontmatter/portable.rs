@@ -9,8 +9,8 @@ use super::block::Block;
 use super::page::Page;
 use crate::document::{self, yaml};
 
-const MAX_DESCRIPTION_CHARS: usize = 1_024;
-const MAX_COMPATIBILITY_CHARS: usize = 500;
+pub const MAX_DESCRIPTION_CHARS: usize = 1_024;
+pub const MAX_COMPATIBILITY_CHARS: usize = 500;
 const MAX_FRONTMATTER_BYTES: usize = 65_000;
 const MAX_DEPTH: usize = 30;
 

@@ -10,7 +10,7 @@ use crate::cli::error::{Error, Outcome};
 use crate::error::Diagnostic;
 use crate::platform::{fs, random};
 use crate::settings::Project;
-use crate::settings::edit::{EditTransaction, gitignore};
+use crate::settings::edit::{self, EditTransaction, gitignore};
 use crate::settings::policy::is_client_id;
 
 const KEY_BYTES: usize = 32;
@@ -22,6 +22,14 @@ pub fn create(edit: &EditTransaction<'_>, id: &str, context: &Context) -> Outcom
     })?;
     write_new_key(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
     Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
+}
+
+/// Fails if [`create`] is known to fail for the place of the key.
+pub fn check_can_create(edit: &EditTransaction<'_>, id: &str) -> Result<(), Diagnostic> {
+    match checked_key_path(edit, id)? {
+        Some(path) => edit::check_can_create(&path),
+        None => Ok(()),
+    }
 }
 
 /// Whether the client could have a key, and has none.

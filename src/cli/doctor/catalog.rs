@@ -1,18 +1,15 @@
 //! Reading every skill, agent and pitfall, and checking the names by which they refer to others.
 
-use std::rc::Rc;
-
+use super::skill_format;
 use crate::catalog::Catalog;
 use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
-use crate::platform::clock::Moment;
 use crate::settings::personas::{self, CastInputs};
 use crate::settings::{Project, Settings, split_key};
 use crate::util::text;
 
-pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> {
-    let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
+pub fn check(catalog: &Catalog, project: &Project, settings: &Settings) -> Vec<Diagnostic> {
     let (skills, agents, pitfalls) = (
         catalog.wait_for(|view| view.skills()),
         catalog.wait_for(|view| view.agents()),
@@ -20,6 +17,12 @@ pub fn check(project: &Rc<Project>, settings: &Rc<Settings>) -> Vec<Diagnostic> 
     );
     let mut diagnostics = [skills.problems.as_slice(), &agents.problems].concat();
     diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
+    for skill in skills.all() {
+        if let Ok(text) = skills.text(skill) {
+            diagnostics.extend(skill_format::check(skill, &text));
+        }
+    }
+    diagnostics.extend(catalog.wait_for(|view| view.commands()).problems.clone());
     diagnostics.extend(pitfalls.problems.clone());
     diagnostics.extend(
         pitfalls.domains.iter().flat_map(|domain| {
@@ -35,7 +38,7 @@ fn missing_skills(agents: &Agents, skills: &Skills) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
     for agent in &agents.agents {
         for name in &agent.skills {
-            if skills.find_for_agent(name, &agent.domain).is_some() {
+            if agent.find_skill(name, skills).is_some() {
                 continue;
             }
             let nearest = text::nearest(name, skills.all().iter().map(|skill| skill.slug.as_str()));

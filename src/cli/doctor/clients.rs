@@ -1,6 +1,7 @@
 //! Checking each client's ACL and key.
 
 use super::findings::Findings;
+use crate::cli::client::key;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
 use crate::platform::clock::Moment;
@@ -45,22 +46,26 @@ fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings
         return;
     }
     let Some(path) = project.key_path(id) else { return };
-    let too_old = |key: &Key| {
-        let age = key.age_days(now);
-        let message = format!("is {age} days old, and keys work for {EXPIRY_DAYS}");
-        Diagnostic::new(&path, message, format!("run `skillgate client rotate {id}`"))
+    // A client that is named at launch signs nothing. Keys aren't in Git, so a clone has none.
+    if !client.require_token && key::is_missing(project, id) {
+        return;
+    }
+    let key = match Key::load(&path) {
+        Ok(key) => key,
+        Err(diagnostic) if client.require_token => return findings.add_errors([diagnostic]),
+        Err(diagnostic) => return findings.add_warnings([diagnostic]),
     };
-    let unusable = match Key::load(&path) {
-        Ok(key) if key.is_expired(now) => too_old(&key),
-        Ok(key) if key.age_days(now) >= ROTATION_DUE_DAYS => {
-            return findings.add_warnings([too_old(&key)]);
-        }
-        Ok(_) => return,
-        Err(diagnostic) => diagnostic,
-    };
-    if client.require_token {
-        findings.add_errors([unusable]);
+    let age = key.age_days(now);
+    if age < ROTATION_DUE_DAYS {
+        return;
+    }
+    let message = format!("is {age} days old, and keys work for {EXPIRY_DAYS}");
+    let fix = format!("run `skillgate client rotate {id}`");
+    if !client.require_token {
+        findings.add_notes([Diagnostic::new(&path, message, format!("if it signs calls, {fix}"))]);
+    } else if key.is_expired(now) {
+        findings.add_errors([Diagnostic::new(&path, message, fix)]);
     } else {
-        findings.add_warnings([unusable]);
+        findings.add_warnings([Diagnostic::new(&path, message, fix)]);
     }
 }

@@ -10,19 +10,21 @@ use crate::error::Diagnostic;
 use crate::settings::Project;
 use crate::util::text;
 
-/// The errors and warnings of all checks. An error stops something from working; with a warning,
-/// the server can still serve.
+/// What all checks found. An error stops something from working; with a warning, the server can
+/// still serve; a note tells of something that is probably meant to be as it is.
 #[derive(Default)]
 pub struct Findings {
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
+    notes: Vec<Diagnostic>,
 }
 
 #[derive(Serialize)]
 pub struct Report {
     pub errors: usize,
     pub warnings: usize,
-    /// The warnings, then the errors, so that those are the last thing on the screen.
+    notes: usize,
+    /// The notes, the warnings and then the errors, so that those are the last thing on the screen.
     findings: Vec<Finding>,
 }
 
@@ -36,6 +38,7 @@ struct Finding {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Severity {
+    Note,
     Warning,
     Error,
 }
@@ -49,15 +52,21 @@ impl Findings {
         self.warnings.extend(diagnostics);
     }
 
+    pub fn add_notes(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        self.notes.extend(diagnostics);
+    }
+
     /// Each diagnostic once, at the highest severity that any check gave it.
     pub fn report(self, project: &Project) -> Report {
         let mut seen = HashSet::new();
         let errors = unseen_findings(&self.errors, Severity::Error, &mut seen, project);
         let warnings = unseen_findings(&self.warnings, Severity::Warning, &mut seen, project);
+        let notes = unseen_findings(&self.notes, Severity::Note, &mut seen, project);
         Report {
             errors: errors.len(),
             warnings: warnings.len(),
-            findings: warnings.into_iter().chain(errors).collect(),
+            notes: notes.len(),
+            findings: notes.into_iter().chain(warnings).chain(errors).collect(),
         }
     }
 }
@@ -82,6 +91,7 @@ impl Report {
     pub fn print(&self, console: &Console) -> io::Result<()> {
         for Finding { severity, diagnostic } in &self.findings {
             let (colour, label) = match severity {
+                Severity::Note => (Colour::Cyan, "note"),
                 Severity::Warning => (Colour::Yellow, "warning"),
                 Severity::Error => (Colour::Red, "error"),
             };
@@ -89,6 +99,9 @@ impl Report {
         }
         let (errors, warnings) =
             (text::count(self.errors, "error"), text::count(self.warnings, "warning"));
-        console.say(format_args!("{errors}, {warnings}"))
+        if self.notes == 0 {
+            return console.say(format_args!("{errors}, {warnings}"));
+        }
+        console.say(format_args!("{errors}, {warnings}, {}", text::count(self.notes, "note")))
     }
 }

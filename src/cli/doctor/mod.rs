@@ -4,6 +4,7 @@ mod catalog;
 mod clients;
 mod findings;
 pub mod ides;
+mod skill_format;
 pub mod spawning;
 
 use std::path::Path;
@@ -15,7 +16,9 @@ use self::findings::Findings;
 use super::audit::progress::with_progress;
 use super::context::Context;
 use super::error::{Error, Outcome};
+use super::unserved::{Cause, Served};
 use crate::audit::verify::verify;
+use crate::catalog::{Catalog, repository};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::settings::edit::{flat, gitignore};
@@ -40,6 +43,8 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     let (project, now) = (Rc::new(context.project()?), Moment::now());
     let root = project.require_root()?;
     let settings = Rc::new(Settings::load(&project, now));
+    let catalog = Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now);
+    let served = Served::read(&catalog, &project, &settings);
     let mut findings = Findings::default();
     findings.add_errors(settings.errors.clone());
     findings.add_warnings([&settings.warnings, context.dropped(&settings)].concat());
@@ -48,12 +53,13 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
         clients::check(&project, &settings, now, &mut findings);
         ides::check(root, &settings, context, &mut findings);
         spawning::check(&project, &settings, &context.environment, &mut findings);
+        check_all_is_served(root, &served, &mut findings);
     }
     findings.add_warnings(flat::check_absent(&project).err());
     findings.add_warnings(check_gitignore(root));
     findings.add_warnings(linked::siblings(&project, &settings).1);
     check_audit_log(&project, &mut findings);
-    findings.add_warnings(catalog::check(&project, &settings));
+    findings.add_warnings(catalog::check(&catalog, &project, &settings));
 
     let report = findings.report(&project);
     let printed =
@@ -63,6 +69,20 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
         return Err(Error::Reported);
     }
     Ok(printed?)
+}
+
+/// Names each skill, agent and command of the repository that the server doesn't serve.
+fn check_all_is_served(root: &Path, served: &Served, findings: &mut Findings) {
+    let repository = repository::walk(root);
+    for group in served.missing(&repository.files) {
+        match group.cause {
+            Cause::NotNamed => findings.add_warnings([group.with_names()]),
+            // The catalog's own warning names the file and its fault.
+            Cause::Unusable => {}
+            _ => findings.add_notes([group.with_names()]),
+        }
+    }
+    findings.add_notes(repository.problems);
 }
 
 /// Warns of personal files that Git would commit, and of a team file that it would ignore.

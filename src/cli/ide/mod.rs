@@ -135,6 +135,20 @@ impl Ide {
         Ok(Some(InstalledEntry { entry, file, line }))
     }
 
+    /// What a person has to do before the IDE starts the server that its file names.
+    pub fn next_step(self) -> &'static str {
+        match self {
+            Self::Claude => "start Claude Code here, trust the folder and approve skillgate",
+            Self::Cursor => "in Cursor's MCP settings, switch the server skillgate on",
+            Self::Vscode => "in VS Code, run `MCP: List Servers`, start skillgate and trust it",
+            Self::Gemini => "start Gemini CLI in the project's top folder, and trust it",
+            Self::Codex => "start Codex here and trust the project, or it ignores the entry",
+            Self::Zed => "open the project in Zed and trust it, or Zed ignores the entry",
+            Self::Opencode => "start OpenCode here; it needs no approval",
+            Self::ClaudeDesktop => "paste the entry above, and restart Claude Desktop",
+        }
+    }
+
     /// The project's file, and the keys in it that lead to the servers.
     fn config_location(self, root: &Path) -> Result<Option<ConfigLocation>, Diagnostic> {
         let (file, section): (_, &[_]) = match self {

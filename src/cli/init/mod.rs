@@ -1,5 +1,6 @@
 //! `skillgate init`.
 
+mod folders;
 mod probe;
 
 use std::path::Path;
@@ -10,11 +11,13 @@ use serde_json::json;
 use super::approve;
 use super::changes::DryRunArgs;
 use super::client::key;
-use super::console::Colour;
+use super::console::{Colour, Console};
 use super::context::Context;
 use super::doctor::{ides, spawning};
 use super::error::{Error, Outcome};
 use super::ide::{CLIENT_NAME, Ide, SERVER_NAME};
+use super::unserved::Served;
+use crate::catalog::skills::Skill;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::random;
@@ -22,6 +25,7 @@ use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS, REGISTRY};
 use crate::settings::edit::set::set;
 use crate::settings::edit::{EditTransaction, gitignore, sync};
 use crate::settings::{Layer, Permission, Project, Settings};
+use crate::util::text;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +58,7 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     if ides.is_empty() {
         ides.push(Ide::Claude);
     }
-    write_files(arguments, &ides, &project, context)?;
+    let served = write_files(arguments, &ides, &project, context)?;
     if ides.contains(&Ide::ClaudeDesktop) {
         print_desktop_entry(root, context)?;
     }
@@ -72,26 +76,49 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
             context.console.warn(project.with_relative_path(&diagnostic));
         }
     }
-    let summary = probe::probe(ides[0], root, &project)?;
-    Ok(context.console.label(
-        Colour::Green,
-        "ready",
-        format_args!("the server offers {summary}"),
-    )?)
+    let mut counts = probe::probe(ides[0], root, &project)?;
+    counts.extend(slash_command_counts(&served));
+    print_ending(&counts, &ides, &context.console)
 }
 
+/// What the model's lists don't count, since only a person can start it.
+fn slash_command_counts(served: &Served) -> Vec<(usize, &'static str)> {
+    let is_for_users_only =
+        |skill: &&Skill| skill.header.user_invocable && !skill.header.model_invocable;
+    let skills = served.skills.all().iter().filter(is_for_users_only).count();
+    let counts = [(served.commands.all.len(), "command"), (skills, "slash-only skill")];
+    counts.into_iter().filter(|(count, _)| *count > 0).collect()
+}
+
+/// Says what the server offers, and what is left for a person to do.
+fn print_ending(counts: &[(usize, &str)], ides: &[Ide], console: &Console) -> Outcome {
+    if counts.iter().all(|(count, _)| *count == 0) {
+        console.label(Colour::Yellow, "empty", "the server starts, but has nothing to offer")?;
+        console.label(Colour::Cyan, "next", "write a skill in .claude/skills/<name>/SKILL.md")?;
+    } else {
+        let counts: Vec<_> = counts.iter().map(|(count, noun)| text::count(*count, noun)).collect();
+        let summary = counts.join(", ");
+        console.label(Colour::Green, "ready", format_args!("the server offers {summary}"))?;
+    }
+    for ide in ides {
+        console.label(Colour::Cyan, "next", ide.next_step())?;
+    }
+    Ok(())
+}
+
+/// Writes all that `init` writes, and returns what is served then.
 fn write_files(
     arguments: &InitArgs,
     ides: &[Ide],
     project: &Project,
     context: &Context,
-) -> Outcome {
+) -> Result<Served, Error> {
     let mut edit = EditTransaction::begin(project, Moment::now())?;
     if !edit.layer_file(Layer::Team).exists() {
         sync::sync(&mut edit, Layer::Team, &sync::built_in_template(Layer::Team)?)?;
     }
     let id = register_ide_client(&mut edit)?;
-    let warnings = match &arguments.allow_spawn {
+    let mut warnings = match &arguments.allow_spawn {
         Some(runner) => allow_spawn(&mut edit, &id, runner)?,
         None => Vec::new(),
     };
@@ -99,11 +126,21 @@ fn write_files(
         ide.install(&mut edit)?;
     }
     gitignore::update(&mut edit)?;
+    let mut folders = folders::add(&mut edit)?;
+    warnings.append(&mut folders.warnings);
+    let mut makes_key = key::is_missing(project, &id);
+    // An IDE signs nothing, so the rest is of use without a key.
+    if makes_key && let Err(diagnostic) = key::check_can_create(&edit, &id) {
+        let fix = "no key is made, and the IDE needs none".to_owned();
+        warnings.push(Diagnostic { fix, ..diagnostic });
+        makes_key = false;
+    }
     arguments.write_mode.finish(&edit, &warnings, context)?;
-    if !arguments.write_mode.dry_run && key::is_missing(project, &id) {
+    if makes_key && !arguments.write_mode.dry_run {
         key::create(&edit, &id, context)?;
     }
-    Ok(())
+    folders.print(arguments.write_mode.dry_run, &context.console)?;
+    Ok(folders.served)
 }
 
 /// The id of the IDE's client, which is registered if it is new.

@@ -13,7 +13,6 @@ use crate::document;
 use crate::platform::env;
 use crate::protocol;
 use crate::settings::{Permission, Project};
-use crate::util::text;
 
 /// Each tool that is called, and what it counts.
 const LISTS: [(Permission, &str); 3] = [
@@ -22,23 +21,27 @@ const LISTS: [(Permission, &str); 3] = [
     (Permission::ListPitfalls, "pitfall"),
 ];
 
-/// What the server offers, such as `3 skills, 1 agent, 0 pitfalls`.
+/// How many of each thing the server offers, such as `(3, "skill")`.
 ///
 /// This runs our own program with our own arguments. An entry that was already in the project
 /// could name any command, and nobody has approved that.
-pub fn probe(ide: Ide, root: &Path, project: &Project) -> Result<String, Error> {
+pub fn probe(
+    ide: Ide,
+    root: &Path,
+    project: &Project,
+) -> Result<Vec<(usize, &'static str)>, Error> {
     let output = run_server(ide, root, project)
         .map_err(|error| Error::failed(format_args!("the server can't be started: {error}")))?;
     let mut counts = Vec::new();
     for (tool, noun) in LISTS {
         match read_total(&output, tool.name()) {
-            Ok(total) => counts.push(text::count(total, noun)),
+            Ok(total) => counts.push((total, noun)),
             Err(error) if tool == Permission::ListSkills => return Err(error),
             // A team may have taken the other lists from the client on purpose.
             Err(_) => {}
         }
     }
-    Ok(counts.join(", "))
+    Ok(counts)
 }
 
 /// The `total` that the server gave in its reply to `tool`.

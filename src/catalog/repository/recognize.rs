@@ -1,0 +1,126 @@
+//! Telling whether a file is a skill, an agent or a command, by its path and its frontmatter.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::catalog::boundary::is_markdown;
+use crate::catalog::entry::{is_hidden, is_visible_in};
+use crate::catalog::frontmatter::Page;
+use crate::catalog::skills::ENTRY_FILE;
+use crate::platform::fs::RegularFile;
+
+/// How much of a file is read for its frontmatter.
+const HEAD_BYTES: u64 = 64 << 10;
+
+const AGENT_FOLDERS: [&str; 4] = ["agents", "agent", "subagents", "droids"];
+const COMMAND_FOLDERS: [&str; 2] = ["commands", "command"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Skill,
+    Agent,
+    Command,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Skill => "skill",
+            Self::Agent => "agent",
+            Self::Command => "command",
+        }
+    }
+}
+
+pub fn may_be_wanted(path: &Path) -> bool {
+    is_markdown(path) || is_toml(path)
+}
+
+pub fn has_skill_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
+}
+
+/// A `skill.md` in lower case may be a page about skills, so it needs a skill's fields too.
+pub fn is_skill(root: &Path, path: &Path) -> bool {
+    if !has_skill_name(path) {
+        return false;
+    }
+    path.ends_with(ENTRY_FILE) || Fields::read(&root.join(path)).has_all(&["name", "description"])
+}
+
+/// Whether `path` is an agent or a command, and the folder of them that it lies in.
+pub fn agent_or_command(root: &Path, path: &Path) -> Option<(Kind, PathBuf)> {
+    let stem = path.file_stem()?.to_str()?.to_lowercase();
+    if stem == "readme" || stem.starts_with('.') {
+        return None;
+    }
+    let (agents, commands) =
+        (named_folder(path, &AGENT_FOLDERS), named_folder(path, &COMMAND_FOLDERS));
+    let is_in_host_folder =
+        |folder: Option<&Path>| folder.is_some_and(|it| is_for_a_host(root, it));
+    let is_command_by_place = is_in_host_folder(commands);
+    let (is_agent, is_command) = if is_toml(path) {
+        (is_in_host_folder(agents), is_command_by_place)
+    } else {
+        let fields = Fields::read(&root.join(path));
+        // A page of a documentation site has a `title`, and a GitHub workflow has `on`.
+        let is_described = fields.has("description") && !fields.has("title") && !fields.has("on");
+        let suffix = stem.rsplit_once('.').map(|(_, suffix)| suffix);
+        let is_command =
+            is_command_by_place || suffix == Some("prompt") || (commands.is_some() && is_described);
+        let is_agent = suffix == Some("agent")
+            || (is_in_host_folder(agents) && (fields.has("name") || fields.has("description")))
+            || (is_described && fields.has("name") && (agents.is_some() || fields.has("tools")));
+        (is_agent, is_command)
+    };
+    let own_folder = path.parent()?;
+    if is_command {
+        Some((Kind::Command, commands.unwrap_or(own_folder).to_owned()))
+    } else if is_agent {
+        Some((Kind::Agent, agents.unwrap_or(own_folder).to_owned()))
+    } else {
+        None
+    }
+}
+
+/// The nearest folder above `path` with one of `names`, if no hidden folder lies between them.
+fn named_folder<'path>(path: &'path Path, names: &[&str]) -> Option<&'path Path> {
+    let mut above = path.ancestors().skip(1);
+    above.find(|folder| {
+        names.iter().any(|name| folder.ends_with(name)) && is_visible_in(folder, path)
+    })
+}
+
+/// Whether `folder` is directly in a host's folder, such as `.claude`, or in a plugin.
+fn is_for_a_host(root: &Path, folder: &Path) -> bool {
+    let Some(owner) = folder.parent() else { return false };
+    let manifests = [".claude-plugin/plugin.json", "gemini-extension.json"];
+    owner.file_name().is_some_and(is_hidden)
+        || manifests.iter().any(|manifest| root.join(owner).join(manifest).exists())
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "toml")
+}
+
+/// The keys of a file's frontmatter. A file that can't be read has none.
+struct Fields(Vec<String>);
+
+impl Fields {
+    fn read(path: &Path) -> Self {
+        let mut head = Vec::new();
+        if let Ok(regular) = RegularFile::open(path) {
+            let _ = regular.file.take(HEAD_BYTES).read_to_end(&mut head);
+        }
+        let text = String::from_utf8_lossy(&head);
+        Self(Page::parse(path, &text).fields.keys().cloned().collect())
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|own| own.eq_ignore_ascii_case(key))
+    }
+
+    fn has_all(&self, keys: &[&str]) -> bool {
+        keys.iter().all(|key| self.has(key))
+    }
+}
