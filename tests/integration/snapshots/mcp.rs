@@ -92,7 +92,7 @@ fn notifications_after_a_handshake() {
         recorder.note("the client lists the prompts");
         recorder.audit_events();
         change_mail_skill(recorder);
-        recorder.messages(3);
+        recorder.notifications(3);
         recorder.method("resources/unsubscribe", json!({"uri": "skill://mail/SKILL.md"}));
         let settings = json!({"mcp_client_registry": {CLIENT_ID: {"handlers": ["list_pitfalls"]}}});
         let draft = recorder.sandbox.write("../draft.yml", settings.to_string());
@@ -115,7 +115,7 @@ fn a_stream_of_notifications() {
         recorder.messages(1);
         recorder.audit_events();
         change_mail_skill(recorder);
-        recorder.messages(3);
+        recorder.notifications(3);
         recorder.server.close_input();
         recorder.note("the input ends");
         recorder.messages(1);

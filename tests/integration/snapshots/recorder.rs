@@ -126,6 +126,16 @@ impl Recorder {
         }
     }
 
+    /// Records notifications by method. Each is sent once its part of the catalog has been read,
+    /// so they can come in any order.
+    pub fn notifications(&mut self, count: usize) {
+        let mut messages: Vec<Value> = (0..count).map(|_| self.server.read()).collect();
+        messages.sort_by_key(|message| message["method"].to_string());
+        for message in messages {
+            self.append("<--", &message);
+        }
+    }
+
     /// Records something that the test did, other than a request.
     pub fn note(&mut self, text: &str) {
         writeln!(self.exchanges.last_mut().unwrap(), "({text})").unwrap();
