@@ -23,6 +23,6 @@ mod store;
 pub use self::admission::check_native_spawn;
 pub use self::context::SpawnContext;
 pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit};
-pub use self::request::{Caller, SpawnRequest};
+pub use self::request::{Access, Caller, Isolation, SpawnRequest};
 pub use self::spawner::Spawner;
 pub use self::store::{SpawnRecord, SpawnState, SpawnStore};

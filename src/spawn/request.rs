@@ -1,7 +1,7 @@
 //! What a caller asks for, and who the caller is.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::audit::Attribution;
 
@@ -21,6 +21,30 @@ pub struct SpawnRequest {
     #[serde(default)]
     pub dry_run: bool,
     pub idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+    /// The id of the spawn whose conversation this one continues.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+/// What an agent may do to files. The stricter comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    ReadOnly,
+    Edit,
+}
+
+/// Where an agent works, if not in the user's checkout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    Worktree,
 }
 
 pub struct Caller {
@@ -35,7 +59,39 @@ impl SpawnRequest {
         self.agent_name.as_deref().unwrap_or("general-purpose")
     }
 
-    /// Takes over the fields that a `tool_input` of Claude Code's agent tool has.
+    /// The arguments that are set and that hooks, permission rules and the audit log all see.
+    pub(super) fn options(&self) -> Vec<(&'static str, &str)> {
+        let options = [
+            ("access", self.access.map(Access::name)),
+            ("isolation", self.isolation.map(Isolation::name)),
+            ("resume", self.resume.as_deref()),
+            ("model", self.model.as_deref()),
+        ];
+        options.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
+    /// The request as the `tool_input` of Claude Code's agent tool.
+    pub(super) fn tool_input(&self) -> Value {
+        let mut input = json!({
+            "prompt": self.prompt,
+            "description": self.description,
+            "subagent_type": self.subagent_type(),
+        });
+        for (key, value) in self.options() {
+            input[key] = value.into();
+        }
+        input
+    }
+
+    /// Whether [`Self::apply_tool_input`] understands the value of each field that it takes over.
+    pub(super) fn can_apply_tool_input(tool_input: &Value) -> bool {
+        let is_text = |key: &&str| tool_input[key].is_null() || tool_input[key].is_string();
+        ["prompt", "description", "resume", "model"].iter().all(is_text)
+            && Option::<Access>::deserialize(&tool_input["access"]).is_ok()
+            && Option::<Isolation>::deserialize(&tool_input["isolation"]).is_ok()
+    }
+
+    /// Takes over the fields that a `tool_input` has. One that it leaves out keeps its value.
     pub(super) fn apply_tool_input(&mut self, tool_input: &Value) {
         if let Some(prompt) = tool_input["prompt"].as_str() {
             prompt.clone_into(&mut self.prompt);
@@ -43,8 +99,39 @@ impl SpawnRequest {
         if let Some(description) = tool_input["description"].as_str() {
             description.clone_into(&mut self.description);
         }
-        if let Some(name) = tool_input["subagent_type"].as_str() {
+        if let Some(name) = tool_input["subagent_type"].as_str()
+            && name != self.subagent_type()
+        {
             self.agent_name = Some(name.to_owned());
+        }
+        if let Ok(access) = Access::deserialize(&tool_input["access"]) {
+            self.access = Some(access);
+        }
+        if let Ok(isolation) = Isolation::deserialize(&tool_input["isolation"]) {
+            self.isolation = Some(isolation);
+        }
+        if let Some(spawn_id) = tool_input["resume"].as_str() {
+            self.resume = Some(spawn_id.to_owned());
+        }
+        if let Some(model) = tool_input["model"].as_str() {
+            self.model = Some(model.to_owned());
+        }
+    }
+}
+
+impl Access {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read_only",
+            Self::Edit => "edit",
+        }
+    }
+}
+
+impl Isolation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Worktree => "worktree",
         }
     }
 }

@@ -29,6 +29,8 @@ pub struct SpawnSpec {
     /// The plan as the caller's session is to remember it, until that is in the ledger.
     pub unsaved_session_plan: Option<SessionPlan>,
     pub runner: Runner,
+    /// The worktree of the conversation that this spawn continues.
+    pub resumed_worktree_id: Option<String>,
     pub governance: Governance,
     pub hook_env: Vec<String>,
     pub budget: Budget,
@@ -96,6 +98,7 @@ impl SpawnSpec {
             plan,
             unsaved_session_plan,
             runner,
+            resumed_worktree_id: None,
             governance,
             hook_env: settings.hook_env.clone(),
             budget: settings.budget,
@@ -132,7 +135,17 @@ impl SpawnSpec {
             cost: Cost::default(),
             duration_ms: clock::milliseconds(now.since(self.received_at)).unsigned_abs(),
             is_output_cut: false,
+            denied_tools: Vec::new(),
+            branch: None,
+            changed_files: Vec::new(),
+            worktree_id: self.worktree_id().map(str::to_owned),
         }
+    }
+
+    /// The name of the worktree that the agent is to work in, which is the id of its first spawn.
+    pub fn worktree_id(&self) -> Option<&str> {
+        self.request.isolation?;
+        Some(self.resumed_worktree_id.as_deref().unwrap_or(&self.spawn_id))
     }
 
     /// The record of this spawn while its agent runs.

@@ -22,6 +22,17 @@ pub struct SpawnRecord {
     /// Whether the output file lacks some of what the agent printed.
     #[serde(rename = "output_cut")]
     pub is_output_cut: bool,
+    /// The tools that the agent asked for and didn't get, each once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_tools: Vec<String>,
+    /// The branch that holds the changes of an agent that worked in a worktree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_files: Vec<String>,
+    /// The id of the spawn that its worktree was first made for, which a resume goes on using.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
