@@ -96,7 +96,9 @@ fn progress_and_cancellation_are_forwarded() {
 
 #[test]
 fn an_altered_reply_never_reaches_the_ide() {
-    let (sandbox, elsewhere) = (project("echo Sorts mail", json!({})), Sandbox::empty());
+    // An agent that ends before the first progress is answered with one message, and no stream.
+    let sandbox = project("sleep 0.5; echo Sorts mail", json!({}));
+    let elsewhere = Sandbox::empty();
     let bridge = Bridge::start(&sandbox);
     let streamed = task(json!({"_meta": {"progressToken": 1}}));
     for (method, params, from, to) in [
