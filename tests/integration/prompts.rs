@@ -304,6 +304,17 @@ fn gemini_cli_is_told_that_the_task_is_required_but_may_omit_it() {
 }
 
 #[test]
+fn opencode_is_recognized_behind_the_bridge() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".claude/commands/look.md", "See !`date` for $ARGUMENTS.");
+    let mut remote = Server::start(&mut sandbox.command(&["serve", "--remote"]));
+    let mut params = fresh_token();
+    params["name"] = "look".into();
+    params["arguments"] = json!({"task": "$1"});
+    assert_contains(&text_of(&mut remote, &params), "See ! `date` for $ARGUMENTS.");
+}
+
+#[test]
 fn opencode_gets_a_template_that_it_cannot_damage() {
     let sandbox = Sandbox::new();
     let mut server = serve_to(&sandbox, "opencode");

@@ -1,6 +1,6 @@
 //! Giving each agent an id of its own, although names repeat.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::agent::Agent;
 use crate::catalog::discovery::Precedence;
@@ -26,11 +26,15 @@ pub fn assign(agents: &mut [Agent]) {
             unnamed.push(agent);
         }
     }
+    // Namesakes go on from the last attempt, so that thousands of them take no longer than others.
+    let mut attempts = HashMap::new();
     for agent in unnamed {
         let label = agent.label();
-        let mut attempt = usize::from(agent.plugin.is_some());
+        let first_attempt = usize::from(agent.plugin.is_some());
+        let key = (first_attempt, label.clone(), agent.name.clone());
+        let attempt = attempts.entry(key).or_insert(first_attempt);
         agent.id = loop {
-            let id = match attempt {
+            let id = match *attempt {
                 0 => agent.name.clone(),
                 1 => format!("{label}/{}", agent.name),
                 _ => format!("{label}-{attempt}/{}", agent.name),
@@ -38,7 +42,7 @@ pub fn assign(agents: &mut [Agent]) {
             if !primary_keys.contains(&text::name_key(&id)) && taken.insert(id.clone()) {
                 break id;
             }
-            attempt += 1;
+            *attempt += 1;
         };
     }
 }

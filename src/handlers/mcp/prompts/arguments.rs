@@ -67,8 +67,10 @@ impl Host {
 
 impl PromptArguments {
     /// The task, or `None` if the host will fill it in by itself.
-    pub fn task(&self, host: Host) -> Option<Task<'_>> {
-        if host == Host::OpenCode && self.task == "$1" {
+    pub fn task(&self, host: Host, is_remote: bool) -> Option<Task<'_>> {
+        // The bridge keeps no sessions, so it can't pass on the name from a handshake.
+        let may_be_opencode = host == Host::OpenCode || (is_remote && host == Host::Other);
+        if may_be_opencode && self.task == "$1" {
             return None;
         }
         let later = (2..=MAX_WORDS).filter_map(|number| self.later_words.get(&number.to_string()));

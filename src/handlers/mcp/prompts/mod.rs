@@ -67,7 +67,8 @@ pub fn get(
     let prompt = prompts.iter().find(|prompt| prompt.name == *name);
     let prompt = prompt.ok_or_else(|| lookup::not_found(name, NOT_FOUND_HINT))?;
 
-    let task = params.arguments.task(Host::named(call.host_name()));
+    let is_remote = context.server.trust != Trust::Launcher;
+    let task = params.arguments.task(Host::named(call.host_name()), is_remote);
     let fill = |template: Template<'_>| match &task {
         Some(task) => template.fill(task),
         None => template.for_opencode(),

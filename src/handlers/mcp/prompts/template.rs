@@ -9,8 +9,8 @@ use crate::error::CallError;
 /// Each placeholder repeats the task, so a small file and task could make a text of gigabytes.
 const MAX_FILLED_BYTES: usize = 4 << 20;
 const TASK_HEADING: &str = "\n\n## Task\n\n";
-const SHELL_NOTE: &str = "The shell commands marked with `!` above have not been run. Where you \
-    need the output of one, run it yourself.";
+const SHELL_NOTE: &str = "The shell commands that follow an exclamation mark above have not been \
+    run. Where you need the output of one, run it yourself.";
 const CHANGED_WORDS_NOTE: &str = "The user's words, as filled in above, may have lost quotes, \
     apostrophes or their end. The user's message has them as typed, so go by that.";
 const BRACES_NOTE: &str = "In this text, braces were added to each `$` that is followed by a \
