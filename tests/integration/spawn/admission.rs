@@ -181,7 +181,8 @@ fn a_plugins_agent_is_spawned_by_its_id_with_its_own_plugins_skill() {
     for plugin in ["api", "web"] {
         let agent = format!("---\nname: debugger\nskills: [trace]\n---\nDebug the {plugin}.\n");
         sandbox.write(format!("plugins/{plugin}/agents/debugger.md"), agent);
-        sandbox.skill(&format!("plugins/{plugin}/skills/trace"), &format!("Traces the {plugin}"));
+        let long_enough = format!("Traces the {plugin}. ").repeat(30);
+        sandbox.skill(&format!("plugins/{plugin}/skills/trace"), &long_enough);
     }
     let mut server = sandbox.serve();
 
