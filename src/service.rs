@@ -169,6 +169,12 @@ impl<Tag: Clone> Service<Tag> {
         self.resources.spawner.stop(&self.resources.poller);
     }
 
+    /// For a process that is about to exit. Freeing a large catalog piece by piece would only
+    /// delay that, so its memory is left to the operating system.
+    pub fn close(self) {
+        std::mem::forget(self.resources.catalog);
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.waiting.is_empty() || self.resources.spawner.is_busy()
     }

@@ -57,11 +57,9 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     let mut session = Session::new(service);
     let stopped = transport::serve(&mut session, &signals, &poller);
     let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
-    session.into_service().log().record_server_event(
-        "mcp_server_stopped",
-        Some(reason),
-        Moment::now(),
-    );
+    let mut service = session.into_service();
+    service.log().record_server_event("mcp_server_stopped", Some(reason), Moment::now());
+    service.close();
     match stopped {
         Ok(StopReason::Signal(name)) => tracing::info!("stopped by {name}"),
         Ok(_) => tracing::debug!("stopped: {reason}"),
