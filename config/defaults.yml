@@ -41,6 +41,7 @@ skillgate:
       failures: 5
       window_seconds: 30
       cooldown_seconds: 60
+    allow_edits: false
     hook_env: []
     reply_within_seconds: 50
     max_concurrent: 4

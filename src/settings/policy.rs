@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::permission::Permission;
@@ -102,6 +102,7 @@ pub struct Spawn {
     pub runners: BTreeMap<String, Runner>,
     pub budget: Budget,
     pub breaker: Breaker,
+    pub allow_edits: bool,
     pub hook_env: Vec<String>,
     #[serde(rename = "reply_within_seconds", deserialize_with = "seconds")]
     pub reply_within: Duration,
@@ -115,7 +116,15 @@ pub struct Spawn {
 pub struct Runner {
     pub command: Vec<String>,
     pub output: OutputFormat,
-    pub env: Vec<String>,
+    pub env: Vec<EnvEntry>,
+    pub extra_env: Vec<EnvEntry>,
+    pub access: AccessModes,
+    pub tools_args: Vec<String>,
+    pub disallowed_tools_args: Vec<String>,
+    pub model_args: Vec<String>,
+    pub resume_args: Vec<String>,
+    pub models: BTreeMap<String, Model>,
+    pub subagent_models: Vec<String>,
     #[serde(rename = "timeout_seconds", deserialize_with = "seconds")]
     pub timeout: Duration,
     #[serde(deserialize_with = "whole_number")]
@@ -131,6 +140,57 @@ pub enum OutputFormat {
     ClaudeJson,
     CodexJsonl,
     GeminiJson,
+    Acp,
+}
+
+/// One entry of a runner's `env`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum EnvEntry {
+    Name(String),
+    /// Variables that pass only when the variable `when` is switched on.
+    Switched {
+        when: String,
+        pass: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AccessModes {
+    pub read_only: Option<AccessMode>,
+    pub edit: Option<AccessMode>,
+}
+
+/// How a runner is held to one value of `access`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AccessMode {
+    pub args: Vec<String>,
+    pub set_env: BTreeMap<String, String>,
+    /// The only tools that the agent gets.
+    pub tools: Option<Vec<String>>,
+    /// The text of a policy file, whose path replaces `{policy_file}` in `args`.
+    pub policy_file: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Model {
+    #[serde(rename = "usd_per_million_tokens")]
+    pub prices: ModelPrices,
+}
+
+/// The prices in which a model differs from its runner.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ModelPrices {
+    #[serde(deserialize_with = "optional_usd")]
+    input: Option<Money>,
+    #[serde(deserialize_with = "optional_usd")]
+    cached_input: Option<Money>,
+    #[serde(deserialize_with = "optional_usd")]
+    output: Option<Money>,
 }
 
 /// What a million tokens cost.
@@ -139,6 +199,9 @@ pub enum OutputFormat {
 pub struct Prices {
     #[serde(deserialize_with = "Money::deserialize_usd")]
     pub input: Money,
+    /// `None` is a tenth of `input`.
+    #[serde(deserialize_with = "optional_usd")]
+    pub cached_input: Option<Money>,
     #[serde(deserialize_with = "Money::deserialize_usd")]
     pub output: Money,
 }
@@ -207,6 +270,14 @@ impl Default for Runner {
             command: Vec::new(),
             output: OutputFormat::Text,
             env: Vec::new(),
+            extra_env: Vec::new(),
+            tools_args: Vec::new(),
+            disallowed_tools_args: Vec::new(),
+            model_args: Vec::new(),
+            resume_args: Vec::new(),
+            subagent_models: Vec::new(),
+            access: AccessModes::default(),
+            models: BTreeMap::new(),
             timeout: Duration::from_secs(900),
             max_output_tokens: 4_096,
             prices: Prices::default(),
@@ -222,15 +293,43 @@ impl Prices {
     }
 }
 
+impl ModelPrices {
+    /// These prices, and the runner's where the model states none.
+    pub fn over(self, runner: Prices) -> Prices {
+        // The runner's price for cached input goes with its price for input.
+        let inherited = if self.input.is_some() { None } else { runner.cached_input };
+        Prices {
+            input: self.input.unwrap_or(runner.input),
+            cached_input: self.cached_input.or(inherited),
+            output: self.output.unwrap_or(runner.output),
+        }
+    }
+}
+
+impl EnvEntry {
+    /// Every variable that this entry can pass.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let (first, rest) = match self {
+            Self::Name(name) => (name, &[][..]),
+            Self::Switched { when, pass } => (when, &pass[..]),
+        };
+        std::iter::once(first).chain(rest).map(String::as_str)
+    }
+}
+
 impl Default for Prices {
     fn default() -> Self {
         let usd = |usd| Money::from_usd(usd).unwrap_or_default();
-        Self { input: usd(3.0), output: usd(15.0) }
+        Self { input: usd(3.0), cached_input: None, output: usd(15.0) }
     }
 }
 
 pub fn is_client_id(id: &str) -> bool {
     id.len() == 16 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn optional_usd<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Money>, D::Error> {
+    Money::deserialize_usd(deserializer).map(Some)
 }
 
 fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -137,10 +137,14 @@ impl ChildProcess {
         None
     }
 
+    /// Whether nothing has begun to end it, and its end hasn't been told.
+    pub fn is_unstopped(&self) -> bool {
+        matches!(self.state, ChildState::Running)
+    }
+
     /// Whether it still runs, and nothing has begun to end it.
     pub fn is_running(&mut self) -> bool {
-        matches!(self.state, ChildState::Running)
-            && self.group.as_mut().is_some_and(|group| group.status().is_none())
+        self.is_unstopped() && self.group.as_mut().is_some_and(|group| group.status().is_none())
     }
 
     /// Whether its timeout has passed, or else the time that it was given to end.

@@ -9,9 +9,9 @@ use super::admission::{Admission, Decision, SpawnSpec};
 use super::budget::{self, RunnerHealth};
 use super::context::SpawnContext;
 use super::pending_events::PendingEvents;
-use super::runners::{self, AgentRun, Launch, RunOutcome};
+use super::runners::{AgentRun, RunInput, RunOutcome};
 use super::settlement::Settlement;
-use super::store::{Cost, SpawnRecord, SpawnState};
+use super::store::{SpawnRecord, SpawnState};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
 use crate::util::money::Money;
@@ -187,7 +187,7 @@ impl Job {
                     run.cancel();
                 }
                 let end = run.advance()?;
-                let outcome = run.finish(&end, &self.spec.runner, Cost::reserved(self.reserved));
+                let outcome = run.finish(&end, &self.spec.runner);
                 Some(self.settle(outcome, context))
             }
             Stage::Settling(settlement) => {
@@ -277,15 +277,14 @@ impl Job {
     fn launch(&mut self, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
         let SpawnSpec { runner, root, request, .. } = &mut self.spec;
         let claim = self.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let launch = Launch {
-            command: runner.command(self.reserved, root, context.environment),
-            protocol: runners::protocol_for(runner.settings.output),
+        let input = RunInput {
             prompt: std::mem::take(&mut request.prompt),
-            timeout: runner.settings.timeout,
+            cap: self.reserved,
+            folder: root,
             // A copy, so that the claim outlasts the run.
             output_file: claim.try_clone()?,
         };
-        AgentRun::start(launch, context.poller, context.clock)
+        AgentRun::launch(runner, input, context)
     }
 
     fn settle(&self, outcome: RunOutcome, context: &SpawnContext<'_>) -> Stage {

@@ -50,7 +50,8 @@ impl Protocol for ClaudeJson {
             Report {
                 answer: None,
                 error: Some(message.describe_error()),
-                is_budget_stop: message.subtype == "error_max_budget_usd",
+                is_runner_healthy: message.subtype == "error_max_budget_usd",
+                is_free: false,
             }
         } else {
             Report { answer: Some(message.result?), ..Report::default() }
@@ -58,10 +59,12 @@ impl Protocol for ClaudeJson {
         let usage = &mut conversation.usage;
         usage.usd = message.total_cost_usd;
         for model in message.models.values() {
-            usage.add_input_tokens(model.input_tokens);
-            usage.add_input_tokens(model.cache_read_input_tokens);
-            usage.add_input_tokens(model.cache_creation_input_tokens);
-            usage.add_output_tokens(model.output_tokens);
+            usage.add_tokens(super::Tokens {
+                input: model.input_tokens,
+                cached_input: model.cache_read_input_tokens,
+                cache_writes: model.cache_creation_input_tokens,
+                output: model.output_tokens,
+            });
         }
         Some(report)
     }

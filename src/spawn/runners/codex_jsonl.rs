@@ -70,8 +70,11 @@ impl CodexJsonl {
                 self.report.answer = Some(event.item.text);
             }
             ("turn.completed", Some(usage)) => {
-                conversation.usage.add_input_tokens(usage.input_tokens);
-                conversation.usage.add_output_tokens(usage.output_tokens);
+                conversation.usage.add_tokens(super::Tokens::with_cached_part(
+                    usage.input_tokens,
+                    0,
+                    usage.output_tokens,
+                ));
                 self.report.answer.get_or_insert_default();
             }
             ("turn.failed", _) => self.report.error = Some(event.error.message),

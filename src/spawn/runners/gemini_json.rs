@@ -59,12 +59,13 @@ impl Protocol for GeminiJson {
         }
         let usage = &mut conversation.usage;
         for ModelStats { tokens } in stats.models.values() {
-            usage.add_input_tokens(tokens.prompt);
-            usage.add_input_tokens(tokens.tool);
-            usage.add_output_tokens(tokens.candidates);
-            usage.add_output_tokens(tokens.thoughts);
+            usage.add_tokens(super::Tokens::with_cached_part(
+                tokens.prompt.saturating_add(tokens.tool),
+                0,
+                tokens.candidates.saturating_add(tokens.thoughts),
+            ));
         }
         let error = error.map(|error| error.message);
-        Some(Report { answer: response, error, is_budget_stop: false })
+        Some(Report { answer: response, error, ..Report::default() })
     }
 }

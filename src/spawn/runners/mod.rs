@@ -2,17 +2,25 @@
 //!
 //! To add a protocol, implement [`Protocol`] in a file of its own and list it in `formats.rs`.
 
+mod choices;
 mod claude_json;
 mod codex_jsonl;
 mod formats;
 mod gemini_json;
+mod hints;
 mod json_document;
+mod options;
+mod outcome;
 mod program;
 mod protocol;
 mod run;
 mod text;
+mod usage;
 
 pub use self::formats::protocol_for;
+pub use self::options::{Resume, RunOptions, SubagentLimits};
+pub(super) use self::outcome::RunOutcome;
 pub use self::program::{Runner, locate};
-pub use self::protocol::{Conversation, Protocol, Report, Usage};
-pub(super) use self::run::{AgentRun, Launch, RunOutcome};
+pub use self::protocol::{Conversation, PermissionDecision, Protocol, Report};
+pub(super) use self::run::{AgentRun, RunInput};
+pub use self::usage::{Tokens, Totals, Usage};

@@ -1,14 +1,18 @@
 //! A runner's program: finding it, estimating its cost, and building its command.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::protocol::estimate_tokens;
+use super::choices;
+use super::options::RunOptions;
+use super::usage::estimate_tokens;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
 use crate::platform::process::DEFAULT_PATH;
-use crate::settings::policy::{self, OutputFormat, Spawn};
+use crate::settings::policy::{self, EnvEntry, OutputFormat, Spawn};
+use crate::spawn::digest::digest;
 use crate::util::money::Money;
 use crate::util::text::quote;
 
@@ -17,6 +21,8 @@ const CAP_PLACEHOLDER: &str = "{max_usd}";
 pub struct Runner {
     pub name: String,
     pub settings: policy::Runner,
+    /// What it is really given, once [`Self::apply`] has checked it.
+    pub options: RunOptions,
     program: PathBuf,
 }
 
@@ -55,7 +61,25 @@ impl Runner {
     pub fn for_estimate(wanted: Option<&str>, spawn: &Spawn) -> Self {
         let name = wanted.unwrap_or(&spawn.runner).to_owned();
         let settings = spawn.runners.get(&name).cloned().unwrap_or_default();
-        Self { name, settings, program: PathBuf::new() }
+        Self { name, settings, options: RunOptions::default(), program: PathBuf::new() }
+    }
+
+    /// Takes the options of a run, or refuses them. Returns warnings about what it can't apply of a
+    /// subagent's definition. From here on, the prices are those of the chosen model.
+    pub fn apply(&mut self, mut options: RunOptions) -> Result<Vec<String>, CallError> {
+        let warnings = choices::resolve(&self.name, &self.settings, &mut options)?;
+        if let Some(model) = options.model.as_ref().and_then(|name| self.settings.models.get(name))
+        {
+            self.settings.prices = model.prices.over(self.settings.prices);
+        }
+        self.options = options;
+        Ok(warnings)
+    }
+
+    /// Whether the program stops itself at its cap. It knows its prices better than we do.
+    pub(super) fn enforces_cap(&self) -> bool {
+        self.settings.output == OutputFormat::ClaudeJson
+            && self.settings.command.iter().any(|argument| argument.contains(CAP_PLACEHOLDER))
     }
 
     pub fn estimate(&self, prompt: &str) -> Money {
@@ -69,15 +93,64 @@ impl Runner {
     }
 
     /// The command for a run that may cost `cap`. It gets no variable that the settings don't name.
-    pub fn command(&self, cap: Money, root: &Path, environment: &Environment) -> Command {
-        let arguments = self.settings.command.iter().skip(1);
+    pub(super) fn command(
+        &self,
+        cap: Money,
+        folder: &Path,
+        state_dir: &Path,
+        environment: &Environment,
+    ) -> io::Result<Command> {
+        let own = self.settings.command.iter().skip(1);
+        let mut arguments: Vec<String> =
+            own.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())).collect();
+        // A last `-` stands for the prompt, which follows the options.
+        let end = arguments.len() - usize::from(arguments.last().is_some_and(|last| last == "-"));
+        let policy_file = self.write_policy_file(state_dir)?;
+        arguments.splice(end..end, choices::arguments(&self.settings, &self.options, &policy_file));
         let mut command = Command::new(&self.program);
-        command.args(arguments.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())));
-        command.current_dir(root).env_clear();
-        command.env(env::PATH.name(), DEFAULT_PATH).env(env::HOME.name(), root);
-        command.envs(environment.select(self.settings.env.iter().map(String::as_str)));
-        command.env(env::PROJECT_DIR.name(), root).env(env::SPAWN_DEPTH.name(), "1");
-        command
+        command.args(arguments);
+        command.current_dir(folder).env_clear();
+        command.env(env::PATH.name(), DEFAULT_PATH).env(env::HOME.name(), folder);
+        command.envs(environment.select(self.passed_variables(environment).into_iter()));
+        if let Some(mode) = choices::access_mode(&self.settings, self.options.access) {
+            command.envs(&mode.set_env);
+        }
+        command.env(env::PROJECT_DIR.name(), folder).env(env::SPAWN_DEPTH.name(), "1");
+        Ok(command)
+    }
+
+    /// Returns the path of the access mode's policy file, or nothing if it has none.
+    fn write_policy_file(&self, state_dir: &Path) -> io::Result<String> {
+        let mode = choices::access_mode(&self.settings, self.options.access);
+        let Some(text) = mode.and_then(|mode| mode.policy_file.as_ref()) else {
+            return Ok(String::new());
+        };
+        // Named by its text, so that no run can change the policy of another.
+        let path = state_dir.join(format!("policy-{}.toml", digest(text)));
+        fs::replace_private(&path, text.as_bytes())?;
+        path.into_os_string()
+            .into_string()
+            .map_err(|_| io::Error::other("the path of the state folder isn't UTF-8"))
+    }
+
+    fn passed_variables(&self, environment: &Environment) -> Vec<&str> {
+        let is_on = |switch: &str| {
+            environment.select(std::iter::once(switch)).any(|(_, value)| {
+                !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+            })
+        };
+        let mut names = Vec::new();
+        for entry in self.settings.env.iter().chain(&self.settings.extra_env) {
+            match entry {
+                EnvEntry::Name(name) => names.push(name.as_str()),
+                EnvEntry::Switched { when, pass } if is_on(when) => {
+                    names.push(when);
+                    names.extend(pass.iter().map(String::as_str));
+                }
+                EnvEntry::Switched { .. } => {}
+            }
+        }
+        names
     }
 }
 

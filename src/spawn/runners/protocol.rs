@@ -1,11 +1,17 @@
 //! The interface between a run and the protocol that its agent speaks.
 
-use crate::settings::policy::Prices;
-use crate::spawn::store::{Cost, CostSource};
+use super::options::{Resume, RunOptions};
+use super::usage::{Tokens, Totals, Usage};
 use crate::util::money::Money;
+use crate::util::{redact, text};
 
-/// JSON readers hold larger whole numbers inexactly.
-const MAX_TOKENS: u64 = (1 << 53) - 1;
+const MAX_DENIED_TOOLS: usize = 32;
+const MAX_WARNINGS: usize = 16;
+const MAX_WARNING_CHARS: usize = 500;
+const MAX_DECISIONS: usize = 1_000;
+const MAX_NAME_CHARS: usize = 100;
+const MAX_PROGRESS_CHARS: usize = 120;
+const MAX_ID_BYTES: usize = 1_024;
 
 /// One run's talk with its agent. A protocol does no I/O: it is given the agent's output, and
 /// leaves whatever it has to send or to report in the [`Conversation`].
@@ -34,9 +40,33 @@ pub trait Protocol {
 pub struct Conversation {
     pub(super) unsent_input: Vec<u8>,
     pub(super) is_input_closed: bool,
-    /// What the agent is doing now, in a few words for the caller.
-    pub progress: Option<String>,
     pub usage: Usage,
+    /// The agent's own id for the conversation, if a later run can resume it.
+    pub id: Option<String>,
+    /// Whether there is any sign that a model was called. Without one, a quick failure is free.
+    pub has_called_model: bool,
+    /// Whether the agent has given its result, so that stopping it would save nothing.
+    pub is_finished: bool,
+    /// What the agent is doing now, in a few words for the caller.
+    pub(super) progress: Option<String>,
+    pub(super) denied_tools: Vec<String>,
+    /// Those that the audit log doesn't have yet.
+    pub(super) decisions: Vec<PermissionDecision>,
+    pub(super) warnings: Vec<String>,
+    pub(super) has_ended: bool,
+    decision_count: usize,
+    /// What the conversation had used before this run.
+    earlier: Totals,
+    totals: Totals,
+}
+
+/// The answer to an agent that asked whether it may use a tool.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PermissionDecision {
+    pub tool: String,
+    /// What the agent wanted to do with it, in its own words.
+    pub detail: String,
+    pub is_allowed: bool,
 }
 
 /// The result that an agent gave.
@@ -45,24 +75,18 @@ pub struct Report {
     /// `None` where the output is the answer as it stands.
     pub answer: Option<String>,
     pub error: Option<String>,
-    /// Whether the error is that the agent reached its cap.
-    pub is_budget_stop: bool,
-}
-
-/// What an agent has used, as far as it has said.
-#[derive(Default)]
-pub struct Usage {
-    pub usd: Option<f64>,
-    tokens: Option<Tokens>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tokens {
-    input: u64,
-    output: u64,
+    /// Whether a prompt or a call caused the error, such as reaching the cap, and not the runner.
+    pub is_runner_healthy: bool,
+    /// Whether the agent is known not to have got the prompt, so that the run costs nothing.
+    pub is_free: bool,
 }
 
 impl Conversation {
+    pub fn new(options: &RunOptions) -> Self {
+        let earlier = options.resume.as_ref().map(|resume| resume.totals).unwrap_or_default();
+        Self { earlier, totals: earlier, ..Self::default() }
+    }
+
     /// Queues `bytes` for the agent's standard input.
     pub fn send(&mut self, bytes: &[u8]) {
         self.unsent_input.extend_from_slice(bytes);
@@ -72,32 +96,79 @@ impl Conversation {
     pub fn close_input(&mut self) {
         self.is_input_closed = true;
     }
+
+    /// Says that the protocol has its result. The agent is ended if it doesn't exit in a moment,
+    /// and the run is judged by its report, whatever the exit status.
+    pub fn end(&mut self) {
+        self.is_finished = true;
+        self.has_ended = true;
+        self.close_input();
+    }
+
+    /// Adds a warning to the spawn's result.
+    pub fn warn(&mut self, warning: &str) {
+        let warning = short_line(warning, MAX_WARNING_CHARS);
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Tells the caller what the agent is doing. The text may be the agent's own.
+    pub fn set_progress(&mut self, activity: &str) {
+        self.progress = Some(short_line(activity, MAX_PROGRESS_CHARS));
+    }
+
+    /// Notes that the agent wanted `tool` and didn't get it.
+    pub fn deny(&mut self, tool: &str) {
+        let tool = short_line(tool, MAX_NAME_CHARS);
+        if self.denied_tools.len() < MAX_DENIED_TOOLS && !self.denied_tools.contains(&tool) {
+            self.denied_tools.push(tool);
+        }
+    }
+
+    /// Notes the answer to a request for permission. Returns false once the agent has asked too
+    /// often for more to be recorded; such a request must be refused.
+    pub fn decide(&mut self, tool: &str, detail: &str, is_allowed: bool) -> bool {
+        let has_room = self.decision_count < MAX_DECISIONS;
+        if has_room {
+            self.decision_count += 1;
+            let tool = short_line(tool, MAX_NAME_CHARS);
+            let detail = short_line(detail, MAX_PROGRESS_CHARS);
+            self.decisions.push(PermissionDecision { tool, detail, is_allowed });
+        }
+        if !has_room || !is_allowed {
+            self.deny(tool);
+        }
+        has_room
+    }
+
+    /// Takes the cost of the whole conversation, of which this run pays only what it added. A total
+    /// below the earlier one shows that the agent counted from zero again.
+    pub fn set_total_usd(&mut self, usd: f64) {
+        let Some(total) = Money::from_usd(usd) else { return };
+        let earlier = if total < self.earlier.amount { Money::ZERO } else { self.earlier.amount };
+        self.usage.usd = Some(total.saturating_sub(earlier).usd());
+        self.totals.amount = total;
+    }
+
+    /// As [`Self::set_total_usd`], for tokens.
+    pub fn set_total_tokens(&mut self, total: Tokens) {
+        self.usage.tokens = Some(total.since(self.earlier.tokens).unwrap_or(total));
+        self.totals.tokens = total;
+    }
+
+    pub(super) fn resume(&self) -> Option<Resume> {
+        let id = self.id.as_ref()?;
+        if id.is_empty() || id.len() > MAX_ID_BYTES {
+            return None;
+        }
+        Some(Resume { conversation_id: id.clone(), totals: self.totals })
+    }
 }
 
-impl Usage {
-    pub fn add_input_tokens(&mut self, count: u64) {
-        let tokens = self.tokens.get_or_insert_default();
-        tokens.input = tokens.input.saturating_add(count).min(MAX_TOKENS);
-    }
-
-    pub fn add_output_tokens(&mut self, count: u64) {
-        let tokens = self.tokens.get_or_insert_default();
-        tokens.output = tokens.output.saturating_add(count).min(MAX_TOKENS);
-    }
-
-    /// The reported cost, or else that of the reported tokens.
-    pub fn cost(&self, prices: &Prices) -> Option<Cost> {
-        let (amount, source) = match (self.usd.and_then(Money::from_usd), self.tokens) {
-            (Some(amount), _) => (amount, CostSource::Reported),
-            (None, Some(tokens)) => (prices.of(tokens.input, tokens.output), CostSource::Tokens),
-            (None, None) => return None,
-        };
-        let tokens = self.tokens.unwrap_or_default();
-        Some(Cost { amount, source, input_tokens: tokens.input, output_tokens: tokens.output })
-    }
-}
-
-/// About how many tokens a text of `bytes` has.
-pub fn estimate_tokens(bytes: usize) -> u64 {
-    bytes.div_ceil(4) as u64
+/// The start of an agent's text, on one line and without secrets.
+fn short_line(words: &str, max_chars: usize) -> String {
+    // Looking for secrets in megabytes would hold up the server. This is more than any has.
+    let start = text::prefix(words, 4_096);
+    text::clip(&text::collapse_white_space(&redact::text(start)), max_chars).to_string()
 }

@@ -1,23 +1,28 @@
-//! One run of an agent: its process, its protocol, and what came of it.
+//! One run of an agent: its process, its protocol, and its cap.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use super::formats::protocol_for;
+use super::hints;
+use super::outcome::{EndedRun, RunOutcome, Stop};
 use super::program::Runner;
-use super::protocol::{Conversation, Protocol, Report};
+use super::protocol::{Conversation, PermissionDecision, Protocol, Report};
 use crate::platform::clock::Clock;
 use crate::platform::poll::Poller;
-use crate::platform::process;
-use crate::spawn::budget::RunnerHealth;
+use crate::settings::policy::Prices;
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
-use crate::spawn::store::{Cost, SpawnState};
-use crate::util::text;
+use crate::spawn::context::SpawnContext;
+use crate::util::money::Money;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 /// How long an agent that was asked to stop through its protocol gets to do so.
 const TIME_TO_OBEY_CANCEL: Duration = Duration::from_millis(400);
+/// How long an agent gets to save its conversation and exit, once its protocol has ended.
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 pub struct AgentRun {
     child: ChildProcess,
@@ -25,33 +30,62 @@ pub struct AgentRun {
     conversation: Conversation,
     /// Gets all that the agent prints. If the protocol finds an answer, that replaces it.
     output_file: File,
+    cap: Money,
+    /// The prices by which it is held to its cap. `None` if the program sees to that itself.
+    prices: Option<Prices>,
+    stop: Option<Stop>,
+    started_at: Duration,
+    clock: Clock,
 }
 
-/// How a run went.
-pub struct RunOutcome {
-    pub state: SpawnState,
-    pub summary: String,
-    pub cost: Cost,
-    pub health: RunnerHealth,
-    pub is_output_cut: bool,
-}
-
-/// What is needed to start an agent.
-pub struct Launch {
-    pub command: Command,
-    pub protocol: Box<dyn Protocol>,
+/// What one run is given, besides its runner.
+pub struct RunInput<'a> {
     pub prompt: String,
-    pub timeout: Duration,
+    /// What is reserved for it.
+    pub cap: Money,
+    /// Where the agent works.
+    pub folder: &'a Path,
     pub output_file: File,
 }
 
 impl AgentRun {
-    pub fn start(launch: Launch, poller: &Poller, clock: Clock) -> io::Result<Self> {
-        let Launch { mut command, protocol, prompt, timeout, output_file } = launch;
-        let limits = ChildLimits { timeout, max_output_bytes: MAX_OUTPUT_BYTES };
-        let child = ChildProcess::start(&mut command, limits, poller, clock)?;
-        let mut run = Self { child, protocol, conversation: Conversation::default(), output_file };
-        run.protocol.start(prompt, &mut run.conversation);
+    pub fn launch(
+        runner: &Runner,
+        input: RunInput<'_>,
+        context: &SpawnContext<'_>,
+    ) -> io::Result<Self> {
+        let command = runner.command(
+            input.cap,
+            input.folder,
+            &context.project.state_dir,
+            context.environment,
+        )?;
+        let protocol = protocol_for(runner.settings.output, &runner.options, input.folder);
+        Self::start(runner, command, protocol, input, context.poller, context.clock)
+    }
+
+    fn start(
+        runner: &Runner,
+        mut command: Command,
+        protocol: Box<dyn Protocol>,
+        input: RunInput<'_>,
+        poller: &Poller,
+        clock: Clock,
+    ) -> io::Result<Self> {
+        let limits =
+            ChildLimits { timeout: runner.settings.timeout, max_output_bytes: MAX_OUTPUT_BYTES };
+        let mut run = Self {
+            child: ChildProcess::start(&mut command, limits, poller, clock)?,
+            protocol,
+            conversation: Conversation::new(&runner.options),
+            output_file: input.output_file,
+            cap: input.cap,
+            prices: if runner.enforces_cap() { None } else { Some(runner.settings.prices) },
+            stop: None,
+            started_at: clock().monotonic,
+            clock,
+        };
+        run.protocol.start(input.prompt, &mut run.conversation);
         run.send_input();
         Ok(run)
     }
@@ -59,14 +93,22 @@ impl AgentRun {
     /// Passes bytes between the agent and the protocol, and tells once why the agent ended.
     pub fn advance(&mut self) -> Option<ChildEnd> {
         if self.child.is_due() {
-            self.stop(ChildEnd::TimedOut);
+            self.interrupt(ChildEnd::TimedOut);
         }
+        let was_running = self.child.is_unstopped();
         let end = self.child.advance(|output| {
             self.output_file.write_all(output)?;
             self.protocol.receive(output, &mut self.conversation);
             Ok(())
         });
         self.send_input();
+        if self.conversation.has_ended && was_running {
+            self.stop = Some(Stop::AfterResult);
+            self.child.stop(ChildEnd::Cancelled, TIME_TO_EXIT);
+        } else if self.has_passed_cap() && self.child.is_running() {
+            self.stop = Some(Stop::AtCap);
+            self.interrupt(ChildEnd::Cancelled);
+        }
         end
     }
 
@@ -75,38 +117,44 @@ impl AgentRun {
         self.conversation.progress.as_deref()
     }
 
-    pub fn cancel(&mut self) {
-        self.stop(ChildEnd::Cancelled);
+    /// The answers to the agent's requests for permission since the last call, for the audit log.
+    pub fn take_decisions(&mut self) -> Vec<PermissionDecision> {
+        std::mem::take(&mut self.conversation.decisions)
     }
 
-    /// Judges a run that has ended. `unreported_cost` is its cost unless the agent gave one.
-    pub fn finish(&mut self, end: &ChildEnd, runner: &Runner, unreported_cost: Cost) -> RunOutcome {
-        let exited_cleanly = matches!(end, ChildEnd::Exited(status) if status.success());
-        let mut report = None;
-        let mut cost = unreported_cost;
-        // After too much output, what was read may not be all that the agent used.
-        if !matches!(end, ChildEnd::TooMuchOutput) {
-            report = self.take_report(exited_cleanly);
-            cost = self.conversation.usage.cost(&runner.settings.prices).unwrap_or(cost);
-        }
+    pub fn cancel(&mut self) {
+        self.interrupt(ChildEnd::Cancelled);
+    }
 
-        let (state, summary, health) = if matches!(end, ChildEnd::Cancelled) {
-            (SpawnState::Cancelled, "Cancelled".to_owned(), RunnerHealth::Unknown)
-        } else if let Some((cause, health)) = failure(end, report, runner.settings.timeout) {
-            let summary = match self.child.stderr_tail() {
-                Some(tail) => format!("The runner `{}` {cause}; it said: {tail}", runner.name),
-                None => format!("The runner `{}` {cause}", runner.name),
-            };
-            (SpawnState::Failed, summary, health)
+    /// Judges a run that has ended. Take its decisions first.
+    pub fn finish(&mut self, end: &ChildEnd, runner: &Runner) -> RunOutcome {
+        let exited_cleanly = matches!(end, ChildEnd::Exited(status) if status.success());
+        let report = if matches!(end, ChildEnd::TooMuchOutput) {
+            None
         } else {
-            (SpawnState::Completed, format!("Completed for {}", cost.amount), RunnerHealth::Working)
+            self.take_report(exited_cleanly)
         };
-        let is_output_cut = matches!(end, ChildEnd::TooMuchOutput | ChildEnd::OutputNotStored(_));
-        RunOutcome { state, summary, cost, health, is_output_cut }
+        let ended = EndedRun {
+            runner,
+            end,
+            stop: self.stop,
+            report,
+            conversation: std::mem::take(&mut self.conversation),
+            stderr_tail: self.child.stderr_tail(),
+            hint: hints::for_failure(&self.child.stderr()),
+            duration: (self.clock)().monotonic.saturating_sub(self.started_at),
+            cap: self.cap,
+        };
+        ended.judge()
+    }
+
+    fn has_passed_cap(&self) -> bool {
+        let cost = self.prices.and_then(|prices| self.conversation.usage.cost(&prices));
+        !self.conversation.is_finished && cost.is_some_and(|cost| cost.amount > self.cap)
     }
 
     /// Ends the agent, after asking it to stop if its protocol can.
-    fn stop(&mut self, reason: ChildEnd) {
+    fn interrupt(&mut self, reason: ChildEnd) {
         if !self.child.is_running() {
             return;
         }
@@ -140,53 +188,12 @@ impl AgentRun {
     }
 }
 
-impl RunOutcome {
-    /// The outcome of a spawn that had its reservation, but whose agent never started.
-    pub fn not_started(
-        state: SpawnState,
-        summary: impl Into<String>,
-        health: RunnerHealth,
-    ) -> Self {
-        Self { state, summary: summary.into(), cost: Cost::default(), health, is_output_cut: false }
-    }
-}
-
-/// Why a run failed, in words that follow the runner's name, and what that shows about the runner.
-/// What a prompt can cause doesn't count against the runner.
-fn failure(
-    end: &ChildEnd,
-    report: Option<Report>,
-    timeout: Duration,
-) -> Option<(String, RunnerHealth)> {
-    let failure = match (end, report) {
-        (ChildEnd::TimedOut, _) => (format!("timed out after {timeout:?}"), RunnerHealth::Failing),
-        (ChildEnd::TooMuchOutput, _) => {
-            ("was ended for printing more than 64 MiB".to_owned(), RunnerHealth::Unknown)
-        }
-        (ChildEnd::OutputNotStored(error), _) => {
-            (format!("was ended, as its output can't be kept: {error}"), RunnerHealth::Unknown)
-        }
-        (_, Some(Report { error: Some(error), is_budget_stop, .. })) => {
-            let health = if is_budget_stop { RunnerHealth::Working } else { RunnerHealth::Failing };
-            (format!("reported an error: {}", text::clip(&error, 500)), health)
-        }
-        (ChildEnd::Exited(status), _) if !status.success() => {
-            (process::describe(*status), RunnerHealth::Failing)
-        }
-        (_, None) => {
-            ("printed something that isn't its `output` format".to_owned(), RunnerHealth::Working)
-        }
-        (_, Some(_)) => return None,
-    };
-    Some(failure)
-}
-
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
     use crate::platform::clock::Moment;
     use crate::settings::policy::Spawn;
-    use crate::spawn::store::CostSource;
+    use crate::spawn::store::{CostSource, SpawnState};
 
     /// Asks a question, tells what it then does, and reports its cost only if told to stop.
     const AGENT: &str = r#"read task; echo "may I $task?"; read reply; echo "working: $reply"
@@ -243,22 +250,24 @@ mod tests {
     fn a_protocol_can_reply_report_and_cancel_politely() {
         let mut command = Command::new("sh");
         command.args(["-c", AGENT]);
-        let launch = Launch {
-            command,
-            protocol: Box::new(Dialogue::default()),
+        let runner = Runner::for_estimate(None, &Spawn::default());
+        let input = RunInput {
             prompt: "count".to_owned(),
-            timeout: Duration::from_secs(1),
+            cap: Money::from_micros(500_000),
+            folder: Path::new("."),
             output_file: tempfile::tempfile().unwrap(),
         };
+        let protocol = Box::new(Dialogue::default());
         // The clock stands still, so only the protocol can end the agent.
-        let mut run = AgentRun::start(launch, &Poller::default(), Moment::default).unwrap();
+        let mut run =
+            AgentRun::start(&runner, command, protocol, input, &Poller::default(), Moment::default)
+                .unwrap();
         let progress = advance_until(&mut run, |run, _| run.progress().map(str::to_owned));
         assert_eq!(progress, "working: yes");
 
         run.cancel();
         let end = advance_until(&mut run, |_, end| end);
-        let runner = Runner::for_estimate(None, &Spawn::default());
-        let outcome = run.finish(&end, &runner, Cost::default());
+        let outcome = run.finish(&end, &runner);
         assert_eq!(outcome.state, SpawnState::Cancelled);
         assert_eq!(outcome.cost.source, CostSource::Reported);
         assert_eq!(outcome.cost.amount.decimal(), "0.25");

@@ -1,6 +1,7 @@
 //! `output: text`: whatever the agent prints is its answer, and tokens are estimated from bytes.
 
-use super::protocol::{Conversation, Protocol, Report, estimate_tokens};
+use super::protocol::{Conversation, Protocol, Report};
+use super::usage::{Tokens, estimate_tokens};
 
 #[derive(Default)]
 pub struct PlainText {
@@ -15,7 +16,8 @@ impl Protocol for PlainText {
         conversation.close_input();
     }
 
-    fn receive(&mut self, output: &[u8], _conversation: &mut Conversation) {
+    fn receive(&mut self, output: &[u8], conversation: &mut Conversation) {
+        conversation.has_called_model = true;
         self.output_bytes += output.len();
     }
 
@@ -23,8 +25,11 @@ impl Protocol for PlainText {
         if !exited_cleanly {
             return None;
         }
-        conversation.usage.add_input_tokens(estimate_tokens(self.prompt_bytes));
-        conversation.usage.add_output_tokens(estimate_tokens(self.output_bytes));
+        conversation.usage.add_tokens(Tokens {
+            input: estimate_tokens(self.prompt_bytes),
+            output: estimate_tokens(self.output_bytes),
+            ..Tokens::default()
+        });
         Some(Report::default())
     }
 }

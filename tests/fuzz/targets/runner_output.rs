@@ -5,7 +5,7 @@
 
 use skillgate::settings::policy::{OutputFormat, Prices};
 use skillgate::spawn::governance::Verdict;
-use skillgate::spawn::runners::{Conversation, Report, protocol_for};
+use skillgate::spawn::runners::{Conversation, Report, RunOptions, protocol_for};
 
 /// The report and the usage of an agent that prints `output` in pieces of `piece_bytes`.
 fn converse(
@@ -13,7 +13,7 @@ fn converse(
     output: &[u8],
     piece_bytes: usize,
 ) -> (Option<Report>, Conversation) {
-    let (mut protocol, mut conversation) = (protocol_for(format), Conversation::default());
+    let (mut protocol, mut conversation) = (protocol_for(format, &RunOptions::default(), ".".as_ref()), Conversation::default());
     protocol.start(String::new(), &mut conversation);
     for piece in output.chunks(piece_bytes) {
         protocol.receive(piece, &mut conversation);

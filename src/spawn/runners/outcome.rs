@@ -1,0 +1,176 @@
+//! Judging a run that has ended: whether it worked, and what it costs.
+
+use std::time::Duration;
+
+use super::hints;
+use super::options::Resume;
+use super::program::Runner;
+use super::protocol::{Conversation, Report};
+use crate::platform::process;
+use crate::spawn::budget::RunnerHealth;
+use crate::spawn::child::ChildEnd;
+use crate::spawn::store::{Cost, SpawnState};
+use crate::util::money::Money;
+use crate::util::text;
+
+/// A program that fails within this time, with no sign of a model call, is taken to have made none.
+const AT_ONCE: Duration = Duration::from_secs(10);
+
+/// How a run went.
+pub struct RunOutcome {
+    pub state: SpawnState,
+    pub summary: String,
+    pub cost: Cost,
+    pub health: RunnerHealth,
+    pub is_output_cut: bool,
+    /// The part of the cost's `input_tokens` that was read from a cache.
+    pub cached_input_tokens: u64,
+    pub denied_tools: Vec<String>,
+    pub warnings: Vec<String>,
+    pub resume: Option<Resume>,
+}
+
+/// Why skillgate ended an agent that had neither failed nor been cancelled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    AtCap,
+    /// It had given its result, and was waiting for more input.
+    AfterResult,
+}
+
+/// All that is known of a run at its end.
+pub(super) struct EndedRun<'a> {
+    pub runner: &'a Runner,
+    pub end: &'a ChildEnd,
+    pub stop: Option<Stop>,
+    pub report: Option<Report>,
+    pub conversation: Conversation,
+    pub stderr_tail: Option<String>,
+    pub hint: Option<&'static str>,
+    pub duration: Duration,
+    pub cap: Money,
+}
+
+impl RunOutcome {
+    /// The outcome of a spawn that had its reservation, but whose agent never started.
+    pub fn not_started(
+        state: SpawnState,
+        summary: impl Into<String>,
+        health: RunnerHealth,
+    ) -> Self {
+        Self {
+            state,
+            summary: summary.into(),
+            cost: Cost::default(),
+            health,
+            is_output_cut: false,
+            cached_input_tokens: 0,
+            denied_tools: Vec::new(),
+            warnings: Vec::new(),
+            resume: None,
+        }
+    }
+}
+
+impl EndedRun<'_> {
+    pub fn judge(mut self) -> RunOutcome {
+        let error = self.report.as_ref().and_then(|report| report.error.as_deref());
+        self.hint = error.and_then(hints::for_failure).or(self.hint);
+        let cost = self.cost();
+        let (state, summary, health) = if self.stop.is_none()
+            && matches!(self.end, ChildEnd::Cancelled)
+        {
+            (SpawnState::Cancelled, "Cancelled".to_owned(), RunnerHealth::Unknown)
+        } else if let Some((cause, health)) = self.failure() {
+            (SpawnState::Failed, self.describe_failure(&cause), health)
+        } else {
+            (SpawnState::Completed, format!("Completed for {}", cost.amount), RunnerHealth::Working)
+        };
+        RunOutcome {
+            state,
+            summary,
+            cost,
+            health,
+            is_output_cut: matches!(
+                self.end,
+                ChildEnd::TooMuchOutput | ChildEnd::OutputNotStored(_)
+            ),
+            cached_input_tokens: self.conversation.usage.tokens.unwrap_or_default().cached_input,
+            resume: self.conversation.resume(),
+            denied_tools: self.conversation.denied_tools,
+            warnings: self.conversation.warnings,
+        }
+    }
+
+    fn cost(&self) -> Cost {
+        let usage = &self.conversation.usage;
+        // After too much output, what was read may not be all that the agent used.
+        let is_lower_bound = usage.is_lower_bound || matches!(self.end, ChildEnd::TooMuchOutput);
+        match usage.cost(&self.runner.settings.prices) {
+            Some(cost) if !is_lower_bound || cost.amount >= self.cap => cost,
+            None if self.is_free() => Cost::default(),
+            _ => Cost::reserved(self.cap),
+        }
+    }
+
+    /// Whether the program gave up before it called a model.
+    fn is_free(&self) -> bool {
+        if self.report.as_ref().is_some_and(|report| report.is_free) {
+            return true;
+        }
+        // A program that a signal ended had no chance to say what it had done.
+        let has_given_up = matches!(self.end, ChildEnd::Exited(status) if status.code().is_some_and(|code| code != 0));
+        has_given_up
+            && !self.conversation.has_called_model
+            && (self.duration < AT_ONCE || self.hint.is_some())
+    }
+
+    /// Why the run failed, in words that follow the runner's name, and what that shows about the
+    /// runner. What a prompt can cause doesn't count against the runner.
+    fn failure(&self) -> Option<(String, RunnerHealth)> {
+        let failure = match (self.stop, self.end, &self.report) {
+            // Its last model call passed the cap, and its answer was already on the way.
+            (Some(_), _, Some(Report { answer: Some(_), error: None, .. })) => return None,
+            (Some(Stop::AtCap), ..) => {
+                (format!("was stopped at its cap of {}", self.cap), RunnerHealth::Working)
+            }
+            (_, ChildEnd::TimedOut, _) => (
+                format!("timed out after {:?}", self.runner.settings.timeout),
+                RunnerHealth::Failing,
+            ),
+            (_, ChildEnd::TooMuchOutput, _) => {
+                ("was ended for printing more than 64 MiB".to_owned(), RunnerHealth::Unknown)
+            }
+            (_, ChildEnd::OutputNotStored(error), _) => {
+                (format!("was ended, as its output can't be kept: {error}"), RunnerHealth::Unknown)
+            }
+            (_, _, Some(Report { error: Some(error), is_runner_healthy, .. })) => {
+                let health =
+                    if *is_runner_healthy { RunnerHealth::Working } else { RunnerHealth::Failing };
+                (format!("reported an error: {}", text::clip(error, 500)), health)
+            }
+            (_, ChildEnd::Exited(status), _) if !status.success() => {
+                (process::describe(*status), RunnerHealth::Failing)
+            }
+            (_, _, None) => (
+                "printed something that isn't its `output` format".to_owned(),
+                RunnerHealth::Working,
+            ),
+            (_, _, Some(_)) => return None,
+        };
+        Some(failure)
+    }
+
+    fn describe_failure(&self, cause: &str) -> String {
+        let mut summary = format!("The runner `{}` {cause}", self.runner.name);
+        if let Some(tail) = &self.stderr_tail {
+            summary = format!("{summary}; it said: {tail}");
+        }
+        match self.hint {
+            Some(hint) if !self.conversation.has_called_model => {
+                format!("{}. {hint}", summary.trim_end_matches('.'))
+            }
+            _ => summary,
+        }
+    }
+}
