@@ -162,11 +162,7 @@ impl HookInput<'_> {
             "permission_mode": "default",
             "hook_event_name": "PreToolUse",
             "tool_name": TOOL_NAMES[0],
-            "tool_input": {
-                "prompt": self.request.prompt,
-                "description": self.request.description,
-                "subagent_type": self.request.subagent_type(),
-            },
+            "tool_input": self.request.tool_input(),
             "tool_use_id": format!("{TOOL_USE_PREFIX}{}", self.spawn_id),
         });
         format!("{json}\n")

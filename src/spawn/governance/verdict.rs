@@ -96,10 +96,8 @@ impl HookJson {
             return None;
         }
         let input = &self.hook_specific_output["updatedInput"];
-        for key in ["prompt", "description"] {
-            if !input[key].is_null() && !input[key].is_string() {
-                return None;
-            }
+        if !SpawnRequest::can_apply_tool_input(input) {
+            return None;
         }
         Some(Verdict::Pass(input.clone()))
     }
