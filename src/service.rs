@@ -378,6 +378,7 @@ mod tests {
         let project = Project {
             root: None,
             state_dir: state.path().to_owned(),
+            worktree: None,
             config: None,
             home: None,
             client: None,

@@ -41,7 +41,9 @@ pub enum ReadError {
 
 impl Boundary {
     pub fn new(project: &Project) -> Self {
-        let secret = project.keys_folder().into_iter().chain([project.state_dir.clone()]);
+        let state_dirs =
+            [project.state_dir.as_path()].into_iter().chain(project.earlier_state_dir());
+        let secret = project.keys_folders().chain(state_dirs.map(Path::to_owned));
         let secret_folders = secret.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
         Self { root: project.root.clone(), admitted: HashSet::new(), secret_folders }
     }

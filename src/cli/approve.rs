@@ -12,6 +12,7 @@ use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
 use crate::spawn::governance::Commands;
+use crate::util::money::Money;
 use crate::util::redact;
 use crate::util::text::escape_controls;
 
@@ -19,6 +20,8 @@ pub const EXAMPLES: &str = "\
 Examples:
   skillgate approve          Read what spawn_agent would run, and answer
   skillgate approve --yes    Print it and approve, as in CI";
+
+const KEYS_SHOWN_FOR_EVERY_RUNNER: [&str; 3] = ["command", "env", "timeout_seconds"];
 
 #[derive(Args)]
 pub struct ApproveArgs {
@@ -41,9 +44,13 @@ pub fn review(
 ) -> Outcome {
     let commands = Commands::gather(project, settings)
         .map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
-    show_hooks(console, &commands.governance, project)?;
-    show_runners(console, &settings.policy.skillgate.spawn)?;
+    let hook_env = &settings.policy.skillgate.spawn.hook_env;
+    show_hooks(console, &commands.governance, hook_env, project)?;
+    show_deny_rules(console, &commands, project)?;
+    show_runners(console, settings)?;
+    show_limits(console, &settings.policy.skillgate.spawn)?;
     if commands.is_approved(&project.state_dir) {
+        commands.remember_deny_rules(&project.state_dir);
         return Ok(console.label(Colour::Green, "approved", "nothing has changed")?);
     }
     if !arguments.yes {
@@ -67,7 +74,12 @@ pub fn review(
 }
 
 /// Prints the hooks as JSON, so that a line break or a quote in a command can't hide a part of it.
-fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> io::Result<()> {
+fn show_hooks(
+    console: &Console,
+    governance: &Governance,
+    hook_env: &[String],
+    project: &Project,
+) -> io::Result<()> {
     console.say(if governance.hooks.is_empty() { "Hooks: none" } else { "Hooks:" })?;
     for hook in &governance.hooks {
         let file = project.relative(&hook.file).display();
@@ -81,13 +93,27 @@ fn show_hooks(console: &Console, governance: &Governance, project: &Project) -> 
             json!(redact::text(value))
         ))?;
     }
+    if !hook_env.is_empty() {
+        console.say(format_args!("  given {}", json!(hook_env)))?;
+    }
     Ok(())
 }
 
-fn show_runners(console: &Console, spawn: &Spawn) -> io::Result<()> {
-    if !spawn.hook_env.is_empty() {
-        console.say(format_args!("  given {}", json!(spawn.hook_env)))?;
+fn show_deny_rules(console: &Console, commands: &Commands, project: &Project) -> io::Result<()> {
+    let rules: Vec<&str> = commands.governance.agent_deny_rules().collect();
+    if !rules.is_empty() {
+        console.say(format_args!("Denied: {}", json!(rules)))?;
     }
+    let removed = commands.removed_deny_rules(&project.state_dir);
+    if !removed.is_empty() {
+        console.say(format_args!("No longer denied: {}", json!(removed)))?;
+    }
+    Ok(())
+}
+
+fn show_runners(console: &Console, settings: &Settings) -> io::Result<()> {
+    let spawn = &settings.policy.skillgate.spawn;
+    let written = settings.written_over(json!({}), "skillgate.spawn.runners");
     console.say("Runners:")?;
     for (name, runner) in &spawn.runners {
         let mark = if *name == spawn.runner { " (the default)" } else { "" };
@@ -103,7 +129,19 @@ fn show_runners(console: &Console, spawn: &Spawn) -> io::Result<()> {
             runner.prices.input,
             runner.prices.output
         ))?;
+        // Whatever else the project sets is printed as written, so that no key is approved unseen.
+        for (key, value) in written[name].as_object().into_iter().flatten() {
+            if !KEYS_SHOWN_FOR_EVERY_RUNNER.contains(&key.as_str()) {
+                console.say(format_args!("    {}: {value}", escape_controls(key)))?;
+            }
+        }
     }
+    Ok(())
+}
+
+fn show_limits(console: &Console, spawn: &Spawn) -> io::Result<()> {
+    let edits = if spawn.allow_edits { "allowed" } else { "refused" };
+    console.say(format_args!("Edits: `access: edit` is {edits}"))?;
     let (budget, breaker) = (&spawn.budget, &spawn.breaker);
     console.say(format_args!(
         "Breaker: {} failures in {:?} rest a runner for {:?}",
@@ -117,5 +155,11 @@ fn show_runners(console: &Console, spawn: &Spawn) -> io::Result<()> {
         budget.window,
         spawn.max_concurrent,
         budget.max_rounds
+    ))?;
+    let cap = |limit: Option<Money>| limit.map_or("no cap".to_owned(), |limit| limit.to_string());
+    console.say(format_args!(
+        "  {} a day and {} a month",
+        cap(budget.per_day),
+        cap(budget.per_month)
     ))
 }

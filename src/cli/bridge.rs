@@ -53,7 +53,7 @@ mod enabled {
         let now = Moment::now();
         let project = Rc::new(context.project()?);
         let settings = SettingsCache::load(Rc::clone(&project), now);
-        let mut log = Log::new(&project.state_dir, "http", random::hex);
+        let mut log = Log::new(project.log_dir(), "http", random::hex);
         log.retention = settings.current().audit_retention();
         let environment = &context.environment;
         if let Some(reason) = serve::disabled_reason(environment, settings.current(), &mut log, now)
@@ -114,7 +114,9 @@ mod enabled {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", "--remote"]).env_remove(env::KERNEL_SECRET.name());
         command.arg("--root").arg(project.require_root()?);
-        command.arg("--state-dir").arg(&project.state_dir);
+        if let Some(folder) = project.state_dir_for_child() {
+            command.arg("--state-dir").arg(folder);
+        }
         if let Some(config) = &project.config {
             command.arg("--config").arg(config);
         }

@@ -27,6 +27,8 @@ pub enum ErrorKind {
     OverSpawnBudget,
     OverPlanBudget,
     OverProjectBudget,
+    OverDayBudget,
+    OverMonthBudget,
     RateLimit,
     Internal,
     AuditUnavailable,
@@ -83,6 +85,8 @@ impl ErrorKind {
             Self::OverSpawnBudget => "budget_hard_stop_per_spawn",
             Self::OverPlanBudget => "budget_hard_stop_per_plan_5min",
             Self::OverProjectBudget => "budget_hard_stop_per_project",
+            Self::OverDayBudget => "budget_hard_stop_per_day",
+            Self::OverMonthBudget => "budget_hard_stop_per_month",
             Self::RateLimit => "rate_limit",
             Self::Internal => "internal_error",
             Self::AuditUnavailable => "audit_unavailable",
@@ -118,7 +122,9 @@ impl ErrorKind {
             | Self::TooManyRounds
             | Self::OverSpawnBudget
             | Self::OverPlanBudget
-            | Self::OverProjectBudget => ErrorClass::Refused,
+            | Self::OverProjectBudget
+            | Self::OverDayBudget
+            | Self::OverMonthBudget => ErrorClass::Refused,
             Self::RateLimit => ErrorClass::TooFast,
             Self::Internal
             | Self::AuditUnavailable

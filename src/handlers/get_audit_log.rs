@@ -65,7 +65,7 @@ pub fn run(
     let query = query(args, action.as_deref(), room)?;
     let mut reply = ReplyBuilder::default();
     let mut page = match (args.source, context.environment.path(env::AUDIT_LOG_PATH)) {
-        (LogName::Skillgate, _) => read_page(&Source::Own(&context.project.state_dir), &query)?,
+        (LogName::Skillgate, _) => read_page(&Source::Own(context.project.log_dir()), &query)?,
         (LogName::Framework, Some(path)) => read_page(&Source::Foreign(&path), &query)?,
         (LogName::Framework, None) => {
             reply.warn(&format!("{} names no framework log", env::AUDIT_LOG_PATH.name()));

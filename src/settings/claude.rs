@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::file;
 use super::layers::CLAUDE_FILE;
+use super::project::Project;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 use crate::platform::process::DEFAULT_SHELL;
+use crate::util::text;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";
 /// `Task` is the older name of the `Agent` tool.
@@ -46,15 +48,21 @@ pub enum Invocation<'a> {
 }
 
 impl Governance {
-    pub fn load(root: &Path) -> Result<Self, Diagnostic> {
+    /// A linked worktree has the main checkout's local settings too, as it does in Claude Code.
+    pub fn load(project: &Project) -> Result<Self, Diagnostic> {
         let mut governance = Self::default();
         let mut is_disabled = false;
-        for file in [CLAUDE_FILE, LOCAL_FILE].map(|file| root.join(file)) {
+        let team_file = project.require_root()?.join(CLAUDE_FILE);
+        let local_files = project.roots().map(|root| root.join(LOCAL_FILE));
+        for file in [team_file].into_iter().chain(local_files) {
             let Some(text) = file::read(&file)? else { continue };
             let document = file::parse(&file, &text)?;
             let values = document.to_value();
             let reader = FileReader { file: &file, document: &document, values: &values };
-            governance.hooks.extend(reader.hooks()?);
+            let mut hooks = reader.hooks()?;
+            // A worktree's own local file is often a copy of the main checkout's.
+            hooks.retain(|hook| !governance.hooks.iter().any(|known| known.is_local_copy_of(hook)));
+            governance.hooks.extend(hooks);
             let deny_rules = reader.list(&["permissions", "deny"])?;
             governance.deny_rules.extend(deny_rules.iter().filter_map(document::scalar_text));
             for (name, value) in values["env"].as_object().into_iter().flatten() {
@@ -68,6 +76,25 @@ impl Governance {
             governance.hooks.clear();
         }
         Ok(governance)
+    }
+
+    /// The rules of `permissions.deny` that are about the agent tool.
+    pub fn agent_deny_rules(&self) -> impl Iterator<Item = &str> {
+        let rules = self.deny_rules.iter().map(|rule| rule.trim());
+        rules.filter(|rule| agent_rule_pattern(rule).is_some())
+    }
+}
+
+/// What a permission rule for the agent tool has in its brackets, or `*` if it has none.
+/// `None` for a rule about another tool.
+pub fn agent_rule_pattern(rule: &str) -> Option<&str> {
+    let rule = rule.trim();
+    let (tool, pattern) =
+        rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((rule, "*"));
+    if TOOL_NAMES.iter().any(|name| text::wildcard_match(tool, name)) {
+        Some(pattern)
+    } else {
+        None
     }
 }
 
@@ -118,6 +145,12 @@ impl Hook {
         self.matcher
             .split(|character: char| !character.is_alphanumeric())
             .any(|word| TOOL_NAMES.contains(&word))
+    }
+
+    fn is_local_copy_of(&self, other: &Self) -> bool {
+        self.file.ends_with(LOCAL_FILE)
+            && self.matcher == other.matcher
+            && self.definition == other.definition
     }
 
     pub fn diagnostic(&self, message: impl std::fmt::Display, fix: &str) -> Diagnostic {

@@ -214,6 +214,10 @@ pub struct Budget {
     pub per_plan: Money,
     #[serde(rename = "per_project_usd", deserialize_with = "Money::deserialize_usd")]
     pub per_project: Money,
+    #[serde(rename = "per_day_usd", default, deserialize_with = "optional_usd")]
+    pub per_day: Option<Money>,
+    #[serde(rename = "per_month_usd", default, deserialize_with = "optional_usd")]
+    pub per_month: Option<Money>,
     #[serde(rename = "window_seconds", deserialize_with = "seconds")]
     pub window: Duration,
     #[serde(deserialize_with = "whole_number")]

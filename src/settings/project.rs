@@ -6,7 +6,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::file;
+use super::git::Checkout;
 use super::layers::{CLAUDE_FILE, DEVELOPER_FILE, LOCAL_FILE, OLD_DEVELOPER_FILE, TEAM_FILE};
+use crate::audit::files;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
@@ -46,13 +48,24 @@ impl Options {
 pub struct Project {
     /// With symlinks resolved. `None` if the search would have ended in `/` or the home folder.
     pub root: Option<PathBuf>,
+    /// By default, all worktrees of a repository have the same one.
     pub state_dir: PathBuf,
+    /// Set if the root is in a linked worktree.
+    pub worktree: Option<Worktree>,
     pub config: Option<PathBuf>,
     pub home: Option<PathBuf>,
     /// The name or id from `--client` or its variable.
     pub client: Option<String>,
     /// The folders from `--skills`.
     pub skills: Vec<PathBuf>,
+}
+
+/// Where a project in a linked worktree finds what it shares with the rest of its repository.
+#[derive(Clone, Debug)]
+pub struct Worktree {
+    shared_root: PathBuf,
+    earlier_state_dir: Option<PathBuf>,
+    has_own_log: bool,
 }
 
 impl Project {
@@ -83,6 +96,7 @@ impl Project {
                 found => found,
             }
         };
+        let mut worktree = root.as_deref().and_then(|root| Worktree::find(root, home.as_deref()));
         let state_dir = if let Some(folder) = &options.state_dir {
             absolute(folder)
         } else if let Some(folder) = environment.path(env::STATE_DIR) {
@@ -90,11 +104,15 @@ impl Project {
         } else if let Some(folder) = configured.state_dir {
             folder
         } else {
-            default_state_dir(environment, home.as_deref(), root.as_deref())?
+            let own_folder = default_state_dir(environment, home.as_deref(), root.as_deref())?;
+            match &mut worktree {
+                Some(worktree) => worktree.shared_state_dir(own_folder),
+                None => own_folder,
+            }
         };
         let client = options.client.as_deref().or(environment.text(env::CLIENT)).map(str::to_owned);
         let skills = options.skills.iter().map(absolute).collect();
-        Ok(Self { root, state_dir, config, home, client, skills })
+        Ok(Self { root, state_dir, worktree, config, home, client, skills })
     }
 
     pub fn require_root(&self) -> Result<&Path, Diagnostic> {
@@ -107,12 +125,55 @@ impl Project {
         })
     }
 
-    pub fn keys_folder(&self) -> Option<PathBuf> {
-        self.root.as_ref().map(|root| root.join(KEYS_FOLDER))
+    /// The root as all worktrees of the repository know it: the same folder in the main checkout.
+    pub fn shared_root(&self) -> Option<&Path> {
+        match &self.worktree {
+            Some(worktree) => Some(&worktree.shared_root),
+            None => self.root.as_deref(),
+        }
     }
 
+    /// The state folder that version 0.1.0 made for this worktree alone, if it is still there.
+    pub fn earlier_state_dir(&self) -> Option<&Path> {
+        self.worktree.as_ref()?.earlier_state_dir.as_deref()
+    }
+
+    /// The state folder to name to another skillgate process on this project. `None` if that must
+    /// find the default itself, since a folder that is named is the only one used.
+    pub fn state_dir_for_child(&self) -> Option<&Path> {
+        if self.earlier_state_dir().is_some() { None } else { Some(&self.state_dir) }
+    }
+
+    /// The folder of the audit log. A worktree that has a log of its own goes on with that one,
+    /// since two hash chains can't be joined.
+    pub fn log_dir(&self) -> &Path {
+        let has_own_log = self.worktree.as_ref().is_some_and(|worktree| worktree.has_own_log);
+        match self.earlier_state_dir() {
+            Some(folder) if has_own_log => folder,
+            _ => &self.state_dir,
+        }
+    }
+
+    /// The root, and then the shared root if that is another folder.
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        let shared_root = self.worktree.as_ref().map(|worktree| worktree.shared_root.as_path());
+        self.root.as_deref().into_iter().chain(shared_root)
+    }
+
+    /// The folders that may hold client keys, in the order of [`Self::roots`].
+    pub fn keys_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.roots().map(|root| root.join(KEYS_FOLDER))
+    }
+
+    /// Each place where the client may have a key, in the order of [`Self::roots`].
+    pub fn key_paths(&self, client_id: &str) -> impl Iterator<Item = PathBuf> {
+        self.keys_folders().map(move |folder| folder.join(format!("{client_id}.key")))
+    }
+
+    /// The client's key: the worktree's own if it has one, and otherwise the shared one.
     pub fn key_path(&self, client_id: &str) -> Option<PathBuf> {
-        self.keys_folder().map(|folder| folder.join(format!("{client_id}.key")))
+        let existing = self.key_paths(client_id).find(|path| path.symlink_metadata().is_ok());
+        existing.or_else(|| self.key_paths(client_id).last())
     }
 
     /// Resolves `path` from the root. `None` if it leads outside the root.
@@ -134,6 +195,32 @@ impl Project {
             Some(root) => path.strip_prefix(root).unwrap_or(path),
             None => path,
         }
+    }
+}
+
+impl Worktree {
+    fn find(root: &Path, home: Option<&Path>) -> Option<Self> {
+        let checkout = Checkout::containing(root)?;
+        if !checkout.is_linked_worktree {
+            return None;
+        }
+        // Where there is no main checkout to stand for the repository, its Git folder does.
+        let mut shared_root = match checkout.main_checkout() {
+            Some(main) if root != checkout.top || may_be_root(&main, home) => main,
+            _ => checkout.common_dir,
+        };
+        shared_root.extend(root.strip_prefix(&checkout.top).ok()?);
+        Some(Self { shared_root, earlier_state_dir: None, has_own_log: false })
+    }
+
+    /// The state folder to use in place of `own_folder`, which is remembered if it exists.
+    fn shared_state_dir(&mut self, own_folder: PathBuf) -> PathBuf {
+        let shared = own_folder.with_file_name(state_folder_name(Some(&self.shared_root)));
+        if own_folder.is_dir() {
+            self.has_own_log = files::list(&own_folder).is_ok_and(|files| !files.is_empty());
+            self.earlier_state_dir = Some(own_folder);
+        }
+        shared
     }
 }
 

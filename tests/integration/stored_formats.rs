@@ -78,6 +78,7 @@ fn an_old_approval_is_still_valid() {
     let project = Project {
         root: Some("/skillgate-fixture".into()),
         state_dir: Path::new(FIXTURES).join("state-v1"),
+        worktree: None,
         config: Some(Path::new(FIXTURES).join("settings-v1.yml")),
         home: None,
         client: None,

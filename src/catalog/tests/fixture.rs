@@ -38,6 +38,7 @@ impl Fixture {
         let project = Project {
             root: Some(top.join("project")),
             state_dir: top.join("state"),
+            worktree: None,
             config: None,
             home: None,
             client: None,

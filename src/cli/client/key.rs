@@ -37,14 +37,21 @@ pub fn is_missing(project: &Project, id: &str) -> bool {
     is_client_id(id) && project.key_path(id).is_some_and(|path| path.symlink_metadata().is_err())
 }
 
-/// Deletes the client's key, and tells where it was if there was one.
-pub fn delete(edit: &EditTransaction<'_>, id: &str) -> Result<Option<PathBuf>, Diagnostic> {
-    let Some(path) = checked_key_path(edit, id)? else { return Ok(None) };
-    match std::fs::remove_file(&path) {
-        Ok(()) => Ok(Some(path)),
-        Err(error) if fs::is_absent(&error) => Ok(None),
-        Err(error) => Err(Diagnostic::unwritable(&path, &error)),
+/// Deletes the client's key, and tells where it was. A worktree may have two: its own, and the
+/// shared one that would take its place.
+pub fn delete(edit: &EditTransaction<'_>, id: &str) -> Result<Vec<PathBuf>, Diagnostic> {
+    let mut deleted = Vec::new();
+    if checked_key_path(edit, id)?.is_none() {
+        return Ok(deleted);
     }
+    for path in edit.project().key_paths(id) {
+        match std::fs::remove_file(&path) {
+            Ok(()) => deleted.push(path),
+            Err(error) if fs::is_absent(&error) => {}
+            Err(error) => return Err(Diagnostic::unwritable(&path, &error)),
+        }
+    }
+    Ok(deleted)
 }
 
 /// Where the client's key belongs, if it can have one. The id comes from a settings file, so it is
@@ -53,10 +60,11 @@ fn checked_key_path(edit: &EditTransaction<'_>, id: &str) -> Result<Option<PathB
     if !is_client_id(id) {
         return Ok(None);
     }
-    if let Some(folder) = edit.project().keys_folder() {
-        edit.check_within_project(&folder)?;
+    let project = edit.project();
+    for (root, folder) in project.roots().zip(project.keys_folders()) {
+        edit::check_within(root, &folder)?;
     }
-    Ok(edit.project().key_path(id))
+    Ok(project.key_path(id))
 }
 
 fn write_new_key(path: &Path) -> io::Result<()> {

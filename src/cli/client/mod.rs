@@ -64,7 +64,7 @@ fn revoke(name: &str, edit: &mut EditTransaction<'_>, context: &Context) -> Outc
     // The key goes before anything is printed, since printing can end the command.
     let deleted = key::delete(edit, &id)?;
     changes::commit(edit, context)?;
-    if let Some(path) = deleted {
+    for path in deleted {
         context.console.label(
             Colour::Green,
             "removed",

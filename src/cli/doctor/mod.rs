@@ -104,7 +104,7 @@ fn check_gitignore(root: &Path) -> Vec<Diagnostic> {
 }
 
 fn check_audit_log(project: &Project, findings: &mut Findings) {
-    let folder = &project.state_dir;
+    let folder = project.log_dir();
     match with_progress(folder, |progress| verify(folder, None, progress)) {
         Ok(summary) => findings.add_warnings(summary.torn),
         Err(diagnostic) => findings.add_errors([diagnostic]),

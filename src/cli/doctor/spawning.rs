@@ -34,7 +34,7 @@ pub fn check(
     if !settings.policy.clients.values().any(|client| client.lists(Permission::SpawnAgent)) {
         return;
     }
-    if let Err(failure) = Ledger::read(&project.state_dir, Moment::now()) {
+    if let Err(failure) = Ledger::of_project(project, Moment::now()) {
         let message = failure.hint.trim_end_matches('.');
         findings.add_errors([Diagnostic::new(
             &project.state_dir,

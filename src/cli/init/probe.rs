@@ -68,7 +68,7 @@ fn run_server(ide: Ide, root: &Path, project: &Project) -> std::io::Result<Outpu
         .args(arguments)
         .current_dir(root)
         .env(env::PROJECT_DIR.name(), root)
-        .env(env::STATE_DIR.name(), &project.state_dir)
+        .envs(project.state_dir_for_child().map(|folder| (env::STATE_DIR.name(), folder)))
         .env_remove(env::CONFIG.name())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -18,6 +18,6 @@ mod yaml_editor;
 mod yaml_layout;
 
 pub use editable_file::EditableFile;
-pub use transaction::{EditTransaction, FileChange, check_can_create};
+pub use transaction::{EditTransaction, FileChange, check_can_create, check_within};
 pub use typed_value::parse_value;
 pub use yaml_editor::Comments;

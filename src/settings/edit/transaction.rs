@@ -186,17 +186,9 @@ impl<'project> EditTransaction<'project> {
 
     /// Refuses a path that a symlink takes out of the project. A cloned project could otherwise
     /// have any of the user's files rewritten.
-    pub fn check_within_project(&self, path: &Path) -> Result<(), Diagnostic> {
+    fn check_within_project(&self, path: &Path) -> Result<(), Diagnostic> {
         let is_editing_project = self.project.root.as_deref() == Some(self.folder);
-        let target = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
-        if !is_editing_project || target.is_some_and(|target| target.starts_with(self.folder)) {
-            return Ok(());
-        }
-        Err(Diagnostic::new(
-            path,
-            "leads outside the project",
-            "edit it by hand, or remove the link",
-        ))
+        if is_editing_project { check_within(self.folder, path) } else { Ok(()) }
     }
 
     /// The settings with the changes so far, even if they have errors.
@@ -250,4 +242,14 @@ impl FileChange {
             None => fs::replace_keeping_mode(&self.path, text.as_bytes()),
         }
     }
+}
+
+/// Fails if a link leads `path` out of `root`, which needn't exist yet.
+pub fn check_within(root: &Path, path: &Path) -> Result<(), Diagnostic> {
+    let mut below_root = path.ancestors().take_while(|ancestor| ancestor.starts_with(root));
+    let target = below_root.find_map(|ancestor| ancestor.canonicalize().ok());
+    if path.starts_with(root) && target.is_none_or(|target| target.starts_with(root)) {
+        return Ok(());
+    }
+    Err(Diagnostic::new(path, "leads outside the project", "edit it by hand, or remove the link"))
 }

@@ -56,8 +56,8 @@ pub fn reserve(
     // This record stands for the whole run, so it can't say how long that has lasted.
     record.summary = format!("`{}` is running", runner.name);
     store.save(&record).map_err(|error| not_stored(&error))?;
-    let expiry = now + runner.settings.timeout + budget.window;
-    ledger.charges.reserve(spawn_id, &plan.full_name, amount, expiry);
+    let deadline = now + runner.settings.timeout;
+    ledger.charges.reserve(spawn_id, &plan.full_name, amount, deadline, deadline + budget.window);
     ledger.breakers.record_start(&runner.name, spawn_id);
     ledger.retries.remember(&spec.retry_keys, spawn_id, now);
     Ok(Decision::Reserved { amount, output_file })

@@ -59,6 +59,13 @@ impl Breakers {
         Err(CallError::new(ErrorKind::BreakerOpen, hint).retry(Retry::AfterWait(wait)))
     }
 
+    /// Takes over the breakers of `other` for the runners that have none here.
+    pub(super) fn absorb(&mut self, other: Self) {
+        for (runner, state) in other.0 {
+            self.0.entry(runner).or_insert(state);
+        }
+    }
+
     /// A spawn that starts while the breaker is open is its probe.
     pub fn record_start(&mut self, runner: &str, spawn_id: &str) {
         if let Some(state) = self.0.get_mut(runner)
@@ -129,7 +136,7 @@ mod tests {
         assert!(breakers.check("r", &charges, at(99)).is_err());
         assert!(breakers.check("r", &charges, at(100)).is_ok());
 
-        charges.reserve("probe", "", Money::ZERO, at(999));
+        charges.reserve("probe", "", Money::ZERO, at(999), at(999));
         breakers.record_start("r", "probe");
         assert!(breakers.check("r", &charges, at(101)).is_err());
         assert_eq!(fail(&mut breakers, "probe", 102), Some(BreakerChange::Opened));

@@ -1,18 +1,29 @@
-//! The ceilings, and the charges that count against them.
+//! What spawns have cost, and what is reserved for those that run.
+//!
+//! A charge is listed for as long as it counts in the window or may still be corrected. Then it is
+//! added to the total of its day, so at any time it is in exactly one of the two.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{Attribution, Event};
-use crate::error::{CallError, ErrorKind, Retry};
+use super::period::{Period, day_number};
 use crate::platform::clock::Moment;
-use crate::settings::policy::Budget;
 use crate::util::money::Money;
 
+/// How long the estimate of a native spawn waits for its real cost.
+const CORRECTION_MS: i64 = 86_400_000;
+/// How many days with spending are kept: those of this month and the last, at least.
+const MAX_DAYS: usize = 62;
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Charges(Vec<Charge>);
+pub struct Charges {
+    #[serde(rename = "charges")]
+    listed: Vec<Charge>,
+    /// The totals of the charges that are no longer listed. Version 1 had none.
+    #[serde(default)]
+    days: Vec<DayTotal>,
+}
 
 /// What one spawn cost or, while it runs, what is reserved for it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -26,174 +37,182 @@ pub(super) struct Charge {
     expires_ms: i64,
     #[serde(rename = "running")]
     pub is_running: bool,
+    /// When the run ended, which decides its day. For a reservation, when it times out. A charge
+    /// that is new, or from version 1, gets it from [`Charges::set_end_times`].
+    #[serde(default)]
+    ended_ms: Option<i64>,
+    /// Whether it is the estimate of a native spawn, which may yet be corrected.
+    #[serde(rename = "estimate", default)]
+    is_estimate: bool,
 }
 
-/// A limit on the sum of some charges.
-struct Ceiling<'a> {
-    /// What the limit is for, in a word.
-    scope: &'static str,
-    limit: Money,
-    charges: Vec<&'a Charge>,
-    refusal: ErrorKind,
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct DayTotal {
+    day: i64,
+    #[serde(rename = "micro_usd")]
+    amount: Money,
 }
 
-pub fn check_round(round: u64, budget: &Budget) -> Result<(), CallError> {
-    if round <= budget.max_rounds {
-        return Ok(());
-    }
-    let hint = format!("A debate may have {} rounds. Decide on what you have.", budget.max_rounds);
-    Err(CallError::new(ErrorKind::TooManyRounds, hint))
-}
-
-/// The event that the audit log gets, besides the denial, if it was the budget that refused.
-pub fn hard_stop_event(error: &CallError, attribution: &Attribution) -> Option<Event> {
-    match error.kind {
-        ErrorKind::TooManyRounds
-        | ErrorKind::OverSpawnBudget
-        | ErrorKind::OverPlanBudget
-        | ErrorKind::OverProjectBudget => {
-            Some(attribution.event("budget_hard_stop").with("reason", error.kind.name()))
-        }
-        _ => None,
-    }
+/// What counts against one ceiling.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub spent: Money,
+    pub reserved: Money,
+    /// When some of `spent` stops counting.
+    pub frees_at_ms: Option<i64>,
 }
 
 impl Charges {
-    /// The most that a spawn on `plan` may cost, if that covers its `estimate`.
-    pub fn allowance(
-        &self,
-        plan: &str,
-        estimate: Money,
-        budget: &Budget,
-        now: Moment,
-    ) -> Result<Money, CallError> {
-        if estimate > budget.per_spawn {
-            let hint = format!(
-                "The estimate of {estimate} is over the {} that a spawn may cost. Shorten the prompt.",
-                budget.per_spawn
-            );
-            return Err(CallError::new(ErrorKind::OverSpawnBudget, hint));
-        }
-        let ceilings = [
-            Ceiling {
-                scope: "plan",
-                limit: budget.per_plan,
-                charges: self.0.iter().filter(|charge| charge.plan == plan).collect(),
-                refusal: ErrorKind::OverPlanBudget,
-            },
-            Ceiling {
-                scope: "project",
-                limit: budget.per_project,
-                charges: self.0.iter().collect(),
-                refusal: ErrorKind::OverProjectBudget,
-            },
-        ];
-        let mut allowance = budget.per_spawn;
-        for ceiling in ceilings {
-            if estimate > ceiling.left() {
-                return Err(ceiling.refuse(estimate, budget.window, now));
-            }
-            allowance = allowance.min(ceiling.left());
-        }
-        Ok(allowance)
-    }
-
     /// How many agents run, in any process.
     pub fn running_count(&self) -> usize {
-        self.0.iter().filter(|charge| charge.is_running).count()
+        self.listed.iter().filter(|charge| charge.is_running).count()
     }
 
     pub fn is_running(&self, spawn_id: &str) -> bool {
-        self.0.iter().any(|charge| charge.is_running && charge.spawn_id == spawn_id)
+        self.listed.iter().any(|charge| charge.is_running && charge.spawn_id == spawn_id)
     }
 
-    pub fn reserve(&mut self, spawn_id: &str, plan: &str, amount: Money, expiry: Moment) {
-        self.0.push(Charge { is_running: true, ..Charge::new(spawn_id, plan, amount, expiry) });
+    /// `deadline` is when the run times out, and `expiry` when it would then leave the window.
+    pub fn reserve(
+        &mut self,
+        spawn_id: &str,
+        plan: &str,
+        amount: Money,
+        deadline: Moment,
+        expiry: Moment,
+    ) {
+        let charge = Charge::new(spawn_id, plan, amount, expiry);
+        self.listed.push(Charge { is_running: true, ended_ms: Some(deadline.unix_ms), ..charge });
     }
 
     /// Charges a spawn's cost, in place of any reservation.
     pub fn charge(&mut self, spawn_id: &str, plan: &str, amount: Money, expiry: Moment) {
-        self.0.retain(|charge| charge.spawn_id != spawn_id);
+        self.listed.retain(|charge| charge.spawn_id != spawn_id);
         if amount > Money::ZERO {
-            self.0.push(Charge::new(spawn_id, plan, amount, expiry));
+            self.listed.push(Charge::new(spawn_id, plan, amount, expiry));
         }
     }
 
-    pub(super) fn reservations(&mut self) -> impl Iterator<Item = &mut Charge> {
-        self.0.iter_mut().filter(|charge| charge.is_running)
+    pub(super) fn charge_estimate(&mut self, spawn_id: &str, amount: Money, expiry: Moment) {
+        self.listed.push(Charge { is_estimate: true, ..Charge::new(spawn_id, "", amount, expiry) });
     }
 
-    pub(super) fn remove_expired(&mut self, now: Moment) {
-        self.0.retain(|charge| charge.is_running || now.unix_ms < charge.expires_ms);
+    pub(super) fn correct_estimate(
+        &mut self,
+        spawn_id: &str,
+        cost: Money,
+        expiry: Moment,
+    ) -> Option<Money> {
+        let mut estimates = self.listed.iter_mut().filter(|charge| charge.is_estimate);
+        let charge = estimates.find(|charge| charge.spawn_id == spawn_id)?;
+        Some(std::mem::replace(charge, Charge::new(spawn_id, "", cost, expiry)).amount)
+    }
+
+    pub(super) fn has_estimate(&self, spawn_id: &str) -> bool {
+        self.listed.iter().any(|charge| charge.is_estimate && charge.spawn_id == spawn_id)
+    }
+
+    /// What counts in the window: for one plan, or for all.
+    pub(super) fn in_window(&self, plan: Option<&str>, now: Moment) -> Usage {
+        let mut usage = Usage { spent: Money::ZERO, reserved: Money::ZERO, frees_at_ms: None };
+        for charge in &self.listed {
+            if !charge.is_in_window(now) || plan.is_some_and(|plan| plan != charge.plan) {
+                continue;
+            }
+            if charge.is_running {
+                usage.reserved = [usage.reserved, charge.amount].into_iter().sum();
+            } else {
+                usage.spent = [usage.spent, charge.amount].into_iter().sum();
+                let earliest_ms = usage.frees_at_ms.unwrap_or(i64::MAX);
+                usage.frees_at_ms = Some(earliest_ms.min(charge.expires_ms));
+            }
+        }
+        usage
+    }
+
+    /// What counts in the current day or month. Every reservation does, whenever it was made,
+    /// since its cost will be charged to the day on which the run ends.
+    pub(super) fn in_period(&self, period: &Period, now: Moment) -> Usage {
+        let settled = self.listed.iter().filter(|charge| !charge.is_running);
+        let recent = settled.map(|charge| (day_number(charge.end_ms(now)), charge.amount));
+        let older = self.days.iter().map(|total| (total.day, total.amount));
+        let in_period = recent.chain(older).filter(|(day, _)| period.0.contains(day));
+        Usage {
+            spent: in_period.map(|(_, amount)| amount).sum(),
+            reserved: self.in_window(None, now).reserved,
+            frees_at_ms: Some(period.end_ms()),
+        }
+    }
+
+    /// The plans that have something in the window.
+    pub(super) fn plans(&self, now: Moment) -> BTreeSet<&str> {
+        let in_window = self.listed.iter().filter(|charge| charge.is_in_window(now));
+        in_window.map(|charge| charge.plan.as_str()).collect()
+    }
+
+    pub(super) fn reservations(&mut self) -> impl Iterator<Item = &mut Charge> {
+        self.listed.iter_mut().filter(|charge| charge.is_running)
+    }
+
+    /// Takes over what still counts in the window of `other`. Doing so again changes nothing. Its
+    /// reservations count as spent, since the claims that keep them alive are elsewhere.
+    pub(super) fn absorb(&mut self, other: Self, now: Moment) {
+        for charge in other.listed {
+            if now.unix_ms >= charge.expires_ms {
+                continue;
+            }
+            match self.listed.iter_mut().find(|known| known.spawn_id == charge.spawn_id) {
+                Some(known) => known.amount = charge.amount,
+                None => self.listed.push(Charge { is_running: false, ..charge }),
+            }
+        }
+    }
+
+    /// Fixes the day of each charge that has just been settled.
+    pub(super) fn set_end_times(&mut self, now: Moment) {
+        for charge in self.listed.iter_mut().filter(|charge| !charge.is_running) {
+            charge.ended_ms = Some(charge.end_ms(now));
+        }
+    }
+
+    /// Moves the charges that needn't be listed any more to the totals of their days.
+    pub(super) fn total_expired(&mut self, now: Moment) {
+        let mut days: BTreeMap<i64, Money> =
+            self.days.iter().map(|total| (total.day, total.amount)).collect();
+        let is_expired = |charge: &mut Charge| {
+            let age_ms = now.unix_ms.saturating_sub(charge.end_ms(now));
+            let may_be_corrected = charge.is_estimate && age_ms < CORRECTION_MS;
+            !charge.is_in_window(now) && !may_be_corrected
+        };
+        for charge in self.listed.extract_if(.., is_expired) {
+            let total = days.entry(day_number(charge.end_ms(now))).or_default();
+            *total = [*total, charge.amount].into_iter().sum();
+        }
+        let too_old = days.len().saturating_sub(MAX_DAYS);
+        self.days =
+            days.into_iter().skip(too_old).map(|(day, amount)| DayTotal { day, amount }).collect();
     }
 }
 
 impl Charge {
     fn new(spawn_id: &str, plan: &str, amount: Money, expiry: Moment) -> Self {
-        let (spawn_id, plan) = (spawn_id.to_owned(), plan.to_owned());
-        Self { spawn_id, plan, amount, expires_ms: expiry.unix_ms, is_running: false }
-    }
-}
-
-impl Ceiling<'_> {
-    fn left(&self) -> Money {
-        self.limit.saturating_sub(self.charges.iter().map(|charge| charge.amount).sum())
-    }
-
-    fn refuse(&self, estimate: Money, window: Duration, now: Moment) -> CallError {
-        let (scope, limit, left) = (self.scope, self.limit, self.left());
-        let hint = format!(
-            "This {scope} has {left} left of {limit} in any {window:?}, and the estimate is {estimate}. \
-             A run that is under way, or that failed with no report, counts at its full cap."
-        );
-        let retry = if estimate > limit {
-            Retry::AfterChange
-        } else {
-            Retry::AfterWait(self.time_until_more_is_left(now))
-        };
-        CallError::new(self.refusal, hint).retry(retry)
-    }
-
-    /// Unknown while an agent runs, since it may end and free money at any moment.
-    fn time_until_more_is_left(&self, now: Moment) -> Option<Duration> {
-        if self.charges.iter().any(|charge| charge.is_running) {
-            return None;
+        Self {
+            spawn_id: spawn_id.to_owned(),
+            plan: plan.to_owned(),
+            amount,
+            expires_ms: expiry.unix_ms,
+            is_running: false,
+            ended_ms: None,
+            is_estimate: false,
         }
-        let first_expiry_ms = self.charges.iter().map(|charge| charge.expires_ms).min()?;
-        Some(Duration::from_millis(first_expiry_ms.abs_diff(now.unix_ms)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn usd(amount: f64) -> Money {
-        Money::from_usd(amount).unwrap()
     }
 
-    #[test]
-    fn allows_what_every_ceiling_has_left() {
-        let budget = Budget {
-            per_spawn: usd(0.5),
-            per_plan: usd(2.0),
-            per_project: usd(3.0),
-            ..Budget::default()
-        };
-        for (own, others, estimate, expected) in [
-            (0.0, 0.0, 0.5, Ok(0.5)),
-            (0.0, 0.0, 0.500_001, Err(ErrorKind::OverSpawnBudget)),
-            (1.8, 0.0, 0.2, Ok(0.2)),
-            (1.8, 0.0, 0.21, Err(ErrorKind::OverPlanBudget)),
-            (1.0, 1.9, 0.1, Ok(0.1)),
-            (1.0, 2.0, 0.000_001, Err(ErrorKind::OverProjectBudget)),
-            (9.0, 0.0, 0.0, Ok(0.0)),
-        ] {
-            let (mut charges, now) = (Charges::default(), Moment::default());
-            charges.reserve("1", "own", usd(own), now);
-            charges.charge("2", "other", usd(others), now);
-            let allowance = charges.allowance("own", usd(estimate), &budget, now);
-            assert_eq!(allowance.map_err(|error| error.kind), expected.map(usd));
-        }
+    fn is_in_window(&self, now: Moment) -> bool {
+        self.is_running || now.unix_ms < self.expires_ms
+    }
+
+    /// The latest time at which a run that is over at `now` can have ended.
+    fn end_ms(&self, now: Moment) -> i64 {
+        self.ended_ms.unwrap_or(self.expires_ms).min(now.unix_ms)
     }
 }

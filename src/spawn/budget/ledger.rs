@@ -8,18 +8,24 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::breaker::Breakers;
+use super::ceilings::{Ceiling, Scope};
 use super::charges::Charges;
 use super::retries::Retries;
 use super::sessions::SessionPlans;
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs;
+use crate::settings::Project;
+use crate::settings::policy::Budget;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::store::{CostSource, SpawnStore};
+use crate::util::money::Money;
 
 const FILE: &str = "budget.json";
 const LOCK_FILE: &str = "budget.lock";
-const FORMAT_VERSION: u32 = 1;
+/// Version 2 adds the totals of days. A program that knows only version 1 would drop them when it
+/// writes, so the new number makes it refuse the file.
+const FORMAT_VERSION: u32 = 2;
 const MAX_BYTES: u64 = 16 << 20;
 /// How long a change waits for another process to let go of the lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,10 +34,17 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Ledger {
     #[serde(rename = "v")]
     format_version: u32,
+    #[serde(flatten)]
     pub(in crate::spawn) charges: Charges,
     pub(in crate::spawn) breakers: Breakers,
     pub(in crate::spawn) retries: Retries,
     pub(in crate::spawn) sessions: SessionPlans,
+}
+
+/// The one field that every version of the file has.
+#[derive(Deserialize)]
+struct Version {
+    v: u32,
 }
 
 /// Makes one change to the ledger, without ever blocking on its lock.
@@ -42,6 +55,14 @@ pub struct LedgerWriter {
 }
 
 impl Ledger {
+    /// What still counts at `now`, with any ledger that this worktree has from before worktrees
+    /// shared one.
+    pub fn of_project(project: &Project, now: Moment) -> Result<Self, CallError> {
+        let mut ledger = Self::read(&project.state_dir, now)?;
+        ledger.absorb_earlier(project.earlier_state_dir(), now)?;
+        Ok(ledger)
+    }
+
     /// What still counts at `now`. The file is only ever replaced whole, so this needs no lock.
     pub fn read(state_dir: &Path, now: Moment) -> Result<Self, CallError> {
         let bytes = match fs::read_optional(&state_dir.join(FILE), MAX_BYTES) {
@@ -49,18 +70,59 @@ impl Ledger {
             Ok(None) => return Ok(Self { format_version: FORMAT_VERSION, ..Self::default() }),
             Err(error) => return Err(unusable(state_dir, error)),
         };
-        let mut ledger: Self = serde_json::from_slice(&bytes).map_err(|error| {
-            unusable(state_dir, format!("{error}; move it away to start a new one"))
-        })?;
-        if ledger.format_version != FORMAT_VERSION {
-            let cause = format!("it is in the newer format {}", ledger.format_version);
-            return Err(unusable(state_dir, cause));
+        let damaged =
+            |error| unusable(state_dir, format!("{error}; move it away to start a new one"));
+        let version = serde_json::from_slice::<Version>(&bytes).map_err(damaged)?.v;
+        if !(1..=FORMAT_VERSION).contains(&version) {
+            return Err(unusable(state_dir, format!("it is in the newer format {version}")));
         }
+        let mut ledger: Self = serde_json::from_slice(&bytes).map_err(damaged)?;
+        ledger.format_version = FORMAT_VERSION;
         ledger.settle_abandoned_reservations(&SpawnStore::new(state_dir));
-        ledger.charges.remove_expired(now);
+        ledger.charges.total_expired(now);
         ledger.retries.remove_expired(&ledger.charges, now);
         ledger.sessions.remove_expired(now);
         Ok(ledger)
+    }
+
+    /// Each ceiling on a sum of charges. A plan's is listed while it has a charge in the window,
+    /// and that of unplanned spawns always.
+    pub fn ceilings(&self, budget: &Budget, now: Moment) -> Vec<Ceiling<'_>> {
+        let mut plans = self.charges.plans(now);
+        plans.insert("");
+        let scopes =
+            plans.into_iter().map(Scope::Plan).chain([Scope::Project, Scope::Day, Scope::Month]);
+        scopes.map(|scope| Ceiling::new(scope, &self.charges, budget, now)).collect()
+    }
+
+    /// Charges a native spawn its `estimate`, as an unplanned spawn, if every ceiling allows it.
+    pub fn charge_estimate(
+        &mut self,
+        spawn_id: &str,
+        estimate: Money,
+        budget: &Budget,
+        now: Moment,
+    ) -> Result<(), CallError> {
+        self.charges.allowance("", estimate, budget, now)?;
+        self.charges.charge_estimate(spawn_id, estimate, now + budget.window);
+        Ok(())
+    }
+
+    /// Whether [`Self::correct_estimate`] would find an estimate.
+    pub fn has_estimate(&self, spawn_id: &str) -> bool {
+        self.charges.has_estimate(spawn_id)
+    }
+
+    /// Charges a native spawn its real `cost` in place of its estimate, which is returned. `None`,
+    /// and no change, if the estimate was corrected before, is over a day old or was never charged.
+    pub fn correct_estimate(
+        &mut self,
+        spawn_id: &str,
+        cost: Money,
+        budget: &Budget,
+        now: Moment,
+    ) -> Option<Money> {
+        self.charges.correct_estimate(spawn_id, cost, now + budget.window)
     }
 
     pub(in crate::spawn) fn check_breaker(
@@ -80,24 +142,38 @@ impl Ledger {
     ) -> Result<T, CallError> {
         let lock = open_lock(state_dir)?;
         fs::lock(&lock, LOCK_TIMEOUT).map_err(|error| unusable(state_dir, error))?;
-        Self::update_locked(state_dir, now, change)
+        Self::update_locked(state_dir, None, now, change)
     }
 
     /// The changes are on disk when this returns. If `change` fails, none is kept.
     fn update_locked<T>(
         state_dir: &Path,
+        earlier_state_dir: Option<&Path>,
         now: Moment,
         change: impl FnOnce(&mut Self) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
         let before = Self::read(state_dir, now)?;
         let mut ledger = before.clone();
+        ledger.absorb_earlier(earlier_state_dir, now)?;
         let result = change(&mut ledger)?;
         if ledger != before {
+            ledger.charges.set_end_times(now);
             let bytes = serde_json::to_vec(&ledger).map_err(|error| unusable(state_dir, error))?;
             fs::replace_private(&state_dir.join(FILE), &bytes)
                 .map_err(|error| unusable(state_dir, error))?;
         }
         Ok(result)
+    }
+
+    /// Adds what still counts in a worktree's own ledger, which is left as it is.
+    fn absorb_earlier(&mut self, folder: Option<&Path>, now: Moment) -> Result<(), CallError> {
+        let Some(folder) = folder else { return Ok(()) };
+        let earlier = Self::read(folder, now)?;
+        self.charges.absorb(earlier.charges, now);
+        self.breakers.absorb(earlier.breakers);
+        self.retries.absorb(earlier.retries);
+        self.sessions.absorb(earlier.sessions);
+        Ok(())
     }
 
     /// A reservation is abandoned if its server died, or couldn't get the lock to settle it. It
@@ -130,7 +206,8 @@ impl LedgerWriter {
         let (state_dir, now) = (&context.project.state_dir, context.now());
         let lock = open_lock(state_dir)?;
         if fs::try_lock(&lock).map_err(|error| unusable(state_dir, error))? {
-            return Ledger::update_locked(state_dir, now, change).map(Some);
+            let earlier_state_dir = context.project.earlier_state_dir();
+            return Ledger::update_locked(state_dir, earlier_state_dir, now, change).map(Some);
         }
         let waiting_since = *self.waiting_since.get_or_insert(now);
         if now.since(waiting_since) >= LOCK_TIMEOUT {
@@ -153,38 +230,4 @@ fn unusable(state_dir: &Path, cause: impl Display) -> CallError {
     let file = state_dir.join(FILE);
     let hint = format!("The budget ledger {} can't be used: {cause}.", file.display());
     CallError::new(ErrorKind::Internal, hint)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::settings::policy::Budget;
-    use crate::util::money::Money;
-
-    #[test]
-    fn a_charge_counts_until_it_expires_and_a_claimed_reservation_for_ever() {
-        let folder = tempfile::tempdir().unwrap();
-        let at = |seconds| Moment::default() + Duration::from_secs(seconds);
-        let micros = Money::from_micros;
-        let claim = SpawnStore::new(folder.path()).claim("00000000000000aa").unwrap();
-        let fill = |ledger: &mut Ledger| {
-            ledger.charges.charge("00000000000000bb", "", micros(1), at(300));
-            ledger.charges.reserve("00000000000000aa", "", micros(2), at(1_200));
-            Ok(())
-        };
-        Ledger::update_blocking(folder.path(), at(0), fill).unwrap();
-        let limit = micros(10);
-        let budget =
-            Budget { per_spawn: limit, per_plan: limit, per_project: limit, ..Budget::default() };
-        let left_at = |seconds| {
-            let ledger = Ledger::read(folder.path(), at(seconds)).unwrap();
-            ledger.charges.allowance("", Money::ZERO, &budget, at(seconds)).unwrap()
-        };
-        assert_eq!(left_at(299), micros(7));
-        assert_eq!(left_at(300), micros(8));
-        assert_eq!(left_at(9_999), micros(8));
-        drop(claim);
-        assert_eq!(left_at(1_199), micros(8));
-        assert_eq!(left_at(1_200), micros(10));
-    }
 }

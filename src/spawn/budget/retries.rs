@@ -80,6 +80,15 @@ impl Retries {
         self.0.retain(|entry| entry.spawn_id != spawn_id);
     }
 
+    /// Takes over the entries of `other` whose keys are new here.
+    pub(super) fn absorb(&mut self, other: Self) {
+        for entry in other.0 {
+            if !self.0.iter().any(|known| known.key == entry.key) {
+                self.0.push(entry);
+            }
+        }
+    }
+
     /// A spawn can be joined for as long as it runs, however old its entry is.
     pub(super) fn remove_expired(&mut self, charges: &Charges, now: Moment) {
         self.0

@@ -45,6 +45,16 @@ impl SessionPlans {
         self.0.truncate(MAX_SESSIONS);
     }
 
+    /// Takes over the sessions of `other` that are new here.
+    pub(super) fn absorb(&mut self, other: Self) {
+        for session in other.0 {
+            if !self.0.iter().any(|known| known.key == session.key) {
+                self.0.push(session);
+            }
+        }
+        self.0.truncate(MAX_SESSIONS);
+    }
+
     pub(super) fn remove_expired(&mut self, now: Moment) {
         self.0.retain(|session| now.unix_ms < session.expires_ms);
     }

@@ -1,6 +1,7 @@
 //! The project's say in a spawn: its hooks and rules, and the user's approval of its commands.
 
 mod approval;
+mod approvals;
 mod hooks;
 mod outline;
 pub(super) mod permission_rules;

@@ -91,6 +91,7 @@ fn service() -> Service<ReplyTo> {
     let project = Project {
         root: std::fs::canonicalize(example).ok(),
         state_dir: SCRATCH.path().join("state"),
+        worktree: None,
         config: Some(SCRATCH.path().join("operator.yml")),
         home: None,
         client: Some("demo".to_owned()),

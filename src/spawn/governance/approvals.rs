@@ -1,0 +1,131 @@
+//! The approvals that are valid on this machine, in `approvals.json`.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::platform::fs;
+
+const FILE: &str = "approvals.json";
+const LOCK_FILE: &str = "approvals.lock";
+const FORMAT_VERSION: u32 = 1;
+const MAX_APPROVALS: usize = 64;
+const MAX_BYTES: u64 = 4 << 20;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Approvals {
+    #[serde(rename = "v")]
+    format_version: u32,
+    /// The newest first.
+    #[serde(rename = "approvals")]
+    list: Vec<Approval>,
+}
+
+/// The consent to one set of commands.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Approval {
+    sha256: String,
+    /// The deny rules that must still be there.
+    required_rules: BTreeSet<String>,
+    /// Those whose removal was approved. They may come and go, as between two branches.
+    optional_rules: BTreeSet<String>,
+}
+
+impl Approvals {
+    /// The file is only ever replaced whole, so this needs no lock.
+    pub fn read(state_dir: &Path) -> io::Result<Self> {
+        let Some(bytes) = fs::read_optional(&state_dir.join(FILE), MAX_BYTES)? else {
+            return Ok(Self::default());
+        };
+        let damaged =
+            |error| io::Error::other(format!("{FILE}: {error}; move it away to start anew"));
+        let approvals: Self = serde_json::from_slice(&bytes).map_err(damaged)?;
+        if approvals.format_version != FORMAT_VERSION {
+            let version = approvals.format_version;
+            return Err(io::Error::other(format!("{FILE} is in the newer format {version}")));
+        }
+        Ok(approvals)
+    }
+
+    pub fn find(&self, sha256: &str) -> Option<&Approval> {
+        self.list.iter().find(|approval| approval.sha256 == sha256)
+    }
+
+    /// Changes the approval with this hash, which is added if there is none.
+    pub fn update_blocking(
+        state_dir: &Path,
+        sha256: &str,
+        change: impl FnOnce(&mut Approval),
+    ) -> io::Result<()> {
+        let lock = open_lock(state_dir)?;
+        fs::lock(&lock, LOCK_TIMEOUT)?;
+        Self::update_locked(state_dir, sha256, change)
+    }
+
+    /// As [`Self::update_blocking`], but does nothing while another process holds the lock.
+    pub fn update_if_free(
+        state_dir: &Path,
+        sha256: &str,
+        change: impl FnOnce(&mut Approval),
+    ) -> io::Result<()> {
+        let lock = open_lock(state_dir)?;
+        if fs::try_lock(&lock)? { Self::update_locked(state_dir, sha256, change) } else { Ok(()) }
+    }
+
+    fn update_locked(
+        state_dir: &Path,
+        sha256: &str,
+        change: impl FnOnce(&mut Approval),
+    ) -> io::Result<()> {
+        let mut list = Self::read(state_dir)?.list;
+        let mut approval = match list.iter().position(|approval| approval.sha256 == sha256) {
+            Some(index) => list.remove(index),
+            None => Approval { sha256: sha256.to_owned(), ..Approval::default() },
+        };
+        change(&mut approval);
+        list.insert(0, approval);
+        list.truncate(MAX_APPROVALS);
+        let bytes = serde_json::to_vec(&Self { format_version: FORMAT_VERSION, list })?;
+        if bytes.len() as u64 > MAX_BYTES {
+            let message =
+                format!("{FILE} would be over {MAX_BYTES} bytes; move it away to start anew");
+            return Err(io::Error::other(message));
+        }
+        fs::replace_private(&state_dir.join(FILE), &bytes)
+    }
+}
+
+impl Approval {
+    /// The required rules that aren't among the project's `rules`.
+    pub fn missing_rules(&self, rules: &BTreeSet<String>) -> Vec<String> {
+        self.required_rules.difference(rules).cloned().collect()
+    }
+
+    pub fn knows_rules(&self, rules: &BTreeSet<String>) -> bool {
+        rules
+            .iter()
+            .all(|rule| self.required_rules.contains(rule) || self.optional_rules.contains(rule))
+    }
+
+    pub fn require_rules(&mut self, rules: &BTreeSet<String>) {
+        self.required_rules.extend(rules.difference(&self.optional_rules).cloned());
+    }
+
+    pub fn accept_missing_rules(&mut self, rules: &BTreeSet<String>) {
+        for rule in self.missing_rules(rules) {
+            self.required_rules.remove(&rule);
+            self.optional_rules.insert(rule);
+        }
+    }
+}
+
+/// Opens the lock file. A lock that is taken on it lasts until it is dropped.
+fn open_lock(state_dir: &Path) -> io::Result<File> {
+    fs::create_private_folder(state_dir)?;
+    fs::open_private(&state_dir.join(LOCK_FILE))
+}
