@@ -3,6 +3,7 @@
 mod approve;
 mod audit;
 mod bridge;
+mod budget;
 mod call;
 mod changes;
 mod client;
@@ -72,6 +73,9 @@ enum Command {
     /// Review the hooks, runners and ceilings, and let agents be spawned with them
     #[command(after_help = approve::EXAMPLES)]
     Approve(approve::ApproveArgs),
+    /// Show what agents have spent, what is reserved and what is left, for each ceiling
+    #[command(after_help = budget::EXAMPLES)]
+    Budget(budget::BudgetArgs),
     /// Hold Claude Code's own spawns to the built-in rule and the budget, as its hook
     #[command(after_help = hook::EXAMPLES)]
     Hook,
@@ -122,6 +126,7 @@ pub fn run() -> ExitCode {
         Some(Command::Call(arguments)) => call::run(&arguments, &context),
         Some(Command::Sign(arguments)) => sign::run(&arguments, &context),
         Some(Command::Approve(arguments)) => approve::run(&arguments, &context),
+        Some(Command::Budget(arguments)) => budget::run(&arguments, &context),
         Some(Command::Hook) => hook::run(&context),
         Some(Command::Audit(command)) => audit::run(&command, &context),
         Some(Command::Client(command)) => client::run(&command, &context),

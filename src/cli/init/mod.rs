@@ -1,6 +1,7 @@
 //! `skillgate init`.
 
 mod folders;
+mod limits;
 mod probe;
 
 use std::path::Path;
@@ -178,6 +179,7 @@ fn allow_spawn(
         handlers.push(Permission::SpawnAgent.name().to_owned());
         warnings.extend(set(edit, Layer::Team, &[REGISTRY, id, "handlers"], &handlers.into())?);
     }
+    warnings.extend(limits::add(edit, id)?);
     Ok(warnings)
 }
 
