@@ -25,6 +25,8 @@ const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 pub struct Governance {
     /// The `PreToolUse` hooks whose matcher selects the agent tool, in file order.
     pub hooks: Vec<Hook>,
+    /// Whether there were such hooks, and `disableAllHooks` took them away.
+    pub are_hooks_disabled: bool,
     pub env: BTreeMap<String, String>,
     /// The rules of `permissions.deny`.
     pub deny_rules: Vec<String>,
@@ -73,6 +75,7 @@ impl Governance {
             is_disabled = values["disableAllHooks"].as_bool().unwrap_or(is_disabled);
         }
         if is_disabled {
+            governance.are_hooks_disabled = !governance.hooks.is_empty();
             governance.hooks.clear();
         }
         Ok(governance)

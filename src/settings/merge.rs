@@ -27,6 +27,19 @@ pub fn overlay(lower: &mut Value, upper: &Value) {
     }
 }
 
+impl Settings {
+    /// `base`, with what the settings files say under `dotted` laid over it. The built-in defaults
+    /// have no part in it.
+    pub fn written_over(&self, mut base: Value, dotted: &str) -> Value {
+        for source in self.sources.iter().filter(|source| source.layer != Layer::Defaults) {
+            if let Some(written) = lookup(&source.values, &split_key(dotted)) {
+                overlay(&mut base, written);
+            }
+        }
+        base
+    }
+}
+
 /// Takes out of `source` what its layer may not set, given the layers below it in `settings`.
 pub fn remove_forbidden_keys(source: &mut Source, settings: &mut Settings, project: &Project) {
     match source.layer {

@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::layers::{Layer, Source, TEAM_FILE, split_key};
-use super::merge;
 use super::policy::Policy;
 use crate::audit::Retention;
 use crate::document;
@@ -35,17 +34,6 @@ pub struct Settings {
 impl Settings {
     pub fn get(&self, dotted: &str) -> Option<&Value> {
         document::lookup(&self.values, &split_key(dotted))
-    }
-
-    /// `base`, with what the settings files say under `dotted` laid over it. The built-in defaults
-    /// have no part in it.
-    pub fn written_over(&self, mut base: Value, dotted: &str) -> Value {
-        for source in self.sources.iter().filter(|source| source.layer != Layer::Defaults) {
-            if let Some(written) = document::lookup(&source.values, &split_key(dotted)) {
-                merge::overlay(&mut base, written);
-            }
-        }
-        base
     }
 
     /// The names listed under a key that belongs to another tool, however they are written.

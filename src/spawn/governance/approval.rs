@@ -35,7 +35,9 @@ impl Commands {
         let shared_root = project.shared_root().unwrap_or(project.require_root()?);
         let governance = Governance::load(project)?;
         // The built-in defaults are left out, so that a new preset doesn't ask again.
-        let sha256 = hash(shared_root, &settings.written_over(json!({}), SPAWN), &governance);
+        let written = settings.written_over(json!({}), SPAWN);
+        // Switching hooks off must not pass for a time before there were any.
+        let sha256 = digest(&(hash(shared_root, &written, &governance), governance.are_hooks_disabled));
         let defaults = serde_json::from_str(FIRST_FORMAT_DEFAULTS).expect("a test reads them");
         let merged = settings.written_over(defaults, SPAWN);
         Ok(Self {
