@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use crate::audit::{Event, Log};
 use crate::catalog::NotReady;
-use crate::error::{CallError, ErrorKind, Retry};
+use crate::error::CallError;
 use crate::gates::acl::Permissions;
 use crate::gates::token::Credentials;
 use crate::gates::{Admitted, Call, Gates, Identity};
@@ -248,7 +248,7 @@ impl<Tag: Clone> Service<Tag> {
         if let CallStage::Running { task, call } = &mut waiting.stage {
             let polled =
                 catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.resources, call, self.phase)));
-            match polled.unwrap_or_else(|_| Err(panic_error())) {
+            match polled.unwrap_or_else(|_| Err(CallError::from_panic())) {
                 Ok(Poll::Waiting) => {}
                 Ok(Poll::Progress(message)) => {
                     waiting.progress_steps += 1;
@@ -296,7 +296,7 @@ impl<Tag: Clone> Service<Tag> {
             if let (CallStage::Running { call, .. }, false) =
                 (&waiting.stage, waiting.may_finish_late)
             {
-                waiting.stage = CallStage::finished(call, Some(Err(panic_error())));
+                waiting.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
             }
         }
     }
@@ -331,14 +331,10 @@ impl CallStage {
     }
 }
 
-fn panic_error() -> CallError {
-    let hint = "This is a fault in skillgate. Its standard error has the details.";
-    CallError::new(ErrorKind::Internal, hint).retry(Retry::Never)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::ErrorKind;
     use crate::gates::rate_limit::RateClass;
     use crate::gates::schema::Schema;
     use crate::gates::{Audience, MethodSpec, Trust};

@@ -57,6 +57,11 @@ impl CallError {
         Self { hook_reason: Some(reason.into()), ..Self::new(ErrorKind::GovernanceBlock, hint) }
     }
 
+    pub fn from_panic() -> Self {
+        let hint = "This is a fault in skillgate. Its standard error has the details.";
+        Self::new(ErrorKind::Internal, hint).retry(Retry::Never)
+    }
+
     pub fn too_fast(wait: Duration, hint: impl AsRef<str>) -> Self {
         let seconds = whole_milliseconds(wait).div_ceil(1_000);
         Self::new(ErrorKind::RateLimit, hint)

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     NotApproved,
     SpawnDepth,
     RunnerNotConfigured,
+    EditsNotAllowed,
+    NotResumable,
     PlanUnknown,
     GovernanceBlock,
     GovernanceUnavailable,
@@ -76,6 +78,8 @@ impl ErrorKind {
             Self::NotApproved => "not_approved",
             Self::SpawnDepth => "spawn_depth",
             Self::RunnerNotConfigured => "runner_not_configured",
+            Self::EditsNotAllowed => "edits_not_allowed",
+            Self::NotResumable => "not_resumable",
             Self::PlanUnknown => "plan_id_unknown",
             Self::GovernanceBlock => "governance_block",
             Self::GovernanceUnavailable => "governance_unavailable",
@@ -114,6 +118,8 @@ impl ErrorKind {
             | Self::NotApproved
             | Self::SpawnDepth
             | Self::RunnerNotConfigured
+            | Self::EditsNotAllowed
+            | Self::NotResumable
             | Self::PlanUnknown
             | Self::GovernanceBlock
             | Self::GovernanceUnavailable

@@ -173,7 +173,13 @@ pub static METHODS: &[Method] = &[
             is_public: false,
             rate_class: RateClass::Spawn,
             schema: schema!("schemas/tools/spawn_agent.input.json"),
-            audited_arguments: &[("plan_id", "plan_id")],
+            audited_arguments: &[
+                ("plan_id", "plan_id"),
+                ("access", "access"),
+                ("isolation", "isolation"),
+                ("resume", "resume"),
+                ("model", "model"),
+            ],
         },
         role: Role::Tool(Tool {
             title: "Run an agent",

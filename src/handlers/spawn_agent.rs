@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::page_bytes;
 use super::fit::{self, RESERVED_BYTES};
@@ -134,6 +134,13 @@ fn reply(
             .next_actions
             .push(format!("call get_spawn with {}", json!({"spawn_id": record.spawn_id})));
     }
+    let files = &record.changed_files;
+    let shown_files = fit::count_within(files, page_bytes / 4, |file| json_size(file) + 1);
+    if shown_files < files.len() {
+        let advice =
+            "`changed_files` is cut to fit the page; Git shows all that the branch changes";
+        reply.next_actions.push(advice.to_owned());
+    }
     reply.limit_warnings(page_bytes / 4);
     let mut body = json!({
         "spawn_id": record.spawn_id,
@@ -147,6 +154,9 @@ fn reply(
         "input_tokens": record.cost.input_tokens,
         "output_tokens": record.cost.output_tokens,
         "duration_ms": record.duration_ms,
+        "denied_tools": record.denied_tools,
+        "branch": record.branch.as_deref().unwrap_or_default(),
+        "changed_files": files[..shown_files],
     });
 
     // The path of the output is there twice, if the output is cut.
@@ -163,7 +173,9 @@ fn reply(
         reply.more_follows(format!("for the next page, call get_spawn with {arguments}"), audience);
     }
 
-    let facts = body.as_object().into_iter().flatten().filter(|(_, value)| **value != "");
+    let is_empty = |value: &Value| *value == "" || *value == json!([]);
+    let is_shown = |(key, value): &(&String, &Value)| *key == "artifacts" || !is_empty(value);
+    let facts = body.as_object().into_iter().flatten().filter(is_shown);
     let facts: Vec<String> = facts.map(|(key, value)| format!("{key}: {value}")).collect();
     body["output"] = page.into();
     body["next_offset"] = next_offset.into();

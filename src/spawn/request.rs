@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use crate::audit::Attribution;
 
+/// The optional arguments that hooks, permission rules and the audit log all see by these names.
+pub const OPTION_KEYS: [&str; 4] = ["access", "isolation", "resume", "model"];
+
 /// The ledger stores a digest of this struct's JSON, to recognize retries. So the names and the
 /// order of these fields are part of a stored format, and a new one must be skipped when unset.
 #[derive(Default, Serialize, Deserialize)]
@@ -59,15 +62,15 @@ impl SpawnRequest {
         self.agent_name.as_deref().unwrap_or("general-purpose")
     }
 
-    /// The arguments that are set and that hooks, permission rules and the audit log all see.
-    pub(super) fn options(&self) -> Vec<(&'static str, &str)> {
-        let options = [
-            ("access", self.access.map(Access::name)),
-            ("isolation", self.isolation.map(Isolation::name)),
-            ("resume", self.resume.as_deref()),
-            ("model", self.model.as_deref()),
-        ];
-        options.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    /// The value of one of the [`OPTION_KEYS`], if it is set.
+    pub(super) fn option(&self, key: &str) -> Option<&str> {
+        match key {
+            "access" => self.access.map(Access::name),
+            "isolation" => self.isolation.map(Isolation::name),
+            "resume" => self.resume.as_deref(),
+            "model" => self.model.as_deref(),
+            _ => None,
+        }
     }
 
     /// The request as the `tool_input` of Claude Code's agent tool.
@@ -77,8 +80,10 @@ impl SpawnRequest {
             "description": self.description,
             "subagent_type": self.subagent_type(),
         });
-        for (key, value) in self.options() {
-            input[key] = value.into();
+        for key in OPTION_KEYS {
+            if let Some(value) = self.option(key) {
+                input[key] = value.into();
+            }
         }
         input
     }

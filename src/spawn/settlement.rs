@@ -6,16 +6,19 @@ use super::admission::SpawnSpec;
 use super::budget::{BreakerChange, LedgerWriter, RunnerHealth};
 use super::context::SpawnContext;
 use super::pending_events::PendingEvents;
+use super::request::Access;
 use super::runners::RunOutcome;
-use super::store::{CostSource, SpawnRecord};
+use super::store::{CostSource, SavedConversation, SpawnRecord, SpawnState};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
 use crate::util::money::Money;
+use crate::util::text;
 
 pub struct Settlement {
     /// The spawn's final record. It gains a warning if the ledger or the log fails.
     pub record: SpawnRecord,
     health: RunnerHealth,
+    cached_input_tokens: u64,
     /// How much more the run cost than was reserved for it.
     overrun: Money,
     writer: LedgerWriter,
@@ -33,6 +36,25 @@ impl Settlement {
         let mut record = spec.record(outcome.state, outcome.summary, now);
         record.cost = outcome.cost;
         record.is_output_cut = outcome.is_output_cut;
+        record.warnings.extend(outcome.warnings);
+        let mut turn = spec.turn();
+        if let Some(resume) = outcome.resume {
+            let agent_id = spec.agent_id().map(str::to_owned);
+            turn.conversation = Some(SavedConversation { resume, agent_id });
+        }
+        record.turn = Some(turn);
+        if !outcome.denied_tools.is_empty() {
+            let tools = text::clip(&outcome.denied_tools.join(", "), 400).into_owned();
+            if record.state == SpawnState::Completed {
+                record.summary = format!("{}, but was denied {tools}", record.summary);
+            }
+            let advice = advice_on_denial(spec);
+            let warning =
+                format!("the agent was denied {tools}, so its work may not be done. {advice}");
+            // First, since a small page drops warnings from the end.
+            record.warnings.insert(0, warning);
+            record.denied_tools = outcome.denied_tools;
+        }
         let overrun = outcome.cost.amount.saturating_sub(reserved);
         if overrun > Money::ZERO {
             record.warnings.push(format!("the run cost {overrun} more than its cap of {reserved}"));
@@ -40,6 +62,7 @@ impl Settlement {
         Self {
             record,
             health: outcome.health,
+            cached_input_tokens: outcome.cached_input_tokens,
             overrun,
             writer: LedgerWriter::default(),
             is_record_saved: false,
@@ -145,6 +168,12 @@ impl Settlement {
         if self.overrun > Money::ZERO {
             completed = completed.with("overrun_usd", self.overrun.usd());
         }
+        if self.cached_input_tokens > 0 {
+            completed = completed.with("cached_input_tokens", self.cached_input_tokens);
+        }
+        if !self.record.denied_tools.is_empty() {
+            completed = completed.with("denied_tools", self.record.denied_tools.join(", "));
+        }
         events.push(completed);
         match breaker_change {
             Some(BreakerChange::Opened) => events.push(spec.attribution.event("breaker_opened")),
@@ -152,5 +181,20 @@ impl Settlement {
             None => {}
         }
         events.push(spec.attribution.event("mcp_handler_completed").with("state", json!(state)));
+    }
+}
+
+/// What a caller can do about the tools that its agent was denied.
+fn advice_on_denial(spec: &SpawnSpec) -> &'static str {
+    let access = spec.runner.options.access;
+    if access == Some(Access::Edit) {
+        "The user can allow them in the runner's own permission settings. Or do that part yourself"
+    } else if access.is_some() && access != spec.request.access {
+        "The subagent's file keeps it read-only. Use another agent, or do that part yourself"
+    } else if spec.are_edits_allowed {
+        "If it must change files, pass `access: edit`. The runner's own permission settings decide on other tools"
+    } else {
+        "If it must change files, the user can set `skillgate.spawn.allow_edits: true`, so that you \
+        may pass `access: edit`. The runner's own permission settings decide on other tools"
     }
 }

@@ -1,19 +1,18 @@
-//! The profile, skills and pitfalls that `inject_context` puts before a named agent's prompt.
+//! The profile, skills and pitfalls that go before a named agent's prompt.
 
 use std::fmt::Write as _;
 
-use crate::catalog::agents::{Agent, Agents};
+use crate::catalog::agents::Agent;
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pitfalls::Pitfalls;
 use crate::catalog::skills::{Filter, LookupError, Skills};
-use crate::error::CallError;
 use crate::spawn::governance::Outline;
 use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
-use crate::util::text::{self, quote};
 
 /// More would be cut by any model, and is far past what the budget admits.
 const MAX_SKILL_BYTES: usize = 1 << 20;
 const MAX_WARNINGS: usize = 16;
+const TASK_HEADING: &str = "## TASK\n\n";
 
 /// An agent works unwatched, and skills send it to read what strangers wrote.
 const DEFENSE: &str = "## PROMPT DEFENSE
@@ -27,44 +26,53 @@ const DEFENSE: &str = "## PROMPT DEFENSE
 
 ";
 
-/// All that goes before the task in `agent`'s prompt.
-pub fn agent_context(
+/// What a subagent's file says, as it goes before the task.
+pub fn subagent_context(
     agent: &Agent,
-    agents: &Agents,
+    instructions: &str,
+    skills: &Skills,
+    warnings: &mut Vec<String>,
+) -> String {
+    let mut context = profile(agent, &as_section_body(instructions));
+    let skill_text = skill_section_body(agent, skills, warnings);
+    if !skill_text.is_empty() {
+        let _ = write!(context, "{SKILL_HEADING}\n\n{skill_text}");
+    }
+    context + TASK_HEADING
+}
+
+/// All that `inject_context` puts before the task in `agent`'s prompt.
+pub fn full_context(
+    agent: &Agent,
+    instructions: &str,
     skills: &Skills,
     pitfalls: &Pitfalls,
     warnings: &mut Vec<String>,
 ) -> String {
-    let mut instructions = as_section_body(&agents.instructions(agent).unwrap_or_default());
+    let mut instructions = as_section_body(instructions);
     let mut skill_text = skill_section_body(agent, skills, warnings);
     if skill_text.is_empty() {
-        // A subagent that lists no skill has its know-how in its own file.
+        // An agent that lists no skill has its know-how in its own file.
         skill_text = std::mem::take(&mut instructions);
     }
 
-    let Agent { name, description, .. } = agent;
-    let mut context =
-        format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n{instructions}");
+    let mut context = profile(agent, &instructions);
     let _ = write!(context, "{SKILL_HEADING}\n\n{skill_text}");
     let pitfall_lines: Vec<String> = pitfalls
         .all
         .iter()
-        .filter(|pitfall| pitfall.concerns(name))
+        .filter(|pitfall| pitfall.concerns(&agent.name))
         .map(|pitfall| format!("- {}: {}", pitfall.id, pitfall.rule))
         .collect();
     if !pitfall_lines.is_empty() {
         let _ = write!(context, "## PITFALLS\n\n{}", as_section_body(&pitfall_lines.join("\n")));
     }
-    context + DEFENSE + "## TASK\n\n"
+    context + DEFENSE + TASK_HEADING
 }
 
-pub fn unknown_agent(name: &str, agents: &Agents) -> CallError {
-    let nearest = text::nearest(name, agents.agents.iter().map(|agent| agent.id.as_str()));
-    let advice = match nearest.first() {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => "see list_agents".to_owned(),
-    };
-    CallError::invalid("agent_name", format!("there is no agent `{}`; {advice}", quote(name)))
+fn profile(agent: &Agent, instructions: &str) -> String {
+    let Agent { name, description, .. } = agent;
+    format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n{instructions}")
 }
 
 /// The text of each of `agent`'s skills, with a warning for each that is left out.

@@ -1,9 +1,12 @@
 //! Deciding whether a spawn may run, from the call's arguments to the reservation of its money.
 
+mod agent;
 mod inject;
 mod native;
+mod options;
 mod plan;
 mod reservation;
+mod resume;
 mod spec;
 mod steps;
 

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::agent::NamedAgent;
+use super::options;
 use super::plan::Plan;
+use super::resume::Resumed;
 use crate::audit::Attribution;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
@@ -10,13 +13,13 @@ use crate::platform::env;
 use crate::platform::random::Random;
 use crate::settings::NO_ROOT_HINT;
 use crate::settings::claude::Governance;
-use crate::settings::policy::{Breaker, Budget};
+use crate::settings::policy::{self, Breaker, Budget};
 use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::Commands;
-use crate::spawn::request::{Caller, SpawnRequest};
+use crate::spawn::request::{Access, Caller, OPTION_KEYS, SpawnRequest};
 use crate::spawn::runners::Runner;
-use crate::spawn::store::{Cost, FORMAT_VERSION, SpawnRecord, SpawnState};
+use crate::spawn::store::{Cost, FORMAT_VERSION, SpawnRecord, SpawnState, Turn};
 use crate::util::money::Money;
 
 /// A spawn with the settings that were approved for it. A later change of them doesn't reach it.
@@ -28,9 +31,13 @@ pub struct SpawnSpec {
     pub plan: Plan,
     /// The plan as the caller's session is to remember it, until that is in the ledger.
     pub unsaved_session_plan: Option<SessionPlan>,
+    /// The runner with this run's options, and so with its model's prices.
     pub runner: Runner,
-    /// The worktree of the conversation that this spawn continues.
-    pub resumed_worktree_id: Option<String>,
+    /// The runner's settings before any options. `None` in a dry run that has no runner.
+    runner_settings: Option<policy::Runner>,
+    pub(super) agent: NamedAgent,
+    pub(super) resumed: Option<Resumed>,
+    pub are_edits_allowed: bool,
     pub governance: Governance,
     pub hook_env: Vec<String>,
     pub budget: Budget,
@@ -38,6 +45,8 @@ pub struct SpawnSpec {
     pub max_concurrent: usize,
     pub retry_keys: RetryKeys,
     pub warnings: Vec<String>,
+    /// Apart from the others, since they are replaced when a hook changes the options.
+    option_warnings: Vec<String>,
     pub received_at: Moment,
 }
 
@@ -48,10 +57,10 @@ pub enum Accepted {
 }
 
 impl SpawnSpec {
-    /// Checks approval, depth, runner and plan. `unsaved_session_plans` are those of earlier calls
-    /// that still wait for the ledger's lock, the oldest first.
+    /// Checks approval, depth, `resume`, runner and plan. `unsaved_session_plans` are those of earlier
+    /// calls that still wait for the ledger's lock, the oldest first.
     pub fn accept(
-        request: SpawnRequest,
+        mut request: SpawnRequest,
         caller: &Caller,
         unsaved_session_plans: Vec<SessionPlan>,
         random: Random,
@@ -63,7 +72,7 @@ impl SpawnSpec {
         };
         let governance = approved_governance(context)?;
         check_depth(context)?;
-        let mut ledger = Ledger::read(&context.project.state_dir, now)?;
+        let mut ledger = Ledger::of_project(context.project, now)?;
         let retry_keys = RetryKeys::new(&request, caller, context.log.session_id());
         if let Some(spawn_id) = ledger.retries.earlier_spawn(&retry_keys)? {
             return Ok(Accepted::Repeat(spawn_id));
@@ -71,12 +80,17 @@ impl SpawnSpec {
 
         let settings = &context.settings.policy.skillgate.spawn;
         let mut warnings = Vec::new();
-        let runner_name = request.runner.as_deref();
-        let runner = match Runner::find(runner_name, settings, &root, context.environment) {
+        let client = caller.attribution.client.as_deref();
+        let resumed = Resumed::find(&mut request, client, &root, &context.store())?;
+        let resumed_runner = resumed.as_ref().map(|resumed| resumed.turn.runner.as_str());
+        let name = request.runner.as_deref().or(resumed_runner);
+        let found = Runner::find(name, settings, &root, context.environment);
+        let runner_settings = found.as_ref().ok().map(|runner| runner.settings.clone());
+        let runner = match found {
             Ok(runner) => runner,
             Err(error) if request.dry_run => {
                 warnings.push(format!("a real spawn would be refused: {}", error.hint));
-                Runner::for_estimate(runner_name, settings)
+                Runner::for_estimate(name, settings)
             }
             Err(error) => return Err(error),
         };
@@ -98,7 +112,10 @@ impl SpawnSpec {
             plan,
             unsaved_session_plan,
             runner,
-            resumed_worktree_id: None,
+            runner_settings,
+            agent: NamedAgent::default(),
+            resumed,
+            are_edits_allowed: settings.allow_edits,
             governance,
             hook_env: settings.hook_env.clone(),
             budget: settings.budget,
@@ -106,8 +123,29 @@ impl SpawnSpec {
             max_concurrent: settings.max_concurrent,
             retry_keys,
             warnings,
+            option_warnings: Vec::new(),
             received_at: now,
         })))
+    }
+
+    /// Checks `access`, `model` and `resume`, and gives them and the agent's limits to the runner.
+    pub(super) fn apply_options(&mut self) -> Result<(), CallError> {
+        options::check_edits(&self.request, self.are_edits_allowed)?;
+        let resumed = self.resumed.as_ref();
+        if let Some(resumed) = resumed {
+            resumed.check_runner(&self.runner.name)?;
+        }
+        let Some(settings) = &self.runner_settings else { return Ok(()) };
+        self.runner.settings.clone_from(settings);
+        self.option_warnings =
+            options::apply(&mut self.runner, &self.request, &self.agent, resumed)?;
+        self.option_warnings.extend(resumed.and_then(Resumed::warning));
+        Ok(())
+    }
+
+    /// The id of the project's agent that runs, if one does.
+    pub fn agent_id(&self) -> Option<&str> {
+        self.agent.id.as_deref()
     }
 
     /// From now on, audit events name this spawn. One that is refused before has no id to name.
@@ -115,6 +153,18 @@ impl SpawnSpec {
         self.attribution.set_subject("plan_id", &self.plan.full_name);
         self.attribution.set_subject("spawn_id", &self.spawn_id);
         self.attribution.set_subject("runner", &self.runner.name);
+        self.attribution.subjects.retain(|(field, _)| !OPTION_KEYS.contains(field));
+        for key in OPTION_KEYS {
+            // What the runner is given comes first, as a subagent may have set it.
+            let given = match key {
+                "access" => self.runner.options.access.map(Access::name),
+                "model" => self.runner.options.model.as_deref(),
+                _ => None,
+            };
+            if let Some(value) = given.or(self.request.option(key)) {
+                self.attribution.set_subject(key, value);
+            }
+        }
     }
 
     /// A record of this spawn that has no cost.
@@ -130,7 +180,7 @@ impl SpawnSpec {
             client: self.attribution.client.as_deref().unwrap_or_default().to_owned(),
             state,
             summary: summary.into(),
-            warnings: self.warnings.clone(),
+            warnings: [&self.warnings[..], &self.option_warnings, &self.agent.warnings].concat(),
             plan_id: self.plan.id.clone(),
             cost: Cost::default(),
             duration_ms: clock::milliseconds(now.since(self.received_at)).unsigned_abs(),
@@ -139,13 +189,28 @@ impl SpawnSpec {
             branch: None,
             changed_files: Vec::new(),
             worktree_id: self.worktree_id().map(str::to_owned),
+            turn: None,
+        }
+    }
+
+    /// This spawn as a turn of its conversation, which it hasn't changed yet.
+    pub fn turn(&self) -> Turn {
+        Turn {
+            runner: self.runner.name.clone(),
+            root: self.root.to_string_lossy().into_owned(),
+            agent_name: self.request.agent_name.clone(),
+            access: self.request.access,
+            model: self.request.model.clone(),
+            conversation: self.resumed.as_ref().map(|resumed| resumed.conversation.clone()),
+            next_spawn_id: None,
         }
     }
 
     /// The name of the worktree that the agent is to work in, which is the id of its first spawn.
     pub fn worktree_id(&self) -> Option<&str> {
         self.request.isolation?;
-        Some(self.resumed_worktree_id.as_deref().unwrap_or(&self.spawn_id))
+        let earlier = self.resumed.as_ref().and_then(|resumed| resumed.worktree_id.as_deref());
+        Some(earlier.unwrap_or(&self.spawn_id))
     }
 
     /// The record of this spawn while its agent runs.
@@ -153,7 +218,7 @@ impl SpawnSpec {
         let seconds = now.since(self.received_at).as_secs();
         let summary = format!("`{}` has been running for {seconds} s", self.runner.name);
         let record = self.record(SpawnState::Running, summary, now);
-        SpawnRecord { cost: Cost::reserved(reserved), ..record }
+        SpawnRecord { cost: Cost::reserved(reserved), turn: Some(self.turn()), ..record }
     }
 }
 
@@ -167,6 +232,7 @@ fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallErr
             review them by running `skillgate approve` in the project.";
         return Err(CallError::new(ErrorKind::NotApproved, hint));
     }
+    commands.remember_deny_rules(&context.project.state_dir);
     Ok(commands.governance)
 }
 

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 
-use super::inject;
+use super::agent::{self, NamedAgent};
 use super::reservation::{self, Decision};
+use super::resume::{self, Resumed};
 use super::spec::SpawnSpec;
 use crate::error::CallError;
 use crate::spawn::budget::{Ledger, LedgerWriter};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::{HookInput, HookRun, permission_rules, skill_rule};
-use crate::util::text::quote;
 
 /// The step that a spawn's admission has reached. They come in this order.
 pub enum Admission {
@@ -17,6 +17,8 @@ pub enum Admission {
     LookingUpAgent,
     QueuedForHooks,
     RunningHooks(HookRun),
+    /// The hooks may have changed the request.
+    LookingUpAgentAgain,
     CheckingSkillRule,
     Reserving(LedgerWriter),
 }
@@ -44,7 +46,7 @@ impl Admission {
                         return Ok(None);
                     }
                     // Checked again when reserving. Here it spares the hooks a needless run.
-                    let ledger = Ledger::read(&context.project.state_dir, context.now())?;
+                    let ledger = Ledger::of_project(context.project, context.now())?;
                     ledger.check_breaker(&spec.runner.name, context.now())?;
                     Self::LookingUpAgent
                 }
@@ -65,7 +67,15 @@ impl Admission {
                     if !hooks.advance(&spec.governance, &mut spec.request, context)? {
                         return Ok(None);
                     }
+                    follow_changed_resume(spec, context)?;
                     permission_rules::check_denials(&spec.request, &spec.governance.deny_rules)?;
+                    Self::LookingUpAgentAgain
+                }
+                Self::LookingUpAgentAgain => {
+                    if !look_up_agent_again(spec, context)? {
+                        return Ok(None);
+                    }
+                    spec.add_audit_subjects();
                     Self::CheckingSkillRule
                 }
                 Self::CheckingSkillRule => {
@@ -75,9 +85,8 @@ impl Admission {
                     Self::Reserving(LedgerWriter::default())
                 }
                 Self::Reserving(writer) => {
-                    return writer.try_update(context, |ledger| {
-                        reservation::reserve(spec, claim, ledger, context)
-                    });
+                    return writer
+                        .try_update(context, |ledger| reserve(spec, claim, ledger, context));
                 }
             };
         }
@@ -101,35 +110,66 @@ fn save_session_plan(
     Ok(saved.is_some())
 }
 
-/// Injects the named agent's context, or warns if there is no such agent. Returns false while it
-/// waits for the catalog.
+/// Checks the agent and the options, so that no hook runs for a call that can't work. With
+/// `inject_context`, hooks see the agent's context. Returns false while it waits for the catalog.
 fn look_up_agent(spec: &mut SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    let SpawnSpec { request, warnings, received_at, .. } = spec;
-    let Some(name) = &request.agent_name else {
-        if request.inject_context {
-            return Err(CallError::invalid("agent_name", "is required with `inject_context`"));
-        }
-        return Ok(true);
+    let catalog = context.catalog.view(spec.received_at).for_model();
+    let request = &mut spec.request;
+    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog)? else {
+        return Ok(false);
     };
-    let catalog = context.catalog.view(*received_at).for_model();
-    let Ok(agents) = catalog.agents() else { return Ok(false) };
-    match agents.find(name) {
-        Some(agent) if request.inject_context => {
-            let (Ok(skills), Ok(pitfalls)) =
-                (catalog.skills(), catalog.pitfalls(Some(&agent.domain)))
-            else {
-                return Ok(false);
-            };
-            let injected = inject::agent_context(agent, &agents, &skills, &pitfalls, warnings);
-            request.prompt.insert_str(0, &injected);
+    if request.inject_context {
+        let Some(name) = &request.agent_name else {
+            return Err(CallError::invalid("agent_name", "is required with `inject_context`"));
+        };
+        if agent.id.is_none() {
+            let Ok(agents) = catalog.agents() else { return Ok(false) };
+            return Err(agent::unknown_agent(name, &agents));
         }
-        Some(_) => {}
-        None if request.inject_context => return Err(inject::unknown_agent(name, &agents)),
-        None => {
-            warnings.push(format!("the project has no agent `{}`; see list_agents", quote(name)));
-        }
+        request.prompt.insert_str(0, &agent.context);
+    } else {
+        // As in Claude Code, hooks see a subagent's task alone, so its context is added after them.
+        agent.context = String::new();
     }
+    spec.agent = agent;
+    spec.apply_options()?;
     Ok(true)
+}
+
+/// Checks the agent and the options as the hooks left them, and puts the agent's context in the
+/// prompt unless it is there. Returns false while it waits for the catalog.
+fn look_up_agent_again(
+    spec: &mut SpawnSpec,
+    context: &SpawnContext<'_>,
+) -> Result<bool, CallError> {
+    let catalog = context.catalog.view(spec.received_at).for_model();
+    let request = &mut spec.request;
+    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog)? else {
+        return Ok(false);
+    };
+    let agent_context = std::mem::take(&mut agent.context);
+    if agent.id != spec.agent.id {
+        request.prompt = agent_context + &request.prompt.replacen(&spec.agent.context, "", 1);
+    } else if !request.inject_context
+        || (agent.is_subagent && !request.prompt.contains(skill_rule::PROFILE_HEADING))
+    {
+        request.prompt.insert_str(0, &agent_context);
+    }
+    spec.agent = agent;
+    spec.apply_options()?;
+    Ok(true)
+}
+
+/// A conversation that a hook names is checked as one that the caller names.
+fn follow_changed_resume(
+    spec: &mut SpawnSpec,
+    context: &SpawnContext<'_>,
+) -> Result<(), CallError> {
+    if spec.request.resume.as_ref() != spec.resumed.as_ref().map(|resumed| &resumed.spawn_id) {
+        let client = spec.attribution.client.as_deref();
+        spec.resumed = Resumed::find(&mut spec.request, client, &spec.root, &context.store())?;
+    }
+    Ok(())
 }
 
 fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
@@ -146,10 +186,34 @@ fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
 /// Applies the built-in rule, unless the project has a hook of its own for the agent tool. Returns
 /// false while it waits for the catalog.
 fn check_skill_rule(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    if spec.governance.hooks.iter().any(|hook| hook.names_agent_tool() && !hook.is_async()) {
+    let has_own_hook =
+        spec.governance.hooks.iter().any(|hook| hook.names_agent_tool() && !hook.is_async());
+    let earlier_agent = spec.resumed.as_ref().map(|resumed| &resumed.conversation.agent_id);
+    let has_had_skill = earlier_agent == Some(&spec.agent.id);
+    // A hook, `skillgate hook` too, can't tell that a follow-up has changed its agent.
+    if has_own_hook && (earlier_agent.is_none() || has_had_skill) {
         return Ok(true);
     }
     let Ok(agents) = context.catalog.view(spec.received_at).agents() else { return Ok(false) };
-    skill_rule::check(&spec.request, &agents)?;
+    skill_rule::check_turn(&spec.request, &agents, has_had_skill)?;
     Ok(true)
+}
+
+/// Reserves the money and, for a follow-up, the next turn of its conversation.
+fn reserve(
+    spec: &SpawnSpec,
+    claim: Option<&File>,
+    ledger: &mut Ledger,
+    context: &SpawnContext<'_>,
+) -> Result<Decision, CallError> {
+    let is_retry = ledger.retries.earlier_spawn(&spec.retry_keys)?.is_some();
+    let last_turn = match &spec.resumed {
+        Some(resumed) if !is_retry => Some(resumed.last_record(&context.store())?),
+        _ => None,
+    };
+    let decision = reservation::reserve(spec, claim, ledger, context)?;
+    if let (Some(last_turn), Decision::Reserved { .. }) = (last_turn, &decision) {
+        resume::link(last_turn, &spec.spawn_id, &context.store())?;
+    }
+    Ok(decision)
 }

@@ -1,8 +1,8 @@
 //! Claude Code's permission rules, as `permissions.deny` and a hook's `if` use them.
 
 use crate::error::CallError;
-use crate::settings::claude::TOOL_NAMES;
-use crate::spawn::request::SpawnRequest;
+use crate::settings::claude::agent_rule_pattern;
+use crate::spawn::request::{OPTION_KEYS, SpawnRequest};
 use crate::util::text;
 
 /// Blocks a spawn that one of the rules of `permissions.deny` matches.
@@ -17,16 +17,15 @@ pub fn check_denials(request: &SpawnRequest, denials: &[String]) -> Result<(), C
 
 /// Whether a rule covers the spawn. A rule is `Agent`, `Agent(name)` or `Agent(field:value)`.
 pub fn matches(rule: &str, request: &SpawnRequest) -> bool {
-    let rule = rule.trim();
-    let (tool, pattern) =
-        rule.strip_suffix(')').and_then(|rule| rule.split_once('(')).unwrap_or((rule, "*"));
-    if !TOOL_NAMES.iter().any(|name| text::wildcard_match(tool, name)) {
-        return false;
-    }
+    let Some(pattern) = agent_rule_pattern(rule) else { return false };
     let (value, pattern) = match pattern.split_once(':') {
         Some(("prompt", pattern)) => (request.prompt.as_str(), pattern),
         Some(("description", pattern)) => (request.description.as_str(), pattern),
         Some(("subagent_type", pattern)) => (request.subagent_type(), pattern),
+        Some((key, pattern)) if OPTION_KEYS.contains(&key) => match request.option(key) {
+            Some(value) => (value, pattern),
+            None => return false,
+        },
         _ => (request.subagent_type(), pattern),
     };
     // Agents are found in any case and with any punctuation, so no spelling may escape a rule.

@@ -1,8 +1,7 @@
-//! The built-in rule: a spawn that names an agent must carry that agent's skill in its prompt.
+//! The built-in rule: a spawn that names a role or a persona must carry its skill in the prompt.
 
 use super::outline::Outline;
-use crate::catalog::Precedence;
-use crate::catalog::agents::{Agent, Agents};
+use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::error::CallError;
 use crate::spawn::request::SpawnRequest;
 use crate::util::text;
@@ -13,8 +12,32 @@ pub const PROFILE_HEADING: &str = "## AGENT PROFILE";
 const ROLE_MARKERS: [&str; 3] = ["PERSONA:", "## PERSONA", PROFILE_HEADING];
 const MIN_SKILL_BYTES: usize = 256;
 
+/// A follow-up may name its agent without the skill, which came with an earlier turn.
 pub fn check(request: &SpawnRequest, agents: &Agents) -> Result<(), CallError> {
-    let Some(name) = named_agent(request, agents) else { return Ok(()) };
+    check_turn(request, agents, request.resume.is_some())
+}
+
+/// As [`check`], for a caller that knows whether the conversation has had the agent's skill.
+pub fn check_turn(
+    request: &SpawnRequest,
+    agents: &Agents,
+    has_had_skill: bool,
+) -> Result<(), CallError> {
+    let agent = request.agent_name.as_deref().and_then(|name| agents.find(name));
+    // A subagent's file is its whole definition.
+    if agent.is_some_and(|agent| agent.tier == Tier::Subagent) {
+        return Ok(());
+    }
+    let agent = match agent {
+        _ if has_had_skill => None,
+        Some(agent) => Some(agent),
+        None => described_agent(&request.description, agents),
+    };
+    let name = match agent {
+        Some(agent) => Some(agent.name.as_str()),
+        None => ROLE_MARKERS.into_iter().find(|marker| has_marker(&request.prompt, marker)),
+    };
+    let Some(name) = name else { return Ok(()) };
     if has_skill(&request.prompt) {
         return Ok(());
     }
@@ -25,35 +48,40 @@ pub fn check(request: &SpawnRequest, agents: &Agents) -> Result<(), CallError> {
     )))
 }
 
-/// The agent that the spawn names, or else the role marker in its prompt.
-fn named_agent<'a>(request: &SpawnRequest, agents: &'a Agents) -> Option<&'a str> {
-    if let Some(name) = &request.agent_name
-        && let Some(agent) = agents.find(name)
-        && needs_skill(agent)
-    {
-        return Some(&agent.name);
-    }
-    let description = words(&request.description);
-    for agent in agents.agents.iter().filter(|agent| needs_skill(agent)) {
-        let name = words(&agent.name);
-        if !name.is_empty() && description.windows(name.len()).any(|phrase| phrase == name) {
-            return Some(&agent.name);
-        }
-    }
-    ROLE_MARKERS.into_iter().find(|marker| has_marker(&request.prompt, marker))
+/// The role or persona that `description` names.
+fn described_agent<'a>(description: &str, agents: &'a Agents) -> Option<&'a Agent> {
+    let all_words = folded_words(description);
+    let names = words_written_as_names(description);
+    let is_named = |agent: &&Agent| match folded_words(&agent.name).as_slice() {
+        [] => false,
+        // A name such as `reviewer` is also an ordinary word.
+        [word] => names.contains(word),
+        name => all_words.windows(name.len()).any(|phrase| phrase == name),
+    };
+    agents.agents.iter().filter(|agent| agent.tier != Tier::Subagent).find(is_named)
 }
 
-/// Plugins bring hundreds of agents with names such as `debugger`. Finding those must not start to
-/// refuse spawns whose description happens to have such a word.
-fn needs_skill(agent: &Agent) -> bool {
-    agent.precedence == Precedence::Primary
+/// The label that `description` starts with, as in `Reviewer: check it`, and each word after its
+/// first that has a capital, as in `Ask Sofia`. All are folded.
+fn words_written_as_names(description: &str) -> Vec<String> {
+    let is_capitalized = |word: &&str| word.starts_with(char::is_uppercase);
+    let mut names: Vec<String> =
+        words(description).skip(1).filter(is_capitalized).map(text::fold).collect();
+    let label = description.split([':', ',', ']', '—', '–']).next().unwrap_or_default();
+    let label = label.split(" - ").next().unwrap_or_default();
+    if let [word] = folded_words(label).as_slice() {
+        names.push(word.clone());
+    }
+    names
 }
 
-/// The words of `text`, whatever their case and the punctuation between them.
-fn words(text: &str) -> Vec<String> {
-    let folded = text::fold(text);
-    let words = folded.split(|character: char| !character.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+/// The words of `text`, whatever their case and accents.
+fn folded_words(text: &str) -> Vec<String> {
+    words(&text::fold(text)).map(str::to_owned).collect()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Whether a line starts with `marker` as a whole word: `## PERSONAL` is no `## PERSONA`.

@@ -2,6 +2,8 @@
 
 mod files;
 mod record;
+mod turn;
 
 pub use self::files::{SpawnStore, not_found};
 pub use self::record::{Cost, CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};
+pub use self::turn::{SavedConversation, Turn};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::turn::Turn;
 use crate::util::money::Money;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -33,6 +34,8 @@ pub struct SpawnRecord {
     /// The id of the spawn that its worktree was first made for, which a resume goes on using.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,17 +1,20 @@
 //! One spawn of this process, on its way from admission to its result.
 
+mod admitting;
+mod starting;
+
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use super::admission::{Admission, Decision, SpawnSpec};
-use super::budget::{self, RunnerHealth};
+use super::admission::{Admission, SpawnSpec};
 use super::context::SpawnContext;
 use super::pending_events::PendingEvents;
-use super::runners::{AgentRun, RunInput, RunOutcome};
+use super::runners::{AgentRun, PermissionDecision, RunOutcome};
 use super::settlement::Settlement;
 use super::store::{SpawnRecord, SpawnState};
+use crate::audit::{Attribution, Event};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
 use crate::util::money::Money;
@@ -139,8 +142,40 @@ impl Job {
         self.is_server_stopping = true;
     }
 
-    /// Goes through the stages until one has to wait.
+    /// Goes through the stages until one has to wait. A panic fails this spawn and no other.
     pub fn advance(
+        &mut self,
+        may_start_hooks: bool,
+        events: &mut PendingEvents,
+        context: &mut SpawnContext<'_>,
+    ) {
+        let steps = AssertUnwindSafe(|| self.take_steps(may_start_hooks, events, context));
+        if catch_unwind(steps).is_err() {
+            self.end_after_panic(events, context);
+        }
+    }
+
+    /// The same step would panic again, so none is taken. Dropping the stage kills its processes,
+    /// and the ledger takes the cost from the record.
+    fn end_after_panic(&mut self, events: &mut PendingEvents, context: &SpawnContext<'_>) {
+        let error = CallError::from_panic();
+        let mut record = match &self.stage {
+            Stage::Admitting(_) => {
+                self.stage = self.refuse(error, events, context);
+                return;
+            }
+            Stage::Settling(settlement) => settlement.record.clone(),
+            _ => self.spec.running_record(self.reserved, context.now()),
+        };
+        record.state = SpawnState::Failed;
+        record.summary = error.hint.to_string();
+        events.push(self.spec.attribution.failed(&error));
+        self.stage = Stage::Ended(Box::new(record.clone()));
+        context.store().save_or_warn(&record);
+        self.claim = None;
+    }
+
+    fn take_steps(
         &mut self,
         may_start_hooks: bool,
         events: &mut PendingEvents,
@@ -186,8 +221,11 @@ impl Job {
                 if self.is_cancelled {
                     run.cancel();
                 }
-                let end = run.advance()?;
-                let outcome = run.finish(&end, &self.spec.runner);
+                let end = run.advance();
+                for decision in run.take_decisions() {
+                    events.push(decision_event(decision, &self.spec.attribution));
+                }
+                let outcome = run.finish(&end?, &self.spec.runner);
                 Some(self.settle(outcome, context))
             }
             Stage::Settling(settlement) => {
@@ -202,91 +240,6 @@ impl Job {
         }
     }
 
-    fn follow_decision(&mut self, decision: Decision, context: &SpawnContext<'_>) -> Stage {
-        match decision {
-            Decision::Reserved { amount, output_file } => {
-                self.reserved = amount;
-                self.claim = Some(output_file);
-                Stage::Starting
-            }
-            Decision::DryRun(summary) => self.end_unadmitted(SpawnState::DryRun, &summary, context),
-            Decision::Repeat(earlier) => {
-                let summary = format!("Joined the spawn {earlier}; get that one");
-                let record = self.spec.record(SpawnState::Cancelled, summary, context.now());
-                self.store_unadmitted(&record, None, context);
-                Stage::Joined(earlier)
-            }
-        }
-    }
-
-    /// Returns `None` while it waits for the log's lock.
-    fn start_agent(&mut self, context: &mut SpawnContext<'_>) -> Option<Stage> {
-        let outcome = if self.is_cancelled {
-            RunOutcome::not_started(SpawnState::Cancelled, CANCELLED_EARLY, RunnerHealth::Unknown)
-        } else {
-            match self.log_start(context) {
-                Ok(false) => {
-                    context.wake_to_retry_lock();
-                    return None;
-                }
-                Ok(true) => match self.launch(context) {
-                    Ok(run) => return Some(Stage::Running(Box::new(run))),
-                    Err(error) => {
-                        let name = &self.spec.runner.name;
-                        let summary = format!("The runner `{name}` can't be started: {error}");
-                        RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Failing)
-                    }
-                },
-                Err(error) => {
-                    let summary = error.hint.to_string();
-                    self.error = Some(error);
-                    RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Unknown)
-                }
-            }
-        };
-        Some(self.settle(outcome, context))
-    }
-
-    /// Returns false while another process holds the log's lock.
-    fn log_call(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
-        if self.is_call_event_unwritten() {
-            if !context.log.try_record(&self.spec.attribution.allowed(), context.now())? {
-                return Ok(false);
-            }
-            self.call_event = CallEvent::WrittenByJob;
-        }
-        Ok(true)
-    }
-
-    /// Returns false while another process holds the log's lock.
-    fn log_start(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
-        if !self.log_call(context)? {
-            return Ok(false);
-        }
-        let (attribution, now) = (&self.spec.attribution, context.now());
-        let started = attribution
-            .event("live_adapter_call_started")
-            .with("reserved_usd", self.reserved.usd());
-        if !context.log.try_record(&started, now)? {
-            return Ok(false);
-        }
-        context.log.sync()?;
-        Ok(true)
-    }
-
-    fn launch(&mut self, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
-        let SpawnSpec { runner, root, request, .. } = &mut self.spec;
-        let claim = self.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let input = RunInput {
-            prompt: std::mem::take(&mut request.prompt),
-            cap: self.reserved,
-            folder: root,
-            // A copy, so that the claim outlasts the run.
-            output_file: claim.try_clone()?,
-        };
-        AgentRun::launch(runner, input, context)
-    }
-
     fn settle(&self, outcome: RunOutcome, context: &SpawnContext<'_>) -> Stage {
         Stage::Settling(Box::new(Settlement::new(
             &self.spec,
@@ -295,63 +248,12 @@ impl Job {
             context.now(),
         )))
     }
+}
 
-    fn refuse(
-        &mut self,
-        error: CallError,
-        events: &mut PendingEvents,
-        context: &SpawnContext<'_>,
-    ) -> Stage {
-        if let Some(event) = budget::hard_stop_event(&error, &self.spec.attribution) {
-            events.push(event);
-        }
-        // A call that has no event yet gets the error, and its own event is the denial.
-        if !self.is_call_event_unwritten() {
-            events.push(self.spec.attribution.failed(&error));
-        }
-        let summary = format!("Refused with {}. {}", error.kind, error.hint);
-        let record = self.spec.record(SpawnState::Failed, summary, context.now());
-        // The output is the one field that can hold a hook's words as they are.
-        self.store_unadmitted(&record, Some(error.reason()), context);
-        self.error = Some(error);
-        Stage::Ended(Box::new(record))
-    }
-
-    fn end_unadmitted(
-        &mut self,
-        state: SpawnState,
-        summary: &str,
-        context: &SpawnContext<'_>,
-    ) -> Stage {
-        let record = self.spec.record(state, summary, context.now());
-        self.store_unadmitted(&record, None, context);
-        Stage::Ended(Box::new(record))
-    }
-
-    /// Stores the end of a spawn that got no reservation, if anybody may ask for it.
-    fn store_unadmitted(
-        &mut self,
-        record: &SpawnRecord,
-        output: Option<&str>,
-        context: &SpawnContext<'_>,
-    ) {
-        if !self.is_id_known {
-            return;
-        }
-        let mut claim = self.claim.take();
-        if let (Some(file), Some(output)) = (&mut claim, output)
-            && let Err(error) = file.write_all(output.as_bytes())
-        {
-            tracing::warn!("the output of spawn {} can't be saved: {error}", record.spawn_id);
-        }
-        context.store().save_or_warn(record);
-        if output.is_none() {
-            context.store().remove_output(&record.spawn_id);
-        }
-    }
-
-    fn claim_and_save(&mut self, context: &SpawnContext<'_>) -> io::Result<()> {
-        self.claim = Some(context.store().claim(&self.spec.spawn_id)?);
-        context.store().save(&self.record(context.now()))
-    }
+fn decision_event(decision: PermissionDecision, attribution: &Attribution) -> Event {
+    attribution
+        .event("permission_decided")
+        .with("outcome", if decision.is_allowed { "allowed" } else { "denied" })
+        .with("tool", decision.tool)
+        .with("detail", decision.detail)
 }

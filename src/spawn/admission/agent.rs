@@ -1,0 +1,87 @@
+//! The project's agent that a spawn names: what goes before its prompt, and what limits it.
+
+use super::inject;
+use super::resume::Resumed;
+use crate::catalog::agents::{Agent, Agents, Definition, Tier};
+use crate::catalog::{CatalogView, ReadError};
+use crate::error::CallError;
+use crate::spawn::request::SpawnRequest;
+use crate::spawn::runners::SubagentLimits;
+use crate::util::text::{self, quote};
+
+/// It is empty if the spawn names none of the project's agents.
+#[derive(Default)]
+pub struct NamedAgent {
+    pub id: Option<String>,
+    pub is_subagent: bool,
+    pub limits: SubagentLimits,
+    /// The text that goes before the task.
+    pub context: String,
+    pub warnings: Vec<String>,
+}
+
+impl NamedAgent {
+    /// Returns `None` while it waits for the catalog.
+    pub fn look_up(
+        request: &SpawnRequest,
+        resumed: Option<&Resumed>,
+        catalog: &CatalogView<'_>,
+    ) -> Result<Option<Self>, CallError> {
+        let mut named = Self::default();
+        let Some(name) = &request.agent_name else { return Ok(Some(named)) };
+        let Ok(agents) = catalog.agents() else { return Ok(None) };
+        let earlier_id = resumed.and_then(|resumed| resumed.conversation.agent_id.as_ref());
+        let Some(agent) = agents.find(name) else {
+            // The agent's file is gone, and a follow-up mustn't escape its limits that way.
+            if earlier_id.is_some()
+                && resumed.is_some_and(|resumed| resumed.turn.agent_name == request.agent_name)
+            {
+                return Err(unknown_agent(name, &agents));
+            }
+            let warning = format!("the project has no agent `{}`; see list_agents", quote(name));
+            named.warnings.push(warning);
+            return Ok(Some(named));
+        };
+        named.id = Some(agent.id.clone());
+        named.is_subagent = agent.tier == Tier::Subagent;
+        if !named.is_subagent && !request.inject_context {
+            return Ok(Some(named));
+        }
+
+        let Definition { instructions, tools, disallowed_tools, model, sandbox_mode } =
+            agents.definition(agent).map_err(|error| unreadable(agent, &error))?;
+        if named.is_subagent {
+            let is_read_only = sandbox_mode.is_some_and(|mode| mode == "read-only");
+            named.limits = SubagentLimits { tools, disallowed_tools, model, is_read_only };
+        }
+        let Ok(skills) = catalog.skills() else { return Ok(None) };
+        let warnings = &mut named.warnings;
+        if request.inject_context {
+            let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
+            named.context =
+                inject::full_context(agent, &instructions, &skills, &pitfalls, warnings);
+        } else if earlier_id != Some(&agent.id) {
+            named.context = inject::subagent_context(agent, &instructions, &skills, warnings);
+        }
+        Ok(Some(named))
+    }
+}
+
+pub fn unknown_agent(name: &str, agents: &Agents) -> CallError {
+    let nearest = text::nearest(name, agents.agents.iter().map(|agent| agent.id.as_str()));
+    let advice = match nearest.first() {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "see list_agents".to_owned(),
+    };
+    CallError::invalid("agent_name", format!("there is no agent `{}`; {advice}", quote(name)))
+}
+
+/// Without its file, nobody knows what an agent may do.
+fn unreadable(agent: &Agent, error: &ReadError) -> CallError {
+    let cause = match error {
+        ReadError::Missing => "is gone",
+        ReadError::Escape => "leads out of the project",
+        ReadError::Unusable(problem) => &problem.message,
+    };
+    CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.display()))
+}

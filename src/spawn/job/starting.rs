@@ -1,0 +1,81 @@
+//! Starting a job's agent, once the audit log says so.
+
+use std::io;
+
+use super::{CANCELLED_EARLY, CallEvent, Job, Stage};
+use crate::error::CallError;
+use crate::spawn::admission::SpawnSpec;
+use crate::spawn::budget::RunnerHealth;
+use crate::spawn::context::SpawnContext;
+use crate::spawn::runners::{AgentRun, RunInput, RunOutcome};
+use crate::spawn::store::SpawnState;
+
+impl Job {
+    /// Returns `None` while it waits for the log's lock.
+    pub(super) fn start_agent(&mut self, context: &mut SpawnContext<'_>) -> Option<Stage> {
+        let outcome = if self.is_cancelled {
+            RunOutcome::not_started(SpawnState::Cancelled, CANCELLED_EARLY, RunnerHealth::Unknown)
+        } else {
+            match self.log_start(context) {
+                Ok(false) => {
+                    context.wake_to_retry_lock();
+                    return None;
+                }
+                Ok(true) => match self.launch(context) {
+                    Ok(run) => return Some(Stage::Running(Box::new(run))),
+                    Err(error) => {
+                        let name = &self.spec.runner.name;
+                        let summary = format!("The runner `{name}` can't be started: {error}");
+                        RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Failing)
+                    }
+                },
+                Err(error) => {
+                    let summary = error.hint.to_string();
+                    self.error = Some(error);
+                    RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Unknown)
+                }
+            }
+        };
+        Some(self.settle(outcome, context))
+    }
+
+    /// Returns false while another process holds the log's lock.
+    pub(super) fn log_call(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
+        if self.is_call_event_unwritten() {
+            if !context.log.try_record(&self.spec.attribution.allowed(), context.now())? {
+                return Ok(false);
+            }
+            self.call_event = CallEvent::WrittenByJob;
+        }
+        Ok(true)
+    }
+
+    /// Returns false while another process holds the log's lock.
+    fn log_start(&mut self, context: &mut SpawnContext<'_>) -> Result<bool, CallError> {
+        if !self.log_call(context)? {
+            return Ok(false);
+        }
+        let (attribution, now) = (&self.spec.attribution, context.now());
+        let started = attribution
+            .event("live_adapter_call_started")
+            .with("reserved_usd", self.reserved.usd());
+        if !context.log.try_record(&started, now)? {
+            return Ok(false);
+        }
+        context.log.sync()?;
+        Ok(true)
+    }
+
+    fn launch(&mut self, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
+        let SpawnSpec { runner, root, request, .. } = &mut self.spec;
+        let claim = self.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let input = RunInput {
+            prompt: std::mem::take(&mut request.prompt),
+            cap: self.reserved,
+            folder: root,
+            // A copy, so that the claim outlasts the run.
+            output_file: claim.try_clone()?,
+        };
+        AgentRun::launch(runner, input, context)
+    }
+}
