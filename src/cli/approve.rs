@@ -158,7 +158,7 @@ fn show_limits(console: &Console, spawn: &Spawn) -> io::Result<()> {
     ))?;
     let cap = |limit: Option<Money>| limit.map_or("no cap".to_owned(), |limit| limit.to_string());
     console.say(format_args!(
-        "  {} a day and {} a month",
+        "  a day: {}; a month: {}",
         cap(budget.per_day),
         cap(budget.per_month)
     ))

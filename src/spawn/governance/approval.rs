@@ -27,17 +27,20 @@ pub struct Commands {
     sha256: String,
     /// The hashes that version 0.1.0 would have stored, in this checkout and in the main one.
     first_format_hashes: Vec<String>,
+    root: String,
     earlier_state_dir: Option<PathBuf>,
 }
 
 impl Commands {
     pub fn gather(project: &Project, settings: &Settings) -> Result<Self, Diagnostic> {
-        let shared_root = project.shared_root().unwrap_or(project.require_root()?);
+        let root = project.require_root()?;
+        let shared_root = project.shared_root().unwrap_or(root);
         let governance = Governance::load(project)?;
         // The built-in defaults are left out, so that a new preset doesn't ask again.
         let written = settings.written_over(json!({}), SPAWN);
         // Switching hooks off must not pass for a time before there were any.
-        let sha256 = digest(&(hash(shared_root, &written, &governance), governance.are_hooks_disabled));
+        let sha256 =
+            digest(&(hash(shared_root, &written, &governance), governance.are_hooks_disabled));
         let defaults = serde_json::from_str(FIRST_FORMAT_DEFAULTS).expect("a test reads them");
         let merged = settings.written_over(defaults, SPAWN);
         Ok(Self {
@@ -46,6 +49,7 @@ impl Commands {
                 .roots()
                 .map(|root| hash(root, &merged, &governance))
                 .collect(),
+            root: root.to_string_lossy().into_owned(),
             earlier_state_dir: project.earlier_state_dir().map(Path::to_owned),
             governance,
         })
@@ -54,22 +58,23 @@ impl Commands {
     pub fn is_approved(&self, state_dir: &Path) -> bool {
         let Ok(approvals) = Approvals::read(state_dir) else { return false };
         match approvals.find(&self.sha256) {
-            Some(approval) => approval.missing_rules(&self.deny_rules()).is_empty(),
+            Some(approval) => approval.missing_rules(&self.root, &self.deny_rules()).is_empty(),
             None => self.has_first_format_approval(state_dir),
         }
     }
 
     /// The deny rules whose removal is all that keeps these commands from being approved.
-    pub fn removed_deny_rules(&self, state_dir: &Path) -> Vec<String> {
+    pub fn removed_deny_rules(&self, state_dir: &Path) -> BTreeSet<String> {
         let approvals = Approvals::read(state_dir).unwrap_or_default();
         let approval = approvals.find(&self.sha256);
-        approval.map(|approval| approval.missing_rules(&self.deny_rules())).unwrap_or_default()
+        approval
+            .map(|approval| approval.missing_rules(&self.root, &self.deny_rules()))
+            .unwrap_or_default()
     }
 
     pub fn approve(&self, state_dir: &Path) -> io::Result<()> {
         Approvals::update_blocking(state_dir, &self.sha256, |approval| {
-            approval.accept_missing_rules(&self.deny_rules());
-            approval.require_rules(&self.deny_rules());
+            approval.approve_rules(&self.root, &self.deny_rules());
         })
     }
 
@@ -81,11 +86,12 @@ impl Commands {
             return;
         }
         let Ok(approvals) = Approvals::read(state_dir) else { return };
-        if approvals.find(&self.sha256).is_some_and(|approval| approval.knows_rules(&rules)) {
+        let approval = approvals.find(&self.sha256);
+        if approval.is_some_and(|approval| approval.new_rules(&self.root, &rules).is_empty()) {
             return;
         }
-        let require = |approval: &mut Approval| approval.require_rules(&rules);
-        if let Err(error) = Approvals::update_if_free(state_dir, &self.sha256, require) {
+        let add = |approval: &mut Approval| approval.add_rules(&self.root, &rules);
+        if let Err(error) = Approvals::update_if_free(state_dir, &self.sha256, add) {
             tracing::warn!("the project's new deny rules can't be recorded: {error}");
         }
     }

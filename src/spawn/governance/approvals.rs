@@ -1,6 +1,6 @@
 //! The approvals that are valid on this machine, in `approvals.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -30,8 +30,10 @@ pub struct Approvals {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Approval {
     sha256: String,
-    /// The deny rules that must still be there.
+    /// The deny rules that the user approved with the commands. Every checkout must have them.
     required_rules: BTreeSet<String>,
+    /// Those that a checkout has added since, by its root. They bind that checkout alone.
+    added_rules: BTreeMap<String, BTreeSet<String>>,
     /// Those whose removal was approved. They may come and go, as between two branches.
     optional_rules: BTreeSet<String>,
 }
@@ -101,26 +103,36 @@ impl Approvals {
 }
 
 impl Approval {
-    /// The required rules that aren't among the project's `rules`.
-    pub fn missing_rules(&self, rules: &BTreeSet<String>) -> Vec<String> {
-        self.required_rules.difference(rules).cloned().collect()
+    /// The rules that the checkout at `root` must have, and that aren't among its `rules`.
+    pub fn missing_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
+        let added = self.added_rules.get(root).into_iter().flatten();
+        let binding = self.required_rules.iter().chain(added);
+        let is_missing =
+            |rule: &&String| !rules.contains(*rule) && !self.optional_rules.contains(*rule);
+        binding.filter(is_missing).cloned().collect()
     }
 
-    pub fn knows_rules(&self, rules: &BTreeSet<String>) -> bool {
-        rules
-            .iter()
-            .all(|rule| self.required_rules.contains(rule) || self.optional_rules.contains(rule))
+    /// Those of `rules` that this approval doesn't know the checkout at `root` to have.
+    pub fn new_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
+        let is_known = |rule: &String| {
+            self.required_rules.contains(rule)
+                || self.optional_rules.contains(rule)
+                || self.added_rules.get(root).is_some_and(|added| added.contains(rule))
+        };
+        rules.iter().filter(|rule| !is_known(rule)).cloned().collect()
     }
 
-    pub fn require_rules(&mut self, rules: &BTreeSet<String>) {
-        self.required_rules.extend(rules.difference(&self.optional_rules).cloned());
+    pub fn add_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
+        let new_rules = self.new_rules(root, rules);
+        self.added_rules.entry(root.to_owned()).or_default().extend(new_rules);
     }
 
-    pub fn accept_missing_rules(&mut self, rules: &BTreeSet<String>) {
-        for rule in self.missing_rules(rules) {
-            self.required_rules.remove(&rule);
-            self.optional_rules.insert(rule);
-        }
+    /// Records the user's consent to having just these `rules`.
+    pub fn approve_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
+        let removed = self.missing_rules(root, rules);
+        self.optional_rules.extend(removed);
+        self.required_rules = rules.difference(&self.optional_rules).cloned().collect();
+        self.added_rules.remove(root);
     }
 }
 
