@@ -1,11 +1,14 @@
 //! `spawn_agent`, with shell scripts standing in for hooks and for the vendors' agents.
 
 mod admission;
+mod approvals;
 mod budget;
+mod calendar_caps;
 mod governance;
 mod lifetime;
 mod locks;
 mod runners;
+mod shared_state;
 mod slow_hooks;
 
 use serde_json::{Value, json};
