@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use skillgate::platform::clock::Moment;
+use skillgate::settings::policy::Budget;
 use skillgate::settings::{Project, Settings};
+use skillgate::spawn::budget::Ledger;
 use skillgate::spawn::governance::Commands;
 
 use crate::support::Sandbox;
@@ -73,7 +76,17 @@ fn an_old_ledger_and_old_spawns_still_apply() {
 }
 
 #[test]
-fn an_old_approval_is_still_valid() {
+fn ledgers_of_both_versions_give_the_total_of_their_month() {
+    let that_evening = Moment { unix_ms: 1_798_242_000_000, ..Moment::default() };
+    for (folder, usd) in [("state-v1", 0.500_039), ("state-v2", 0.001_524)] {
+        let ledger = Ledger::read(&Path::new(FIXTURES).join(folder), that_evening).unwrap();
+        let month = ledger.ceilings(&Budget::default(), that_evening).pop().unwrap();
+        assert_eq!(json!(month.usage.spent.usd()), usd);
+    }
+}
+
+#[test]
+fn approvals_of_both_formats_are_still_valid() {
     // An approval is bound to its root, so this one can't be tried in a scratch folder.
     let project = Project {
         root: Some("/skillgate-fixture".into()),
@@ -84,6 +97,8 @@ fn an_old_approval_is_still_valid() {
         client: None,
         skills: Vec::new(),
     };
-    let settings = Settings::load(&project, skillgate::platform::clock::Moment::now());
-    assert!(Commands::gather(&project, &settings).unwrap().is_approved(&project.state_dir));
+    let settings = Settings::load(&project, Moment::now());
+    let commands = Commands::gather(&project, &settings).unwrap();
+    assert!(commands.is_approved(&project.state_dir));
+    assert!(commands.is_approved(&Path::new(FIXTURES).join("state-v2")));
 }
