@@ -9,8 +9,9 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Map, Value};
 
 use super::block::Block;
+use super::flags::read_flag;
 use super::recover;
-use crate::document::{self, Entry, Node, yaml};
+use crate::document::{self, Entry, Kind, Node, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
 
@@ -68,11 +69,12 @@ impl<'text> Page<'text> {
             }
             Err(error) => {
                 page.fields = recover::fields(&source);
-                (
-                    error.line,
-                    format!("{} (the fields were recovered)", error.message),
-                    "mend it; most often a value needs quotes",
-                )
+                let fix = if source.contains('\u{1b}') {
+                    "remove the terminal colour codes"
+                } else {
+                    "mend it; most often a value needs quotes"
+                };
+                (error.line, format!("{} (the fields were recovered)", error.message), fix)
             }
         };
         page.problems.push(Diagnostic::new(path, message, fix).at(block.line + line));
@@ -122,15 +124,6 @@ impl<'text> Page<'text> {
     }
 }
 
-/// Yes or no, in any of the spellings that YAML has had for them, quoted or not.
-pub fn read_flag(value: &Value) -> Option<bool> {
-    match document::scalar_text(value)?.trim().to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Some(true),
-        "false" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
-}
-
 /// How valid YAML makes something else of the description than its author meant, if it does.
 fn misreading(source: &str, root: &Node, entry: &Entry) -> Option<&'static str> {
     let after_key =
@@ -146,6 +139,8 @@ fn misreading(source: &str, root: &Node, entry: &Entry) -> Option<&'static str> 
         Some("strict YAML readers cut the description at `#`")
     } else if value.trim_start().starts_with(['[', '{', '!', '&']) {
         Some("strict YAML readers take the start of the description for syntax")
+    } else if matches!(entry.node.kind, Kind::Map(_) | Kind::List(_)) {
+        Some("strict YAML readers take the description for a map or a list")
     } else if next.is_some_and(|next| ["user", "assistant"].contains(&next.key.as_str())) {
         Some("strict YAML readers take the dialogue in the description for keys")
     } else {
@@ -207,6 +202,9 @@ mod tests {
         check("Fills the ## Risks part", "Fills the ## Risks part", Some(3));
         check("[draft] Sorts mail", "[draft] Sorts mail", Some(3));
         check("[draft]", "[draft]", Some(3));
+        check("\n  Use when: mail piles up", "Use when: mail piles up", Some(3));
+        check("\n  - Sorts\n  - Sends", "- Sorts - Sends", Some(3));
+        check("\u{1b}[32mSorts\u{1b}[0m mail", "Sorts mail", Some(3));
         check("!urgent mail", "!urgent mail", Some(3));
         check("Sorts mail\nuser: \"hi\"", "Sorts mail user: \"hi\"", Some(3));
         check("Use for: mail\nowner: desk\ntags: [a]", "Use for: mail", Some(3));
@@ -217,6 +215,14 @@ mod tests {
         );
         check("Fine\nargument-hint: [from] [to]", "Fine", Some(4));
         check(">\n  Folded\nargument-hint: [from] [to]", "Folded", Some(5));
+    }
+
+    #[test]
+    fn a_colour_code_before_a_key_hides_no_field() {
+        let text = "---\n\u{1b}[32mdescription: Sorts mail\u{1b}[0m\n---\nBody\n";
+        let page = Page::parse(Path::new("SKILL.md"), text);
+        assert_eq!(page.description(), "Sorts mail");
+        assert_eq!(page.problems.len(), 1);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Reading the fields of a frontmatter that isn't valid YAML.
 
+use anstream::adapter::strip_str;
 use serde_json::{Map, Value};
 
 use crate::document::yaml;
@@ -13,12 +14,14 @@ const KNOWN_KEYS: &str = "name description id role tools allowed-tools disallowe
 const DIALOGUE: [&str; 8] =
     ["user", "assistant", "human", "ai", "commentary", "example", "examples", "note"];
 
-/// Splits `source` at its top-level keys and reads each field by itself.
+/// Splits `source` at its top-level keys and reads each field by itself, without the terminal
+/// colour codes that pasted text may have.
 pub fn fields(source: &str) -> Map<String, Value> {
+    let lines: Vec<String> = source.lines().map(|line| strip_str(line).to_string()).collect();
     let mut written: Vec<(&str, String)> = Vec::new();
     // Whether the last value has gone on in a line that isn't indented.
     let mut runs_on = false;
-    for line in source.lines() {
+    for line in &lines {
         let is_in_description =
             written.last().is_some_and(|(key, _)| key.eq_ignore_ascii_case("description"));
         if let Some((key, value)) = split_field(line)

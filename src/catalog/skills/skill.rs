@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::skill_ids::Tier;
 use crate::catalog::discovery::{Plugin, Precedence};
-use crate::catalog::frontmatter::{Page, read_flag};
+use crate::catalog::frontmatter::{Page, read_flag, says};
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
@@ -18,7 +18,8 @@ pub const ENTRY_FILE: &str = "SKILL.md";
 /// Where in a skill's folder Codex keeps its settings for the skill.
 pub const CODEX_FILE: &str = "agents/openai.yaml";
 const CODEX_FLAG: &str = "allow_implicit_invocation";
-const FLAGS: [&str; 2] = ["disable-model-invocation", "user-invocable"];
+const USER_ONLY_FLAG: &str = "disable-model-invocation";
+const FLAGS: [&str; 2] = [USER_ONLY_FLAG, "user-invocable"];
 
 /// What lists show of a skill. Its text stays on disk.
 #[derive(Clone, Debug, Serialize)]
@@ -91,6 +92,7 @@ impl Skill {
 impl Header {
     pub fn parse(file: &Path, text: &str, slug: &str) -> Self {
         let mut page = Page::parse(file, text);
+        let is_for_user_only = is_for_user_only(&page, text);
         if !file.ends_with(ENTRY_FILE) {
             page.problems.push(Diagnostic::new(
                 file,
@@ -102,9 +104,14 @@ impl Header {
             if page.field(key).is_some() && page.flag(key).is_none() {
                 page.problems.push(not_a_flag(file, key));
             }
+            let misspelled = key.replace('-', "_");
+            if page.field(key).is_none() && page.field(&misspelled).is_some() {
+                let message = format!("`{misspelled}` is ignored");
+                page.problems.push(Diagnostic::new(file, message, format!("write `{key}`")));
+            }
         }
         Self {
-            model_invocable: page.flag("disable-model-invocation") != Some(true),
+            model_invocable: !is_for_user_only,
             user_invocable: page.flag("user-invocable") != Some(false),
             name: page.name("name").unwrap_or_else(|| slug.to_owned()),
             description: page.description(),
@@ -119,18 +126,47 @@ impl Header {
         let text = match text {
             Ok(text) if text.contains(CODEX_FLAG) => text,
             Ok(_) => return,
-            Err(error) => return self.problems.extend(error.warning(file)),
+            Err(error) => {
+                let Some(mut problem) = error.warning(file) else { return };
+                // The file may forbid it, and nobody can tell.
+                self.model_invocable = false;
+                problem.message.push_str(", so only a user may start the skill");
+                return self.problems.push(problem);
+            }
         };
         let root = match yaml::parse(document::without_bom(&text)) {
             Ok(root) => root,
-            Err(error) => return self.problems.push(error.in_file(file)),
+            Err(error) => {
+                self.model_invocable &= !says(&text, CODEX_FLAG, false);
+                return self.problems.push(error.in_file(file));
+            }
         };
+        if let Some(misplaced) = root.entry(CODEX_FLAG) {
+            let message = format!("`{CODEX_FLAG}` is ignored");
+            let problem = Diagnostic::new(file, message, "indent it under `policy`");
+            self.problems.push(problem.at(misplaced.line));
+        }
         let Some(entry) = root.entry_at(&["policy", CODEX_FLAG]) else { return };
         match read_flag(&entry.node.to_value()) {
             Some(is_allowed) => self.model_invocable &= is_allowed,
             None => self.problems.push(not_a_flag(file, CODEX_FLAG).at(entry.line)),
         }
     }
+}
+
+/// Whether `page`, which was parsed from `text`, keeps its skill from the model. Recovering the
+/// fields of a broken frontmatter can lose the flag, so there its words are enough.
+fn is_for_user_only(page: &Page<'_>, text: &str) -> bool {
+    if page.flag(USER_ONLY_FLAG) == Some(true) {
+        return true;
+    }
+    if page.problems.is_empty() {
+        return false;
+    }
+    let text = document::without_bom(text);
+    let frontmatter = &text[..text.len() - page.body.len()];
+    // One that never ends is all taken for the body.
+    says(if frontmatter.is_empty() { text } else { frontmatter }, USER_ONLY_FLAG, true)
 }
 
 fn not_a_flag(file: &Path, key: &str) -> Diagnostic {
