@@ -37,6 +37,29 @@ impl Agents {
         fitting.min_by_key(|agent| (agent.precedence, agent.name != name, !fits(&agent.name)))
     }
 
+    /// The warning for a `name` that is no id and that several agents have, of which
+    /// [`Self::find`] takes one.
+    pub fn ambiguity(&self, name: &str) -> Option<String> {
+        let chosen = self.find(name)?;
+        let key = text::name_key(name);
+        if text::name_key(&chosen.id) == key {
+            return None;
+        }
+        let is_namesake =
+            |agent: &&Agent| agent.id != chosen.id && text::name_key(&agent.name) == key;
+        let others: Vec<&str> =
+            self.agents.iter().filter(is_namesake).map(|agent| agent.id.as_str()).collect();
+        if others.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "several agents are called `{}`, and `{}` was taken; for another, pass its id: {}",
+            text::quote(name),
+            chosen.id,
+            text::clip(&others.join(", "), 500),
+        ))
+    }
+
     pub fn of_tier(&self, tier: Tier) -> impl Iterator<Item = &Agent> {
         self.agents.iter().filter(move |agent| agent.tier == tier)
     }
