@@ -30,6 +30,8 @@ pub struct Layout {
     pub problems: Vec<Diagnostic>,
     /// What keeps agents or commands from being served. A broken plugin is in both lists.
     pub agent_problems: Vec<Diagnostic>,
+    /// What isn't served although nothing is wrong with it. Only `doctor` tells of these.
+    pub notes: Vec<Diagnostic>,
 }
 
 /// Which of two places keeps a name that both want. The earlier one does.
@@ -98,6 +100,7 @@ impl Layout {
             boundary,
             problems: Vec::new(),
             agent_problems: Vec::new(),
+            notes: Vec::new(),
         }
     }
 

@@ -77,7 +77,7 @@ pub fn read(draft: &mut Draft, file: &Path) -> Vec<Listing> {
         let mention = mention_at(node.line);
         let name = text_at(node, "name").unwrap_or_default();
         match local_source(node) {
-            Ok(source) => listings.push(Listing {
+            Ok(Some(source)) => listings.push(Listing {
                 node: node.clone(),
                 mention,
                 name: name.to_owned(),
@@ -85,7 +85,13 @@ pub fn read(draft: &mut Draft, file: &Path) -> Vec<Listing> {
                 folders: folders_of(source, root, plugin_root),
                 marketplace_root: root.to_owned(),
             }),
-            Err((fault, fix)) => {
+            Ok(None) => {
+                let message = format!("the plugin `{}` is remote, so it isn't served", shown(name));
+                let fix = "to serve it, put a copy in the project and make that its `source`";
+                draft.layout.notes.push(mention.diagnostic(message, fix));
+            }
+            Err(fault) => {
+                let fix = "give it the path of its folder";
                 let message = format!("the plugin `{}` {fault}, so it isn't served", shown(name));
                 draft.report_for_all(mention.diagnostic(message, fix));
             }
@@ -94,20 +100,16 @@ pub fn read(draft: &mut Draft, file: &Path) -> Vec<Listing> {
     listings
 }
 
-/// The path in a plugin's `source`, or else what is wrong and how to mend it.
-fn local_source(plugin: &Node) -> Result<&str, (&'static str, &'static str)> {
-    const REMOTE: (&str, &str) =
-        ("is remote", "to serve it, put a copy in the project and make that its `source`");
-    let Some(source) = plugin.entry("source") else {
-        return Err(("has no `source`", "give it the path of its folder"));
-    };
+/// The path in a plugin's `source`, `None` for a remote plugin, or else what is wrong.
+fn local_source(plugin: &Node) -> Result<Option<&str>, &'static str> {
+    let Some(source) = plugin.entry("source") else { return Err("has no `source`") };
     if let Some(path) = text(&source.node) {
-        return if is_url(path) { Err(REMOTE) } else { Ok(path) };
+        return Ok(if is_url(path) { None } else { Some(path) });
     }
     match (text_at(&source.node, "source"), text_at(&source.node, "path")) {
-        (Some("local" | "directory"), Some(path)) => Ok(path),
-        (Some(_), _) => Err(REMOTE),
-        (None, _) => Err(("has a `source` of no known form", "give it the path of its folder")),
+        (Some("local" | "directory"), Some(path)) => Ok(Some(path)),
+        (Some("local" | "directory") | None, _) => Err("has a `source` of no known form"),
+        (Some(_), _) => Ok(None),
     }
 }
 

@@ -55,6 +55,11 @@ impl Skills {
         &self.all
     }
 
+    /// What isn't served although nothing is wrong with it, such as a remote plugin.
+    pub fn notes(&self) -> &[Diagnostic] {
+        &self.layout.notes
+    }
+
     /// The skill with `name` as its id. Or else the only one of the best precedence that has it
     /// as its slug, as `<plugin>/<slug>`, or last of all as the name in its frontmatter.
     pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Skill, LookupError<'_>> {

@@ -83,6 +83,7 @@ fn check_all_is_served(root: &Path, served: &Served, findings: &mut Findings) {
         }
     }
     findings.add_notes(repository.problems);
+    findings.add_notes(served.skills.notes().to_vec());
 }
 
 /// Warns of personal files that Git would commit, and of a team file that it would ignore.

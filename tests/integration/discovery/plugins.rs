@@ -116,8 +116,7 @@ fn claude_codes_settings_can_name_a_marketplace_in_the_project() {
 #[test]
 fn a_plugin_that_cannot_be_served_is_named_and_hides_no_other() {
     for (mut plugin, cause) in [
-        (json!({"source": {"source": "github", "repo": "o/r"}}), "`bad` is remote"),
-        (json!({"source": "https://example.com/r.git"}), "`bad` is remote"),
+        (json!({"source": {"source": "directory"}}), "`bad` has a `source` of no known form"),
         (json!({"source": "./gone"}), "`bad` at `./gone` is missing"),
         (json!({"source": "./submodule"}), "git submodule update"),
         (json!({"source": "../outside"}), "`bad` at `../outside` is outside the project"),
@@ -139,6 +138,21 @@ fn a_plugin_that_cannot_be_served_is_named_and_hides_no_other() {
         let mut server = sandbox.serve();
         assert_eq!(ids(&mut server), "good/fine mail", "{cause}");
         assert_contains(&warnings(&mut server, "list_skills"), cause);
+    }
+}
+
+#[test]
+fn a_remote_plugin_is_only_a_note_of_doctor() {
+    for source in [json!({"source": "github", "repo": "o/r"}), json!("https://example.com/r.git")] {
+        let sandbox = Sandbox::new();
+        sandbox.write(".gitignore", ".agent-settings*\n");
+        write_marketplace(&sandbox, &json!([{"name": "far", "source": source}]));
+        let mut server = sandbox.serve();
+        assert_lacks(&warnings(&mut server, "list_skills"), "far");
+        assert_lacks(&warnings(&mut server, "list_agents"), "far");
+        let report = sandbox.run_line("doctor --strict").success();
+        assert_contains(&report, "note: .claude-plugin/marketplace.json:");
+        assert_contains(&report, "`far` is remote");
     }
 }
 
