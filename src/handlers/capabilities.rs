@@ -42,7 +42,7 @@ pub fn run(
     });
 
     let diagnostics = if is_identified { context.settings.warnings.as_slice() } else { &[] };
-    let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
+    let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
     reply.summary = format!("skillgate {}", crate::VERSION);
     if !is_identified {
         reply

@@ -2,11 +2,12 @@
 //! catalog beyond its caller's view.
 
 use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
 use super::reply_cache::ReplyCache;
 use crate::catalog::skills::Skill;
 use crate::catalog::{CatalogView, NotReady};
-use crate::error::CallError;
+use crate::error::{CallError, Diagnostic};
 use crate::gates::{Audience, MethodSpec, Trust};
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
@@ -58,6 +59,28 @@ impl ReadContext<'_> {
             return String::new();
         }
         skill.folder().to_string_lossy().into_owned()
+    }
+
+    /// What a remote caller is told in place of a path outside the project: its last two names.
+    /// It is `None` for a path that the caller may see.
+    pub fn shortened_path(&self, path: &Path) -> Option<PathBuf> {
+        let relative = self.project.relative(path);
+        let is_in_project = relative.is_relative() && !relative.starts_with("..");
+        if self.server.trust == Trust::Launcher || is_in_project {
+            return None;
+        }
+        let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
+        Some(Path::new("…").join(folder).join(path.file_name().unwrap_or_default()))
+    }
+
+    /// `diagnostic` as the caller may read it. The message about a file outside the project may
+    /// quote the operator's paths, so a remote caller doesn't get it.
+    pub fn describe(&self, diagnostic: &Diagnostic) -> String {
+        let Some(path) = self.shortened_path(&diagnostic.path) else {
+            return self.project.with_relative_path(diagnostic).to_string();
+        };
+        Diagnostic::new(&path, "has a fault", "`skillgate doctor` on the server names it")
+            .to_string()
     }
 }
 

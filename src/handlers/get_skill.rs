@@ -42,7 +42,7 @@ pub fn run(
             skills = context.catalog.skills_now()?;
         }
     }
-    let skill = lookup::find_skill(context.project, &skills, &args.slug, args.filter())?;
+    let skill = lookup::find_skill(context, &skills, &args.slug, args.filter())?;
 
     let key = CacheKey::of(call);
     let cached = context.skill_replies.borrow().get(&key, &skills);
@@ -81,6 +81,10 @@ fn build_reply(
                 require_shown(context, inner)?;
             }
             supporting_text = read_text(context, contents, name)?;
+            // A `README.md` is often a link to `SKILL.md`.
+            if supporting_text == contents.text {
+                require_shown(context, &skill)?;
+            }
             (name.as_str(), supporting_text.as_str())
         }
         // Such a page holds only the list of files.
@@ -92,7 +96,7 @@ fn build_reply(
     };
 
     let diagnostics = skill.header.problems.iter().chain(&contents.problems);
-    let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
+    let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
     let is_namesake = |other: &&Skill| {
         other.id != skill.id && args.filter().admits(other) && context.catalog.shows(other)
     };
@@ -134,7 +138,7 @@ fn read_text(
     contents: &Contents<'_>,
     file: &str,
 ) -> Result<String, CallError> {
-    let bytes = lookup::read_file(context.project, contents, file)?;
+    let bytes = lookup::read_file(context, contents, file)?;
     text::from_file(bytes).map_err(|_| {
         CallError::invalid("file", "isn't UTF-8 text; resources/read serves binary files")
     })

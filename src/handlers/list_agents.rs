@@ -1,5 +1,6 @@
 //! `list_agents`.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -53,7 +54,7 @@ pub fn run(
     if args.query.is_none() {
         diagnostics.extend(agents.problems.iter().cloned());
     }
-    let mut reply = ReplyBuilder::with_warnings(context.project, &diagnostics);
+    let mut reply = ReplyBuilder::with_warnings(context, &diagnostics);
     warn_of_missing_personas(&mut reply, &cast, &agents);
     if let Some((name, skills)) = &skill_filter {
         let is_in_cast = |agent: &Agent| agent.tier == Tier::Persona && cast.contains(&agent.name);
@@ -62,17 +63,26 @@ pub fn run(
             reply.warn(&format!("`{}` doesn't name exactly one skill", quote(name)));
         }
     }
+    let rows: Vec<Cow<'_, Agent>> = rows.into_iter().map(|agent| shown(context, agent)).collect();
     let list = ToolList {
         tool: "list_agents",
         key: "archetypes",
         noun: "agent",
-        row_text: |agent: &&Agent| row_text(agent),
+        row_text: |agent: &Cow<'_, Agent>| row_text(agent),
         is_search: args.query.is_some(),
         cursor: args.cursor.as_deref(),
         limit: args.limit,
         extra_lists: &[("cast", &cast)],
     };
     Ok(list.reply(&rows, reply, call, context.page_bytes(call.audience()))?)
+}
+
+/// `agent` as the caller may see it.
+fn shown<'a>(context: &ReadContext<'_>, agent: &'a Agent) -> Cow<'a, Agent> {
+    match context.shortened_path(&agent.source) {
+        Some(source) => Cow::Owned(Agent { source, ..agent.clone() }),
+        None => Cow::Borrowed(agent),
+    }
 }
 
 fn find_in_any_case<'a>(skills: &'a Skills, name: &str) -> Option<&'a Skill> {

@@ -10,6 +10,7 @@ use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::pitfalls::{self, Pitfall};
 use crate::gates::Admitted;
+use crate::util::text;
 
 #[derive(Deserialize)]
 pub struct ListPitfallsArgs {
@@ -34,9 +35,14 @@ pub fn run(
         rows.retain(|pitfall| pitfall.concerns(agent));
     }
 
-    let mut reply = ReplyBuilder::with_warnings(context.project, &found.problems);
+    let mut reply = ReplyBuilder::with_warnings(context, &found.problems);
     let domains: Vec<&str> = found.domains.iter().map(String::as_str).collect();
     reply.warn_of_unknown_domain(args.domain.as_deref(), &domains);
+    if rows.is_empty() && args.domain.is_none() && !domains.is_empty() {
+        let domains = domains.join(", ");
+        let domains = text::clip(&domains, 500);
+        reply.next_actions.push(format!("pass `domain` for the pitfalls of one of {domains}"));
+    }
     let list = ToolList {
         tool: "list_pitfalls",
         key: "pitfalls",

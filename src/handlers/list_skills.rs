@@ -39,7 +39,7 @@ pub fn run(
 
     // A search is answered for a task, and the faults of other skills have no bearing on that.
     let diagnostics = if args.query.is_some() { &[] } else { skills.problems.as_slice() };
-    let mut reply = ReplyBuilder::with_warnings(context.project, diagnostics);
+    let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
     if rows.is_empty() {
         reply.warn_of_unknown_domain(filter.domain, &domains(&skills));
     } else {

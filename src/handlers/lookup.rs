@@ -5,17 +5,17 @@ use crate::catalog::ReadError;
 use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::error::{CallError, ErrorKind};
-use crate::settings::{NO_ROOT_HINT, Project};
+use crate::settings::NO_ROOT_HINT;
 use crate::util::text;
 
 pub fn find_skill<'a>(
-    project: &Project,
+    context: &ReadContext<'_>,
     skills: &'a Skills,
     name: &str,
     filter: Filter<'_>,
 ) -> Result<&'a Skill, CallError> {
     skills.find(name, filter).map_err(|error| match error {
-        LookupError::Unknown if project.root.is_none() => not_found(name, NO_ROOT_HINT),
+        LookupError::Unknown if context.project.root.is_none() => not_found(name, NO_ROOT_HINT),
         LookupError::Unknown
             if !matches!(skills.find(name, Filter::default()), Err(LookupError::Unknown)) =>
         {
@@ -36,7 +36,7 @@ pub fn find_skill<'a>(
             )
         }
         LookupError::Escape => path_escape(),
-        LookupError::Unusable(problem) => unusable(project, name, problem),
+        LookupError::Unusable(problem) => unusable(context, name, problem),
     })
 }
 
@@ -47,17 +47,17 @@ pub fn open_skill<'a>(
 ) -> Result<Contents<'a>, CallError> {
     skills
         .open(skill, (context.clock)())
-        .map_err(|error| unreadable(context.project, &skill.id, error, "It was just removed."))
+        .map_err(|error| unreadable(context, &skill.id, error, "It was just removed."))
 }
 
 pub fn read_file(
-    project: &Project,
+    context: &ReadContext<'_>,
     contents: &Contents<'_>,
     file: &str,
 ) -> Result<Vec<u8>, CallError> {
     contents
         .read_file(file)
-        .map_err(|error| unreadable(project, file, error, &missing_file_hint(contents, file)))
+        .map_err(|error| unreadable(context, file, error, &missing_file_hint(contents, file)))
 }
 
 fn missing_file_hint(contents: &Contents<'_>, file: &str) -> String {
@@ -92,16 +92,21 @@ pub fn path_escape() -> CallError {
     CallError::new(ErrorKind::PathEscape, hint)
 }
 
-pub fn unreadable(project: &Project, name: &str, error: ReadError, if_missing: &str) -> CallError {
+pub fn unreadable(
+    context: &ReadContext<'_>,
+    name: &str,
+    error: ReadError,
+    if_missing: &str,
+) -> CallError {
     match error {
         ReadError::Missing => not_found(name, if_missing),
         ReadError::Escape => path_escape(),
-        ReadError::Unusable(problem) => unusable(project, name, &problem),
+        ReadError::Unusable(problem) => unusable(context, name, &problem),
     }
 }
 
-fn unusable(project: &Project, name: &str, problem: &Diagnostic) -> CallError {
-    not_found(name, &project.with_relative_path(problem).to_string())
+fn unusable(context: &ReadContext<'_>, name: &str, problem: &Diagnostic) -> CallError {
+    not_found(name, &context.describe(problem))
 }
 
 fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>, advice: &str) -> String {

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::context::ReadContext;
 use crate::error::Diagnostic;
 use crate::gates::Audience;
-use crate::settings::{NO_ROOT_HINT, Project};
+use crate::settings::NO_ROOT_HINT;
 use crate::util::redact;
 use crate::util::text::{self, quote};
 
@@ -52,16 +53,16 @@ struct Structured<'a, Body> {
 impl ReplyBuilder {
     /// Starts with a warning for each of `diagnostics`, and one if there is no project.
     pub fn with_warnings<'a>(
-        project: &Project,
+        context: &ReadContext<'_>,
         diagnostics: impl IntoIterator<Item = &'a Diagnostic>,
     ) -> Self {
         let mut reply = Self::default();
-        if project.root.is_none() {
+        if context.project.root.is_none() {
             reply.warn(NO_ROOT_HINT);
         }
         let mut diagnostics = diagnostics.into_iter();
         for diagnostic in diagnostics.by_ref().take(MAX_WARNINGS) {
-            reply.warn(&project.with_relative_path(diagnostic).to_string());
+            reply.warn(&context.describe(diagnostic));
         }
         let left_out = diagnostics.count();
         if left_out > 0 {

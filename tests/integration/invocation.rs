@@ -49,6 +49,38 @@ fn a_value_that_says_neither_gets_a_warning() {
 }
 
 #[test]
+fn a_misspelled_or_misplaced_key_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    write_deploy_skill(&sandbox, "disable_model_invocation: true");
+    sandbox.write(CODEX_FILE, "policy:\nallow_implicit_invocation: false\n");
+    let warnings = sandbox.serve().result("list_skills", &json!({}))["warnings"].to_string();
+    assert_contains(&warnings, "write `disable-model-invocation`");
+    assert_contains(&warnings, "indent it under `policy`");
+}
+
+#[test]
+fn a_broken_file_does_not_hand_a_skill_to_the_model() {
+    let skill = "skills/deploy/SKILL.md";
+    let cases: [(&str, &[u8], &str); 8] = [
+        (CODEX_FILE, b"policy:\n\tallow_implicit_invocation: false\n", "mail"),
+        (CODEX_FILE, b"a: b: c\npolicy: {allow_implicit_invocation: \"no\"}\n", "mail"),
+        (CODEX_FILE, b"# caf\xe9\npolicy:\n  allow_implicit_invocation: false\n", "mail"),
+        (CODEX_FILE, b"a: b: c\n# allow_implicit_invocation: false\n", "deploy mail"),
+        (skill, b"---\ndisable-model-invocation: true\n\nNever closed.\n", "mail"),
+        (skill, b"---\ndescription: d\n\tdisable-model-invocation: true\n---\n", "mail"),
+        (skill, b"---\ndisable-model-invocation: no\ndisable-model-invocation: yes\n---\n", "mail"),
+        (skill, b"---\ndescription: a: b\n---\ndisable-model-invocation: true\n", "deploy mail"),
+    ];
+    for (file, bytes, expected) in cases {
+        let sandbox = Sandbox::new();
+        write_deploy_skill(&sandbox, "");
+        sandbox.write(file, bytes);
+        let ids = ids_for_model(&mut sandbox.serve(), &json!({}));
+        assert_eq!(ids, expected, "{}", bytes.escape_ascii());
+    }
+}
+
+#[test]
 fn a_model_neither_lists_nor_finds_a_skill_that_is_for_the_user() {
     let sandbox = Sandbox::new();
     write_deploy_skill(&sandbox, "disable-model-invocation: true");
@@ -68,7 +100,8 @@ fn a_model_gets_only_the_supporting_files_of_such_a_skill() {
     let mut server = sandbox.serve();
     let direct = server.result("get_skill", &json!({"slug": "deploy"}));
     assert_contains(direct["content"].as_str().unwrap(), "red button");
-    for file in ["", "SKILL.md", "./SKILL.md"] {
+    std::os::unix::fs::symlink("SKILL.md", sandbox.path("skills/deploy/README.md")).unwrap();
+    for file in ["", "SKILL.md", "./SKILL.md", "README.md"] {
         let result = server.tool("get_skill", &json!({"slug": "deploy", "file": file}));
         assert_contains(&result.to_string(), "Only the user may start");
     }

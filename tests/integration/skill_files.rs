@@ -27,6 +27,41 @@ fn a_remote_caller_is_told_no_folder() {
 }
 
 #[test]
+fn a_remote_caller_is_told_none_of_the_operators_paths() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../private/skills/odd/SKILL.md", "---\ndescription: a: b\n---\n");
+    sandbox.write("../private/skills/binary/SKILL.md", b"\xff\xff");
+    sandbox.write("../private/agents/scout.md", "---\ndescription: a: b\n---\n");
+    let gone = sandbox.path("../private/gone");
+    let paths = json!({"skills": {"paths": ["skills", gone]}, "agents": {"paths": ["agents"]}});
+    let config = sandbox.write("../private/etc.json", json!({"skillgate": paths}).to_string());
+    let arguments = ["serve", "--remote", "--config", config.to_str().unwrap()];
+    let mut server = Server::start(&mut sandbox.command(&arguments));
+    for (tool, arguments, expected) in [
+        ("list_skills", json!({}), "…/odd/SKILL.md: has a fault"),
+        ("get_skill", json!({"slug": "odd"}), "…/odd/SKILL.md: has a fault"),
+        ("get_skill", json!({"slug": "binary"}), "…/binary/SKILL.md: has a fault"),
+        ("list_agents", json!({}), "(subagent; …/agents/scout.md)"),
+    ] {
+        let mut params = fresh_token();
+        params["name"] = tool.into();
+        params["arguments"] = arguments;
+        let result = server.result("tools/call", &params).to_string();
+        assert_contains(&result, expected);
+        assert_lacks(&result, sandbox.root().parent().unwrap().to_str().unwrap());
+    }
+}
+
+#[test]
+fn an_empty_list_of_pitfalls_names_the_domains_that_have_some() {
+    let sandbox = Sandbox::new();
+    let pitfalls = "pitfalls:\n  - id: P-1\n    rule: Use no floats.\n";
+    sandbox.write(".claude/skills/domains/payments/pitfalls.yaml", pitfalls);
+    let result = sandbox.serve().result("list_pitfalls", &json!({"query": "floats"}));
+    assert_contains(&result["next_actions"].to_string(), "one of payments");
+}
+
+#[test]
 fn fields_below_a_comment_are_read_with_a_warning() {
     for (comment, line) in [
         ("<!-- built by make -->\n", 2),

@@ -63,7 +63,7 @@ impl SkillFile<'_> {
         if contents.is_entry(&self.path) {
             return Ok(portable(self.skill, &contents).text.into_bytes());
         }
-        lookup::read_file(context.project, &contents, &self.path)
+        lookup::read_file(context, &contents, &self.path)
     }
 }
 

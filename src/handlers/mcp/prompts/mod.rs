@@ -73,7 +73,7 @@ pub fn get(
         Some(task) => template.fill(task),
         None => template.for_opencode(),
     };
-    let unreadable = |error| lookup::unreadable(context.project, name, error, NOT_FOUND_HINT);
+    let unreadable = |error| lookup::unreadable(context, name, error, NOT_FOUND_HINT);
     let text = match prompt.source {
         PromptSource::Skill(skill) => {
             call.add_subject("skill", &skill.id);
