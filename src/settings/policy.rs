@@ -119,6 +119,8 @@ pub struct Runner {
     pub env: Vec<EnvEntry>,
     pub extra_env: Vec<EnvEntry>,
     pub access: AccessModes,
+    /// Whether a call that leaves out `access` is `read_only`.
+    pub read_only_by_default: bool,
     pub tools_args: Vec<String>,
     pub disallowed_tools_args: Vec<String>,
     pub model_args: Vec<String>,
@@ -168,10 +170,14 @@ pub struct AccessModes {
 pub struct AccessMode {
     pub args: Vec<String>,
     pub set_env: BTreeMap<String, String>,
+    /// The session mode that an ACP agent is put in.
+    pub mode: Option<String>,
     /// The only tools that the agent gets.
     pub tools: Option<Vec<String>>,
     /// The text of a policy file, whose path replaces `{policy_file}` in `args`.
     pub policy_file: Option<String>,
+    /// Words by which the program says that it ignores this mode. The run is then stopped.
+    pub fail_on_stderr: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -281,6 +287,7 @@ impl Default for Runner {
             resume_args: Vec::new(),
             subagent_models: Vec::new(),
             access: AccessModes::default(),
+            read_only_by_default: false,
             models: BTreeMap::new(),
             timeout: Duration::from_secs(900),
             max_output_tokens: 4_096,

@@ -166,6 +166,11 @@ impl ChildProcess {
         String::from_utf8_lossy(&self.kept_stderr).into_owned()
     }
 
+    /// Whether `words` are in what is kept of its standard error.
+    pub fn has_said(&self, words: &str) -> bool {
+        memchr::memmem::find(&self.kept_stderr, words.as_bytes()).is_some()
+    }
+
     /// The very end of its standard error, on one line and without secrets.
     pub fn stderr_tail(&self) -> Option<String> {
         let line = text::collapse_white_space(&redact::text(&self.stderr()));

@@ -7,7 +7,7 @@ use clap::{FromArgMatches, ValueEnum};
 use super::findings::Findings;
 use crate::cli::context::Context;
 use crate::cli::global::GlobalArgs;
-use crate::cli::ide::{CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME};
+use crate::cli::ide::{CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME, hidden_by_codex};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
@@ -22,6 +22,13 @@ pub(super) fn check(root: &Path, settings: &Settings, context: &Context, finding
             Ok(Some(installed)) => {
                 findings.add_errors(entry_error(&installed, settings, context));
                 findings.add_warnings(entry_warnings(*ide, &installed, root, &context.environment));
+                if *ide == Ide::Codex {
+                    findings.add_warnings(hidden_logins(
+                        &installed,
+                        settings,
+                        &context.environment,
+                    ));
+                }
             }
             Ok(None) => {}
             Err(diagnostic) => findings.add_errors([diagnostic]),
@@ -75,6 +82,26 @@ fn parse_server_arguments(mut arguments: Vec<String>, context: &Context) -> Opti
         None | Some("serve") => GlobalArgs::from_arg_matches(&matches).ok(),
         Some(_) => None,
     }
+}
+
+/// A warning if Codex hides variables that are set here, and that the default runner is to get.
+fn hidden_logins(
+    installed: &InstalledEntry,
+    settings: &Settings,
+    environment: &Environment,
+) -> Option<Diagnostic> {
+    let spawn = &settings.policy.skillgate.spawn;
+    let passed = document::names(&installed.entry["env_vars"]);
+    let set = environment.select(hidden_by_codex(spawn.runners.get(&spawn.runner)?));
+    let hidden: Vec<&str> = set
+        .map(|(name, _)| name)
+        .filter(|name| !passed.iter().any(|passed| passed == name))
+        .collect();
+    if hidden.is_empty() {
+        return None;
+    }
+    let message = format!("Codex hides {} from the runner", hidden.join(", "));
+    Some(installed.diagnostic(&message, "run `skillgate init --ide codex`"))
 }
 
 /// Why the entry may not work on this machine, or on a teammate's.

@@ -12,6 +12,7 @@ use crate::error::Diagnostic;
 use crate::platform::env;
 use crate::settings::edit::EditTransaction;
 use crate::settings::file;
+use crate::settings::policy::{EnvEntry, Runner};
 
 /// The name of the entry, and of the program.
 pub const SERVER_NAME: &str = "skillgate";
@@ -25,6 +26,9 @@ pub const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
 /// would have a budget of its own.
 pub const CODEX_VARIABLES: [&str; 3] =
     [env::SPAWN_DEPTH.name(), env::KILL_SWITCH.name(), env::STATE_HOME.name()];
+
+/// Those of a runner's variables that Codex gives a server unasked.
+const PASSED_BY_CODEX: [&str; 5] = ["PATH", "HOME", "USER", "LANG", "TMPDIR"];
 
 type ConfigLocation = (PathBuf, &'static [&'static str]);
 
@@ -101,6 +105,12 @@ impl Ide {
         if self == Self::Codex {
             let text = edit.read(&path)?.unwrap_or_default();
             let text = toml::add_missing(&path, &text, section[0], SERVER_NAME, fields)?;
+            let settings = edit.settings()?;
+            let spawn = &settings.policy.skillgate.spawn;
+            // A call may name any runner. Without spawning, the server needs no login.
+            let runners = spawn.runners.values().filter(|_| !spawn.runner.is_empty());
+            let names = runners.flat_map(hidden_by_codex);
+            let text = toml::extend_list(&path, &text, section[0], SERVER_NAME, "env_vars", names)?;
             return edit.write(&path, text);
         }
         let mut config = edit.open(&path)?;
@@ -178,4 +188,10 @@ impl Ide {
             Self::ClaudeDesktop => &[],
         }
     }
+}
+
+/// The variables that `runner` gets only if Codex's entry lists them.
+pub fn hidden_by_codex(runner: &Runner) -> impl Iterator<Item = &str> {
+    let names = runner.env.iter().chain(&runner.extra_env).flat_map(EnvEntry::names);
+    names.filter(|name| !PASSED_BY_CODEX.contains(name))
 }

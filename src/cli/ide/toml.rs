@@ -8,6 +8,8 @@ use toml_edit::{Array, Item, Table, TableLike};
 use crate::document::{self, toml};
 use crate::error::Diagnostic;
 
+const NAMES_ON_A_LINE: usize = 3;
+
 /// The strings, booleans and lists of strings in the table `[section.server]`, and its line.
 pub fn find(
     path: &Path,
@@ -33,6 +35,46 @@ pub fn add_missing<'a>(
     server: &str,
     fields: impl Iterator<Item = (&'a String, &'a Value)>,
 ) -> Result<String, Diagnostic> {
+    edit_entry(path, contents, section, server, |entry| {
+        for (key, value) in fields {
+            entry.entry(key).or_insert(match value {
+                Value::Array(items) => {
+                    items.iter().filter_map(Value::as_str).collect::<Array>().into()
+                }
+                value => value.as_str().unwrap_or_default().into(),
+            });
+        }
+    })
+}
+
+/// `contents` with those of `names` added that the list `key` of the table `[section.server]` lacks.
+pub fn extend_list<'a>(
+    path: &Path,
+    contents: &str,
+    section: &str,
+    server: &str,
+    key: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<String, Diagnostic> {
+    edit_entry(path, contents, section, server, |entry| {
+        let Some(list) = entry.get_mut(key).and_then(Item::as_array_mut) else { return };
+        for name in names {
+            if !list.iter().any(|listed| listed.as_str() == Some(name)) {
+                let start = if list.len() % NAMES_ON_A_LINE == 0 { "\n  " } else { " " };
+                list.push_formatted(toml_edit::Value::from(name).decorated(start, ""));
+            }
+        }
+    })
+}
+
+/// `contents` after `change` to the table `[section.server]`, which is added if it is missing.
+fn edit_entry(
+    path: &Path,
+    contents: &str,
+    section: &str,
+    server: &str,
+    change: impl FnOnce(&mut dyn TableLike),
+) -> Result<String, Diagnostic> {
     let text = document::without_bom(contents);
     let mut document = toml::parse(path, text)?.into_mut();
     let unchanged = document.to_string();
@@ -45,12 +87,7 @@ pub fn add_missing<'a>(
             "correct it by hand",
         )
     })?;
-    for (key, value) in fields {
-        entry.entry(key).or_insert(match value {
-            Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Array>().into(),
-            value => value.as_str().unwrap_or_default().into(),
-        });
-    }
+    change(entry);
     let edited = document.to_string();
     if edited == unchanged {
         return Ok(contents.to_owned());

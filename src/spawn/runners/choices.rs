@@ -4,7 +4,7 @@ use super::options::{RunOptions, SubagentLimits, is_plain_word};
 use crate::error::{CallError, ErrorKind};
 use crate::settings::policy::{self, AccessMode, OutputFormat};
 use crate::spawn::request::Access;
-use crate::util::text::quote;
+use crate::util::text::{self, quote};
 
 /// What Claude Code, Gemini CLI, Copilot and OpenCode call the tools that change files.
 const EDITING_TOOLS: [&str; 6] =
@@ -17,6 +17,9 @@ pub fn resolve(
     settings: &policy::Runner,
     options: &mut RunOptions,
 ) -> Result<Vec<String>, CallError> {
+    if settings.read_only_by_default {
+        options.access.get_or_insert(Access::ReadOnly);
+    }
     if let Some(hint) = refusal(&quote(name), settings, options) {
         return Err(CallError::new(ErrorKind::RunnerNotConfigured, hint));
     }
@@ -41,8 +44,7 @@ pub fn arguments(
         add(&mode.args, "{policy_file}", policy_file);
     }
     let SubagentLimits { tools, disallowed_tools, .. } = &options.subagent;
-    if let Some(tools) = common_tools(mode.and_then(|mode| mode.tools.as_deref()), tools.as_deref())
-    {
+    if let Some(tools) = tools.as_ref().or(mode.and_then(|mode| mode.tools.as_ref())) {
         add(&settings.tools_args, "{tools}", &tools.join(","));
     }
     if !disallowed_tools.is_empty() {
@@ -51,7 +53,9 @@ pub fn arguments(
     if let Some(model) = &options.model {
         add(&settings.model_args, "{model}", model);
     }
-    if let Some(resume) = &options.resume {
+    if let Some(resume) = &options.resume
+        && settings.output != OutputFormat::Acp
+    {
         add(&settings.resume_args, "{conversation}", &resume.conversation_id);
     }
     arguments
@@ -91,12 +95,15 @@ fn refusal(name: &str, settings: &policy::Runner, options: &RunOptions) -> Optio
         }
     }
     let resume = options.resume.as_ref()?;
-    if settings.resume_args.is_empty() && settings.output != OutputFormat::Acp {
+    if settings.output == OutputFormat::Acp {
+        return None;
+    }
+    if settings.resume_args.is_empty() {
         return Some(format!(
             "The runner `{name}` can't resume a conversation. Set `{key}.resume_args`."
         ));
     }
-    if !settings.resume_args.is_empty() && !is_plain_word(&resume.conversation_id) {
+    if !is_plain_word(&resume.conversation_id) {
         return Some(format!(
             "The runner `{name}` gave that conversation an id that can't be an argument."
         ));
@@ -127,10 +134,7 @@ fn resolve_subagent_model(
         return None;
     }
     let is_listed = settings.models.contains_key(&model)
-        || settings.subagent_models.iter().any(|listed| match listed.strip_suffix('*') {
-            Some(start) => model.starts_with(start),
-            None => *listed == model,
-        });
+        || settings.subagent_models.iter().any(|listed| text::wildcard_match(listed, &model));
     if is_listed && is_plain_word(&model) && can_choose_model(settings) {
         options.model = Some(model);
         return None;
@@ -171,7 +175,14 @@ fn resolve_subagent_tools(
         limits.disallowed_tools.is_empty() || !settings.disallowed_tools_args.is_empty();
     let mut names = limits.tools.iter().flatten().chain(&limits.disallowed_tools);
     if can_allow && can_disallow && names.all(|tool| is_tool_name(tool)) {
-        return narrow_rules(options);
+        let warning = narrow_rules(options);
+        let mode = access_mode(settings, options.access);
+        if let Some(tools) = &mut options.subagent.tools
+            && let Some(allowed) = mode.and_then(|mode| mode.tools.as_ref())
+        {
+            tools.retain(|tool| allowed.contains(tool));
+        }
+        return warning;
     }
     let may_change_anything = allows(limits, &EDITING_TOOLS) && allows(limits, &SHELL_TOOLS);
     options.subagent = SubagentLimits::default();
@@ -217,14 +228,4 @@ fn allows(limits: &SubagentLimits, kind: &[&str]) -> bool {
     };
     let mut disallowed = limits.disallowed_tools.iter().filter_map(|tool| tool.split('(').next());
     is_listed && !disallowed.any(is_of_kind)
-}
-
-/// The tools that are in both lists, where `None` is all tools.
-fn common_tools(first: Option<&[String]>, second: Option<&[String]>) -> Option<Vec<String>> {
-    match (first, second) {
-        (Some(first), Some(second)) => {
-            Some(first.iter().filter(|tool| second.contains(tool)).cloned().collect())
-        }
-        (first, second) => first.or(second).map(<[String]>::to_vec),
-    }
 }

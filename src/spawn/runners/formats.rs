@@ -13,12 +13,12 @@ use crate::settings::policy::OutputFormat;
 /// The protocol for a run with resolved `options`, whose agent works in `folder`.
 pub fn protocol_for(
     format: OutputFormat,
-    _options: &RunOptions,
+    options: &RunOptions,
     _folder: &Path,
 ) -> Box<dyn Protocol> {
     match format {
         OutputFormat::Text | OutputFormat::Acp => Box::new(PlainText::default()),
-        OutputFormat::ClaudeJson => Box::new(ClaudeJson::default()),
+        OutputFormat::ClaudeJson => Box::new(ClaudeJson::new(options.subagent.tools.as_deref())),
         OutputFormat::CodexJsonl => Box::new(CodexJsonl::default()),
         OutputFormat::GeminiJson => Box::new(GeminiJson::default()),
     }

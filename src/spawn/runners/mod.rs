@@ -2,9 +2,11 @@
 //!
 //! To add a protocol, implement [`Protocol`] in a file of its own and list it in `formats.rs`.
 
+mod activity;
 mod choices;
 mod claude_json;
 mod codex_jsonl;
+mod description;
 mod formats;
 mod gemini_json;
 mod hints;
@@ -17,6 +19,7 @@ mod run;
 mod text;
 mod usage;
 
+pub use self::description::describe_options;
 pub use self::formats::protocol_for;
 pub use self::options::{Resume, RunOptions, SubagentLimits};
 pub(super) use self::outcome::RunOutcome;

@@ -34,6 +34,8 @@ pub struct RunOutcome {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
     AtCap,
+    /// Its program said that it ignores the arguments for its `access`.
+    AccessIgnored,
     /// It had given its result, and was waiting for more input.
     AfterResult,
 }
@@ -120,7 +122,7 @@ impl EndedRun<'_> {
         }
         // A program that a signal ended had no chance to say what it had done.
         let has_given_up = matches!(self.end, ChildEnd::Exited(status) if status.code().is_some_and(|code| code != 0));
-        has_given_up
+        (has_given_up || self.stop == Some(Stop::AccessIgnored))
             && !self.conversation.has_called_model
             && (self.duration < AT_ONCE || self.hint.is_some())
     }
@@ -129,6 +131,10 @@ impl EndedRun<'_> {
     /// runner. What a prompt can cause doesn't count against the runner.
     fn failure(&self) -> Option<(String, RunnerHealth)> {
         let failure = match (self.stop, self.end, &self.report) {
+            (Some(Stop::AccessIgnored), ..) => (
+                "was stopped, as it can't be held to its `access` on this machine".to_owned(),
+                RunnerHealth::Unknown,
+            ),
             // Its last model call passed the cap, and its answer was already on the way.
             (Some(_), _, Some(Report { answer: Some(_), error: None, .. })) => return None,
             (Some(Stop::AtCap), ..) => {

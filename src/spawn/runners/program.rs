@@ -6,12 +6,12 @@ use std::process::Command;
 
 use super::choices;
 use super::options::RunOptions;
-use super::usage::estimate_tokens;
+use super::usage::{Tokens, estimate_tokens};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
 use crate::platform::process::DEFAULT_PATH;
-use crate::settings::policy::{self, EnvEntry, OutputFormat, Spawn};
+use crate::settings::policy::{self, AccessMode, EnvEntry, OutputFormat, Spawn};
 use crate::spawn::digest::digest;
 use crate::util::money::Money;
 use crate::util::text::quote;
@@ -76,6 +76,10 @@ impl Runner {
         Ok(warnings)
     }
 
+    pub(super) fn access_mode(&self) -> Option<&AccessMode> {
+        choices::access_mode(&self.settings, self.options.access)
+    }
+
     /// Whether the program stops itself at its cap. It knows its prices better than we do.
     pub(super) fn enforces_cap(&self) -> bool {
         self.settings.output == OutputFormat::ClaudeJson
@@ -84,7 +88,19 @@ impl Runner {
 
     pub fn estimate(&self, prompt: &str) -> Money {
         let policy::Runner { prices, max_output_tokens, output, .. } = &self.settings;
-        let estimate = prices.of(estimate_tokens(prompt.len()), *max_output_tokens);
+        let earlier =
+            self.options.resume.as_ref().map(|resume| resume.totals.tokens).unwrap_or_default();
+        let tokens = Tokens {
+            input: estimate_tokens(prompt.len()),
+            // A follow-up sends the conversation so far again.
+            cached_input: earlier
+                .input
+                .saturating_add(earlier.cache_writes)
+                .saturating_add(earlier.output),
+            cache_writes: 0,
+            output: *max_output_tokens,
+        };
+        let estimate = tokens.price(prices);
         // A runner that reports dollars costs money, whatever prices it is given.
         if *output == OutputFormat::ClaudeJson {
             return estimate.max(Money::from_micros(1));
@@ -112,7 +128,7 @@ impl Runner {
         command.current_dir(folder).env_clear();
         command.env(env::PATH.name(), DEFAULT_PATH).env(env::HOME.name(), folder);
         command.envs(environment.select(self.passed_variables(environment).into_iter()));
-        if let Some(mode) = choices::access_mode(&self.settings, self.options.access) {
+        if let Some(mode) = self.access_mode() {
             command.envs(&mode.set_env);
         }
         command.env(env::PROJECT_DIR.name(), folder).env(env::SPAWN_DEPTH.name(), "1");
@@ -121,16 +137,19 @@ impl Runner {
 
     /// Returns the path of the access mode's policy file, or nothing if it has none.
     fn write_policy_file(&self, state_dir: &Path) -> io::Result<String> {
-        let mode = choices::access_mode(&self.settings, self.options.access);
-        let Some(text) = mode.and_then(|mode| mode.policy_file.as_ref()) else {
+        let Some(text) = self.access_mode().and_then(|mode| mode.policy_file.as_ref()) else {
             return Ok(String::new());
         };
         // Named by its text, so that no run can change the policy of another.
         let path = state_dir.join(format!("policy-{}.toml", digest(text)));
         fs::replace_private(&path, text.as_bytes())?;
-        path.into_os_string()
-            .into_string()
-            .map_err(|_| io::Error::other("the path of the state folder isn't UTF-8"))
+        match path.to_str() {
+            // Gemini CLI would take it for a list of files, find none, and go on without a policy.
+            Some(path) if !path.contains(',') => Ok(path.to_owned()),
+            _ => {
+                Err(io::Error::other("the path of the state folder must be UTF-8, without a comma"))
+            }
+        }
     }
 
     fn passed_variables(&self, environment: &Environment) -> Vec<&str> {

@@ -43,6 +43,8 @@ pub struct Conversation {
     pub usage: Usage,
     /// The agent's own id for the conversation, if a later run can resume it.
     pub id: Option<String>,
+    /// What the agent has said last. It is the output if the run ends without a report.
+    pub partial_answer: Option<String>,
     /// Whether there is any sign that a model was called. Without one, a quick failure is free.
     pub has_called_model: bool,
     /// Whether the agent has given its result, so that stopping it would save nothing.
@@ -148,7 +150,10 @@ impl Conversation {
         let Some(total) = Money::from_usd(usd) else { return };
         let earlier = if total < self.earlier.amount { Money::ZERO } else { self.earlier.amount };
         self.usage.usd = Some(total.saturating_sub(earlier).usd());
-        self.totals.amount = total;
+        // A run that fails before it has loaded the conversation reports zero.
+        if total > Money::ZERO {
+            self.totals.amount = total;
+        }
     }
 
     /// As [`Self::set_total_usd`], for tokens.

@@ -20,7 +20,7 @@ use crate::util::money::Money;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 /// How long an agent that was asked to stop through its protocol gets to do so.
-const TIME_TO_OBEY_CANCEL: Duration = Duration::from_millis(400);
+const TIME_TO_OBEY_CANCEL: Duration = Duration::from_millis(700);
 /// How long an agent gets to save its conversation and exit, once its protocol has ended.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
@@ -33,6 +33,8 @@ pub struct AgentRun {
     cap: Money,
     /// The prices by which it is held to its cap. `None` if the program sees to that itself.
     prices: Option<Prices>,
+    /// Words on standard error that show that the program ignores its access mode.
+    ignored_access_notice: Option<String>,
     stop: Option<Stop>,
     started_at: Duration,
     clock: Clock,
@@ -81,6 +83,9 @@ impl AgentRun {
             output_file: input.output_file,
             cap: input.cap,
             prices: if runner.enforces_cap() { None } else { Some(runner.settings.prices) },
+            ignored_access_notice: runner
+                .access_mode()
+                .and_then(|mode| mode.fail_on_stderr.clone()),
             stop: None,
             started_at: clock().monotonic,
             clock,
@@ -102,7 +107,10 @@ impl AgentRun {
             Ok(())
         });
         self.send_input();
-        if self.conversation.has_ended && was_running {
+        if self.ignored_access_notice.as_ref().is_some_and(|words| self.child.has_said(words)) {
+            self.stop = Some(Stop::AccessIgnored);
+            self.child.stop(ChildEnd::Cancelled, Duration::ZERO);
+        } else if self.conversation.has_ended && was_running {
             self.stop = Some(Stop::AfterResult);
             self.child.stop(ChildEnd::Cancelled, TIME_TO_EXIT);
         } else if self.has_passed_cap() && self.child.is_running() {
@@ -172,7 +180,14 @@ impl AgentRun {
 
     /// The protocol's report. Its answer, or else its error, becomes the spawn's output.
     fn take_report(&mut self, exited_cleanly: bool) -> Option<Report> {
-        let mut report = self.protocol.finish(exited_cleanly, &mut self.conversation)?;
+        let Some(mut report) = self.protocol.finish(exited_cleanly, &mut self.conversation) else {
+            if let Some(answer) = self.conversation.partial_answer.take()
+                && let Err(error) = self.replace_output(&answer)
+            {
+                self.conversation.warn(&format!("what the agent said last can't be kept: {error}"));
+            }
+            return None;
+        };
         if let Some(output) = report.answer.as_ref().or(report.error.as_ref())
             && let Err(error) = self.replace_output(output)
         {

@@ -5,7 +5,8 @@
 
 use skillgate::settings::policy::{OutputFormat, Prices};
 use skillgate::spawn::governance::Verdict;
-use skillgate::spawn::runners::{Conversation, Report, RunOptions, protocol_for};
+use skillgate::spawn::runners::{Conversation, Report, Resume, RunOptions, Tokens, Totals, protocol_for};
+use skillgate::util::money::Money;
 
 /// The report and the usage of an agent that prints `output` in pieces of `piece_bytes`.
 fn converse(
@@ -13,7 +14,10 @@ fn converse(
     output: &[u8],
     piece_bytes: usize,
 ) -> (Option<Report>, Conversation) {
-    let (mut protocol, mut conversation) = (protocol_for(format, &RunOptions::default(), ".".as_ref()), Conversation::default());
+    let earlier = Totals { amount: Money::from_micros(100), tokens: Tokens::with_cached_part(5, 2, 1) };
+    let resume = Some(Resume { conversation_id: "a1".to_owned(), totals: earlier });
+    let options = RunOptions { resume, ..RunOptions::default() };
+    let (mut protocol, mut conversation) = (protocol_for(format, &options, ".".as_ref()), Conversation::new(&options));
     protocol.start(String::new(), &mut conversation);
     for piece in output.chunks(piece_bytes) {
         protocol.receive(piece, &mut conversation);
@@ -28,12 +32,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let cost = whole.usage.cost(&Prices::default());
         assert_eq!(report, report_from_pieces);
         assert_eq!(cost, in_pieces.usage.cost(&Prices::default()));
+        assert_eq!(whole.id, in_pieces.id);
+        assert_eq!(whole.partial_answer, in_pieces.partial_answer);
+        assert_eq!(whole.has_called_model, in_pieces.has_called_model);
         if let Some(report) = report {
             assert!(report.answer.is_some() || report.error.is_some());
         }
         if let Some(cost) = cost {
             assert!((0.0..2e9).contains(&cost.amount.usd()));
             assert!(cost.input_tokens < 1 << 53);
+            assert!(cost.output_tokens < 1 << 53);
         }
     }
     for code in [Some(1), Some(2), None] {
