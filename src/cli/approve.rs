@@ -12,6 +12,7 @@ use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
 use crate::spawn::governance::Commands;
+use crate::spawn::runners;
 use crate::util::money::Money;
 use crate::util::redact;
 use crate::util::text::escape_controls;
@@ -21,7 +22,18 @@ Examples:
   skillgate approve          Read what spawn_agent would run, and answer
   skillgate approve --yes    Print it and approve, as in CI";
 
-const KEYS_SHOWN_FOR_EVERY_RUNNER: [&str; 3] = ["command", "env", "timeout_seconds"];
+/// The keys of a runner whose whole value is in its description.
+const DESCRIBED_KEYS: [&str; 9] = [
+    "command",
+    "env",
+    "extra_env",
+    "timeout_seconds",
+    "access",
+    "tools_args",
+    "disallowed_tools_args",
+    "model_args",
+    "resume_args",
+];
 
 #[derive(Args)]
 pub struct ApproveArgs {
@@ -129,9 +141,12 @@ fn show_runners(console: &Console, settings: &Settings) -> io::Result<()> {
             runner.prices.input,
             runner.prices.output
         ))?;
+        for line in runners::describe_options(runner) {
+            console.say(format_args!("    {line}"))?;
+        }
         // Whatever else the project sets is printed as written, so that no key is approved unseen.
         for (key, value) in written[name].as_object().into_iter().flatten() {
-            if !KEYS_SHOWN_FOR_EVERY_RUNNER.contains(&key.as_str()) {
+            if !DESCRIBED_KEYS.contains(&key.as_str()) {
                 console.say(format_args!("    {}: {value}", escape_controls(key)))?;
             }
         }

@@ -130,7 +130,7 @@ fn approve_shows_edits_models_and_caps() {
     assert_contains(&shown, "`access: edit` is allowed");
     assert_contains(&shown, "a day: $20.00; a month: $200.00");
     assert_contains(&shown, &format!("models: {models}"));
-    assert_contains(&shown, "resume_args: [\"--go-on\"]");
+    assert_contains(&shown, "and resume: [\"--go-on\"]");
 }
 
 #[test]
