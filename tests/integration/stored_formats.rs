@@ -102,3 +102,12 @@ fn approvals_of_both_formats_are_still_valid() {
     assert!(commands.is_approved(&project.state_dir));
     assert!(commands.is_approved(&Path::new(FIXTURES).join("state-v2")));
 }
+
+#[test]
+fn an_old_spawn_says_why_it_cannot_be_resumed() {
+    let sandbox = with_version_1_files();
+    sandbox.run_line("approve --yes").success();
+    let follow_up = json!({"description": "d", "prompt": "p", "resume": "b53ff8a9dcf93d16"});
+    let error = sandbox.serve().error("spawn_agent", &follow_up);
+    crate::support::assert_contains(&error["data"]["hint"].to_string(), "an older version");
+}

@@ -42,6 +42,7 @@ impl NamedAgent {
             named.warnings.push(warning);
             return Ok(Some(named));
         };
+        named.warnings.extend(agents.ambiguity(name));
         named.id = Some(agent.id.clone());
         named.is_subagent = agent.tier == Tier::Subagent;
         if !named.is_subagent && !request.inject_context {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use crate::catalog::agents::Agent;
+use crate::catalog::agents::{Agent, Tier};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pitfalls::Pitfalls;
 use crate::catalog::skills::{Filter, LookupError, Skills};
@@ -33,7 +33,8 @@ pub fn subagent_context(
     skills: &Skills,
     warnings: &mut Vec<String>,
 ) -> String {
-    let mut context = profile(agent, &as_section_body(instructions));
+    let instructions = as_section_body(instructions);
+    let mut context = profile(agent, &instructions) + &instructions;
     let skill_text = skill_section_body(agent, skills, warnings);
     if !skill_text.is_empty() {
         let _ = write!(context, "{SKILL_HEADING}\n\n{skill_text}");
@@ -50,14 +51,14 @@ pub fn full_context(
     warnings: &mut Vec<String>,
 ) -> String {
     let mut instructions = as_section_body(instructions);
+    let mut context = profile(agent, &instructions);
     let mut skill_text = skill_section_body(agent, skills, warnings);
     if skill_text.is_empty() {
         // An agent that lists no skill has its know-how in its own file.
         skill_text = std::mem::take(&mut instructions);
     }
 
-    let mut context = profile(agent, &instructions);
-    let _ = write!(context, "{SKILL_HEADING}\n\n{skill_text}");
+    let _ = write!(context, "{instructions}{SKILL_HEADING}\n\n{skill_text}");
     let pitfall_lines: Vec<String> = pitfalls
         .all
         .iter()
@@ -70,9 +71,14 @@ pub fn full_context(
     context + DEFENSE + TASK_HEADING
 }
 
+/// The start of the context, which the instructions follow.
 fn profile(agent: &Agent, instructions: &str) -> String {
     let Agent { name, description, .. } = agent;
-    format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n{instructions}")
+    // A file that has no description is described by the start of its instructions.
+    if agent.tier == Tier::Subagent && instructions.starts_with(description.as_str()) {
+        return format!("{PROFILE_HEADING}\n\nName: {name}\n\n");
+    }
+    format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n")
 }
 
 /// The text of each of `agent`'s skills, with a warning for each that is left out.

@@ -7,9 +7,12 @@ mod calendar_caps;
 mod governance;
 mod lifetime;
 mod locks;
+mod options;
+mod resume;
 mod runners;
 mod shared_state;
 mod slow_hooks;
+mod subagents;
 
 use serde_json::{Value, json};
 
@@ -43,6 +46,11 @@ fn set_hooks(sandbox: &Sandbox, matcher: &str, hooks: &[Value]) {
 
 fn shell(command: &str) -> Value {
     json!({"type": "command", "command": command})
+}
+
+/// A hook that passes a spawn with `input` as its `updatedInput`.
+fn hook_updating(input: &Value) -> Value {
+    shell(&format!("echo '{}'", json!({"hookSpecificOutput": {"updatedInput": input}})))
 }
 
 /// The arguments of a plain spawn, with `more` laid over them.
