@@ -57,8 +57,9 @@ skillgate:
           CODEX_API_KEY, OPENAI_API_KEY, CODEX_HOME, CODEX_ACCESS_TOKEN]
         access:
           # A command that a rule allows, or that a reviewer approves, runs outside the sandbox.
+          # Asking an absent user is refused, and unlike `never` it shows in the output.
           read_only:
-            args: [--sandbox=read-only, --ignore-rules, --config=approval_policy="never"]
+            args: [--sandbox=read-only, --ignore-rules, --config=approval_policy="on-request", --config=approvals_reviewer="user"]
           edit:
             args: [--sandbox=workspace-write]
         model_args: ["--model={model}"]

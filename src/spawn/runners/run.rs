@@ -19,8 +19,9 @@ use crate::spawn::context::SpawnContext;
 use crate::util::money::Money;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
-/// How long an agent that was asked to stop through its protocol gets to do so.
-const TIME_TO_OBEY_CANCEL: Duration = Duration::from_millis(700);
+/// How long an agent that was asked to stop through its protocol gets to do so. With the time that
+/// its processes get to terminate, this must fit in the time that a stopping server waits.
+const TIME_TO_OBEY_CANCEL: Duration = Duration::from_millis(450);
 /// How long an agent gets to save its conversation and exit, once its protocol has ended.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
