@@ -23,6 +23,7 @@ mod modules;
 mod serve;
 mod settings;
 mod sign;
+mod spawns;
 mod table;
 mod unserved;
 
@@ -79,6 +80,9 @@ enum Command {
     /// Hold Claude Code's own spawns to the built-in rule and the budget, as its hook
     #[command(after_help = hook::EXAMPLES)]
     Hook,
+    /// List, show or cancel the spawns of any process
+    #[command(subcommand)]
+    Spawns(spawns::Command),
     /// Verify, follow or sum up the audit log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -128,6 +132,7 @@ pub fn run() -> ExitCode {
         Some(Command::Approve(arguments)) => approve::run(&arguments, &context),
         Some(Command::Budget(arguments)) => budget::run(&arguments, &context),
         Some(Command::Hook) => hook::run(&context),
+        Some(Command::Spawns(command)) => spawns::run(&command, &context),
         Some(Command::Audit(command)) => audit::run(&command, &context),
         Some(Command::Client(command)) => client::run(&command, &context),
         Some(Command::Settings(command)) => settings::run(&command, &context),

@@ -20,6 +20,7 @@ pub enum ErrorKind {
     RunnerNotConfigured,
     EditsNotAllowed,
     NotResumable,
+    WorktreeUnavailable,
     PlanUnknown,
     GovernanceBlock,
     GovernanceUnavailable,
@@ -80,6 +81,7 @@ impl ErrorKind {
             Self::RunnerNotConfigured => "runner_not_configured",
             Self::EditsNotAllowed => "edits_not_allowed",
             Self::NotResumable => "not_resumable",
+            Self::WorktreeUnavailable => "worktree_unavailable",
             Self::PlanUnknown => "plan_id_unknown",
             Self::GovernanceBlock => "governance_block",
             Self::GovernanceUnavailable => "governance_unavailable",
@@ -120,6 +122,7 @@ impl ErrorKind {
             | Self::RunnerNotConfigured
             | Self::EditsNotAllowed
             | Self::NotResumable
+            | Self::WorktreeUnavailable
             | Self::PlanUnknown
             | Self::GovernanceBlock
             | Self::GovernanceUnavailable

@@ -1,6 +1,7 @@
 //! The seven handlers and the MCP methods, declared once in `registry`. They know nothing of
 //! dialects or credentials.
 
+mod cancel_spawn;
 mod capabilities;
 mod context;
 mod fit;

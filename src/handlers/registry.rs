@@ -6,7 +6,8 @@ use super::context::ToolInfo;
 use super::mcp::{completion, project_resources, prompts, resources, skills, subscription};
 use super::task::{StartResult, read, read_in_slices};
 use super::{
-    capabilities, get_audit_log, get_skill, list_agents, list_pitfalls, list_skills, spawn_agent,
+    cancel_spawn, capabilities, get_audit_log, get_skill, list_agents, list_pitfalls, list_skills,
+    spawn_agent,
 };
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::{Schema, schema};
@@ -40,7 +41,8 @@ pub struct Tool {
     /// Written for a model.
     pub description: &'static str,
     pub output_schema: &'static str,
-    /// Whether it changes nothing, so that calling it again is harmless.
+    pub is_read_only: bool,
+    /// Whether calling it again is harmless.
     pub is_idempotent: bool,
     /// Whether its result can come after those of later calls.
     pub may_finish_late: bool,
@@ -71,6 +73,7 @@ pub static METHODS: &[Method] = &[
             description: "Find this project's skills: its know-how for kinds of task. Before a task, \
                 search with a small `limit`, then read the best match with get_skill.",
             output_schema: include_str!("../../schemas/tools/list_skills.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -89,6 +92,7 @@ pub static METHODS: &[Method] = &[
             title: "Read a skill",
             description: "Read a skill, or one of its supporting files. Read every page.",
             output_schema: include_str!("../../schemas/tools/get_skill.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -107,6 +111,7 @@ pub static METHODS: &[Method] = &[
             title: "Find agents",
             description: "Find this project's roles, subagents and personas, with their skills.",
             output_schema: include_str!("../../schemas/tools/list_agents.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -125,6 +130,7 @@ pub static METHODS: &[Method] = &[
             title: "Find pitfalls",
             description: "Find mistakes that this project has learned to avoid, before a risky change.",
             output_schema: include_str!("../../schemas/tools/list_pitfalls.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -143,6 +149,7 @@ pub static METHODS: &[Method] = &[
             title: "Read the audit log",
             description: "Read this project's calls, refusals and agents' costs, newest first.",
             output_schema: include_str!("../../schemas/tools/get_audit_log.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -161,6 +168,7 @@ pub static METHODS: &[Method] = &[
             title: "Describe the server",
             description: "Show this server's version and what you may call.",
             output_schema: include_str!("../../schemas/tools/server_capabilities.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: false,
         }),
@@ -186,6 +194,7 @@ pub static METHODS: &[Method] = &[
             description: "Run another agent on a task. It spends money and can change files. If \
                 `state` is `running`, call get_spawn; don't spawn again.",
             output_schema: include_str!("../../schemas/tools/spawn_agent.output.json"),
+            is_read_only: false,
             is_idempotent: false,
             may_finish_late: true,
         }),
@@ -204,10 +213,31 @@ pub static METHODS: &[Method] = &[
             title: "Wait for an agent",
             description: "Get a spawned agent's answer. Call again while `state` is `running`.",
             output_schema: include_str!("../../schemas/tools/get_spawn.output.json"),
+            is_read_only: true,
             is_idempotent: true,
             may_finish_late: true,
         }),
         start: spawn_agent::start_get_spawn,
+    },
+    Method {
+        spec: MethodSpec {
+            name: "cancel_spawn",
+            permissions: &[SpawnAgent],
+            is_public: false,
+            // Whoever has used up their spawns must still be able to stop them.
+            rate_class: RateClass::Readonly,
+            schema: schema!("schemas/tools/cancel_spawn.input.json"),
+            audited_arguments: &[("spawn_id", "spawn_id")],
+        },
+        role: Role::Tool(Tool {
+            title: "Stop an agent",
+            description: "Stop a spawned agent that is still running.",
+            output_schema: include_str!("../../schemas/tools/cancel_spawn.output.json"),
+            is_read_only: false,
+            is_idempotent: true,
+            may_finish_late: true,
+        }),
+        start: cancel_spawn::start,
     },
     Method {
         spec: mcp("skills/list", &[ListSkills], LIST_PARAMS),

@@ -116,7 +116,7 @@ fn reply(
     let page_bytes = page_bytes(&resources.settings, audience);
     // Reading past the page shows whether more follows.
     let limit = offset + page_bytes.min(MAX_OUTPUT_BYTES) + char::MAX.len_utf8();
-    let output = SpawnStore::new(&resources.project.state_dir).output(record, limit);
+    let output = SpawnStore::of_project(&resources.project).output(record, limit);
     let rest = output.text.get(offset..).ok_or_else(invalid_offset)?;
     let artifacts: Vec<_> = output.file.iter().map(|file| file.to_string_lossy()).collect();
 

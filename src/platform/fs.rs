@@ -113,6 +113,8 @@ fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
         Access::Default => File::create_new(&temporary)?,
         Access::OwnerOnly | Access::Exactly(_) => os::fs::create_new_private(&temporary)?,
     };
+    // The lock keeps the file from being removed as a leftover, however long this takes.
+    let _ = file.try_lock();
     let write_and_rename = || {
         file.write_all(bytes)?;
         if let Access::Exactly(permissions) = access {
@@ -130,6 +132,16 @@ fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
         let _ = os::fs::sync_folder(folder);
     }
     Ok(())
+}
+
+/// Whether `path` is named as the files are that [`replace`] writes first.
+pub fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let Some((start, tag)) = name.strip_suffix(".tmp").and_then(|rest| rest.rsplit_once('.'))
+    else {
+        return false;
+    };
+    start.starts_with('.') && tag.len() == 8 && tag.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Takes the exclusive lock on `file` if it is free, and tells whether it was. It never waits.

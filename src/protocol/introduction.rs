@@ -58,7 +58,6 @@ fn capabilities() -> Value {
 }
 
 fn tool_entry(spec: &MethodSpec, tool: &Tool, is_empty: bool) -> Value {
-    let is_harmless = tool.is_idempotent;
     let (description, unlisted_in_input) = if is_empty {
         (EMPTY_TOOL_DESCRIPTION, UNLISTED_IN_EMPTY_INPUT)
     } else {
@@ -72,12 +71,12 @@ fn tool_entry(spec: &MethodSpec, tool: &Tool, is_empty: bool) -> Value {
         "outputSchema": advertised(tool.output_schema, UNLISTED_IN_OUTPUT),
         "annotations": {
             "title": tool.title,
-            "readOnlyHint": is_harmless,
-            "destructiveHint": !is_harmless,
-            "idempotentHint": is_harmless,
-            "openWorldHint": !is_harmless,
+            "readOnlyHint": tool.is_read_only,
+            "destructiveHint": !tool.is_read_only,
+            "idempotentHint": tool.is_idempotent,
+            "openWorldHint": !tool.is_idempotent,
         },
-        "idempotent": is_harmless,
+        "idempotent": tool.is_idempotent,
     });
     if ALWAYS_LOADED.contains(&spec.permissions[0]) {
         entry["_meta"] = json!({"anthropic/alwaysLoad": true});

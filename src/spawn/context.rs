@@ -29,7 +29,7 @@ impl<'a> SpawnContext<'a> {
     }
 
     pub(super) fn store(&self) -> SpawnStore<'a> {
-        SpawnStore::new(&self.project.state_dir)
+        SpawnStore::of_project(self.project)
     }
 
     /// Asks for another step soon, because another process holds a lock that this step needed.

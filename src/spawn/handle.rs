@@ -11,6 +11,8 @@ use crate::error::CallError;
 /// Nothing tells us when another process's spawn ends, so its record is read this often.
 const STORE_READ_INTERVAL: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a cancel waits for the spawn's end. An agent is killed well within this.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One call's wait for a spawn. All its times are monotonic.
 pub struct SpawnHandle {
@@ -81,6 +83,17 @@ impl SpawnHandle {
     pub(super) fn for_own_job(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
         let mut handle = Self::for_repeat(Rc::clone(&job), counter, context);
         handle.own_job = Some(job);
+        handle
+    }
+
+    /// A handle for a call that has asked for the spawn's end.
+    pub(super) fn for_cancel(
+        location: SpawnLocation,
+        counter: Rc<()>,
+        context: &SpawnContext<'_>,
+    ) -> Self {
+        let mut handle = Self::new(location, counter, context);
+        handle.reply_at = (context.now() + CANCEL_TIMEOUT).monotonic;
         handle
     }
 
@@ -191,7 +204,7 @@ impl SpawnHandle {
             }
             SpawnLocation::InStore(spawn_id) => {
                 self.next_store_read_at = now.monotonic + STORE_READ_INTERVAL;
-                match context.store().load_with_current_duration(spawn_id, now) {
+                match context.store().load_for_caller(spawn_id, now) {
                     Some(record) => Ok(Some(record)),
                     None => Err(store::not_found(spawn_id)),
                 }
@@ -219,5 +232,23 @@ impl Drop for SpawnHandle {
         {
             job.borrow_mut().call_event = CallEvent::LeftToService;
         }
+    }
+}
+
+/// What became of a cancel, given the record that its handle returned.
+pub fn describe_cancel(record: &SpawnRecord) -> String {
+    let SpawnRecord { spawn_id, summary, .. } = record;
+    let outcome = match record.state {
+        SpawnState::Cancelled => format!("The spawn {spawn_id} is cancelled"),
+        SpawnState::Running => format!(
+            "The spawn {spawn_id} hasn't stopped yet, and the request stands. Its server may be suspended or of an older version. {summary}"
+        ),
+        SpawnState::Completed | SpawnState::Failed | SpawnState::DryRun => {
+            format!("The spawn {spawn_id} had already ended. {summary}")
+        }
+    };
+    match &record.branch {
+        Some(branch) => format!("{outcome}. Its changes are on the branch `{branch}`"),
+        None => outcome,
     }
 }

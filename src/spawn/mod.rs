@@ -12,6 +12,7 @@ mod context;
 mod digest;
 pub mod governance;
 mod handle;
+mod isolation;
 mod job;
 mod pending_events;
 mod request;
@@ -22,7 +23,7 @@ mod store;
 
 pub use self::admission::check_native_spawn;
 pub use self::context::SpawnContext;
-pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit};
+pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit, describe_cancel};
 pub use self::request::{Access, Caller, Isolation, SpawnRequest};
 pub use self::spawner::Spawner;
-pub use self::store::{SpawnRecord, SpawnState, SpawnStore};
+pub use self::store::{CostSource, SpawnRecord, SpawnState, SpawnStore};

@@ -2,14 +2,17 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::admission::{Accepted, Admission, SpawnSpec};
 use super::context::SpawnContext;
 use super::handle::SpawnHandle;
+use super::isolation::Recovery;
 use super::job::{Job, SharedJob, SpawnLocation, Stage};
 use super::pending_events::PendingEvents;
 use super::request::{Caller, SpawnRequest};
-use super::store;
+use super::store::{self, SpawnRecord, SpawnState};
+use crate::audit::Attribution;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::poll::Poller;
 use crate::platform::random::Random;
@@ -19,11 +22,17 @@ const MAX_HOOK_RUNS: usize = 4;
 /// The limit for jobs, and also for the calls that wait.
 const MAX_WAITING: usize = 256;
 const MAX_HELD_PROMPT_BYTES: usize = 4 << 20;
+/// Nothing tells us when another process asks to cancel a spawn, so this is how often we look.
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Spawner {
     random: Random,
     /// The oldest first. A job leaves when it is finished.
     jobs: Vec<SharedJob>,
+    recoveries: Vec<Recovery>,
+    has_cleaned_up: bool,
+    /// A monotonic time.
+    next_cancel_check_at: Duration,
     events: PendingEvents,
     /// Each handle holds a clone.
     handle_counter: Rc<()>,
@@ -34,6 +43,9 @@ impl Spawner {
         Self {
             random,
             jobs: Vec::new(),
+            recoveries: Vec::new(),
+            has_cleaned_up: false,
+            next_cancel_check_at: Duration::ZERO,
             events: PendingEvents::default(),
             handle_counter: Rc::new(()),
         }
@@ -64,6 +76,9 @@ impl Spawner {
                 let admission = Admission::start(&mut spec, context)?;
                 let job = Rc::new(RefCell::new(Job::new(*spec, admission)));
                 self.jobs.push(Rc::clone(&job));
+                if !self.has_cleaned_up {
+                    self.clean_up(context);
+                }
                 Ok(SpawnHandle::for_own_job(job, counter, context))
             }
         }
@@ -71,33 +86,75 @@ impl Spawner {
 
     /// Waits for a spawn that the same client has made, through any process.
     pub fn watch(
-        &self,
+        &mut self,
         spawn_id: &str,
         caller: &Caller,
         context: &SpawnContext<'_>,
     ) -> Result<SpawnHandle, CallError> {
         self.check_room()?;
-        let location = self.locate(spawn_id);
-        let record = match &location {
-            SpawnLocation::InThisProcess(job) => Some(job.borrow().record(context.now())),
-            SpawnLocation::InStore(_) => context.store().load(spawn_id),
-        };
-        match (record, caller.attribution.client.as_deref()) {
-            (Some(record), Some(client)) if record.client == client => {}
-            _ => return Err(store::not_found(spawn_id)),
-        }
-        if let SpawnLocation::InThisProcess(job) = &location {
-            job.borrow_mut().publish(context);
-        }
+        let record = self.find_own(spawn_id, &caller.attribution, context)?;
+        let location = self.prepare_to_wait(&record, context);
         Ok(SpawnHandle::new(location, Rc::clone(&self.handle_counter), context))
+    }
+
+    /// As [`Self::cancel`], for a spawn that the same client has made.
+    pub fn cancel_own(
+        &mut self,
+        spawn_id: &str,
+        caller: &Attribution,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnHandle, CallError> {
+        self.find_own(spawn_id, caller, context)?;
+        self.cancel(spawn_id, caller, context)
+    }
+
+    /// Asks for the end of a spawn of any process, and waits a short time for it. This works even
+    /// when too many calls wait, since it makes room.
+    pub fn cancel(
+        &mut self,
+        spawn_id: &str,
+        requester: &Attribution,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnHandle, CallError> {
+        let record = self.find(spawn_id, context).ok_or_else(|| store::not_found(spawn_id))?;
+        let location = self.prepare_to_wait(&record, context);
+        if record.state == SpawnState::Running {
+            match &location {
+                SpawnLocation::InThisProcess(job) => job.borrow_mut().cancel(),
+                SpawnLocation::InStore(_) => {
+                    context.store().request_cancel(spawn_id).map_err(|error| {
+                        let hint =
+                            format!("The request can't be left in the state folder: {error}");
+                        CallError::new(ErrorKind::Internal, hint)
+                    })?;
+                }
+            }
+            self.events.push(requester.event("spawn_cancel_requested").with("spawn_id", spawn_id));
+        }
+        Ok(SpawnHandle::for_cancel(location, Rc::clone(&self.handle_counter), context))
+    }
+
+    /// Removes the temporary files of dead processes, and starts to commit the work that they left.
+    pub fn clean_up(&mut self, context: &SpawnContext<'_>) {
+        self.has_cleaned_up = true;
+        context.store().remove_leftovers(context.now());
+        for id in context.store().worktrees().unfinished_ids() {
+            self.recoveries.extend(Recovery::start(&id, context));
+        }
     }
 
     /// Moves every spawn along. Poll the handles afterwards.
     pub fn advance(&mut self, context: &mut SpawnContext<'_>) {
+        self.follow_cancel_requests(context);
         for job in &self.jobs {
             let may_start_hooks = self.has_room_for_hooks();
-            job.borrow_mut().advance(may_start_hooks, &mut self.events, context);
+            let mut job = job.borrow_mut();
+            job.advance(may_start_hooks, &mut self.events, context);
+            if job.is_finished() {
+                context.store().remove_cancel_request(&job.spec.spawn_id);
+            }
         }
+        self.recoveries.retain_mut(|recovery| !recovery.advance(context));
         self.jobs.retain(|job| !job.borrow().is_finished());
         // The hooks that made room may belong to a job that comes after the one that is queued.
         if self.count_admitting(|step| matches!(step, Admission::QueuedForHooks)) > 0
@@ -129,7 +186,59 @@ impl Spawner {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.jobs.is_empty() || self.events.is_worth_waiting_for()
+        !self.jobs.is_empty() || !self.recoveries.is_empty() || self.events.is_worth_waiting_for()
+    }
+
+    /// Ends the spawns that another process has asked to cancel.
+    fn follow_cancel_requests(&mut self, context: &SpawnContext<'_>) {
+        if self.jobs.is_empty() {
+            return;
+        }
+        let now = context.now().monotonic;
+        if now >= self.next_cancel_check_at {
+            self.next_cancel_check_at = now + CANCEL_CHECK_INTERVAL;
+            for job in &self.jobs {
+                let mut job = job.borrow_mut();
+                if context.store().is_cancel_requested(&job.spec.spawn_id) {
+                    job.cancel();
+                }
+            }
+        }
+        context.poller.wake_at(self.next_cancel_check_at);
+    }
+
+    fn find(&self, spawn_id: &str, context: &SpawnContext<'_>) -> Option<SpawnRecord> {
+        match self.locate(spawn_id) {
+            SpawnLocation::InThisProcess(job) => Some(job.borrow().record(context.now())),
+            SpawnLocation::InStore(_) => context.store().load(spawn_id),
+        }
+    }
+
+    fn find_own(
+        &self,
+        spawn_id: &str,
+        caller: &Attribution,
+        context: &SpawnContext<'_>,
+    ) -> Result<SpawnRecord, CallError> {
+        match (self.find(spawn_id, context), caller.client.as_deref()) {
+            (Some(record), Some(client)) if record.client == client => Ok(record),
+            _ => Err(store::not_found(spawn_id)),
+        }
+    }
+
+    /// Says where a spawn is. If it has left work uncommitted, this starts to commit that.
+    fn prepare_to_wait(
+        &mut self,
+        record: &SpawnRecord,
+        context: &SpawnContext<'_>,
+    ) -> SpawnLocation {
+        let location = self.locate(&record.spawn_id);
+        if let SpawnLocation::InThisProcess(job) = &location {
+            job.borrow_mut().publish(context);
+        } else if let Some(worktree) = context.store().unfinished_worktree(record) {
+            self.recoveries.extend(Recovery::start(&worktree.id, context));
+        }
+        location
     }
 
     fn check_room(&self) -> Result<(), CallError> {

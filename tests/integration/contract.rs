@@ -11,7 +11,7 @@ fn valid_arguments(handler: &str) -> Value {
     match handler {
         "get_skill" => json!({"slug": "mail"}),
         "spawn_agent" => json!({"description": "d", "prompt": "p", "dry_run": true}),
-        "get_spawn" => json!({"spawn_id": "0123456789abcdef"}),
+        "get_spawn" | "cancel_spawn" => json!({"spawn_id": "0123456789abcdef"}),
         _ => json!({}),
     }
 }

@@ -66,7 +66,7 @@ fn tool_schemas_use_only_keywords_that_every_host_accepts() {
         properties.chain(schema.get("items")).for_each(check_flat);
     }
     let tools = Sandbox::new().serve().result("tools/list", &json!({}))["tools"].take();
-    let expected = "list_skills get_skill list_agents list_pitfalls get_audit_log server_capabilities spawn_agent get_spawn";
+    let expected = "list_skills get_skill list_agents list_pitfalls get_audit_log server_capabilities spawn_agent get_spawn cancel_spawn";
     assert_eq!(column(&tools, "name").join(" "), expected);
     for tool in tools.as_array().unwrap() {
         for schema in [&tool["inputSchema"], &tool["outputSchema"]] {

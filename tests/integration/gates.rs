@@ -162,7 +162,7 @@ fn an_acl_gives_only_what_it_names() {
     let mut server = sandbox.serve();
     for (handlers, tools) in [
         (json!(["get_skill", "server_capabilities"]), "get_skill server_capabilities"),
-        (json!(["spawn_agent"]), "spawn_agent get_spawn"),
+        (json!(["spawn_agent"]), "spawn_agent get_spawn cancel_spawn"),
         (json!(["list_skills", "*"]), ""),
         (json!(["list_*"]), ""),
         (json!([]), ""),

@@ -12,7 +12,7 @@ const calls = JSON.parse(readFileSync(`${import.meta.dirname}/calls.json`, "utf8
 
 async function checkTools(client) {
   const names = (await client.listTools()).tools.map((tool) => tool.name);
-  assert.deepEqual(names, [...calls.map((call) => call.tool), "spawn_agent", "get_spawn"]);
+  assert.deepEqual(names, [...calls.map((call) => call.tool), "spawn_agent", "get_spawn", "cancel_spawn"]);
   for (const call of calls) {
     const result = await client.callTool({ name: call.tool, arguments: call.arguments });
     assert.equal(result.isError, false);

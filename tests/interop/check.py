@@ -13,7 +13,7 @@ CALLS = json.loads(Path(__file__).with_name("calls.json").read_text(encoding="ut
 
 async def check_tools(client: Client) -> None:
     names = [tool.name for tool in (await client.list_tools()).tools]
-    assert names == [call["tool"] for call in CALLS] + ["spawn_agent", "get_spawn"], names
+    assert names == [call["tool"] for call in CALLS] + ["spawn_agent", "get_spawn", "cancel_spawn"], names
     for call in CALLS:
         result = await client.call_tool(call["tool"], call["arguments"])
         assert not result.is_error, result

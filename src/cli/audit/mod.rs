@@ -1,6 +1,6 @@
 //! `skillgate audit`.
 
-mod names;
+pub mod names;
 pub mod progress;
 mod stats;
 mod tail;

@@ -15,6 +15,8 @@ use super::reaper::{self, Target};
 pub const DEFAULT_SHELL: &str = "/bin/sh";
 /// The `PATH` of a child that isn't given this process's.
 pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
+/// A path that nothing can be below.
+pub const NULL_DEVICE: &str = "/dev/null";
 
 /// A child in a process group of its own. Dropping it kills the whole group, and waits a short,
 /// bounded time for it to end.

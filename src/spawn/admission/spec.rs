@@ -17,6 +17,7 @@ use crate::settings::policy::{self, Breaker, Budget};
 use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::Commands;
+use crate::spawn::isolation;
 use crate::spawn::request::{Access, Caller, OPTION_KEYS, SpawnRequest};
 use crate::spawn::runners::Runner;
 use crate::spawn::store::{Cost, FORMAT_VERSION, SpawnRecord, SpawnState, Turn};
@@ -131,6 +132,9 @@ impl SpawnSpec {
     /// Checks `access`, `model` and `resume`, and gives them and the agent's limits to the runner.
     pub(super) fn apply_options(&mut self) -> Result<(), CallError> {
         options::check_edits(&self.request, self.are_edits_allowed)?;
+        if self.request.isolation.is_some() {
+            isolation::check_repository(&self.root)?;
+        }
         let resumed = self.resumed.as_ref();
         if let Some(resumed) = resumed {
             resumed.check_runner(&self.runner.name)?;

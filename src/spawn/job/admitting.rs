@@ -7,6 +7,7 @@ use crate::error::CallError;
 use crate::spawn::admission::Decision;
 use crate::spawn::budget;
 use crate::spawn::context::SpawnContext;
+use crate::spawn::isolation::SpawnWorktree;
 use crate::spawn::pending_events::PendingEvents;
 use crate::spawn::store::{SpawnRecord, SpawnState};
 
@@ -20,7 +21,8 @@ impl Job {
             Decision::Reserved { amount, output_file } => {
                 self.reserved = amount;
                 self.claim = Some(output_file);
-                Stage::Starting
+                self.worktree = SpawnWorktree::for_spawn(&self.spec, context);
+                Stage::Preparing
             }
             Decision::DryRun(summary) => self.end_unadmitted(SpawnState::DryRun, &summary, context),
             Decision::Repeat(earlier) => {

@@ -6,10 +6,12 @@ mod starting;
 use std::cell::RefCell;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::admission::{Admission, SpawnSpec};
 use super::context::SpawnContext;
+use super::isolation::SpawnWorktree;
 use super::pending_events::PendingEvents;
 use super::runners::{AgentRun, PermissionDecision, RunOutcome};
 use super::settlement::Settlement;
@@ -36,6 +38,8 @@ pub struct Job {
     reserved: Money,
     /// The spawn's locked output file, for as long as its stored record says `running`.
     claim: Option<File>,
+    /// From its reservation on, if it has asked for one.
+    worktree: Option<SpawnWorktree>,
     /// Whether a caller has its id, and so may come back for whatever becomes of it.
     is_id_known: bool,
     is_cancelled: bool,
@@ -44,10 +48,14 @@ pub struct Job {
 
 pub enum Stage {
     Admitting(Admission),
-    /// The money is reserved. The agent starts once the audit log says so.
-    Starting,
+    /// The money is reserved, and the agent's worktree is being made, if it is to have one.
+    Preparing,
+    /// The agent starts in this folder once the audit log says so.
+    Starting(PathBuf),
     Running(Box<AgentRun>),
     Settling(Box<Settlement>),
+    /// The money is settled, and the changes in the worktree are being committed.
+    Committing(Box<SpawnRecord>),
     Ended(Box<SpawnRecord>),
     /// It turned out to repeat the spawn with this id, which another process admitted meanwhile.
     /// Its calls now wait for that one.
@@ -81,6 +89,7 @@ impl Job {
             error: None,
             reserved: Money::ZERO,
             claim: None,
+            worktree: None,
             is_id_known: false,
             is_cancelled: false,
             is_server_stopping: false,
@@ -107,7 +116,16 @@ impl Job {
             Stage::Admitting(_) | Stage::Joined(_) => {
                 self.spec.record(SpawnState::Running, "Waiting for the project's hooks", now)
             }
-            Stage::Starting | Stage::Settling(_) => self.spec.running_record(self.reserved, now),
+            Stage::Preparing => SpawnRecord {
+                summary: "Making the agent's worktree".to_owned(),
+                ..self.spec.running_record(self.reserved, now)
+            },
+            Stage::Starting(_) | Stage::Settling(_) => self.spec.running_record(self.reserved, now),
+            Stage::Committing(record) => {
+                let mut record = (**record).clone();
+                record.mark_as_committing();
+                record
+            }
             Stage::Running(run) => {
                 let mut record = self.spec.running_record(self.reserved, now);
                 if let Some(progress) = run.progress() {
@@ -165,6 +183,7 @@ impl Job {
                 return;
             }
             Stage::Settling(settlement) => settlement.record.clone(),
+            Stage::Committing(record) => (**record).clone(),
             _ => self.spec.running_record(self.reserved, context.now()),
         };
         record.state = SpawnState::Failed;
@@ -172,6 +191,7 @@ impl Job {
         events.push(self.spec.attribution.failed(&error));
         self.stage = Stage::Ended(Box::new(record.clone()));
         context.store().save_or_warn(&record);
+        self.worktree = None;
         self.claim = None;
     }
 
@@ -184,7 +204,8 @@ impl Job {
         while let Some(next) = self.next_stage(may_start_hooks, events, context) {
             self.stage = next;
         }
-        if self.call_event == CallEvent::Due && self.is_being_admitted() {
+        let is_before_start = self.is_being_admitted() || matches!(self.stage, Stage::Preparing);
+        if self.call_event == CallEvent::Due && is_before_start {
             self.spec.add_audit_subjects();
             match self.log_call(context) {
                 Ok(true) => {}
@@ -216,7 +237,11 @@ impl Job {
                     Err(error) => Some(self.refuse(error, events, context)),
                 }
             }
-            Stage::Starting => self.start_agent(context),
+            Stage::Preparing => self.prepare_folder(events, context),
+            Stage::Starting(folder) => {
+                let folder = folder.clone();
+                self.start_agent(&folder, context)
+            }
             Stage::Running(run) => {
                 if self.is_cancelled {
                     run.cancel();
@@ -233,8 +258,16 @@ impl Job {
                     return None;
                 }
                 context.store().save_or_warn(&settlement.record);
+                Some(Stage::Committing(Box::new(settlement.record.clone())))
+            }
+            Stage::Committing(record) => {
+                if let Some(worktree) = &mut self.worktree
+                    && !worktree.close(record, context)
+                {
+                    return None;
+                }
                 self.claim = None;
-                Some(Stage::Ended(Box::new(settlement.record.clone())))
+                Some(Stage::Ended(record.clone()))
             }
             Stage::Ended(_) | Stage::Joined(_) => None,
         }

@@ -1,18 +1,52 @@
-//! Starting a job's agent, once the audit log says so.
+//! Preparing the folder of a job's agent, and starting the agent once the audit log says so.
 
 use std::io;
+use std::path::Path;
 
 use super::{CANCELLED_EARLY, CallEvent, Job, Stage};
 use crate::error::CallError;
 use crate::spawn::admission::SpawnSpec;
 use crate::spawn::budget::RunnerHealth;
 use crate::spawn::context::SpawnContext;
+use crate::spawn::pending_events::PendingEvents;
 use crate::spawn::runners::{AgentRun, RunInput, RunOutcome};
 use crate::spawn::store::SpawnState;
 
 impl Job {
+    /// Returns `None` while the worktree is being made.
+    pub(super) fn prepare_folder(
+        &mut self,
+        events: &mut PendingEvents,
+        context: &SpawnContext<'_>,
+    ) -> Option<Stage> {
+        let (Some(worktree), false) = (&mut self.worktree, self.is_cancelled) else {
+            return Some(Stage::Starting(self.spec.root.clone()));
+        };
+        match worktree.open(&self.spec)? {
+            Ok(ready) => {
+                self.spec.warnings.extend(ready.warnings);
+                Some(Stage::Starting(ready.folder))
+            }
+            Err(error) => {
+                // A call that has no event yet gets the error, and its own event is the denial.
+                if !self.is_call_event_unwritten() {
+                    events.push(self.spec.attribution.failed(&error));
+                }
+                let summary = error.hint.to_string();
+                self.error = Some(error);
+                let outcome =
+                    RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Unknown);
+                Some(self.settle(outcome, context))
+            }
+        }
+    }
+
     /// Returns `None` while it waits for the log's lock.
-    pub(super) fn start_agent(&mut self, context: &mut SpawnContext<'_>) -> Option<Stage> {
+    pub(super) fn start_agent(
+        &mut self,
+        folder: &Path,
+        context: &mut SpawnContext<'_>,
+    ) -> Option<Stage> {
         let outcome = if self.is_cancelled {
             RunOutcome::not_started(SpawnState::Cancelled, CANCELLED_EARLY, RunnerHealth::Unknown)
         } else {
@@ -21,7 +55,7 @@ impl Job {
                     context.wake_to_retry_lock();
                     return None;
                 }
-                Ok(true) => match self.launch(context) {
+                Ok(true) => match self.launch(folder, context) {
                     Ok(run) => return Some(Stage::Running(Box::new(run))),
                     Err(error) => {
                         let name = &self.spec.runner.name;
@@ -66,13 +100,13 @@ impl Job {
         Ok(true)
     }
 
-    fn launch(&mut self, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
-        let SpawnSpec { runner, root, request, .. } = &mut self.spec;
+    fn launch(&mut self, folder: &Path, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
+        let SpawnSpec { runner, request, .. } = &mut self.spec;
         let claim = self.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
         let input = RunInput {
             prompt: std::mem::take(&mut request.prompt),
             cap: self.reserved,
-            folder: root,
+            folder,
             // A copy, so that the claim outlasts the run.
             output_file: claim.try_clone()?,
         };

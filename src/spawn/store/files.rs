@@ -1,17 +1,20 @@
 //! A spawn's two files: its record in `spawns/<id>.json`, and its output in `spawns/<id>.txt`.
 //!
 //! The process that runs a spawn *claims* it by keeping its output file locked. That tells other
-//! processes that it is alive: unlike a process id, a lock can't be reused.
+//! processes that it is alive: unlike a process id, a lock can't be reused. For the same
+//! reason, another process cancels a spawn with a third file, `spawns/<id>.cancel`, not a signal.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
+use super::leftovers;
 use super::record::{CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};
+use super::worktrees::{self, UNCOMMITTED, WorktreeRecord, WorktreeStore};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::fs::{self, RegularFile};
+use crate::settings::Project;
 use crate::util::text;
 
 const FOLDER: &str = "spawns";
@@ -21,6 +24,8 @@ const MAX_KEPT: usize = 1_000;
 
 pub struct SpawnStore<'a> {
     state_dir: &'a Path,
+    /// Where version 0.1.0 kept the spawns of this checkout, if that is another folder.
+    earlier_state_dir: Option<&'a Path>,
 }
 
 /// The start of what an agent answered.
@@ -34,7 +39,24 @@ pub struct SpawnOutput {
 
 impl<'a> SpawnStore<'a> {
     pub fn new(state_dir: &'a Path) -> Self {
-        Self { state_dir }
+        Self { state_dir, earlier_state_dir: None }
+    }
+
+    pub fn of_project(project: &'a Project) -> Self {
+        Self { state_dir: &project.state_dir, earlier_state_dir: project.earlier_state_dir() }
+    }
+
+    /// The ids of all spawns, the one that was saved last first.
+    pub fn ids(&self) -> Vec<String> {
+        let mut records = records_in(self.state_dir);
+        records.extend(self.earlier_state_dir.into_iter().flat_map(records_in));
+        sort_oldest_first(&mut records);
+        records.iter().rev().map(|path| id_of(path).to_owned()).collect()
+    }
+
+    /// When a spawn's record was last saved, in milliseconds since 1970.
+    pub fn saved_at_ms(&self, spawn_id: &str) -> Option<i64> {
+        leftovers::modified_ms(&self.record_path(spawn_id))
     }
 
     /// The record of a spawn. One whose server died before it ended has failed.
@@ -60,19 +82,41 @@ impl<'a> SpawnStore<'a> {
         Some(record)
     }
 
-    /// As [`Self::load`]. A running spawn's record isn't kept up to date, so this adds the time
-    /// since it was saved to its duration.
-    pub fn load_with_current_duration(&self, spawn_id: &str, now: Moment) -> Option<SpawnRecord> {
+    /// As [`Self::load`], with what the stored record lacks: how long a running spawn has lasted,
+    /// and how far its worktree is from being committed.
+    pub fn load_for_caller(&self, spawn_id: &str, now: Moment) -> Option<SpawnRecord> {
         let mut record = self.load(spawn_id)?;
+        if record.state != SpawnState::Running && record.worktree_id.is_some() {
+            match self.unfinished_worktree(&record) {
+                Some(worktree) => self.describe_unfinished(&worktree, &mut record),
+                // The commit may have ended since the record was read.
+                None => record = self.load(spawn_id)?,
+            }
+        }
         if record.state == SpawnState::Running
-            && let Ok(metadata) = self.record_path(spawn_id).metadata()
-            && let Ok(modified) = metadata.modified()
-            && let Ok(saved_at) = modified.duration_since(UNIX_EPOCH)
-            && let Ok(age_ms) = u64::try_from(now.unix_ms - clock::milliseconds(saved_at))
+            && let Some(age) = leftovers::age(&self.record_path(spawn_id), now)
         {
+            let age_ms = clock::milliseconds(age).unsigned_abs();
             record.duration_ms = record.duration_ms.saturating_add(age_ms);
         }
         Some(record)
+    }
+
+    /// The spawn's worktree, if its changes there aren't on a branch yet.
+    pub fn unfinished_worktree(&self, record: &SpawnRecord) -> Option<WorktreeRecord> {
+        self.worktrees().unfinished(record.worktree_id.as_ref()?, &record.spawn_id)
+    }
+
+    fn describe_unfinished(&self, worktree: &WorktreeRecord, record: &mut SpawnRecord) {
+        if self.worktrees().is_locked(&worktree.id) {
+            record.mark_as_committing();
+        } else if !record.warnings.iter().any(|warning| warning.starts_with(UNCOMMITTED)) {
+            record.warnings.insert(0, worktree.uncommitted_warning());
+        }
+    }
+
+    pub fn worktrees(&self) -> WorktreeStore {
+        WorktreeStore::new(self.state_dir)
     }
 
     pub fn save(&self, record: &SpawnRecord) -> io::Result<()> {
@@ -125,22 +169,50 @@ impl<'a> SpawnStore<'a> {
         let _ = std::fs::remove_file(self.output_path(spawn_id));
     }
 
-    /// Makes room for one more spawn.
+    /// Asks the process that runs the spawn to end it. The request stands until it does.
+    pub fn request_cancel(&self, spawn_id: &str) -> io::Result<()> {
+        fs::open_private(&self.path(spawn_id, "cancel")).map(drop)
+    }
+
+    pub fn is_cancel_requested(&self, spawn_id: &str) -> bool {
+        self.path(spawn_id, "cancel").exists()
+    }
+
+    pub fn remove_cancel_request(&self, spawn_id: &str) {
+        let _ = std::fs::remove_file(self.path(spawn_id, "cancel"));
+    }
+
+    /// Removes what dead processes left in the state folder: files that were being written, output
+    /// files that got no record, and requests to cancel spawns that have ended.
+    pub fn remove_leftovers(&self, now: Moment) {
+        leftovers::remove(self.state_dir, now, fs::is_temporary);
+        leftovers::remove(&self.state_dir.join(worktrees::FOLDER), now, fs::is_temporary);
+        leftovers::remove(&self.folder(), now, |path| {
+            match path.extension().and_then(|extension| extension.to_str()) {
+                Some("txt") => !path.with_extension("json").exists(),
+                Some("cancel") => !self.is_claimed(id_of(path)),
+                _ => fs::is_temporary(path),
+            }
+        });
+    }
+
+    /// Makes room for one more spawn. One with uncommitted work stays, as it says where that is.
     fn remove_oldest(&self) {
-        let Ok(entries) = self.folder().read_dir() else { return };
-        let mut records: Vec<PathBuf> = entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
-            .collect();
+        let mut records = records_in(self.state_dir);
         if records.len() < MAX_KEPT {
             return;
         }
-        records.sort_by_cached_key(|path| path.metadata().ok()?.modified().ok());
-        for record in &records[..=records.len() - MAX_KEPT] {
-            let output = record.with_extension("txt");
-            if !fs::is_locked(&output) && std::fs::remove_file(record).is_ok() {
-                let _ = std::fs::remove_file(output);
+        sort_oldest_first(&mut records);
+        for path in &records[..=records.len() - MAX_KEPT] {
+            let (spawn_id, record) = (id_of(path), self.load(id_of(path)));
+            let is_needed = self.is_claimed(spawn_id)
+                || record.as_ref().is_some_and(|record| self.unfinished_worktree(record).is_some());
+            if is_needed || std::fs::remove_file(path).is_err() {
+                continue;
+            }
+            self.remove_output(spawn_id);
+            if let Some(worktree_id) = record.and_then(|record| record.worktree_id) {
+                self.worktrees().forget(&worktree_id, spawn_id);
             }
         }
     }
@@ -150,12 +222,36 @@ impl<'a> SpawnStore<'a> {
     }
 
     fn record_path(&self, spawn_id: &str) -> PathBuf {
-        self.folder().join(format!("{spawn_id}.json"))
+        self.path(spawn_id, "json")
     }
 
     fn output_path(&self, spawn_id: &str) -> PathBuf {
-        self.folder().join(format!("{spawn_id}.txt"))
+        self.path(spawn_id, "txt")
     }
+
+    /// One of a spawn's files, which are all in the folder that has its record.
+    fn path(&self, spawn_id: &str, extension: &str) -> PathBuf {
+        let folder = match self.earlier_state_dir.map(|folder| folder.join(FOLDER)) {
+            Some(earlier) if earlier.join(format!("{spawn_id}.json")).exists() => earlier,
+            _ => self.folder(),
+        };
+        folder.join(format!("{spawn_id}.{extension}"))
+    }
+}
+
+fn records_in(state_dir: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = state_dir.join(FOLDER).read_dir() else { return Vec::new() };
+    let paths = entries.flatten().map(|entry| entry.path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect()
+}
+
+fn sort_oldest_first(paths: &mut [PathBuf]) {
+    paths.sort_by_cached_key(|path| path.metadata().ok()?.modified().ok());
+}
+
+/// The id of the spawn that a file belongs to.
+fn id_of(path: &Path) -> &str {
+    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
 
 pub fn not_found(spawn_id: &str) -> CallError {

@@ -69,6 +69,14 @@ pub enum CostSource {
     Reserved,
 }
 
+impl SpawnRecord {
+    /// Makes a final record say that the spawn runs on, since its branch isn't ready.
+    pub fn mark_as_committing(&mut self) {
+        self.state = SpawnState::Running;
+        "The agent has ended, and its changes are being committed".clone_into(&mut self.summary);
+    }
+}
+
 impl Cost {
     /// The cost of a run that hasn't reported one: all that was reserved for it.
     pub fn reserved(amount: Money) -> Self {

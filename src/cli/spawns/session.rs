@@ -1,0 +1,166 @@
+//! What the `spawns` commands share: finding a spawn, describing it, and waiting for the spawner.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::audit::Attribution;
+use crate::cli::audit::names::ClientNames;
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
+use crate::error::CallError;
+use crate::gates::Trust;
+use crate::handlers::Resources;
+use crate::platform::clock::Moment;
+use crate::platform::signals::Signals;
+use crate::settings::{Permission, Settings};
+use crate::spawn::{
+    CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
+};
+use crate::transport::{self, EventHandler, OutputBuffer};
+use crate::util::text::quote;
+
+pub struct Session {
+    resources: Resources,
+    client_names: ClientNames,
+    /// The wait for a spawn that was cancelled, and then how that wait ended.
+    handle: Option<SpawnHandle>,
+    result: Option<Result<Box<SpawnRecord>, CallError>>,
+}
+
+/// A spawn as the commands print it. The fields that `get_spawn` has mean the same here.
+#[derive(Serialize)]
+pub struct SpawnRow {
+    pub spawn_id: String,
+    pub state: SpawnState,
+    pub summary: String,
+    pub client: String,
+    /// When it started if it is running, and otherwise when it ended.
+    pub time: String,
+    pub duration_ms: u64,
+    pub plan_id: String,
+    pub cost_usd: f64,
+    pub cost_source: CostSource,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub denied_tools: Vec<String>,
+    pub branch: String,
+    pub changed_files: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Session {
+    /// Broken settings don't stop it: a spawn must be stoppable whatever has happened to them.
+    pub fn open(context: &Context) -> Result<Self, Error> {
+        let project = Rc::new(context.project()?);
+        let settings = Rc::new(Settings::load(&project, Moment::now()));
+        let client_names = ClientNames::new(&settings);
+        let setup = context.setup(Trust::Launcher, "cli");
+        let resources = Resources::new(project, settings, setup, Vec::new());
+        Ok(Self { resources, client_names, handle: None, result: None })
+    }
+
+    pub fn store(&self) -> SpawnStore<'_> {
+        SpawnStore::of_project(&self.resources.project)
+    }
+
+    /// The spawn whose id is `wanted`, or the only one whose id starts so.
+    pub fn find(&self, wanted: &str) -> Result<SpawnRecord, Error> {
+        let mut ids = self.store().ids();
+        ids.retain(|id| !wanted.is_empty() && id.starts_with(wanted));
+        let name = quote(wanted);
+        match ids.as_slice() {
+            [id] => self.store().load_for_caller(id, Moment::now()).ok_or_else(|| {
+                Error::failed(format!(
+                    "the record of spawn {id} is damaged or from a later version"
+                ))
+            }),
+            [] => Err(Error::failed(format!(
+                "there is no spawn `{name}`; `skillgate spawns list` shows the ids"
+            ))),
+            _ => Err(Error::failed(format!("the ids of {} spawns start with `{name}`", ids.len()))),
+        }
+    }
+
+    pub fn row(&self, record: &SpawnRecord) -> SpawnRow {
+        let saved_at = self.store().saved_at_ms(&record.spawn_id).unwrap_or_default();
+        SpawnRow {
+            spawn_id: record.spawn_id.clone(),
+            state: record.state,
+            summary: record.summary.clone(),
+            client: self.client_names.name_of(&record.client).to_owned(),
+            time: format!("{:.0}", Timestamp::from_millisecond(saved_at).unwrap_or_default()),
+            duration_ms: record.duration_ms,
+            plan_id: record.plan_id.clone(),
+            cost_usd: record.cost.amount.usd(),
+            cost_source: record.cost.source,
+            input_tokens: record.cost.input_tokens,
+            output_tokens: record.cost.output_tokens,
+            denied_tools: record.denied_tools.clone(),
+            branch: record.branch.clone().unwrap_or_default(),
+            changed_files: record.changed_files.clone(),
+            warnings: record.warnings.clone(),
+        }
+    }
+
+    /// Commits the work and removes the temporary files that dead processes have left.
+    pub fn clean_up(&mut self) -> Outcome {
+        let (spawner, context) = self.resources.for_spawning();
+        spawner.clean_up(&context);
+        self.run_until_idle()
+    }
+
+    /// Asks for the end of a spawn, and returns its record once it has ended or the wait is over.
+    pub fn cancel(&mut self, spawn_id: &str) -> Result<SpawnRecord, Error> {
+        let operator = Attribution {
+            handler: Permission::SpawnAgent.name(),
+            method: Some("spawns cancel"),
+            ..Attribution::default()
+        };
+        let (spawner, context) = self.resources.for_spawning();
+        let handle = spawner.cancel(spawn_id, &operator, &context);
+        self.handle = Some(handle.map_err(|error| Error::failed(error.hint))?);
+        self.run_until_idle()?;
+        match self.result.take() {
+            Some(result) => result.map(|record| *record).map_err(|error| Error::failed(error.hint)),
+            None => self.find(spawn_id),
+        }
+    }
+
+    fn run_until_idle(&mut self) -> Outcome {
+        if self.is_busy() {
+            let poller = self.resources.poller.clone();
+            poller.wake_now();
+            transport::run_until_idle(self, &Signals::install()?, &poller)?;
+        }
+        Ok(())
+    }
+}
+
+impl EventHandler for Session {
+    fn advance(&mut self, _: &mut OutputBuffer, _: Moment) {
+        let (spawner, mut context) = self.resources.for_spawning();
+        spawner.advance(&mut context);
+        let Some(handle) = &mut self.handle else { return };
+        self.result = match handle.poll(WaitLimit::ReplyWithin, &context) {
+            Ok(SpawnStatus::Done(record)) => Some(Ok(record)),
+            Ok(_) => return,
+            Err(error) => Some(Err(error)),
+        };
+        self.handle = None;
+    }
+
+    fn stop(&mut self, _: &mut OutputBuffer, _: Moment) {
+        self.handle = None;
+    }
+
+    fn is_busy(&self) -> bool {
+        self.handle.is_some() || self.resources.spawner.is_busy()
+    }
+}
+
+/// A state or a cost's source, as results spell it.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,200 @@
+//! Making a worktree ready for an agent: a new one, or the one of the spawn that it resumes.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::close;
+use super::git::{self, Git};
+use super::steps::StepContext;
+use crate::error::{CallError, ErrorKind};
+use crate::spawn::store::WorktreeRecord;
+
+/// Worktrees are inside the project, because agents' programs trust a folder by its place.
+const FOLDER: [&str; 2] = [".skillgate", "worktrees"];
+
+/// The spawn that a worktree is wanted for.
+pub struct WorktreeRequest {
+    pub id: String,
+    pub spawn_id: String,
+    pub root: PathBuf,
+    pub commit_message: String,
+}
+
+pub struct ReadyWorktree {
+    /// The project's folder in the worktree.
+    pub folder: PathBuf,
+    pub warnings: Vec<String>,
+}
+
+/// Refuses a project that can't have a worktree, as far as that shows without running Git.
+pub fn check_repository(root: &Path) -> Result<(), CallError> {
+    if root.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Ok(());
+    }
+    Err(refusal(&io::Error::other("the project isn't in a Git repository; leave out `isolation`")))
+}
+
+pub fn refusal(cause: &io::Error) -> CallError {
+    CallError::new(ErrorKind::WorktreeUnavailable, format!("No worktree can be made: {cause}"))
+}
+
+/// The caller must hold the worktree's lock, and close the worktree even if this fails.
+pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<ReadyWorktree> {
+    let checkout = Git::in_checkout(&request.root, &context).await?;
+    let Some(head) = checkout.resolve("HEAD").await? else {
+        return Err(io::Error::other("the repository has no commit yet; make one first"));
+    };
+    let mut record = match context.worktrees.load(&request.id)? {
+        Some(record) => record,
+        None => new_record(&request, &checkout).await?,
+    };
+    let mut warnings = Vec::new();
+    let tip = checkout.resolve(&record.branch_ref()).await?;
+    record.spawn_id.clone_from(&request.spawn_id);
+    record.message = request.commit_message;
+    record.is_branch_new = tip.is_none();
+
+    if let Some(git_folder) = &record.git_folder
+        && record.path.exists()
+    {
+        let git = Git::in_worktree(&record.path, git_folder, &context).await?;
+        return_to_branch(&git, &record.branch(), tip.as_deref()).await?;
+    } else {
+        if let Some(tip) = &tip {
+            record.base = base_of_resumed_branch(&checkout, tip, &record.base, &head).await?;
+        } else {
+            record.base = head;
+            warnings.extend(uncommitted_changes_warning(&checkout).await?);
+        }
+        let git = add(&mut record, &context).await?;
+        warnings.extend(filter_warning(&git).await);
+    }
+
+    let folder: PathBuf = record.path.join(&record.subfolder).components().collect();
+    if !folder.is_dir() {
+        let name = &record.subfolder;
+        return Err(io::Error::other(format!("the project's folder `{name}` isn't committed")));
+    }
+    context.worktrees.save(&record)?;
+    Ok(ReadyWorktree { folder, warnings })
+}
+
+async fn new_record(request: &WorktreeRequest, checkout: &Git) -> io::Result<WorktreeRecord> {
+    let mut path = request.root.clone();
+    for name in FOLDER {
+        path.push(name);
+        if path.is_symlink() {
+            return Err(io::Error::other(format!("{} is a link; remove it", path.display())));
+        }
+    }
+    let subfolder = checkout.text(&["rev-parse", "--show-prefix"]).await?;
+    let repository = checkout.text(&["rev-parse", "--git-common-dir"]).await?;
+    let repository = request.root.join(repository).canonicalize()?;
+    Ok(WorktreeRecord::new(&request.id, path.join(&request.id), subfolder, repository))
+}
+
+/// The user may have merged or rebased the branch since, and what they have is no longer a change.
+async fn base_of_resumed_branch(
+    checkout: &Git,
+    tip: &str,
+    old_base: &str,
+    head: &str,
+) -> io::Result<String> {
+    let mut arguments = vec!["merge-base", tip, head];
+    if checkout.resolve(&format!("{old_base}^{{commit}}")).await?.is_some() {
+        arguments.push(old_base);
+    }
+    Ok(checkout.ask(&arguments).await?.unwrap_or_else(|| head.to_owned()))
+}
+
+/// A worktree that was kept has no branch checked out, so that the user can check it out.
+async fn return_to_branch(git: &Git, branch: &str, tip: Option<&str>) -> io::Result<()> {
+    if git.current_branch().await?.is_some() {
+        return Ok(());
+    }
+    if let Some(tip) = tip {
+        if git.contains(tip, "HEAD").await? {
+            git.run(&["switch", "--quiet", branch]).await?;
+        }
+    } else {
+        git.run(&["switch", "--quiet", "--create", branch]).await?;
+    }
+    Ok(())
+}
+
+/// Checks the record's branch out at its path.
+async fn add(record: &mut WorktreeRecord, context: &StepContext) -> io::Result<Git> {
+    let repository = Git::in_repository(&record.repository, context).await?;
+    if record.path.exists() && context.worktrees.load(&record.id)?.is_none() {
+        let path = record.path.display();
+        return Err(io::Error::other(format!("{path} is in the way; move it")));
+    }
+    record.git_folder = None;
+    context.worktrees.save(record)?;
+
+    let list_lock = context.lock_worktree_list().await?;
+    // Git still lists a worktree whose folder the user deleted, and would refuse its path.
+    close::discard(&repository, &record.path).await?;
+    hide_folder_of(&record.path)?;
+    let (path, branch) = (record.path.to_string_lossy(), record.branch());
+    // The files follow once it is known which filters are configured for this worktree.
+    let mut arguments = vec!["worktree", "add", "--quiet", "--no-checkout"];
+    if record.is_branch_new {
+        arguments.extend(["-b", &branch, &path, &record.base]);
+    } else {
+        arguments.extend([&*path, &branch]);
+    }
+    repository.run(&arguments).await?;
+    drop(list_lock);
+
+    let link = record.path.join(".git");
+    let git_folder =
+        repository.text(&["rev-parse", "--resolve-git-dir", &link.to_string_lossy()]).await?;
+    let git = Git::in_worktree(&record.path, Path::new(&git_folder), context).await?;
+    git.run(&["reset", "--quiet", "--hard"]).await?;
+    record.git_folder = Some(git_folder.into());
+    Ok(git)
+}
+
+/// Creates the folder that `worktree` is to be in, and keeps it out of the user's `git status`.
+fn hide_folder_of(worktree: &Path) -> io::Result<()> {
+    let folder = worktree.parent().unwrap_or(worktree);
+    let rules = folder.join(".gitignore");
+    if rules.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(rules, "*\n")).map_err(|error| {
+        io::Error::other(format!("{} can't be written: {error}", folder.display()))
+    })
+}
+
+async fn uncommitted_changes_warning(checkout: &Git) -> io::Result<Option<String>> {
+    let options = ["--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"];
+    let status = checkout.run(&[&["status", "--porcelain", "-z"], &options[..]].concat()).await?;
+    let names: Vec<String> = git::entries(&status).map(close::name_in_status).collect();
+    if names.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "the agent started from HEAD, so it didn't see the uncommitted changes in your checkout: {}",
+        git::some_of(&names)
+    )))
+}
+
+async fn filter_warning(git: &Git) -> Option<String> {
+    let mut used = Vec::new();
+    for filter in &git.filters {
+        let files = git.run(&["ls-files", "--", &format!(":(attr:filter={filter})")]).await;
+        // Git can't search for every name, and then the filter may be in use.
+        if !files.is_ok_and(|files| files.is_empty()) {
+            used.push(filter.clone());
+        }
+    }
+    if used.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "Git's filters aren't run, so the agent saw the files of these as they are stored: {}",
+        git::some_of(&used)
+    ))
+}

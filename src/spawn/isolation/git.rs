@@ -1,0 +1,263 @@
+//! Running `git` so that it starts no other program, asks nothing and uses no network.
+//!
+//! Approval doesn't cover the hooks and filters that Git's configuration names, and an agent can
+//! change the scripts behind them, so all of them are switched off.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::steps::{StepContext, TIMEOUT, until};
+use crate::platform::env::Environment;
+use crate::platform::process::{self, NULL_DEVICE};
+use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
+use crate::spawn::runners;
+use crate::util::text::quote;
+
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+/// What Git needs to find its own programs and the user's configuration.
+const PASSED_VARIABLES: [&str; 6] = [
+    "PATH",
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+];
+const EMPTY_VARIABLE: &str = "SKILLGATE_EMPTY";
+const FIXED_VARIABLES: [(&str, &str); 5] = [
+    ("LC_ALL", "C"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    // `git status` must not rewrite the user's index.
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    // A partial clone would fetch what it lacks.
+    ("GIT_ALLOW_PROTOCOL", ""),
+    (EMPTY_VARIABLE, ""),
+];
+const FIXED_SETTINGS: [&str; 6] = [
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "log.showSignature=false",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+];
+const DEFAULT_IDENTITY: [(&str, &str); 2] =
+    [("user.name", "skillgate"), ("user.email", "skillgate@localhost")];
+
+/// Git, in one repository or worktree.
+#[derive(Clone)]
+pub struct Git {
+    context: StepContext,
+    program: PathBuf,
+    folder: PathBuf,
+    /// The options that say which repository is meant, unless Git is to find it from `folder`.
+    location: Vec<String>,
+    /// The options that override this repository's configuration.
+    overrides: Vec<String>,
+    /// The filters that are configured, and switched off.
+    pub filters: BTreeSet<String>,
+    pub may_be_sparse: bool,
+}
+
+fn locate(environment: &Environment) -> io::Result<PathBuf> {
+    runners::locate("git", Path::new(""), environment)
+        .ok_or_else(|| io::Error::other("`git` isn't on PATH; install Git"))
+}
+
+impl Git {
+    /// In the user's checkout that `folder` is in.
+    pub async fn in_checkout(folder: &Path, context: &StepContext) -> io::Result<Self> {
+        Self::open(folder, Vec::new(), context).await
+    }
+
+    /// In the repository whose Git folder is `repository`, for commands that need no checkout.
+    pub async fn in_repository(repository: &Path, context: &StepContext) -> io::Result<Self> {
+        Self::open(repository, vec![git_folder_option(repository)], context).await
+    }
+
+    /// In an agent's worktree. Its `.git` file isn't trusted: were that deleted, Git would find the
+    /// user's checkout above it.
+    pub async fn in_worktree(
+        path: &Path,
+        git_folder: &Path,
+        context: &StepContext,
+    ) -> io::Result<Self> {
+        let work_tree = format!("--work-tree={}", path.display());
+        Self::open(path, vec![git_folder_option(git_folder), work_tree], context).await
+    }
+
+    /// The same overrides, for a command that acts on this worktree from outside.
+    pub fn moved_to(&self, repository: &Path) -> Self {
+        let location = vec![git_folder_option(repository)];
+        Self { folder: repository.to_owned(), location, ..self.clone() }
+    }
+
+    async fn open(folder: &Path, location: Vec<String>, context: &StepContext) -> io::Result<Self> {
+        let mut git = Self {
+            context: context.clone(),
+            program: locate(&context.environment)?,
+            folder: folder.to_owned(),
+            location,
+            overrides: Vec::new(),
+            filters: BTreeSet::new(),
+            may_be_sparse: false,
+        };
+        let listing = git.text(&["config", "--list", "--name-only", "-z"]).await?;
+        git.override_configuration(&listing.split_terminator('\0').collect());
+        Ok(git)
+    }
+
+    fn override_configuration(&mut self, keys: &BTreeSet<&str>) {
+        let mut emptied = BTreeSet::new();
+        for key in keys {
+            let Some((section, rest)) = key.split_once('.') else { continue };
+            let Some((name, _)) = rest.rsplit_once('.') else { continue };
+            if section == "filter" {
+                self.filters.insert(name.to_owned());
+                let parts = ["clean", "smudge", "process", "required"];
+                emptied.extend(parts.map(|part| format!("filter.{name}.{part}")));
+            } else if section == "hook" {
+                emptied.insert(format!("hook.{name}.enabled"));
+            }
+        }
+        // Unlike `-c`, this option allows a `=` in the key.
+        for key in emptied {
+            self.overrides.push(format!("--config-env={key}={EMPTY_VARIABLE}"));
+        }
+        for (key, value) in DEFAULT_IDENTITY {
+            if !keys.contains(key) {
+                self.overrides.extend(["-c".to_owned(), format!("{key}={value}")]);
+            }
+        }
+        self.may_be_sparse = keys.contains("core.sparsecheckout");
+    }
+
+    /// The output of a command that must succeed.
+    pub async fn run(&self, arguments: &[&str]) -> io::Result<Vec<u8>> {
+        self.run_with_input(arguments, Vec::new()).await
+    }
+
+    /// As [`Self::run`], as text without the last line break.
+    pub async fn text(&self, arguments: &[&str]) -> io::Result<String> {
+        to_text(self.run(arguments).await?)
+    }
+
+    /// As [`Self::text`], for a command that says "no" with exit code 1.
+    pub async fn ask(&self, arguments: &[&str]) -> io::Result<Option<String>> {
+        let (end, output, child) = self.run_to_end(arguments, Vec::new()).await?;
+        match end {
+            ChildEnd::Exited(status) if status.success() => to_text(output).map(Some),
+            ChildEnd::Exited(status) if status.code() == Some(1) => Ok(None),
+            _ => Err(failure(arguments[0], &end, &child)),
+        }
+    }
+
+    pub async fn run_with_input(&self, arguments: &[&str], input: Vec<u8>) -> io::Result<Vec<u8>> {
+        let (end, output, child) = self.run_to_end(arguments, input).await?;
+        match end {
+            ChildEnd::Exited(status) if status.success() => Ok(output),
+            _ => Err(failure(arguments[0], &end, &child)),
+        }
+    }
+
+    /// The id of the object that `name` stands for, if there is one.
+    pub async fn resolve(&self, name: &str) -> io::Result<Option<String>> {
+        self.ask(&["rev-parse", "--quiet", "--verify", name]).await
+    }
+
+    /// Whether the history of the commit `later` has `commit`.
+    pub async fn contains(&self, later: &str, commit: &str) -> io::Result<bool> {
+        if later == commit {
+            return Ok(true);
+        }
+        Ok(self.ask(&["merge-base", "--is-ancestor", commit, later]).await?.is_some())
+    }
+
+    /// The branch that is checked out, unless `HEAD` is detached.
+    pub async fn current_branch(&self) -> io::Result<Option<String>> {
+        self.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
+    }
+
+    async fn run_to_end(
+        &self,
+        arguments: &[&str],
+        input: Vec<u8>,
+    ) -> io::Result<(ChildEnd, Vec<u8>, ChildProcess)> {
+        let StepContext { environment, poller, clock, .. } = &self.context;
+        let mut command = Command::new(&self.program);
+        command.current_dir(&self.folder).env_clear();
+        command.envs(environment.select(PASSED_VARIABLES.into_iter())).envs(FIXED_VARIABLES);
+        command.arg("-c").arg(format!("core.hooksPath={NULL_DEVICE}"));
+        for setting in FIXED_SETTINGS {
+            command.args(["-c", setting]);
+        }
+        command.args(&self.overrides).args(&self.location).args(arguments);
+
+        let limits = ChildLimits { timeout: TIMEOUT, max_output_bytes: MAX_OUTPUT_BYTES };
+        let mut child =
+            ChildProcess::start(&mut command, limits, poller, *clock).map_err(|error| {
+                let folder = self.folder.display();
+                io::Error::other(format!("`git` can't be started in {folder}: {error}"))
+            })?;
+        child.send(input);
+        child.close_input();
+        let mut output = Vec::new();
+        let end = until(|| {
+            child.advance(|chunk| {
+                output.extend_from_slice(chunk);
+                Ok(())
+            })
+        })
+        .await;
+        Ok((end, output, child))
+    }
+}
+
+/// The entries of an output that was asked for with `-z`.
+pub fn entries(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+}
+
+/// A file's name as text. One that isn't UTF-8 is quoted and has `\x` escapes, so that it can't be
+/// taken for another.
+pub fn file_name(bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(name) => name.to_owned(),
+        Err(_) => format!("\"{}\"", bytes.escape_ascii()),
+    }
+}
+
+/// The first few of `names`, for a warning.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let shown = names.iter().take(SHOWN).map(|name| quote(name));
+    let shown = shown.collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}
+
+fn git_folder_option(git_folder: &Path) -> String {
+    format!("--git-dir={}", git_folder.display())
+}
+
+fn to_text(output: Vec<u8>) -> io::Result<String> {
+    let text = String::from_utf8(output)
+        .map_err(|_| io::Error::other("Git printed a path or a name that isn't UTF-8"))?;
+    Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
+}
+
+fn failure(command: &str, end: &ChildEnd, child: &ChildProcess) -> io::Error {
+    let cause = match end {
+        ChildEnd::Exited(status) => process::describe(*status),
+        ChildEnd::TimedOut => format!("took over {} s", TIMEOUT.as_secs()),
+        _ => format!("printed over {} MiB", MAX_OUTPUT_BYTES >> 20),
+    };
+    io::Error::other(match child.stderr_tail() {
+        Some(tail) => format!("`git {command}` {cause}: {tail}"),
+        None => format!("`git {command}` {cause}"),
+    })
+}
