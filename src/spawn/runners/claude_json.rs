@@ -79,6 +79,8 @@ struct ResultMessage {
     errors: Vec<String>,
     session_id: Option<String>,
     permission_denials: Vec<Denial>,
+    /// It covers only this run, without the agent's own subagents.
+    usage: MessageUsage,
     /// This and `models` cover the whole conversation, with the runs that this one resumes.
     total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
@@ -223,6 +225,7 @@ impl ResultMessage {
         for denial in &self.permission_denials {
             conversation.deny(&denial.tool_name);
         }
+        let streamed = conversation.usage.tokens;
         if let Some(usd) = self.total_cost_usd {
             conversation.set_total_usd(usd);
             conversation.usage.is_lower_bound = false;
@@ -236,6 +239,10 @@ impl ResultMessage {
         if let Some(total) = tokens.reduce(Tokens::plus) {
             conversation.set_total_tokens(total);
             conversation.usage.is_lower_bound = false;
+        }
+        if let Some(streamed) = streamed {
+            let output = streamed.output.max(self.usage.output_tokens);
+            conversation.leave_out_cut_off_run(Tokens { output, ..streamed });
         }
         Some(report)
     }

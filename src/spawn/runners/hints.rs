@@ -7,7 +7,11 @@ const CODEX_LOGIN: &str =
 const GEMINI_LOGIN: &str = "Run `gemini` once and log in, or set GEMINI_API_KEY for the server.";
 
 /// Words that a program says, and the fix.
-const HINTS: [(&str, &str); 8] = [
+const HINTS: [(&str, &str); 9] = [
+    (
+        "Ignoring --admin-policy",
+        "This machine has system policies for Gemini CLI. Use another runner, or set this one's `access` to rely on them.",
+    ),
     (
         "Gemini CLI is not running in a trusted directory",
         "If you trust this project, run `gemini` in it once and trust the folder; skillgate never does that for you.",

@@ -79,6 +79,9 @@ impl EndedRun<'_> {
         let error = self.report.as_ref().and_then(|report| report.error.as_deref());
         self.hint = error.and_then(hints::for_failure).or(self.hint);
         let cost = self.cost();
+        if self.conversation.includes_cut_off_run {
+            self.conversation.warn("the cost may include the earlier run that was cut off");
+        }
         let (state, summary, health) = if self.stop.is_none()
             && matches!(self.end, ChildEnd::Cancelled)
         {

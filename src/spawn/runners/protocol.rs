@@ -2,6 +2,7 @@
 
 use super::options::{Resume, RunOptions};
 use super::usage::{Tokens, Totals, Usage};
+use crate::settings::policy::Prices;
 use crate::util::money::Money;
 use crate::util::{redact, text};
 
@@ -60,6 +61,9 @@ pub struct Conversation {
     /// What the conversation had used before this run.
     earlier: Totals,
     totals: Totals,
+    has_new_total: bool,
+    /// Whether `usage` may include an earlier run that was cut off.
+    pub(super) includes_cut_off_run: bool,
 }
 
 /// The answer to an agent that asked whether it may use a tool.
@@ -153,6 +157,7 @@ impl Conversation {
         // A run that fails before it has loaded the conversation reports zero.
         if total > Money::ZERO {
             self.totals.amount = total;
+            self.note_new_total();
         }
     }
 
@@ -160,6 +165,26 @@ impl Conversation {
     pub fn set_total_tokens(&mut self, total: Tokens) {
         self.usage.tokens = Some(total.since(self.earlier.tokens).unwrap_or(total));
         self.totals.tokens = total;
+        self.note_new_total();
+    }
+
+    /// Takes an earlier run that was cut off out of the usage, given this run's `own` tokens.
+    pub(super) fn leave_out_cut_off_run(&mut self, own: Tokens) {
+        let Some(both) = self.usage.tokens else { return };
+        if !std::mem::take(&mut self.includes_cut_off_run) {
+            return;
+        }
+        // Only the ratios of these prices matter, and models differ little in those.
+        let weight = |tokens: Tokens| tokens.price(&Prices::default()).usd();
+        if weight(own) < weight(both) {
+            self.usage.usd = self.usage.usd.map(|usd| usd * weight(own) / weight(both));
+            self.usage.tokens = Some(own);
+        }
+    }
+
+    fn note_new_total(&mut self) {
+        self.has_new_total = true;
+        self.includes_cut_off_run = self.earlier.is_behind;
     }
 
     pub(super) fn resume(&self) -> Option<Resume> {
@@ -167,7 +192,8 @@ impl Conversation {
         if id.is_empty() || id.len() > MAX_ID_BYTES {
             return None;
         }
-        Some(Resume { conversation_id: id.clone(), totals: self.totals })
+        let is_behind = !self.has_new_total && (self.has_called_model || self.earlier.is_behind);
+        Some(Resume { conversation_id: id.clone(), totals: Totals { is_behind, ..self.totals } })
     }
 }
 

@@ -38,6 +38,10 @@ pub struct Totals {
     #[serde(rename = "micro_usd")]
     pub amount: Money,
     pub tokens: Tokens,
+    /// Whether a run was cut off since they were reported. It has been paid for, but the next
+    /// total may include it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind: bool,
 }
 
 impl Usage {

@@ -14,7 +14,7 @@ fn converse(
     output: &[u8],
     piece_bytes: usize,
 ) -> (Option<Report>, Conversation) {
-    let earlier = Totals { amount: Money::from_micros(100), tokens: Tokens::with_cached_part(5, 2, 1) };
+    let earlier = Totals { amount: Money::from_micros(100), tokens: Tokens::with_cached_part(5, 2, 1), is_behind: true, };
     let resume = Some(Resume { conversation_id: "a1".to_owned(), totals: earlier });
     let options = RunOptions { resume, ..RunOptions::default() };
     let (mut protocol, mut conversation) = (protocol_for(format, &options, ".".as_ref()), Conversation::new(&options));

@@ -10,7 +10,7 @@ use crate::support::{Output, eventually};
 const AGENT: &str = r#"#!/bin/sh
 prompt=$(cat)
 case $prompt in
-fail) echo Broken >&2; exit 3 ;;
+fail) echo Working; echo Broken >&2; exit 3 ;;
 wait) touch started; until [ -e go ]; do sleep 0.02; done; rm go started; echo Done ;;
 *) printf '%s\n' "$prompt" ;;
 esac

@@ -1,5 +1,7 @@
 //! What a runner is given, what it may print, and how it may misbehave.
 
+mod presets;
+
 use serde_json::{Value, json};
 
 use super::{approve, check_no_process_is_left, project, task, variable_names};
@@ -61,7 +63,7 @@ fn each_preset_reads_its_vendors_format() {
         (
             "codex",
             codex.map(|event| event.to_string()).join("\n"),
-            json!(["completed", "Four", 0.004_5, "tokens", 1_000, 100]),
+            json!(["completed", "Four", 0.004_476, "tokens", 1_000, 100]),
         ),
         (
             "codex",
@@ -100,9 +102,9 @@ fn each_preset_reads_its_vendors_format() {
     }
     let commands = sandbox.read("commands");
     for command in [
-        "claude -p --output-format json --max-budget-usd 0.50 --strict-mcp-config\n",
+        "claude -p --output-format stream-json --verbose --max-budget-usd 0.50 --strict-mcp-config\n",
         "codex exec --json -\n",
-        "gemini --output-format json\n",
+        "gemini --output-format stream-json\n",
     ] {
         assert!(commands.contains(command), "{commands}");
     }
@@ -112,7 +114,12 @@ fn each_preset_reads_its_vendors_format() {
 fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
     let spawn = |timeout: f64| json!({"runners": {"local": {"timeout_seconds": timeout}}});
     let mut cases = vec![
-        ("echo Broken >&2; exit 3", 60.0, "failed", "exited with code 3; it said: Broken"),
+        (
+            "echo Working; echo Broken >&2; exit 3",
+            60.0,
+            "failed",
+            "exited with code 3; it said: Broken",
+        ),
         ("kill -SEGV $$", 60.0, "failed", "killed by signal 11"),
         ("sleep 60", 0.3, "failed", "timed out"),
         ("trap '' TERM; sleep 60 & echo $! >> pids; wait", 0.3, "failed", "timed out"),
