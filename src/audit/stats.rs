@@ -20,12 +20,14 @@ pub struct Stats {
     pub skipped_lines: usize,
     /// By the digest of the client's id, which is empty for callers with no identity.
     pub clients: BTreeMap<String, Calls>,
-    /// How often each skill was read.
+    /// How often each skill was read through the server, or used by a host itself.
     pub skills: BTreeMap<String, u64>,
     /// By plan id, which is empty for unplanned spawns.
     pub plans: BTreeMap<String, Spend>,
     /// The plan and reservation of each run that has started and not ended, by spawn id.
     unfinished_runs: BTreeMap<String, (String, f64)>,
+    /// What each native spawn cost, by spawn id. They are added to the unplanned spawns at the end.
+    native_spawns: BTreeMap<String, NativeCost>,
 }
 
 #[derive(Default)]
@@ -41,6 +43,13 @@ pub struct Spend {
     pub cost: Money,
 }
 
+/// A native spawn counts at its estimate until it is settled, which may happen in several parts.
+#[derive(Default)]
+struct NativeCost {
+    estimate_usd: f64,
+    settled_usd: Option<f64>,
+}
+
 /// The fields that are summed, borrowed from their line.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,6 +57,7 @@ struct EventFields<'line> {
     ts: &'line str,
     action: &'line str,
     handler: &'line str,
+    host: &'line str,
     client_id: &'line str,
     #[serde(borrow)]
     reason: Cow<'line, str>,
@@ -85,6 +95,9 @@ pub fn collect(
     for (plan, reserved_usd) in std::mem::take(&mut stats.unfinished_runs).into_values() {
         stats.add_spawn(&plan, reserved_usd);
     }
+    for cost in std::mem::take(&mut stats.native_spawns).into_values() {
+        stats.add_spawn("", cost.settled_usd.unwrap_or(cost.estimate_usd));
+    }
     Ok(stats)
 }
 
@@ -96,10 +109,10 @@ impl Stats {
                 .insert(event.spawn_id.to_owned(), (event.plan_id.to_string(), usd));
         }
         if let Some(usd) = event.cost_usd {
-            self.unfinished_runs.remove(event.spawn_id);
-            self.add_spawn(&event.plan_id, usd);
+            self.add_cost(event, usd);
         }
         match event.action {
+            "native_skill_used" => *entry(&mut self.skills, &event.skill) += 1,
             "mcp_handler_invoked" => {
                 entry(&mut self.clients, event.client_id).allowed += 1;
                 // An allowed call has a reason if it then failed, as for a skill that isn't there.
@@ -116,6 +129,17 @@ impl Stats {
                 *denied = denied.saturating_add(event.count.unwrap_or(1));
             }
             _ => {}
+        }
+    }
+
+    fn add_cost(&mut self, event: &EventFields<'_>, usd: f64) {
+        if event.action == "native_spawn_settled" {
+            *entry(&mut self.native_spawns, event.spawn_id).settled_usd.get_or_insert(0.0) += usd;
+        } else if event.host.is_empty() {
+            self.unfinished_runs.remove(event.spawn_id);
+            self.add_spawn(&event.plan_id, usd);
+        } else {
+            entry(&mut self.native_spawns, event.spawn_id).estimate_usd = usd;
         }
     }
 

@@ -15,6 +15,7 @@ mod doctor;
 mod error;
 mod global;
 mod hook;
+mod host_hooks;
 mod ide;
 mod init;
 mod link;
@@ -77,7 +78,7 @@ enum Command {
     /// Show what agents have spent, what is reserved and what is left, for each ceiling
     #[command(after_help = budget::EXAMPLES)]
     Budget(budget::BudgetArgs),
-    /// Hold Claude Code's own spawns to the built-in rule and the budget, as its hook
+    /// Hold an IDE's own subagents to the budget and record its use of skills, as its hook
     #[command(after_help = hook::EXAMPLES)]
     Hook,
     /// List, show or cancel the spawns of any process

@@ -14,6 +14,7 @@ pub mod governance;
 mod handle;
 mod isolation;
 mod job;
+pub mod native;
 mod pending_events;
 mod request;
 pub mod runners;
@@ -21,7 +22,6 @@ mod settlement;
 mod spawner;
 mod store;
 
-pub use self::admission::check_native_spawn;
 pub use self::context::SpawnContext;
 pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit, describe_cancel};
 pub use self::request::{Access, Caller, Isolation, SpawnRequest};

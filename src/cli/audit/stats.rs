@@ -75,7 +75,7 @@ struct PlanRow<'a> {
 
 pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
     let (project, now) = (Rc::new(context.locate()?), Moment::now());
-    let folder = &project.state_dir;
+    let folder = project.log_dir();
     let stats =
         with_progress(folder, |progress| stats::collect(folder, arguments.since, progress))?;
     if stats.skipped_lines > 0 {

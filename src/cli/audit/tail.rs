@@ -52,7 +52,7 @@ pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
         }
     };
     // Even with `-n 0`, following needs to know the newest event.
-    let events = newest(&project.state_dir, arguments.lines.max(1), None)?;
+    let events = newest(project.log_dir(), arguments.lines.max(1), None)?;
     for event in events.iter().take(arguments.lines).rev() {
         print(event)?;
     }
@@ -62,7 +62,7 @@ pub fn run(arguments: &AuditTailArgs, context: &Context) -> Outcome {
     let mut last = events.into_iter().next();
     loop {
         std::thread::sleep(POLL_INTERVAL);
-        let events = newest(&project.state_dir, usize::MAX, last.as_ref())?;
+        let events = newest(project.log_dir(), usize::MAX, last.as_ref())?;
         for event in events.into_iter().rev() {
             print(&event)?;
             last = Some(event);

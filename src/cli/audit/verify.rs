@@ -26,7 +26,7 @@ pub fn run(arguments: &AuditVerifyArgs, context: &Context) -> Outcome {
     if head.is_some_and(|head| head.len() != 64 || hex::decode(head).is_err()) {
         return Err(Error::usage("--head must be the 64 hex digits that `audit verify` printed"));
     }
-    let folder = context.locate()?.state_dir;
+    let folder = context.locate()?.log_dir().to_owned();
     let summary = with_progress(&folder, |progress| verify(&folder, head, progress))?;
     for torn in &summary.torn {
         context.console.warn(torn);

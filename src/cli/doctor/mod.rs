@@ -3,6 +3,7 @@
 mod catalog;
 mod clients;
 mod findings;
+mod hooks;
 pub mod ides;
 mod skill_format;
 pub mod spawning;
@@ -52,6 +53,7 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     if settings.errors.is_empty() {
         clients::check(&project, &settings, now, &mut findings);
         ides::check(root, &settings, context, &mut findings);
+        hooks::check(root, &context.environment, &mut findings);
         spawning::check(&project, &settings, &context.environment, &mut findings);
         check_all_is_served(root, &served, &mut findings);
     }

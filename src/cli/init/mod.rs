@@ -1,6 +1,7 @@
 //! `skillgate init`.
 
 mod folders;
+mod hooks;
 mod limits;
 mod probe;
 
@@ -32,7 +33,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   skillgate init                                  For the IDEs that this project shows signs of
   skillgate init --ide cursor --ide codex --dry-run
-  skillgate init --ide claude --allow-spawn claude";
+  skillgate init --ide claude --allow-spawn claude --hooks";
 
 #[derive(Args)]
 pub struct InitArgs {
@@ -42,6 +43,9 @@ pub struct InitArgs {
     /// Also let the IDE spawn agents with this runner, once you have approved it
     #[arg(long, value_name = "RUNNER")]
     allow_spawn: Option<String>,
+    /// Also install `skillgate hook`, so that the IDE's own subagents and skills are counted
+    #[arg(long)]
+    hooks: bool,
     /// With --allow-spawn, approve without being asked
     #[arg(long, short)]
     yes: bool,
@@ -79,7 +83,11 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     }
     let mut counts = probe::probe(ides[0], root, &project)?;
     counts.extend(slash_command_counts(&served));
-    print_ending(&counts, &ides, &context.console)
+    print_ending(&counts, &ides, &context.console)?;
+    if arguments.hooks {
+        hooks::print_next_steps(&ides, &project, &settings, &context.console)?;
+    }
+    Ok(())
 }
 
 /// What the model's lists don't count, since only a person can start it.
@@ -125,6 +133,9 @@ fn write_files(
     };
     for ide in ides {
         ide.install(&mut edit)?;
+    }
+    if arguments.hooks {
+        hooks::install(ides, &mut edit, &context.console)?;
     }
     gitignore::update(&mut edit)?;
     let mut folders = folders::add(&mut edit)?;

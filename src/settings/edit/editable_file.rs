@@ -94,6 +94,25 @@ impl EditableFile {
         self.verify_and_apply(text, path, Some(value))
     }
 
+    /// Adds `item` to the end of the list at `path`, which is made if it is missing. In JSON, the
+    /// other items keep their comments and layout.
+    pub fn append(&mut self, path: &[&str], item: &Value) -> Result<(), Diagnostic> {
+        let mut items = match self.get(path) {
+            None | Some(Value::Null) => Vec::new(),
+            Some(Value::Array(items)) => items.clone(),
+            Some(_) => {
+                let message = format!("`{}` must be a list", path.join("."));
+                return Err(self.diagnostic_at(path, message, "correct it, or remove it"));
+            }
+        };
+        items.push(item.clone());
+        if items.len() == 1 || !self.is_json() {
+            return self.set(path, &items.into());
+        }
+        let text = json_editor::append(&self.text, path, item);
+        self.verify_and_apply(text, path, Some(&items.into()))
+    }
+
     /// Copies the entry at `from` in `source` to `to`, which must end in the same key.
     ///
     /// It goes after its sibling `after`, or else last. The result says what to do with the

@@ -14,6 +14,13 @@ pub fn set(text: &str, path: &[&str], value: &Value) -> Option<String> {
     })
 }
 
+/// Adds `item` to the end of the list at `path`.
+pub fn append(text: &str, path: &[&str], item: &Value) -> Option<String> {
+    edit_parent(text, path, |object, key| {
+        object.array_value_or_set(key).append(to_cst(item));
+    })
+}
+
 pub fn remove(text: &str, path: &[&str]) -> Option<String> {
     edit_parent(text, path, |object, key| {
         if let Some(property) = object.get(key) {

@@ -2,7 +2,6 @@
 
 mod agent;
 mod inject;
-mod native;
 mod options;
 mod plan;
 mod reservation;
@@ -10,7 +9,6 @@ mod resume;
 mod spec;
 mod steps;
 
-pub use self::native::check_native_spawn;
 pub use self::reservation::Decision;
 pub use self::spec::{Accepted, SpawnSpec};
 pub use self::steps::Admission;

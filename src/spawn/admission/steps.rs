@@ -9,7 +9,7 @@ use super::spec::SpawnSpec;
 use crate::error::CallError;
 use crate::spawn::budget::{Ledger, LedgerWriter};
 use crate::spawn::context::SpawnContext;
-use crate::spawn::governance::{HookInput, HookRun, permission_rules, skill_rule};
+use crate::spawn::governance::{self, HookInput, HookRun, permission_rules, skill_rule};
 
 /// The step that a spawn's admission has reached. They come in this order.
 pub enum Admission {
@@ -186,11 +186,10 @@ fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
 /// Applies the built-in rule, unless the project has a hook of its own for the agent tool. Returns
 /// false while it waits for the catalog.
 fn check_skill_rule(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    let has_own_hook =
-        spec.governance.hooks.iter().any(|hook| hook.names_agent_tool() && !hook.is_async());
+    let has_own_hook = governance::replaces_built_in_rule(&spec.governance);
     let earlier_agent = spec.resumed.as_ref().map(|resumed| &resumed.conversation.agent_id);
     let has_had_skill = earlier_agent == Some(&spec.agent.id);
-    // A hook, `skillgate hook` too, can't tell that a follow-up has changed its agent.
+    // A hook can't tell that a follow-up has changed its agent.
     if has_own_hook && (earlier_agent.is_none() || has_had_skill) {
         return Ok(true);
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::breaker::Breakers;
 use super::ceilings::{Ceiling, Scope};
 use super::charges::Charges;
+use super::native::NativeSpawns;
 use super::retries::Retries;
 use super::sessions::SessionPlans;
 use crate::error::{CallError, ErrorKind, Retry};
@@ -39,6 +40,8 @@ pub struct Ledger {
     pub(in crate::spawn) breakers: Breakers,
     pub(in crate::spawn) retries: Retries,
     pub(in crate::spawn) sessions: SessionPlans,
+    #[serde(default, skip_serializing_if = "NativeSpawns::is_empty")]
+    pub(in crate::spawn) native: NativeSpawns,
 }
 
 /// The one field that every version of the file has.
@@ -137,12 +140,13 @@ impl Ledger {
     /// a command; the server uses a [`LedgerWriter`].
     pub(in crate::spawn) fn update_blocking<T>(
         state_dir: &Path,
+        earlier_state_dir: Option<&Path>,
         now: Moment,
         change: impl FnOnce(&mut Self) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
         let lock = open_lock(state_dir)?;
         fs::lock(&lock, LOCK_TIMEOUT).map_err(|error| unusable(state_dir, error))?;
-        Self::update_locked(state_dir, None, now, change)
+        Self::update_locked(state_dir, earlier_state_dir, now, change)
     }
 
     /// The changes are on disk when this returns. If `change` fails, none is kept.

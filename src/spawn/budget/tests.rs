@@ -46,7 +46,8 @@ impl Fixture {
     }
 
     fn update<T>(&self, time: &str, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        Ledger::update_blocking(self.folder.path(), at(time), |ledger| Ok(change(ledger))).unwrap()
+        Ledger::update_blocking(self.folder.path(), None, at(time), |ledger| Ok(change(ledger)))
+            .unwrap()
     }
 
     fn charge(&self, spawn_id: &str, amount: u64, time: &str) {

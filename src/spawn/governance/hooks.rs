@@ -16,6 +16,8 @@ use crate::spawn::request::SpawnRequest;
 
 /// How the `tool_use_id` of our own spawns starts, which tells `skillgate hook` that they are paid.
 pub const TOOL_USE_PREFIX: &str = "skillgate_";
+/// The command that `skillgate init --hooks` installs.
+pub const OWN_HOOK: &str = "skillgate hook";
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// What the hooks of one spawn are given.
@@ -44,18 +46,41 @@ enum HookState {
     Failed(String),
 }
 
+/// Whether the project has a hook for the agent tool in place of the built-in rule. Beside
+/// `skillgate hook`, which stands for that rule, other hooks only add to it.
+pub fn replaces_built_in_rule(governance: &Governance) -> bool {
+    let hooks = &governance.hooks;
+    !hooks.iter().any(is_own_hook)
+        && hooks.iter().any(|hook| hook.names_agent_tool() && !hook.is_async())
+}
+
+/// The server applies the built-in rule itself, with its own settings, and so starts no process for
+/// this hook. The program need not even be on the server's `PATH`.
+fn is_own_hook(hook: &Hook) -> bool {
+    matches!(hook.invocation(), Some(Invocation::Shell(_, OWN_HOOK)))
+        && hook.condition().is_none()
+        && !hook.is_async()
+}
+
+/// Whether two hooks run the same thing, whatever their matchers, conditions and timeouts.
+fn is_identical(one: &Hook, other: &Hook) -> bool {
+    let keys = ["type", "command", "args", "shell"];
+    keys.iter().all(|key| one.definition[key] == other.definition[key])
+}
+
 impl HookRun {
-    /// Starts every hook that has a say in this spawn.
+    /// Starts every hook that has a say in this spawn, and of identical ones the first.
     pub fn start(
         governance: &Governance,
         input: &HookInput<'_>,
         context: &SpawnContext<'_>,
     ) -> Self {
-        let mut hooks = Vec::new();
+        let mut hooks: Vec<(usize, HookState)> = Vec::new();
         for (index, hook) in governance.hooks.iter().enumerate() {
             let is_selected =
                 hook.condition().is_none_or(|rule| permission_rules::matches(rule, input.request));
-            if is_selected && !hook.is_async() {
+            let is_started = hooks.iter().any(|(at, _)| is_identical(&governance.hooks[*at], hook));
+            if is_selected && !is_started && !hook.is_async() && !is_own_hook(hook) {
                 hooks.push((index, HookState::start(hook, governance, input, context)));
             }
         }

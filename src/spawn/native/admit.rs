@@ -1,50 +1,47 @@
-//! Admitting a *native* spawn: one that Claude Code is about to make itself, with its agent tool.
+//! Admitting a native spawn, and charging its estimate.
 
-use serde_json::Value;
-
+use super::input::Input;
 use crate::audit::Attribution;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::random::Random;
-use crate::settings::claude::TOOL_NAMES;
-use crate::spawn::budget::{self, Ledger};
+use crate::spawn::budget::{self, Ledger, NativeCall};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::{TOOL_USE_PREFIX, skill_rule};
 use crate::spawn::request::SpawnRequest;
 use crate::spawn::runners::Runner;
 use crate::util::money::Money;
 
-/// Applies the built-in rule, the breaker and the budget to the input of a `PreToolUse` hook.
-/// It blocks on the catalog and on locks, so it is for `skillgate hook` and not for the server.
-pub fn check_native_spawn(
-    input: &Value,
+/// Applies the built-in rule, the breaker and the budget to a subagent that is about to start.
+pub fn admit(
+    input: &Input,
     random: Random,
     context: &mut SpawnContext<'_>,
 ) -> Result<(), CallError> {
-    if input["tool_name"].as_str().is_some_and(|tool| !TOOL_NAMES.contains(&tool)) {
-        return Ok(());
-    }
-    if !input["tool_input"]["prompt"].is_string() {
-        return Err(CallError::invalid("tool_input.prompt", "must be a string"));
-    }
-    let mut request = SpawnRequest::default();
-    request.apply_tool_input(&input["tool_input"]);
+    let request = input.request()?;
     let agents = context.catalog.wait_for(|view| view.agents());
     let rule_result = skill_rule::check(&request, &agents);
-    // The server that runs this hook charges and records its own spawn.
-    if input["tool_use_id"].as_str().is_some_and(|id| id.starts_with(TOOL_USE_PREFIX)) {
+    // The server charges and records its own spawns.
+    if input.text("tool_use_id").starts_with(TOOL_USE_PREFIX)
+        || (rule_result.is_ok() && input.is_paid_by_parent(context.environment))
+    {
         return rule_result;
     }
 
     let spawn_id = random(8);
-    let subjects = vec![("plan_id", String::new()), ("spawn_id", spawn_id.clone())];
+    let subjects = vec![
+        ("plan_id", String::new()),
+        ("spawn_id", spawn_id.clone()),
+        ("host", input.host.name().to_owned()),
+    ];
     let attribution = Attribution { handler: "spawn_agent", subjects, ..Attribution::default() };
     let now = context.now();
-    match rule_result.and_then(|()| charge_estimate(&request, &spawn_id, context)) {
-        Ok(cost) => {
+    match rule_result.and_then(|()| charge_estimate(input, &request, &spawn_id, context)) {
+        Ok(Some(cost)) => {
             let event =
                 attribution.allowed().with("cost_usd", cost.usd()).with("cost_source", "reserved");
             context.log.record_durably(&event, now)
         }
+        Ok(None) => Ok(()),
         Err(error) => {
             if let Some(event) = budget::hard_stop_event(&error, &attribution) {
                 context.log.record(&event, now)?;
@@ -55,12 +52,14 @@ pub fn check_native_spawn(
     }
 }
 
-/// Nothing reports what a native spawn cost, so its estimate is all that is ever charged.
+/// Returns `None` for a call that is charged already. Cursor runs both its own hooks and Claude
+/// Code's, so it may ask twice.
 fn charge_estimate(
+    input: &Input,
     request: &SpawnRequest,
     spawn_id: &str,
     context: &SpawnContext<'_>,
-) -> Result<Money, CallError> {
+) -> Result<Option<Money>, CallError> {
     if let Some(diagnostic) = context.settings.errors.first() {
         let hint = context.project.with_relative_path(diagnostic).to_string();
         return Err(CallError::new(ErrorKind::SettingsInvalid, hint));
@@ -68,10 +67,20 @@ fn charge_estimate(
     let (settings, now) = (&context.settings.policy.skillgate.spawn, context.now());
     let runner = Runner::for_estimate(None, settings);
     let estimate = runner.estimate(&request.prompt);
-    Ledger::update_blocking(&context.project.state_dir, now, |ledger| {
+    let call = NativeCall {
+        session: input.session(),
+        tool_use_id: input.text("tool_use_id"),
+        prompt: &request.prompt,
+        link: input.link(),
+    };
+    let project = context.project;
+    Ledger::update_blocking(&project.state_dir, project.earlier_state_dir(), now, |ledger| {
+        if ledger.native.earlier_spawn(&call).is_some_and(|id| ledger.has_estimate(id)) {
+            return Ok(None);
+        }
         ledger.check_breaker(&runner.name, now)?;
-        ledger.charges.allowance("", estimate, &settings.budget, now)?;
-        ledger.charges.charge(spawn_id, "", estimate, now + settings.budget.window);
-        Ok(estimate)
+        ledger.charge_estimate(spawn_id, estimate, &settings.budget, now)?;
+        ledger.native.remember(&call, spawn_id, estimate);
+        Ok(Some(estimate))
     })
 }

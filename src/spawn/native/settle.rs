@@ -1,0 +1,76 @@
+//! Settling a native spawn: charging what its subagent really used, in place of the estimate.
+
+use super::input::Input;
+use super::transcripts::{self, AgentUsage};
+use crate::audit::Event;
+use crate::error::{CallError, ErrorKind};
+use crate::platform::random::Random;
+use crate::spawn::budget::Ledger;
+use crate::spawn::context::SpawnContext;
+use crate::spawn::runners::{Runner, Usage};
+use crate::util::money::Money;
+
+/// Charges what the subagents of this event have used since they were last charged.
+pub fn settle(
+    input: &Input,
+    random: Random,
+    context: &mut SpawnContext<'_>,
+) -> Result<(), CallError> {
+    if input.is_paid_by_parent(context.environment) {
+        return Ok(());
+    }
+    let usages = transcripts::read(input)
+        .map_err(|error| CallError::new(ErrorKind::Internal, error.to_string()))?;
+    let (state_dir, earlier_state_dir) =
+        (&context.project.state_dir, context.project.earlier_state_dir());
+    for usage in usages {
+        let now = context.now();
+        let event = Ledger::update_blocking(state_dir, earlier_state_dir, now, |ledger| {
+            Ok(charge(input, &usage, &random(8), ledger, context))
+        })?;
+        if let Some(event) = event {
+            context.log.record_durably(&event, now)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the event for the log, unless there was nothing new to charge.
+fn charge(
+    input: &Input,
+    usage: &AgentUsage,
+    new_id: &str,
+    ledger: &mut Ledger,
+    context: &SpawnContext<'_>,
+) -> Option<Event> {
+    let (settings, now) = (&context.settings.policy.skillgate.spawn, context.now());
+    let runner = Runner::for_estimate(Some(input.host.name()), settings).settings;
+    let prices = match runner.models.get(&usage.model) {
+        Some(model) => model.prices.over(runner.prices),
+        None => runner.prices,
+    };
+    let cost = Usage { tokens: Some(usage.tokens), ..Usage::default() }.cost(&prices)?;
+
+    let spawn =
+        ledger.native.of_agent(input.session(), &usage.agent, usage.link.as_deref(), new_id);
+    let total = if usage.is_lower_bound { cost.amount.max(spawn.estimate) } else { cost.amount };
+    let unpaid = total.saturating_sub(spawn.paid);
+    spawn.paid = spawn.paid.max(total);
+    let spawn_id = spawn.spawn_id.clone();
+    if ledger.correct_estimate(&spawn_id, unpaid, &settings.budget, now).is_none() {
+        if unpaid == Money::ZERO {
+            return None;
+        }
+        // Under an id of its own, since a charge replaces any earlier one of the same id.
+        ledger.charges.charge(new_id, "", unpaid, now + settings.budget.window);
+    }
+    let event = Event::new("native_spawn_settled")
+        .with("host", input.host.name())
+        .with("plan_id", "")
+        .with("spawn_id", spawn_id)
+        .with("cost_usd", unpaid.usd())
+        .with("cost_source", if total == cost.amount { "tokens" } else { "reserved" })
+        .with("input_tokens", cost.input_tokens)
+        .with("output_tokens", cost.output_tokens);
+    Some(event)
+}
