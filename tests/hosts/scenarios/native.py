@@ -83,7 +83,7 @@ def native_refusal(rig: Rig, program: Program) -> None:
 
 @scenario(CLAUDE, CODEX, CODEX_UNKNOWN_MODEL, GEMINI)
 def native_cost(rig: Rig, program: Program) -> None:
-    set_up(rig, program, {f"runners.{program.ide}.prices": {"input": 1, "output": 10}})
+    set_up(rig, program, {f"runners.{program.ide}.usd_per_million_tokens": {"input": 1, "output": 10}})
     start(rig, program, "Delegate")
     parent = rig.model.accept("Delegate")
     with rig.test("a subagent costs what its model calls used"):

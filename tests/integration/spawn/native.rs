@@ -7,7 +7,7 @@ use crate::support::{Output, Sandbox};
 
 /// A project in which every host's million tokens cost $1 in, $0.10 cached and $10 out.
 fn priced_project(budget: &Value) -> Sandbox {
-    let runner = json!({"prices": {"input": 1, "output": 10}});
+    let runner = json!({"usd_per_million_tokens": {"input": 1, "output": 10}});
     let runners = json!({"claude": runner, "codex": runner, "gemini": runner});
     project("true", json!({"runners": runners, "budget": budget}))
 }
@@ -141,6 +141,14 @@ fn claudes_subagent_pays_once_for_each_model_call_even_when_continued() {
 
     hook(&sandbox, &claude_stop(&sandbox, &["1", "1", "2", "3"]));
     assert_spent(&sandbox, 1, 0.0066);
+}
+
+#[test]
+fn a_stored_ledger_knows_what_a_subagent_has_paid() {
+    let sandbox = priced_project(&json!({}));
+    sandbox.write("../state/budget.json", include_str!("../../fixtures/budget-native-v2.json"));
+    hook(&sandbox, &claude_stop(&sandbox, &["1", "2", "3"]));
+    assert_eq!(sandbox.json("audit stats --json")["plans"][0]["cost_usd"], 0.0044);
 }
 
 #[test]
