@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::acp::Acp;
 use super::claude_json::ClaudeJson;
 use super::codex_jsonl::CodexJsonl;
 use super::gemini_json::GeminiJson;
@@ -10,14 +11,17 @@ use super::protocol::Protocol;
 use super::text::PlainText;
 use crate::settings::policy::OutputFormat;
 
-/// The protocol for a run with resolved `options`, whose agent works in `folder`.
+/// The protocol for a run with resolved `options`, whose agent works in `folder`. `mode` is the
+/// session mode of an ACP agent.
 pub fn protocol_for(
     format: OutputFormat,
     options: &RunOptions,
-    _folder: &Path,
+    mode: Option<&str>,
+    folder: &Path,
 ) -> Box<dyn Protocol> {
     match format {
-        OutputFormat::Text | OutputFormat::Acp => Box::new(PlainText::default()),
+        OutputFormat::Acp => Box::new(Acp::new(options, mode, folder)),
+        OutputFormat::Text => Box::new(PlainText::default()),
         OutputFormat::ClaudeJson => Box::new(ClaudeJson::new(options.subagent.tools.as_deref())),
         OutputFormat::CodexJsonl => Box::new(CodexJsonl::default()),
         OutputFormat::GeminiJson => Box::new(GeminiJson::default()),

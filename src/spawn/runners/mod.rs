@@ -2,6 +2,7 @@
 //!
 //! To add a protocol, implement [`Protocol`] in a file of its own and list it in `formats.rs`.
 
+mod acp;
 mod activity;
 mod choices;
 mod claude_json;

@@ -63,7 +63,8 @@ impl AgentRun {
             &context.project.state_dir,
             context.environment,
         )?;
-        let protocol = protocol_for(runner.settings.output, &runner.options, input.folder);
+        let mode = runner.access_mode().and_then(|access| access.mode.as_deref());
+        let protocol = protocol_for(runner.settings.output, &runner.options, mode, input.folder);
         Self::start(runner, command, protocol, input, context.poller, context.clock)
     }
 

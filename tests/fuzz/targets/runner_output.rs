@@ -17,7 +17,7 @@ fn converse(
     let earlier = Totals { amount: Money::from_micros(100), tokens: Tokens::with_cached_part(5, 2, 1), is_behind: true, };
     let resume = Some(Resume { conversation_id: "a1".to_owned(), totals: earlier });
     let options = RunOptions { resume, ..RunOptions::default() };
-    let (mut protocol, mut conversation) = (protocol_for(format, &options, ".".as_ref()), Conversation::new(&options));
+    let (mut protocol, mut conversation) = (protocol_for(format, &options, None, ".".as_ref()), Conversation::new(&options));
     protocol.start(String::new(), &mut conversation);
     for piece in output.chunks(piece_bytes) {
         protocol.receive(piece, &mut conversation);

@@ -1,5 +1,6 @@
 //! `spawn_agent`, with shell scripts standing in for hooks and for the vendors' agents.
 
+mod acp;
 mod admission;
 mod approvals;
 mod budget;

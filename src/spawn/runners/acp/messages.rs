@@ -1,0 +1,198 @@
+//! The parts of an agent's messages that skillgate reads. It ignores all other fields.
+
+use std::fmt;
+
+use serde::de::{IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// A string that may hold half of a character, as those that JavaScript has cut do.
+#[derive(Default)]
+pub struct Text(pub String);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Initialized {
+    pub protocol_version: u32,
+    pub agent_capabilities: Option<Capabilities>,
+    pub auth_methods: Option<Vec<AuthMethod>>,
+    pub agent_info: Option<AgentInfo>,
+}
+
+#[derive(Deserialize)]
+pub struct AgentInfo {
+    pub name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Capabilities {
+    pub load_session: Option<bool>,
+    pub session_capabilities: Option<SessionCapabilities>,
+}
+
+#[derive(Deserialize)]
+pub struct SessionCapabilities {
+    pub resume: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct AuthMethod {
+    pub name: String,
+    pub description: Option<String>,
+}
+
+/// The result of `session/new`, `session/resume` and `session/load`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionOpened {
+    pub session_id: Option<String>,
+    pub config_options: Option<Vec<ConfigOption>>,
+    /// Present if the agent has the older method `session/set_mode`.
+    pub modes: Option<IgnoredAny>,
+    /// Present if the agent has the older method `session/set_model`.
+    pub models: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct ConfigOption {
+    pub id: String,
+    pub category: Option<String>,
+}
+
+/// The result of `session/prompt`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnEnded<'a> {
+    pub stop_reason: String,
+    /// A [`TokenCounts`]. That is still a draft of the protocol, so its shape may differ.
+    #[serde(borrow)]
+    pub usage: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+pub struct TokenCounts {
+    #[serde(rename = "inputTokens")]
+    pub input: u64,
+    #[serde(rename = "outputTokens")]
+    pub output: u64,
+    #[serde(rename = "totalTokens")]
+    pub total: Option<u64>,
+    #[serde(rename = "thoughtTokens")]
+    pub thoughts: Option<u64>,
+    #[serde(rename = "cachedReadTokens")]
+    pub cache_reads: Option<u64>,
+    #[serde(rename = "cachedWriteTokens")]
+    pub cache_writes: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct RpcError<'a> {
+    pub code: i64,
+    pub message: Text,
+    #[serde(borrow)]
+    pub data: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionUpdate<'a> {
+    pub session_id: String,
+    #[serde(borrow)]
+    pub update: &'a RawValue,
+}
+
+/// The field of an update that says which other fields it has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UpdateKind {
+    pub session_update: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageChunk {
+    pub content: Content,
+    pub message_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Content {
+    pub text: Option<Text>,
+    pub uri: Option<Text>,
+}
+
+#[derive(Deserialize)]
+pub struct UsageUpdate {
+    /// The tokens that the model's context now holds.
+    pub used: Option<u64>,
+    /// The cost of the whole conversation.
+    pub cost: Option<Amount>,
+}
+
+#[derive(Deserialize)]
+pub struct Amount {
+    pub amount: f64,
+    pub currency: String,
+}
+
+/// News of a tool call. What it leaves out is as it was before.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCallUpdate {
+    pub tool_call_id: String,
+    pub title: Option<Text>,
+    pub kind: Option<String>,
+    pub status: Option<String>,
+    pub locations: Option<Vec<Location>>,
+    pub content: Option<Vec<ToolContent>>,
+}
+
+#[derive(Deserialize)]
+pub struct Location {
+    pub path: String,
+}
+
+#[derive(Deserialize)]
+pub struct ToolContent {
+    /// The file that a diff changes.
+    pub path: Option<String>,
+    pub content: Option<Box<Content>>,
+    /// Every entry has one. Requiring it keeps a line of empty objects from filling memory.
+    #[serde(rename = "type")]
+    _kind: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PermissionRequest {
+    pub tool_call: ToolCallUpdate,
+    pub options: Vec<PermissionOption>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PermissionOption {
+    pub option_id: String,
+    pub kind: String,
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_bytes(TextVisitor)
+    }
+}
+
+struct TextVisitor;
+
+impl Visitor<'_> for TextVisitor {
+    type Value = Text;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text, E> {
+        Ok(Text(String::from_utf8_lossy(bytes).into_owned()))
+    }
+}

@@ -1,0 +1,239 @@
+//! The requests that come before the prompt, and what an agent's error means.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::messages::{Initialized, RpcError, SessionOpened};
+use super::wire::parse;
+use crate::spawn::runners::options::RunOptions;
+use crate::util::text::{self, quote};
+
+const PROTOCOL_VERSION: u32 = 1;
+const LOGIN_REQUIRED: i64 = -32000;
+const MAX_SESSION_ID_BYTES: usize = 1_024;
+const MAX_ERROR_BYTES: usize = 2_000;
+
+/// One request to the agent. Each waits for the result of the one before.
+pub struct Request {
+    pub step: Step,
+    pub method: &'static str,
+    pub params: Value,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Step {
+    Initialize,
+    NewSession,
+    ReopenSession,
+    /// Choosing this, such as "the model `x`".
+    Select(String),
+    Prompt,
+}
+
+/// Why a run failed.
+pub struct Failure {
+    pub cause: String,
+    /// Whether a caller can bring this about with a runner that works.
+    pub is_runner_healthy: bool,
+}
+
+/// What a run asks for, and what the agent has said of itself so far.
+pub struct Setup {
+    folder: String,
+    mode: Option<String>,
+    model: Option<String>,
+    /// At first, that of the conversation to resume.
+    pub session_id: Option<String>,
+    pub prompt: String,
+    /// Whether the agent is known to report the tokens of only the last model call of a turn.
+    pub counts_only_last_call: bool,
+    login_advice: String,
+    next_requests: VecDeque<Request>,
+}
+
+impl Setup {
+    pub fn new(options: &RunOptions, mode: Option<&str>, folder: &Path) -> Self {
+        Self {
+            folder: folder.to_string_lossy().into_owned(),
+            mode: mode.map(str::to_owned),
+            model: options.model.clone(),
+            session_id: options.resume.as_ref().map(|resume| resume.conversation_id.clone()),
+            prompt: String::new(),
+            counts_only_last_call: false,
+            login_advice: String::new(),
+            next_requests: VecDeque::new(),
+        }
+    }
+
+    pub fn first_request() -> Request {
+        let params = json!({
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {
+                "fs": {"readTextFile": false, "writeTextFile": false},
+                "terminal": false,
+            },
+            "clientInfo": {"name": "skillgate", "version": env!("CARGO_PKG_VERSION")},
+        });
+        Request { step: Step::Initialize, method: "initialize", params }
+    }
+
+    /// The request that follows the `result` of `step`. The last one is the prompt.
+    pub fn next_request(
+        &mut self,
+        step: &Step,
+        result: Option<&RawValue>,
+    ) -> Result<Request, Failure> {
+        if *step == Step::Initialize {
+            return self.open_session(parse(result).ok_or_else(|| Failure::unreadable(step))?);
+        }
+        if matches!(step, Step::NewSession | Step::ReopenSession) {
+            // Some agents answer `session/load` with null.
+            let opened: Option<SessionOpened> =
+                parse(result).ok_or_else(|| Failure::unreadable(step))?;
+            let opened = opened.unwrap_or_default();
+            if *step == Step::NewSession {
+                match &opened.session_id {
+                    Some(id) if id.len() <= MAX_SESSION_ID_BYTES => {
+                        self.session_id = Some(id.clone());
+                    }
+                    _ => return Err(Failure::unreadable(step)),
+                }
+            }
+            self.queue_selections(&opened)?;
+        }
+        match self.next_requests.pop_front() {
+            Some(request) => Ok(request),
+            None => Ok(self.prompt_request()),
+        }
+    }
+
+    /// What it means that the agent answered `step` with `error`.
+    pub fn failure(&self, step: &Step, error: &RawValue) -> Failure {
+        let Some(error) = parse::<RpcError<'_>>(Some(error)) else {
+            return Failure::unreadable(step);
+        };
+        let mut words = text::prefix(&error.message.0, MAX_ERROR_BYTES).to_owned();
+        // A message such as "Internal error" has its cause here.
+        if let Some(data) = error.data {
+            words = format!("{words} {}", text::prefix(data.get(), MAX_ERROR_BYTES));
+        }
+        if error.code == LOGIN_REQUIRED {
+            return Failure::of_runner(format!(
+                "it needs a login. Log in with the agent's own program, or pass its key through \
+                the runner's `extra_env`.{} It said: {words}",
+                self.login_advice
+            ));
+        }
+        match step {
+            Step::ReopenSession => {
+                Failure::of_call(format!("it couldn't resume the conversation: {words}"))
+            }
+            Step::Select(what) => Failure::of_call(format!("it didn't accept {what}: {words}")),
+            Step::Initialize | Step::NewSession | Step::Prompt => Failure::of_runner(words),
+        }
+    }
+
+    fn open_session(&mut self, agent: Initialized) -> Result<Request, Failure> {
+        if agent.protocol_version != PROTOCOL_VERSION {
+            return Err(Failure::of_runner(format!(
+                "it speaks version {} of ACP, and skillgate speaks version {PROTOCOL_VERSION}",
+                agent.protocol_version
+            )));
+        }
+        let name = agent.agent_info.and_then(|info| info.name);
+        self.counts_only_last_call = name.as_deref() == Some("OpenCode");
+        if let Some(method) = agent.auth_methods.iter().flatten().next() {
+            let advice = method.description.as_ref().unwrap_or(&method.name);
+            self.login_advice = format!(" It suggests: {}.", text::clip(advice, 200));
+        }
+
+        let mut params = json!({"cwd": self.folder, "mcpServers": []});
+        let Some(session_id) = &self.session_id else {
+            return Ok(Request { step: Step::NewSession, method: "session/new", params });
+        };
+        params["sessionId"] = json!(session_id);
+        let capabilities = agent.agent_capabilities.unwrap_or_default();
+        let method = if capabilities.session_capabilities.is_some_and(|can| can.resume.is_some()) {
+            "session/resume"
+        } else if capabilities.load_session == Some(true) {
+            "session/load"
+        } else {
+            return Err(Failure::of_call(
+                "it can't resume a conversation, as it has neither `session/resume` nor \
+                `session/load`. Spawn it again without `resume`",
+            ));
+        };
+        Ok(Request { step: Step::ReopenSession, method, params })
+    }
+
+    /// The mode comes first, since it may bring a model of its own.
+    fn queue_selections(&mut self, opened: &SessionOpened) -> Result<(), Failure> {
+        let selections = [
+            ("mode", &self.mode, opened.modes.is_some(), "session/set_mode", "modeId"),
+            ("model", &self.model, opened.models.is_some(), "session/set_model", "modelId"),
+        ];
+        for (category, value, has_older_method, older_method, older_field) in selections {
+            let Some(value) = value else { continue };
+            let what = format!("the {category} `{}`", quote(value));
+            let mut options = opened.config_options.iter().flatten();
+            let option =
+                options.find(|option| option.category.as_ref().unwrap_or(&option.id) == category);
+            let (method, mut params) = match option {
+                Some(option) => {
+                    ("session/set_config_option", json!({"configId": option.id, "value": value}))
+                }
+                None if has_older_method => (older_method, json!({older_field: value})),
+                None => return Err(Failure::of_call(format!("it has no way to choose {what}"))),
+            };
+            params["sessionId"] = json!(self.session_id);
+            self.next_requests.push_back(Request { step: Step::Select(what), method, params });
+        }
+        Ok(())
+    }
+
+    fn prompt_request(&mut self) -> Request {
+        let mut prompt = std::mem::take(&mut self.prompt);
+        // Agents run such a prompt as one of their own commands, which may change their mode.
+        if prompt.trim_start_matches(is_invisible).starts_with(['/', '$']) {
+            prompt.insert_str(0, "Task:\n");
+        }
+        let params =
+            json!({"sessionId": self.session_id, "prompt": [{"type": "text", "text": prompt}]});
+        Request { step: Step::Prompt, method: "session/prompt", params }
+    }
+}
+
+impl Failure {
+    pub fn of_runner(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_runner_healthy: false }
+    }
+
+    pub fn of_call(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_runner_healthy: true }
+    }
+
+    pub fn unreadable(step: &Step) -> Self {
+        Self::of_runner(format!("its reply isn't valid ACP; it was {}", step.activity()))
+    }
+}
+
+impl Step {
+    /// What the agent is doing while this request waits.
+    pub fn activity(&self) -> String {
+        match self {
+            Self::Initialize => "starting".to_owned(),
+            Self::NewSession => "opening a conversation".to_owned(),
+            Self::ReopenSession => "resuming the conversation".to_owned(),
+            Self::Select(what) => format!("choosing {what}"),
+            Self::Prompt => "working on the prompt".to_owned(),
+        }
+    }
+}
+
+/// Whether an agent may trim `character`. JavaScript counts a byte order mark as white space.
+fn is_invisible(character: char) -> bool {
+    character.is_whitespace() || character == '\u{feff}'
+}
