@@ -101,6 +101,40 @@ skillgate:
         model_args: ["--model={model}"]
         resume_args: ["--resume={conversation}"]
         subagent_models: ["gemini-*"]
+      opencode:
+        command: [opencode, acp]
+        output: acp
+        env: [
+          PATH, HOME, USER, TMPDIR, LANG, NODE_EXTRA_CA_CERTS, SSL_CERT_FILE,
+          HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY, http_proxy, https_proxy, all_proxy, no_proxy,
+          XDG_CONFIG_HOME, XDG_DATA_HOME, OPENCODE_CONFIG, OPENCODE_CONFIG_DIR, OPENCODE_API_KEY]
+        # Left to itself, OpenCode edits files and runs commands without asking.
+        read_only_by_default: true
+        access:
+          # The last rule that matches counts. Those in `tools` come before the user's own, and
+          # those of the agent after them. "read *" means "read", but no key of the user's replaces
+          # it. "*_*" is every MCP tool. A `task` would ask where no client hears it, at a cost that
+          # is never reported. Selecting the mode fails unless this configuration was loaded.
+          read_only:
+            mode: skillgate
+            set_env:
+              OPENCODE_CONFIG_CONTENT: >-
+                {"experimental": {"continue_loop_on_deny": true},
+                "tools": {"*": false, "read *": true, "grep *": true, "glob *": true, "skill *": true},
+                "agent": {"skillgate": {"mode": "primary", "permission": {
+                "*_*": "deny", "task": "deny", "external_directory": "ask", "doom_loop": "ask",
+                "read": {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"},
+                "bash": "ask", "edit": "ask"}}}}
+          edit:
+            mode: skillgate
+            set_env:
+              OPENCODE_CONFIG_CONTENT: >-
+                {"experimental": {"continue_loop_on_deny": true},
+                "tools": {"*": false, "read *": true, "grep *": true, "glob *": true, "skill *": true, "edit *": true},
+                "agent": {"skillgate": {"mode": "primary", "permission": {
+                "task": "deny", "external_directory": "ask", "doom_loop": "ask",
+                "read": {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"},
+                "edit": {"*.git": "deny", "*.git/*": "deny", "*opencode.json*": "deny", "*.opencode/*": "deny"}}}}}
     budget:
       per_spawn_usd: 0.50
       per_plan_usd: 2.00

@@ -64,6 +64,7 @@ impl Settings {
                 Err(diagnostic) => settings.errors.push(diagnostic),
             }
         }
+        settings.keep_own_opencode_runner();
         settings.build_policy();
         settings
     }
