@@ -77,11 +77,13 @@ fn claude_link(transcript: &Path) -> Option<String> {
     Some(parse(&bytes)["toolUseId"].as_str()?.to_owned())
 }
 
+/// A fork's transcript starts with the parent's message that made it, before the fork has its task.
 fn claude(path: &Path) -> io::Result<Option<AgentUsage>> {
-    let mut calls = ModelCalls::default();
+    let (mut calls, mut has_task) = (ModelCalls::default(), false);
     for_each_line(path, |line| {
         let message = &line["message"];
-        if line["type"] == "assistant" && message["usage"].is_object() {
+        has_task |= line["type"] == "user";
+        if has_task && line["type"] == "assistant" && message["usage"].is_object() {
             calls.add(message, claude_tokens(&message["usage"]));
         }
         true

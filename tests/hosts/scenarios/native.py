@@ -13,6 +13,7 @@ from rig import Rig, scenario
 
 TASK = "Count the letters"
 SKILL_FOLDERS = {"claude": ".claude", "codex": ".agents", "gemini": ".gemini"}
+PRICES = {"input": 1, "output": 10}
 # At $1 in, $0.10 cached and $10 out for a million tokens, these cost $0.0015 and $0.0051.
 FIRST_CALL, LAST_CALL = Usage(1000, 2000, 30), Usage(4000, 5000, 60)
 COST_USD = 0.0066
@@ -40,8 +41,8 @@ def subagent_call(program: Program, parent: Conversation, **more: object) -> Too
     return offered_call(parent, "spawn_agent", {"message": TASK, **name})
 
 
-def run_subagent(rig: Rig, program: Program, parent: Conversation, **more: object) -> None:
-    """Starts a subagent that makes two model calls."""
+def run_subagent(rig: Rig, program: Program, parent: Conversation, **more: object) -> str:
+    """Starts a subagent that makes two model calls, and returns the result of the call that started it."""
     call = subagent_call(program, parent, **more)
     if program.ide == "codex":
         parent.call(call)
@@ -55,7 +56,7 @@ def run_subagent(rig: Rig, program: Program, parent: Conversation, **more: objec
         subagent.send(Reply(calls=[finish], usage=LAST_CALL))
     else:
         subagent.say("Five", LAST_CALL)
-    parent.result_of(call)
+    return parent.result_of(call)
 
 
 def stats(rig: Rig) -> Json:
@@ -83,7 +84,7 @@ def native_refusal(rig: Rig, program: Program) -> None:
 
 @scenario(CLAUDE, CODEX, CODEX_UNKNOWN_MODEL, GEMINI)
 def native_cost(rig: Rig, program: Program) -> None:
-    set_up(rig, program, {f"runners.{program.ide}.usd_per_million_tokens": {"input": 1, "output": 10}})
+    set_up(rig, program, {f"runners.{program.ide}.usd_per_million_tokens": PRICES})
     start(rig, program, "Delegate")
     parent = rig.model.accept("Delegate")
     with rig.test("a subagent costs what its model calls used"):
@@ -94,6 +95,24 @@ def native_cost(rig: Rig, program: Program) -> None:
         with rig.test("so does one in the background"):
             run_subagent(rig, program, parent, run_in_background=True)
             assert_spent(rig, 2, 2 * COST_USD)
+
+
+@scenario(CLAUDE)
+def native_fork(rig: Rig, program: Program) -> None:
+    set_up(rig, program, {"runners.claude.usd_per_million_tokens": PRICES})
+    rig.project.environment["CLAUDE_CODE_FORK_SUBAGENT"] = "1"
+    start(rig, program, "Delegate")
+    parent = rig.model.accept("Delegate")
+    with rig.test("a fork doesn't pay for the parent's message that made it"):
+        result = run_subagent(rig, program, parent, subagent_type="fork")
+        assert_spent(rig, 1, COST_USD)
+
+    with rig.test("a subagent that is continued pays for its new call alone"):
+        agent_id = result.partition("agentId: ")[2].split()[0]
+        parent.call(offered_call(parent, "ToolSearch", {"query": "select:SendMessage"}))
+        parent.call(ToolCall("SendMessage", {"to": agent_id, "summary": "Again", "message": "Count again"}))
+        rig.model.accept("Count again").say("Six", FIRST_CALL)
+        assert_spent(rig, 1, 0.0081)
 
 
 @scenario(CLAUDE, GEMINI)

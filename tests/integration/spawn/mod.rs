@@ -8,6 +8,7 @@ mod calendar_caps;
 mod governance;
 mod lifetime;
 mod locks;
+mod native;
 mod options;
 mod resume;
 mod runners;

@@ -62,14 +62,17 @@ fn write_lines(sandbox: &Sandbox, path: &str, lines: &[Value]) -> String {
 
 /// A model call that costs $0.0022.
 fn claude_message(id: &str) -> Value {
-    let usage = json!({"input_tokens": 1000, "cache_read_input_tokens": 2000, "output_tokens": 100});
+    let usage =
+        json!({"input_tokens": 1000, "cache_read_input_tokens": 2000, "output_tokens": 100});
     json!({"type": "assistant", "message": {"id": id, "model": "m", "usage": usage}})
 }
 
 /// Writes the transcript of the subagent of `call_1`, and returns its stop event.
 fn claude_stop(sandbox: &Sandbox, message_ids: &[&str]) -> Value {
     sandbox.write("s/subagents/agent-a.meta.json", r#"{"toolUseId": "call_1"}"#);
-    let lines: Vec<_> = message_ids.iter().map(|id| claude_message(id)).collect();
+    // A fork's transcript starts so. The parent pays for that message.
+    let mut lines = vec![claude_message("parent"), json!({"type": "user"})];
+    lines.extend(message_ids.iter().map(|id| claude_message(id)));
     let path = write_lines(sandbox, "s/subagents/agent-a.jsonl", &lines);
     json!({"session_id": "s", "hook_event_name": "SubagentStop", "agent_transcript_path": path})
 }
@@ -110,7 +113,10 @@ fn each_host_is_refused_in_its_own_words() {
 fn an_input_over_the_limit_is_refused_in_a_way_that_gemini_obeys() {
     let sandbox = Sandbox::new();
     let cut = r#"{"hook_event_name":"BeforeTool","tool_input":{"prompt":"Cou"#;
-    assert_eq!(Output::of(&mut sandbox.command(&["hook"]), cut).json_lines()[0]["decision"], "deny");
+    assert_eq!(
+        Output::of(&mut sandbox.command(&["hook"]), cut).json_lines()[0]["decision"],
+        "deny"
+    );
 }
 
 #[test]
@@ -178,13 +184,17 @@ fn codexs_subagent_pays_for_its_own_thread() {
     let sandbox = priced_project(&json!({}));
     hook(&sandbox, &codex("PreToolUse", &json!({})));
     let usage = |thread: &str, input: u64| {
-        let total = json!({"input_tokens": input, "cached_input_tokens": 2000, "output_tokens": 100});
+        let total =
+            json!({"input_tokens": input, "cached_input_tokens": 2000, "output_tokens": 100});
         json!({"type": "token_usage_record", "payload": {"thread_id": thread, "thread_token_usage": total}})
     };
     let meta = json!({"type": "session_meta", "payload": {"id": "a", "agent_path": "/root/count"}});
     let lines = [meta, usage("a", 2500), usage("a", 3000), usage("parent", 900_000)];
     let path = write_lines(&sandbox, "rollout.jsonl", &lines);
-    hook(&sandbox, &codex("SubagentStop", &json!({"agent_id": "a", "agent_transcript_path": path})));
+    hook(
+        &sandbox,
+        &codex("SubagentStop", &json!({"agent_id": "a", "agent_transcript_path": path})),
+    );
     assert_spent(&sandbox, 1, 0.0022);
 }
 
@@ -286,9 +296,12 @@ fn init_says_when_the_hooks_need_a_new_approval() {
 #[test]
 fn init_adds_only_what_is_missing_and_keeps_the_rest() {
     let sandbox = Sandbox::empty();
-    let released = r#"{"matcher": "Task", "hooks": [{"type": "command", "command": "skillgate hook"}]}"#;
+    let released =
+        r#"{"matcher": "Task", "hooks": [{"type": "command", "command": "skillgate hook"}]}"#;
     let format = "// Formats.\n    {\"matcher\": \"Edit\", \"hooks\": []}";
-    let before = format!("{{\"hooks\": {{\n  \"PreToolUse\": [{released}],\n  \"PostToolUse\": [\n    {format}\n  ]\n}}}}\n");
+    let before = format!(
+        "{{\"hooks\": {{\n  \"PreToolUse\": [{released}],\n  \"PostToolUse\": [\n    {format}\n  ]\n}}}}\n"
+    );
     sandbox.write(".claude/settings.json", before);
     let init = "init --hooks --ide claude,codex,cursor,gemini";
     sandbox.run_line(init).success();
@@ -299,7 +312,10 @@ fn init_adds_only_what_is_missing_and_keeps_the_rest() {
     assert!(after.contains("Agent|Task|Skill"), "{after}");
     let cursor: Value = serde_json::from_str(&sandbox.read(".cursor/hooks.json")).unwrap();
     assert_eq!(cursor["version"], 1);
-    assert_eq!(cursor["hooks"]["preToolUse"], json!([{"matcher": "Task", "command": "skillgate hook"}]));
+    assert_eq!(
+        cursor["hooks"]["preToolUse"],
+        json!([{"matcher": "Task", "command": "skillgate hook"}])
+    );
     assert!(sandbox.run_line(init).success().contains("Nothing to change."));
 }
 
