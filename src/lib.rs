@@ -18,6 +18,7 @@ pub mod platform;
 pub mod protocol;
 pub mod service;
 pub mod settings;
+pub mod sources;
 pub mod spawn;
 pub mod transport;
 pub mod util;

@@ -56,6 +56,10 @@ pub struct SkillgateSection {
     pub limits: Limits,
     pub skills: Skills,
     pub agents: Agents,
+    #[serde(default)]
+    pub sources: BTreeMap<String, SourceSpec>,
+    /// `None` allows every source, and an empty list none.
+    pub allowed_sources: Option<Vec<String>>,
     pub audit: Audit,
     pub shared_settings: Vec<String>,
     pub bridge: Bridge,
@@ -80,6 +84,17 @@ pub struct Skills {
 #[derive(Debug, Default, Deserialize)]
 pub struct Agents {
     pub paths: Vec<String>,
+}
+
+/// A repository that skills and agents are taken from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SourceSpec {
+    pub url: String,
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

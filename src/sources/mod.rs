@@ -1,0 +1,14 @@
+//! Skills and agents that are taken from other repositories, and pinned in `skillgate.lock`.
+//! Knows nothing of the server, or of how skills are found in a repository.
+//!
+//! The server uses only [`Pins`] and the lock. The commands do all that fetches or writes.
+
+pub mod digest;
+pub mod lock;
+pub mod names;
+mod pins;
+pub mod place;
+pub mod url;
+
+pub use self::lock::{LOCK_FILE, Lock, LockedAgent, LockedSkill, LockedSource};
+pub use self::pins::{PinnedSource, Pins, check_allowed, disagreement};

@@ -1,0 +1,120 @@
+//! Which names of sources, refs and files are safe to hand to Git and to any file system.
+
+use std::collections::HashMap;
+
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_SOURCE_NAME: usize = 64;
+const MAX_REF: usize = 255;
+const MAX_PART: usize = 255;
+const MAX_PATH: usize = 1024;
+
+/// A source's name is the first part of its ids, a folder's name and a key in the settings.
+pub fn check_source_name(name: &str) -> Result<(), &'static str> {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+    };
+    if name.len() > MAX_SOURCE_NAME || !name.split('-').all(is_word) {
+        return Err("must be up to 64 lower-case letters and digits, with single hyphens between");
+    }
+    check_path(name)
+}
+
+/// A branch, a tag or a commit, with nothing that Git would take for an option or a refspec.
+pub fn check_ref(name: &str) -> Result<(), &'static str> {
+    let is_special = |it: char| it.is_control() || it.is_whitespace() || "~^:?*[\\".contains(it);
+    let is_bad_part = |part: &str| part.is_empty() || part.starts_with('.');
+    if name.len() > MAX_REF
+        || name.starts_with(['-', '+'])
+        || name.contains(is_special)
+        || name.contains("..")
+        || name.contains("@{")
+        || name.split('/').any(is_bad_part)
+    {
+        return Err("is not the name of a branch, a tag or a commit");
+    }
+    Ok(())
+}
+
+/// Whether a relative path with `/` stays in its folder, and means the same on every system.
+pub fn check_path(path: &str) -> Result<(), &'static str> {
+    if path.len() > MAX_PATH {
+        return Err("has a path of more than 1,024 bytes");
+    }
+    for part in path.split('/') {
+        if part.is_empty() || part == "." || part == ".." {
+            return Err("has a path that could leave its folder");
+        }
+        if part.len() > MAX_PART {
+            return Err("has a name of more than 255 bytes");
+        }
+        if part.contains(|it: char| it.is_control() || is_invisible(it)) {
+            return Err("has a control or invisible character in its name");
+        }
+        if part.eq_ignore_ascii_case(".git") || is_short_name(part) {
+            return Err("has a name that Git or the file system keeps for itself");
+        }
+        if part.contains(['\\', ':', '*', '?', '"', '<', '>', '|'])
+            || part.ends_with(['.', ' '])
+            || is_device(part)
+        {
+            return Err("has a name that Windows can't store");
+        }
+    }
+    Ok(())
+}
+
+/// macOS skips these when it compares names, and a reader can't see them.
+fn is_invisible(character: char) -> bool {
+    matches!(
+        character,
+        '\u{200b}'..='\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}'
+            | '\u{feff}'
+            | '\u{e0000}'..='\u{e007f}'
+    )
+}
+
+/// Windows gives a long name a second one such as `GIT~1`.
+fn is_short_name(part: &str) -> bool {
+    let stem = part.split('.').next().unwrap_or(part);
+    let Some((_, number)) = stem.rsplit_once('~') else { return false };
+    stem.len() <= 8 && number.parse::<u32>().is_ok()
+}
+
+fn is_device(part: &str) -> bool {
+    let stem = part.split('.').next().unwrap_or(part).trim_end().to_ascii_lowercase();
+    match stem.strip_prefix("com").or(stem.strip_prefix("lpt")) {
+        Some(number) => number.chars().count() == 1 && number.chars().all(char::is_numeric),
+        None => ["con", "prn", "aux", "nul", "conin$", "conout$"].contains(&stem.as_str()),
+    }
+}
+
+/// Paths that can lie side by side where names are compared without case or Unicode form.
+#[derive(Default)]
+pub struct DistinctPaths {
+    /// The spelling of each file and folder, and whether it is a file, by its folded path.
+    taken: HashMap<String, (String, bool)>,
+}
+
+impl DistinctPaths {
+    /// Takes the file `path`, or returns the earlier path that it would collide with.
+    pub fn insert(&mut self, path: &str) -> Result<(), String> {
+        let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
+        for end in ends {
+            let (start, is_file) = (&path[..end], end == path.len());
+            let folded = start.nfd().collect::<String>().to_uppercase().to_lowercase();
+            match self.taken.get(&folded) {
+                Some((earlier, was_file)) if is_file || *was_file || earlier != start => {
+                    return Err(earlier.clone());
+                }
+                Some(_) => {}
+                None => {
+                    self.taken.insert(folded, (start.to_owned(), is_file));
+                }
+            }
+        }
+        Ok(())
+    }
+}

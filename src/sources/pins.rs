@@ -1,0 +1,106 @@
+//! The sources on which the settings and the lock agree, and where each is synced.
+
+use std::path::{Path, PathBuf};
+
+use super::lock::{LOCK_FILE, Lock, LockedSource};
+use super::place;
+use super::url::Url;
+use crate::error::Diagnostic;
+use crate::settings::policy::SourceSpec;
+use crate::settings::{Project, Settings};
+use crate::util::text;
+
+/// What a project has pinned. Finding it reads the lock, and none of the pinned files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pins {
+    /// In order of name.
+    pub sources: Vec<PinnedSource>,
+    /// A broken lock, and each source that isn't allowed or on which the two files disagree.
+    pub problems: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PinnedSource {
+    pub name: String,
+    pub locked: LockedSource,
+    /// The places where it may be synced. A reader that caches must watch these and the lock.
+    pub candidates: Vec<PathBuf>,
+    /// The first of `candidates` that exists, with no link in its path. `None` if it isn't synced.
+    pub folder: Option<PathBuf>,
+}
+
+impl Pins {
+    pub fn find(project: &Project, settings: &Settings) -> Self {
+        let mut pins = Self::default();
+        let Some(root) = &project.root else { return pins };
+        let mut lock = match Lock::read(root) {
+            Ok(lock) => lock,
+            Err(problem) => return Self { sources: Vec::new(), problems: vec![problem] },
+        };
+        for (name, spec) in &settings.policy.skillgate.sources {
+            let locked = lock.sources.remove(name);
+            if let Some(why) = disagreement(spec, locked.as_ref()) {
+                let message = format!("the source `{}` {why}", text::quote(name));
+                let fix = format!("run `skillgate source update {}`", text::quote(name));
+                let key = ["skillgate", "sources", name];
+                pins.problems.push(settings.diagnostic_at(&key, message, fix));
+                continue;
+            }
+            let Some(locked) = locked else { continue };
+            let Ok(url) = Url::parse(&locked.url) else { continue };
+            if let Err(problem) = check_allowed(&url, settings) {
+                pins.problems.push(problem);
+                continue;
+            }
+            let candidates = place::candidates(project, name, &locked);
+            let folder = candidates.iter().find(|folder| place::is_real_folder(folder)).cloned();
+            pins.sources.push(PinnedSource { name: name.clone(), locked, candidates, folder });
+        }
+        for name in lock.sources.keys() {
+            let message = format!("pins the source `{name}`, which the settings don't have");
+            let fix = format!("run `skillgate source remove {name}`");
+            pins.problems.push(Diagnostic::new(&root.join(LOCK_FILE), message, fix));
+        }
+        pins
+    }
+}
+
+impl PinnedSource {
+    /// The warning to give while `folder` is `None`.
+    pub fn not_synced(&self, root: &Path) -> Diagnostic {
+        let message = format!("the source `{}` isn't synced", self.name);
+        Diagnostic::new(&root.join(LOCK_FILE), message, "run `skillgate source sync`")
+    }
+}
+
+/// How the settings of a source differ from those that it was pinned with, if they do.
+pub fn disagreement(spec: &SourceSpec, locked: Option<&LockedSource>) -> Option<String> {
+    let url = match Url::parse(&spec.url) {
+        Ok(url) if url.has_credentials() => return Some("has credentials in its URL".to_owned()),
+        Ok(url) => url,
+        Err(why) => return Some(format!("has a URL that {why}")),
+    };
+    let Some(locked) = locked else { return Some(format!("isn't in {LOCK_FILE}")) };
+    let key = if url.to_string() != locked.url {
+        "url"
+    } else if spec.reference != locked.reference {
+        "ref"
+    } else if spec.include != locked.include {
+        "include"
+    } else {
+        return None;
+    };
+    Some(format!("has another `{key}` than in {LOCK_FILE}"))
+}
+
+/// Fails unless `skillgate.allowed_sources` is absent, or allows `url`.
+pub fn check_allowed(url: &Url, settings: &Settings) -> Result<(), Diagnostic> {
+    match &settings.policy.skillgate.allowed_sources {
+        Some(globs) if !globs.iter().any(|glob| url.matches(glob)) => Err(settings.diagnostic_at(
+            &["skillgate", "allowed_sources"],
+            format!("`skillgate.allowed_sources` doesn't allow {url}"),
+            "take the skills from a source that it allows, or have it changed",
+        )),
+        _ => Ok(()),
+    }
+}

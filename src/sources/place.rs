@@ -1,0 +1,46 @@
+//! Where synced files lie: `.skillgate/sources/<name>/<revision>/`, with `skills/<slug>/` and
+//! `agents/<file>` in it.
+//!
+//! A revision follows from the files alone, so its folder never has to change. Branches that pin
+//! different files use different folders, and all worktrees can share them.
+
+use std::path::{Path, PathBuf};
+
+use super::lock::LockedSource;
+use crate::settings::Project;
+
+pub const FOLDER: &str = ".skillgate/sources";
+
+/// The folder of a source, from the root.
+pub fn relative(name: &str, source: &LockedSource) -> PathBuf {
+    Path::new(FOLDER).join(name).join(source.revision())
+}
+
+/// The roots that may hold synced files: the project's, and then that of the main checkout.
+pub fn roots(project: &Project) -> impl Iterator<Item = &Path> {
+    // Nothing in a `.git` is ever served.
+    let is_usable = |root: &&Path| {
+        project.root.as_deref() == Some(root) || root.iter().all(|part| part != ".git")
+    };
+    project.roots().filter(is_usable)
+}
+
+/// Where the source may be synced, in order. The first that exists counts.
+pub fn candidates(project: &Project, name: &str, source: &LockedSource) -> Vec<PathBuf> {
+    let relative = relative(name, source);
+    roots(project).map(|root| root.join(&relative)).collect()
+}
+
+/// Whether `folder` is a folder that no link leads to. A cloned project can bring links.
+pub fn is_real_folder(folder: &Path) -> bool {
+    folder.is_dir() && folder.canonicalize().is_ok_and(|resolved| resolved == folder)
+}
+
+/// The path of a synced file without its revision, which stays the same through updates:
+/// `.skillgate/sources/<name>/skills/<slug>/SKILL.md`. `None` for any other file.
+pub fn stable_path(path: &Path) -> Option<PathBuf> {
+    let folder = path.ancestors().find(|folder| folder.ends_with(FOLDER))?;
+    let mut parts = path.strip_prefix(folder).ok()?.iter();
+    let (name, _revision) = (parts.next()?, parts.next()?);
+    Some(Path::new(FOLDER).join(name).join(parts.as_path()))
+}
