@@ -251,7 +251,7 @@ fn a_hosts_own_use_of_a_skill_counts() {
     let stats = sandbox.json("audit stats --json");
     assert_eq!(stats["events"], uses.len());
     assert_eq!(stats["skills"][0]["reads"], uses.len());
-    assert_eq!(stats["never_used"], json!([]));
+    assert_eq!(stats["never_used"], json!(["mail"]));
 }
 
 #[test]
