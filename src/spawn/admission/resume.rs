@@ -8,7 +8,7 @@ use std::path::Path;
 
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::spawn::request::{Isolation, SpawnRequest};
-use crate::spawn::store::{self, SavedConversation, SpawnRecord, SpawnState, SpawnStore, Turn};
+use crate::spawn::store::{self, CostSource, SavedConversation, SpawnRecord, SpawnState, SpawnStore, Turn};
 
 /// The store keeps no more records than this, so a longer chain is a loop.
 const MAX_TURNS: usize = 1_000;
@@ -39,7 +39,7 @@ impl Resumed {
             Some(record) if Some(record.client.as_str()) == client => record,
             _ => return Err(store::not_found(&spawn_id)),
         };
-        let last = last_turn(named.clone(), store)?;
+        let (last, worktree_id) = follow_chain(named.clone(), store)?;
         let (Some(turn), Some(last_turn)) = (named.turn, last.turn) else {
             return Err(refuse(
                 &spawn_id,
@@ -51,7 +51,7 @@ impl Resumed {
             return Err(refuse(&spawn_id, &reason));
         };
         // The conversation is about the files of that folder, and runners look for it by the folder.
-        if last.worktree_id.is_none() && last_turn.root != root.to_string_lossy() {
+        if worktree_id.is_none() && last_turn.root != root.to_string_lossy() {
             let reason = format!("it ran in another checkout, {}", last_turn.root);
             return Err(refuse(&spawn_id, &reason));
         }
@@ -59,11 +59,10 @@ impl Resumed {
         request.agent_name = request.agent_name.take().or_else(|| turn.agent_name.clone());
         request.access = request.access.or(turn.access);
         request.model = request.model.take().or_else(|| turn.model.clone());
-        if last.worktree_id.is_some() {
+        if worktree_id.is_some() {
             request.isolation = Some(Isolation::Worktree);
         }
-        let (worktree_id, last_spawn_id) = (last.worktree_id, last.spawn_id);
-        Ok(Some(Self { spawn_id, turn, conversation, worktree_id, last_spawn_id }))
+        Ok(Some(Self { spawn_id, turn, conversation, worktree_id, last_spawn_id: last.spawn_id }))
     }
 
     pub fn check_runner(&self, runner: &str) -> Result<(), CallError> {
@@ -109,8 +108,10 @@ pub fn link(mut last: SpawnRecord, next: &str, store: &SpawnStore<'_>) -> Result
     })
 }
 
-/// The end of the chain that `record` is in, if that spawn has finished.
-fn last_turn(mut record: SpawnRecord, store: &SpawnStore<'_>) -> Result<SpawnRecord, CallError> {
+/// The end of the chain that `record` is in, if that spawn has finished, and the id of the worktree
+/// that the conversation is in.
+fn follow_chain(mut record: SpawnRecord, store: &SpawnStore<'_>) -> Result<(SpawnRecord, Option<String>), CallError> {
+    let mut worktree_id = record.worktree_id.clone();
     let named_id = record.spawn_id.clone();
     for _ in 0..MAX_TURNS {
         let Some(next) = next_spawn_id(&record) else {
@@ -118,9 +119,13 @@ fn last_turn(mut record: SpawnRecord, store: &SpawnStore<'_>) -> Result<SpawnRec
             if record.state == SpawnState::Running || store.is_claimed(&record.spawn_id) {
                 return Err(busy(&record.spawn_id));
             }
-            return Ok(record);
+            return Ok((record, worktree_id));
         };
         let Some(next) = store.load(next) else { break };
+        // Gemini CLI can't take a conversation to another folder. A failed try mustn't leave it there.
+        if next.cost.source != CostSource::None {
+            worktree_id.clone_from(&next.worktree_id);
+        }
         record = next;
     }
     Err(refuse(&named_id, "the record of a later turn is gone, and with it the cost so far"))

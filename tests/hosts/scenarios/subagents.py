@@ -93,3 +93,13 @@ def follow_up(rig: Rig, program: Program) -> None:
 
     with rig.test("that turn too pays for its own tokens alone"):
         assert math.isclose(third_cost, 3 * first_cost, rel_tol=0.001), (first_cost, third_cost)
+
+    cut_off = spawning.start("Count for ever.", resume=first)
+    read = ToolCall("Read", {"file_path": str(rig.project.write("numbers.txt", "1 2 3"))})
+    rig.model.accept("Count for ever.").call(read, Usage(input=20_000))
+    cut_off.process.child.terminate()
+    cut_off.process.wait()
+    _, _, last_cost = turn("Stop counting.", "Done.", 1000, resume=first)
+
+    with rig.test("the turn after one that was cut off doesn't pay for that one again"):
+        assert math.isclose(last_cost, first_cost, rel_tol=0.1), (first_cost, last_cost)

@@ -173,6 +173,23 @@ fn a_turn_whose_server_died_does_not_end_the_conversation() {
 }
 
 #[test]
+fn a_conversation_moves_to_a_worktree_only_if_its_agent_ran_there() {
+    let needs_file = format!("[ -e here ] || exit 1\n{AGENT}");
+    let sandbox = project(&needs_file, settings());
+    let commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
+    sandbox.shell(&format!("git init -q && {commit} && touch here")).success();
+    let first = spawn_id(&sandbox, json!({}));
+    let moved = json!({"resume": first, "isolation": "worktree"});
+    assert_eq!(spawn(&sandbox, moved.clone())["state"], "failed");
+    assert_eq!(spawn(&sandbox, json!({"resume": first}))["state"], "completed");
+
+    sandbox.shell(&format!("git add here && {commit}")).success();
+    let branch = spawn(&sandbox, moved)["branch"].take();
+    assert_ne!(branch, "");
+    assert_eq!(spawn(&sandbox, json!({"resume": first}))["branch"], branch);
+}
+
+#[test]
 fn a_follow_up_that_hooks_refused_is_no_turn() {
     let sandbox = project(AGENT, settings());
     let first = spawn_id(&sandbox, json!({}));
