@@ -8,7 +8,9 @@ use std::path::Path;
 
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::spawn::request::{Isolation, SpawnRequest};
-use crate::spawn::store::{self, CostSource, SavedConversation, SpawnRecord, SpawnState, SpawnStore, Turn};
+use crate::spawn::store::{
+    self, CostSource, SavedConversation, SpawnRecord, SpawnState, SpawnStore, Turn,
+};
 
 /// The store keeps no more records than this, so a longer chain is a loop.
 const MAX_TURNS: usize = 1_000;
@@ -110,7 +112,10 @@ pub fn link(mut last: SpawnRecord, next: &str, store: &SpawnStore<'_>) -> Result
 
 /// The end of the chain that `record` is in, if that spawn has finished, and the id of the worktree
 /// that the conversation is in.
-fn follow_chain(mut record: SpawnRecord, store: &SpawnStore<'_>) -> Result<(SpawnRecord, Option<String>), CallError> {
+fn follow_chain(
+    mut record: SpawnRecord,
+    store: &SpawnStore<'_>,
+) -> Result<(SpawnRecord, Option<String>), CallError> {
     let mut worktree_id = record.worktree_id.clone();
     let named_id = record.spawn_id.clone();
     for _ in 0..MAX_TURNS {
