@@ -5,7 +5,9 @@
 
 use skillgate::settings::policy::{OutputFormat, Prices};
 use skillgate::spawn::governance::Verdict;
-use skillgate::spawn::runners::{Conversation, Report, Resume, RunOptions, Tokens, Totals, protocol_for};
+use skillgate::spawn::runners::{
+    Conversation, Report, Resume, RunOptions, Tokens, Totals, protocol_for,
+};
 use skillgate::util::money::Money;
 
 /// The report and the usage of an agent that prints `output` in pieces of `piece_bytes`.
@@ -14,10 +16,15 @@ fn converse(
     output: &[u8],
     piece_bytes: usize,
 ) -> (Option<Report>, Conversation) {
-    let earlier = Totals { amount: Money::from_micros(100), tokens: Tokens::with_cached_part(5, 2, 1), is_behind: true, };
+    let earlier = Totals {
+        amount: Money::from_micros(100),
+        tokens: Tokens::with_cached_part(5, 2, 1),
+        is_behind: true,
+    };
     let resume = Some(Resume { conversation_id: "a1".to_owned(), totals: earlier });
     let options = RunOptions { resume, ..RunOptions::default() };
-    let (mut protocol, mut conversation) = (protocol_for(format, &options, None, ".".as_ref()), Conversation::new(&options));
+    let (mut protocol, mut conversation) =
+        (protocol_for(format, &options, None, ".".as_ref()), Conversation::new(&options));
     protocol.start(String::new(), &mut conversation);
     for piece in output.chunks(piece_bytes) {
         protocol.receive(piece, &mut conversation);

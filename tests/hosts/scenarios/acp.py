@@ -27,7 +27,12 @@ def set_up(rig: Rig, program: Program, settings: Json | None = None) -> Spawning
 
     # A runner of the user's own, which has nothing of the preset `gemini`.
     variables = ["PATH", "HOME", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"]
-    own = {"command": ["gemini", "--acp"], "output": "acp", "env": variables, "models": settings.pop(f"{runner}.models")}
+    own = {
+        "command": ["gemini", "--acp"],
+        "output": "acp",
+        "env": variables,
+        "models": settings.pop(f"{runner}.models"),
+    }
     return Spawning(rig.project, program, {**settings, "runners.own": own, "runner": "own"})
 
 
