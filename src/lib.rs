@@ -16,6 +16,7 @@ pub mod gates;
 pub mod handlers;
 pub mod platform;
 pub mod protocol;
+pub mod review;
 pub mod service;
 pub mod settings;
 pub mod sources;

@@ -29,7 +29,7 @@ mod view;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-pub use self::boundary::ReadError;
+pub use self::boundary::{ReadError, is_markdown};
 pub use self::dependencies::is_dependency_folder;
 pub use self::discovery::{Layout, Place, Plugin, Precedence};
 pub use self::presence::Presence;

@@ -167,7 +167,8 @@ fn check_lock(lock: &str, settings: &Settings) -> Option<Diagnostic> {
 /// The keys that the schema names in `section`.
 fn known_keys<'schema>(mut schema: &'schema Value, section: &[String]) -> Vec<&'schema str> {
     for key in section {
-        schema = schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
+        let inner = schema["properties"].get(key).or(schema.get("items"));
+        schema = inner.unwrap_or(&schema["additionalProperties"]);
     }
     match schema["properties"].as_object() {
         Some(properties) => properties.keys().map(String::as_str).collect(),

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 12] = [
     &["service"],
     &["handlers"],
     &["spawn"],
-    &["gates"],
+    &["gates", "review"],
     &["catalog"],
     &["sources"],
     &["settings", "audit", "transport", "document"],

@@ -1,0 +1,20 @@
+//! Finding what a person who reads a skill's diff would miss, and the ids of all findings.
+//!
+//! Only operators' commands use this. The server never does.
+
+mod acceptances;
+mod content;
+mod display;
+mod finding;
+mod hidden_text;
+mod links;
+mod matches;
+mod rule;
+mod running;
+mod secrets;
+
+pub use acceptances::Acceptances;
+pub use content::check_file;
+pub use display::for_display;
+pub use finding::{Finding, Severity};
+pub use rule::Rule;
