@@ -196,13 +196,15 @@ fn strict_fails_on_warnings_and_json_has_the_fix() {
     sandbox.write(LOCAL_FILE, "mcp_server_enabled: false");
     let output = sandbox.run_line("doctor --strict --json");
     let finding = json!({
+        "rule": "client/access",
         "severity": "warning",
         "file": LOCAL_FILE,
         "line": 1,
         "message": "the server is off",
         "fix": "set it to true",
     });
-    let expected = json!({"errors": 0, "warnings": 1, "notes": 0, "findings": [finding]});
+    let expected =
+        json!({"errors": 0, "warnings": 1, "notes": 0, "accepted": 0, "findings": [finding]});
     assert_eq!(
         (output.code, serde_json::from_str::<Value>(&output.stdout).unwrap()),
         (1, expected)

@@ -37,6 +37,7 @@ mod paging;
 mod paths;
 mod project_root;
 mod prompts;
+mod review;
 mod skill_files;
 mod smoke;
 mod snapshots;

@@ -1,15 +1,17 @@
 //! Reading every skill, agent and pitfall, and checking the names by which they refer to others.
 
+use super::findings::Collector;
 use super::skill_format;
 use crate::catalog::Catalog;
 use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
+use crate::review::Rule;
 use crate::settings::personas::{self, CastInputs};
 use crate::settings::{Project, Settings, split_key};
 use crate::util::text;
 
-pub fn check(catalog: &Catalog, project: &Project, settings: &Settings) -> Vec<Diagnostic> {
+pub fn check(catalog: &Catalog, project: &Project, settings: &Settings, findings: &mut Collector) {
     let (skills, agents, pitfalls) = (
         catalog.wait_for(|view| view.skills()),
         catalog.wait_for(|view| view.agents()),
@@ -17,11 +19,6 @@ pub fn check(catalog: &Catalog, project: &Project, settings: &Settings) -> Vec<D
     );
     let mut diagnostics = [skills.problems.as_slice(), &agents.problems].concat();
     diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
-    for skill in skills.all() {
-        if let Ok(text) = skills.text(skill) {
-            diagnostics.extend(skill_format::check(skill, &text));
-        }
-    }
     diagnostics.extend(catalog.wait_for(|view| view.commands()).problems.clone());
     diagnostics.extend(pitfalls.problems.clone());
     diagnostics.extend(
@@ -29,9 +26,14 @@ pub fn check(catalog: &Catalog, project: &Project, settings: &Settings) -> Vec<D
             catalog.wait_for(|view| view.pitfalls(Some(domain))).problems.clone()
         }),
     );
-    diagnostics.extend(missing_skills(&agents, &skills));
-    diagnostics.extend(missing_personas(project, settings, &agents));
-    diagnostics
+    findings.under(Rule::CatalogFile).add_warnings(diagnostics);
+    for skill in skills.all() {
+        if let Ok(text) = skills.text(skill) {
+            findings.under(Rule::SkillFormat).add_warnings(skill_format::check(skill, &text));
+        }
+    }
+    let unknown = [missing_skills(&agents, &skills), missing_personas(project, settings, &agents)];
+    findings.under(Rule::UnknownName).add_warnings(unknown.concat());
 }
 
 fn missing_skills(agents: &Agents, skills: &Skills) -> Vec<Diagnostic> {

@@ -9,7 +9,7 @@ use crate::settings::edit::clients::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::{self, Project, Settings};
 
-pub fn check(project: &Project, settings: &Settings, now: Moment, findings: &mut Findings) {
+pub fn check_access(settings: &Settings, findings: &mut Findings) {
     let policy = &settings.policy;
     if !policy.enabled {
         let diagnostic =
@@ -37,6 +37,11 @@ pub fn check(project: &Project, settings: &Settings, now: Moment, findings: &mut
             findings
                 .add_warnings([at_client("another client has this name", "rename one of them")]);
         }
+    }
+}
+
+pub fn check_keys(project: &Project, settings: &Settings, now: Moment, findings: &mut Findings) {
+    for (id, client) in &settings.policy.clients {
         check_key(project, id, client, now, findings);
     }
 }

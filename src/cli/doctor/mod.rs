@@ -2,18 +2,25 @@
 
 mod catalog;
 mod clients;
+mod content;
 mod findings;
+mod github;
 mod hooks;
 pub mod ides;
+mod report;
+mod sarif;
 mod skill_format;
 pub mod spawning;
 
 use std::path::Path;
 use std::rc::Rc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use self::findings::Findings;
+use self::findings::{Collector, Findings};
+use self::report::Report;
+#[allow(unused_imports)]
+pub use self::report::{print_accepted, print_finding};
 use super::audit::progress::with_progress;
 use super::context::Context;
 use super::error::{Error, Outcome};
@@ -22,13 +29,16 @@ use crate::audit::verify::verify;
 use crate::catalog::{Catalog, repository};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::review::{Acceptances, Rule};
 use crate::settings::edit::{flat, gitignore};
+use crate::settings::git::Checkout;
 use crate::settings::{Project, Settings, file, linked};
 
 pub const EXAMPLES: &str = "\
 Examples:
   skillgate doctor
-  skillgate doctor --strict --json    In CI, where a warning should fail the build";
+  skillgate doctor --strict --json    In CI, where a warning should fail the build
+  skillgate doctor --format github    In GitHub Actions, to annotate a pull request";
 
 #[derive(Args)]
 pub struct DoctorArgs {
@@ -36,41 +46,82 @@ pub struct DoctorArgs {
     #[arg(long)]
     strict: bool,
     /// Print JSON
-    #[arg(long)]
+    #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Print text, JSON, annotations for GitHub Actions, or SARIF 2.1.0
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Github,
+    Sarif,
 }
 
 pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
-    let (project, now) = (Rc::new(context.project()?), Moment::now());
+    let project = Rc::new(context.project()?);
     let root = project.require_root()?;
-    let settings = Rc::new(Settings::load(&project, now));
-    let catalog = Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now);
-    let served = Served::read(&catalog, &project, &settings);
-    let mut findings = Findings::default();
-    findings.add_errors(settings.errors.clone());
-    findings.add_warnings([&settings.warnings, context.dropped(&settings)].concat());
-    // A broken file is left out of the merged view, so what it sets would seem to be missing.
+    let settings = Rc::new(Settings::load(&project, Moment::now()));
+    let acceptances = Acceptances::of(&settings);
+    let mut collector = run_checks(&project, root, &settings, context);
+    collector.under(Rule::SettingsIgnored).add_warnings(acceptances.ignored.clone());
+    let mut findings = collector.finish(&project);
+    // Broken settings keep some checks from running, so what those accept would seem unused.
     if settings.errors.is_empty() {
-        clients::check(&project, &settings, now, &mut findings);
-        ides::check(root, &settings, context, &mut findings);
-        hooks::check(root, &context.environment, &mut findings);
-        spawning::check(&project, &settings, &context.environment, &mut findings);
-        check_all_is_served(root, &served, &mut findings);
+        findings.extend(acceptances.unused(&findings));
     }
-    findings.add_warnings(flat::check_absent(&project).err());
-    findings.add_warnings(check_gitignore(root));
-    findings.add_warnings(linked::siblings(&project, &settings).1);
-    check_audit_log(&project, &mut findings);
-    findings.add_warnings(catalog::check(&catalog, &project, &settings));
 
-    let report = findings.report(&project);
-    let printed =
-        if arguments.json { context.console.json(&report) } else { report.print(&context.console) };
+    let (report, console) = (Report::new(findings, &acceptances), &context.console);
+    let printed = match if arguments.json { Format::Json } else { arguments.format } {
+        Format::Text => report.print(console),
+        Format::Json => console.json(&report),
+        Format::Github => github::print(&report, folder_in_repository(root), console),
+        Format::Sarif => console.json(&sarif::log(&report, folder_in_repository(root))),
+    };
     // Findings decide the exit code before a closed pipe does, which would count as success.
     if report.errors > 0 || (arguments.strict && report.warnings > 0) {
         return Err(Error::Reported);
     }
     Ok(printed?)
+}
+
+fn run_checks(
+    project: &Rc<Project>,
+    root: &Path,
+    settings: &Rc<Settings>,
+    context: &Context,
+) -> Collector {
+    let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
+    let served = Served::read(&catalog, project, settings);
+    let mut findings = Collector::default();
+    findings.under(Rule::SettingsInvalid).add_errors(settings.errors.clone());
+    let ignored = [&settings.warnings, context.dropped(settings)].concat();
+    findings.under(Rule::SettingsIgnored).add_warnings(ignored);
+    // A broken file is left out of the merged view, so what it sets would seem to be missing.
+    if settings.errors.is_empty() {
+        clients::check_access(settings, findings.under(Rule::ClientAccess));
+        clients::check_keys(project, settings, Moment::now(), findings.under(Rule::ClientKey));
+        ides::check(root, settings, context, findings.under(Rule::IdeEntry));
+        hooks::check(root, &context.environment, findings.under(Rule::IdeHook));
+        spawning::check(project, settings, &context.environment, &mut findings);
+        check_all_is_served(root, &served, findings.under(Rule::NotServed));
+    }
+    findings.under(Rule::SettingsIgnored).add_warnings(flat::check_absent(project).err());
+    findings.under(Rule::Gitignore).add_warnings(check_gitignore(root));
+    findings.under(Rule::LinkedProject).add_warnings(linked::siblings(project, settings).1);
+    check_audit_log(project, findings.under(Rule::AuditLog));
+    catalog::check(&catalog, project, settings, &mut findings);
+    content::check(project, root, &served, &mut findings);
+    findings
+}
+
+/// The project's root as a path from the top of its repository, where CI's paths start.
+fn folder_in_repository(root: &Path) -> &Path {
+    let folder = Checkout::containing(root).and_then(|it| root.strip_prefix(it.top).ok());
+    folder.unwrap_or(Path::new(""))
 }
 
 /// Names each skill, agent and command of the repository that the server doesn't serve.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::findings::Findings;
+use super::findings::Collector;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
+use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::{Permission, Project, Settings};
 use crate::spawn::budget::Ledger;
@@ -19,8 +20,9 @@ pub fn check(
     project: &Project,
     settings: &Settings,
     environment: &Environment,
-    findings: &mut Findings,
+    collector: &mut Collector,
 ) {
+    let findings = collector.under(Rule::SpawnSetup);
     let (Some(root), spawn) = (&project.root, &settings.policy.skillgate.spawn) else { return };
     let commands = match Commands::gather(project, settings) {
         Ok(commands) => commands,
@@ -54,7 +56,7 @@ pub fn check(
     findings.add_errors(runner_start_error(root, settings, environment));
     if !commands.is_approved(&project.state_dir) {
         let message = "the hooks and runners are not approved on this machine as they are now";
-        findings.add_warnings([settings.diagnostic_at(
+        collector.under(Rule::SpawnApproval).add_warnings([settings.diagnostic_at(
             &RUNNER_KEY,
             message,
             "run `skillgate approve`",

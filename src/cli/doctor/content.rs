@@ -1,0 +1,42 @@
+//! Running the content rules on every file that is served.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::findings::Collector;
+use crate::cli::unserved::Served;
+use crate::platform::clock::Moment;
+use crate::review::{self, Rule};
+use crate::settings::{Project, file};
+
+/// A skill, agent or command that can't be read at all has its finding from the catalog.
+pub fn check(project: &Project, root: &Path, served: &Served, findings: &mut Collector) {
+    let review = |path: &Path, bytes: &[u8]| {
+        review::check_file(project.relative(path), bytes, |linked| root.join(linked).exists())
+    };
+    for skill in served.skills.all() {
+        let Ok(contents) = served.skills.open(skill, Moment::now()) else { continue };
+        findings.extend(review(&skill.file, contents.text.as_bytes()));
+        let mut unread = contents.problems.clone();
+        for file in &contents.files {
+            let path = skill.folder().join(&file.path);
+            match contents.read_file(&file.path) {
+                Ok(bytes) => findings.extend(review(&path, &bytes)),
+                Err(error) => unread.extend(error.warning(&path)),
+            }
+        }
+        findings.under(Rule::NotServed).add_notes(unread);
+    }
+    // The roles of a team share one file.
+    let agent_files: BTreeSet<_> = served.agents.agents.iter().map(|it| &it.source).collect();
+    for source in agent_files {
+        if let Ok(Some(text)) = file::read(&root.join(source)) {
+            findings.extend(review(source, text.as_bytes()));
+        }
+    }
+    for command in &served.commands.all {
+        if let Ok(text) = served.commands.text(command) {
+            findings.extend(review(&command.file, text.as_bytes()));
+        }
+    }
+}
