@@ -128,8 +128,7 @@ impl<Tag: Clone> Service<Tag> {
     /// Gives the catalog and the spawner one step each, and then each waiting call.
     pub fn advance(&mut self, now: Moment) -> Vec<Update<Tag>> {
         self.advance_catalog();
-        let (spawner, mut context) = self.resources.for_spawning();
-        spawner.advance(&mut context);
+        self.advance_spawner();
         let mut updates = Vec::new();
         for waiting in std::mem::take(&mut self.waiting) {
             updates.extend(self.poll(waiting, now));
@@ -294,6 +293,22 @@ impl<Tag: Clone> Service<Tag> {
         self.catalog_failed_at = Some((self.resources.clock)());
         for waiting in &mut self.waiting {
             if let (CallStage::Running { call, .. }, false) =
+                (&waiting.stage, waiting.may_finish_late)
+            {
+                waiting.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
+            }
+        }
+    }
+
+    fn advance_spawner(&mut self) {
+        let (spawner, mut context) = self.resources.for_spawning();
+        if catch_unwind(AssertUnwindSafe(|| spawner.advance(&mut context))).is_ok() {
+            return;
+        }
+        // A job survives a panic in its own step. This one would stop every job at each turn.
+        self.resources.reset_spawner();
+        for waiting in &mut self.waiting {
+            if let (CallStage::Running { call, .. }, true) =
                 (&waiting.stage, waiting.may_finish_late)
             {
                 waiting.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));

@@ -34,6 +34,7 @@ pub struct Resources {
     pub catalog: Catalog,
     pub log: Log,
     pub spawner: Spawner,
+    random: Random,
     pub poller: Poller,
     pub clock: Clock,
     server: ServerInfo,
@@ -56,6 +57,7 @@ impl Resources {
             environment: setup.environment,
             log,
             spawner: Spawner::new(setup.random),
+            random: setup.random,
             poller: Poller::default(),
             clock: setup.clock,
             server: ServerInfo {
@@ -77,6 +79,11 @@ impl Resources {
     /// Forgets all that was read of the catalog.
     pub fn reset_catalog(&mut self) {
         self.catalog = new_catalog(&self.project, &self.settings, self.server.trust, self.clock);
+    }
+
+    /// Drops every spawn of this process. What they leave behind is as after a crash.
+    pub fn reset_spawner(&mut self) {
+        self.spawner = Spawner::new(self.random);
     }
 
     /// What a read handler gets, for a request that was read at `received`.

@@ -42,12 +42,14 @@ static FAULTY: Method = Method {
 };
 
 thread_local! {
-    static IS_PANIC_DUE: Cell<bool> = const { Cell::new(false) };
+    static READINGS_UNTIL_PANIC: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A clock that stands still, and panics once when it is told to.
 fn faulty_clock() -> Moment {
-    assert!(!IS_PANIC_DUE.take(), "on purpose");
+    let left = READINGS_UNTIL_PANIC.get();
+    READINGS_UNTIL_PANIC.set(left.saturating_sub(1));
+    assert_ne!(left, 1, "on purpose");
     Moment::default()
 }
 
@@ -116,26 +118,40 @@ fn a_panic_fails_one_call_and_is_recorded() {
     assert!(log.lines().next().unwrap().contains(r#""reason":"internal_error""#));
 }
 
+/// Starts an agent, and returns the result of its call after the clock has panicked.
 #[cfg(unix)]
-#[test]
-fn a_panic_fails_one_spawn_at_the_cost_of_its_reservation() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut service = service_in(folder.path());
+fn result_after_panic(folder: &Path, reading: u32) -> Result<Output, CallError> {
+    let mut service = service_in(folder);
     let task = json!({"description": "d", "prompt": "p"});
     assert!(start(&mut service, registry::find("spawn_agent").unwrap(), task).is_none());
     for _ in 0..100 {
         service.advance(Moment::default());
     }
-    assert!(log_in(folder.path()).contains("live_adapter_call_started"));
+    assert!(log_in(folder).contains("live_adapter_call_started"));
 
-    IS_PANIC_DUE.set(true);
-    let Some(Update::Done { result: Ok(Output::Reply(reply)), .. }) =
-        service.advance(Moment::default()).pop()
-    else {
+    READINGS_UNTIL_PANIC.set(reading);
+    let Some(Update::Done { result, .. }) = service.advance(Moment::default()).pop() else {
         panic!("the call has no result")
     };
+    assert!(!service.is_busy());
+    result
+}
+
+#[cfg(unix)]
+#[test]
+fn a_panic_in_the_spawner_fails_the_calls_that_wait_for_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = result_after_panic(folder.path(), 1).err().unwrap();
+    assert_eq!(error.kind, ErrorKind::Internal);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_panic_in_a_job_fails_its_spawn_at_the_cost_of_its_reservation() {
+    let folder = tempfile::tempdir().unwrap();
+    // The spawner reads the clock once before it comes to its jobs.
+    let Ok(Output::Reply(reply)) = result_after_panic(folder.path(), 2) else { panic!("no reply") };
     let result: Value = serde_json::from_str(reply.structured.get()).unwrap();
     assert_eq!([&result["state"], &result["cost_source"]], ["failed", "reserved"]);
-    assert!(!service.is_busy());
     assert!(log_in(folder.path()).contains(r#""reason":"internal_error""#));
 }
