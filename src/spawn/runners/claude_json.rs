@@ -80,7 +80,7 @@ struct ResultMessage {
     session_id: Option<String>,
     permission_denials: Vec<Denial>,
     /// It covers only this run, without the agent's own subagents.
-    usage: MessageUsage,
+    usage: Option<MessageUsage>,
     /// This and `models` cover the whole conversation, with the runs that this one resumes.
     total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
@@ -241,7 +241,7 @@ impl ResultMessage {
             conversation.usage.is_lower_bound = false;
         }
         if let Some(streamed) = streamed {
-            let output = streamed.output.max(self.usage.output_tokens);
+            let output = streamed.output.max(self.usage.unwrap_or_default().output_tokens);
             conversation.leave_out_cut_off_run(Tokens { output, ..streamed });
         }
         Some(report)

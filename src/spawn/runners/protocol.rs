@@ -38,6 +38,7 @@ pub trait Protocol {
 
 /// What a protocol has to send to its agent, and what it has learned so far.
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools)] // They are separate facts, and not the states of one thing.
 pub struct Conversation {
     pub(super) unsent_input: Vec<u8>,
     pub(super) is_input_closed: bool,

@@ -118,7 +118,7 @@ fn a_subagents_tools_are_applied_or_make_it_read_only() {
         serve(&json!({"allow_edits": true, "budget": {"per_plan_usd": 9}}), &[]);
     let define = |name: &str, fields: &str| {
         let file = format!("---\nname: {name}\ndescription: Helps\n{fields}\n---\nHelp.\n");
-        sandbox.write(&format!(".claude/agents/{name}.md"), file);
+        sandbox.write(format!(".claude/agents/{name}.md"), file);
     };
     define("editor", "tools: Read, Edit\nmodel: haiku");
     define("ruled", "tools: Read, Bash(git diff:*)");
