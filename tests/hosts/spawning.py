@@ -27,7 +27,9 @@ class Spawning:
     def configure(self, settings: Json) -> None:
         """Sets keys under `skillgate.spawn`, and approves the project as it then is."""
         for key, value in settings.items():
-            self.project.run("skillgate", "settings", "set", "--layer=team", f"skillgate.spawn.{key}", json.dumps(value))
+            self.project.run(
+                "skillgate", "settings", "set", "--layer=team", f"skillgate.spawn.{key}", json.dumps(value)
+            )
         self.project.run("skillgate", "approve", "--yes")
 
     def start(self, prompt: str, **arguments: str) -> "Spawn":

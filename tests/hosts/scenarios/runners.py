@@ -109,7 +109,11 @@ def read_only_despite_settings(rig: Rig, program: Program) -> None:
     with rig.test("it can still read"):
         assert offered(conversation) & {"Read", "read_file", "exec_command"}, offered(conversation)
     with rig.test("the result lists what was denied"):
-        denied = {CLAUDE: ["Write", "Bash"], CODEX: ["apply_patch", "shell"], GEMINI: ["write_file", "run_shell_command"]}
+        denied = {
+            CLAUDE: ["Write", "Bash"],
+            CODEX: ["apply_patch", "shell"],
+            GEMINI: ["write_file", "run_shell_command"],
+        }
         assert result["denied_tools"] == denied[program], result
 
 
