@@ -24,6 +24,7 @@ mod modules;
 mod serve;
 mod settings;
 mod sign;
+mod source;
 mod spawns;
 mod table;
 mod unserved;
@@ -90,6 +91,9 @@ enum Command {
     /// Add, list, rotate or revoke the clients that may call the server
     #[command(subcommand)]
     Client(client::Command),
+    /// Take skills and agents from other repositories, and pin them
+    #[command(subcommand)]
+    Source(source::Command),
     /// Show or change the layered settings
     #[command(subcommand)]
     Settings(settings::Command),
@@ -136,6 +140,7 @@ pub fn run() -> ExitCode {
         Some(Command::Spawns(command)) => spawns::run(&command, &context),
         Some(Command::Audit(command)) => audit::run(&command, &context),
         Some(Command::Client(command)) => client::run(&command, &context),
+        Some(Command::Source(command)) => source::run(&command, &context),
         Some(Command::Settings(command)) => settings::run(&command, &context),
         Some(Command::Modules(arguments)) => modules::run(&arguments, &context),
         Some(Command::Link(arguments)) => link::run(&arguments, &context),

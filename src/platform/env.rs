@@ -9,8 +9,10 @@ pub struct Variable(&'static str);
 
 pub const AUDIT_LOG_PATH: Variable = Variable("CEO_AUDIT_LOG_PATH");
 pub const BRIDGE_TRANSPORT: Variable = Variable("CEO_MCP_TRANSPORT");
+pub const CACHE_HOME: Variable = Variable("XDG_CACHE_HOME");
 pub const CLIENT: Variable = Variable("SKILLGATE_CLIENT");
 pub const CONFIG: Variable = Variable("SKILLGATE_CONFIG");
+pub const GIT_ALLOW_PROTOCOL: Variable = Variable("GIT_ALLOW_PROTOCOL");
 pub const HOME: Variable = Variable("HOME");
 pub const HOST_SESSION_ID: Variable = Variable("CLAUDE_CODE_SESSION_ID");
 pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");

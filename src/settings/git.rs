@@ -47,6 +47,17 @@ impl Checkout {
         })
     }
 
+    /// The top of each linked worktree that the repository lists.
+    pub fn linked_worktrees(&self) -> Vec<PathBuf> {
+        let mut tops = Vec::new();
+        for entry in self.common_dir.join("worktrees").read_dir().into_iter().flatten().flatten() {
+            if let Some(dot_git) = read_link(&entry.path().join("gitdir")) {
+                tops.extend(entry.path().join(dot_git).parent().map(Path::to_owned));
+            }
+        }
+        tops
+    }
+
     /// The top of the repository's first checkout. A bare repository has none, and one made with
     /// `--separate-git-dir` doesn't record where it is.
     pub fn main_checkout(&self) -> Option<PathBuf> {

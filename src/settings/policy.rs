@@ -87,7 +87,7 @@ pub struct Agents {
 }
 
 /// A repository that skills and agents are taken from.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SourceSpec {
     pub url: String,

@@ -4,10 +4,14 @@
 //! The server uses only [`Pins`] and the lock. The commands do all that fetches or writes.
 
 pub mod digest;
+pub mod folder;
+pub mod git;
 pub mod lock;
 pub mod names;
 mod pins;
 pub mod place;
+pub mod store;
+pub mod tree;
 pub mod url;
 
 pub use self::lock::{LOCK_FILE, Lock, LockedAgent, LockedSkill, LockedSource};

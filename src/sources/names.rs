@@ -64,6 +64,14 @@ pub fn check_path(path: &str) -> Result<(), &'static str> {
     Ok(())
 }
 
+/// As [`check_path`], for a file that must also lie beside those in `earlier`. It is added to them.
+pub fn check_portable(path: &str, earlier: &mut DistinctPaths) -> Result<(), String> {
+    check_path(path)?;
+    earlier
+        .insert(path)
+        .map_err(|other| format!("can't be told from `{other}` on macOS or Windows"))
+}
+
 /// macOS skips these when it compares names, and a reader can't see them.
 fn is_invisible(character: char) -> bool {
     matches!(
@@ -100,7 +108,7 @@ pub struct DistinctPaths {
 
 impl DistinctPaths {
     /// Takes the file `path`, or returns the earlier path that it would collide with.
-    pub fn insert(&mut self, path: &str) -> Result<(), String> {
+    fn insert(&mut self, path: &str) -> Result<(), String> {
         let ends = path.match_indices('/').map(|(index, _)| index).chain([path.len()]);
         for end in ends {
             let (start, is_file) = (&path[..end], end == path.len());

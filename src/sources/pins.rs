@@ -31,12 +31,16 @@ pub struct PinnedSource {
 
 impl Pins {
     pub fn find(project: &Project, settings: &Settings) -> Self {
+        let Some(root) = &project.root else { return Self::default() };
+        match Lock::read(root) {
+            Ok(lock) => Self::of_lock(lock, project, settings),
+            Err(problem) => Self { sources: Vec::new(), problems: vec![problem] },
+        }
+    }
+
+    pub fn of_lock(mut lock: Lock, project: &Project, settings: &Settings) -> Self {
         let mut pins = Self::default();
         let Some(root) = &project.root else { return pins };
-        let mut lock = match Lock::read(root) {
-            Ok(lock) => lock,
-            Err(problem) => return Self { sources: Vec::new(), problems: vec![problem] },
-        };
         for (name, spec) in &settings.policy.skillgate.sources {
             let locked = lock.sources.remove(name);
             if let Some(why) = disagreement(spec, locked.as_ref()) {

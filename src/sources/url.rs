@@ -98,9 +98,24 @@ impl Url {
         self.secret.is_some()
     }
 
-    /// The parts of its path, such as the owner and then the repository.
-    pub fn path_parts(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.path.split('/')
+    /// The repository's name, spelled as the name of a source. It is empty if nothing of it is left.
+    pub fn default_name(&self) -> String {
+        let mut parts = self.path.rsplit('/');
+        let mut name = parts.next().unwrap_or_default().to_owned();
+        // Many repositories are called `skills`.
+        if name == "skills" && self.scheme != "file" {
+            name = format!("{}-{name}", parts.next().unwrap_or_default());
+        }
+        let name = text::fold(&name);
+        let words = name.split(|it: char| !it.is_ascii_alphanumeric());
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+    }
+
+    /// Whether it is the address of a folder or a file, as GitHub and GitLab show them.
+    pub fn is_web_page(&self) -> bool {
+        let third = self.path.split('/').nth(2);
+        (self.host == "github.com" && matches!(third, Some("tree" | "blob")))
+            || (self.scheme == "https" && self.path.contains("/-/"))
     }
 
     /// `message` without this URL's credentials, or those of any other URL in it.
@@ -132,7 +147,10 @@ impl Url {
         if is_shorthand(&glob.replace('*', "x")) && !glob.starts_with('*') {
             return self.matches(&format!("github.com/{glob}"));
         }
-        let Some(parts) = Parts::split(glob) else {
+        // In `host:8443/team/*` the number is a port, and not the start of a path for SSH.
+        let before_slash = glob.split('/').next().unwrap_or_default();
+        let has_port = before_slash.split_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
+        let (false, Some(parts)) = (has_port, Parts::split(glob)) else {
             return ["https", "ssh"].iter().any(|it| self.matches(&format!("{it}://{glob}")));
         };
         let path = percent_decode_str(parts.path).decode_utf8_lossy();

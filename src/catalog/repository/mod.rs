@@ -8,7 +8,7 @@ mod samples;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use self::recognize::Kind;
+pub use self::recognize::{Kind, may_be_wanted};
 use super::discovery::{self, Layout};
 use super::entry::{is_hidden, is_visible_in};
 use crate::error::Diagnostic;

@@ -98,6 +98,17 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
+/// Whether the file at `path` is marked as executable. `None` if that can't be told.
+pub fn executable_bit(path: &Path) -> Option<bool> {
+    Some(path.metadata().ok()?.mode() & 0o100 != 0)
+}
+
+/// Creates a file for writing, with this user's usual rights. It fails if anything is at `path`.
+pub fn create_new(path: &Path, is_executable: bool) -> io::Result<File> {
+    let mode = if is_executable { 0o777 } else { 0o666 };
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)
+}
+
 /// Whether this user may change what `path` leads to.
 pub fn is_writable(path: &Path) -> bool {
     rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()

@@ -1,0 +1,211 @@
+//! The files of one commit of a source. Links are followed in Git's listing and never on disk, so
+//! none can lead out of the source.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::git::{Blobs, Progress, Repository};
+use super::url::Url;
+use crate::platform::env::{self, Environment};
+
+const MAX_LINK_BYTES: u64 = 4_096;
+const MAX_LINK_HOPS: usize = 40;
+const MAX_DEPTH: usize = 32;
+/// How many entries all listings together may visit. Links to folders can multiply them.
+const MAX_VISITS: usize = 2_000_000;
+/// How many bytes all reads together may return.
+const MAX_READ_BYTES: u64 = 512 << 20;
+
+pub struct Tree {
+    pub commit: String,
+    /// By path. The top folder has the empty one.
+    entries: BTreeMap<String, Entry>,
+    blobs: Blobs,
+    visits: usize,
+    bytes_read: u64,
+    scratch: TempDir,
+}
+
+enum Entry {
+    File(Blob),
+    Folder(BTreeSet<String>),
+    Link(String),
+    /// Something that is never taken, and why.
+    Unusable(&'static str),
+}
+
+#[derive(Clone)]
+pub struct Blob {
+    id: String,
+    pub size: u64,
+    pub is_executable: bool,
+}
+
+/// What lies in a folder at any depth, by paths from that folder.
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<(String, Blob)>,
+    /// Each path that is left out, and why.
+    pub left_out: Vec<(String, &'static str)>,
+}
+
+/// Says why a path is to be left out, with all that is below it.
+pub type Filter<'a> = &'a dyn Fn(&str) -> Option<&'static str>;
+
+impl Tree {
+    pub fn fetch(
+        url: &Url,
+        reference: Option<&str>,
+        environment: &Environment,
+        progress: Progress<'_>,
+    ) -> io::Result<Self> {
+        let parent = environment.path(env::TMPDIR).unwrap_or_else(std::env::temp_dir);
+        let scratch = TempDir::with_prefix_in("skillgate-", parent.canonicalize()?)?;
+        let (repository, commit) =
+            Repository::fetch(url, reference, scratch.path(), environment, progress)?;
+        let listing = repository.list(&commit)?;
+        let entries = BTreeMap::from([(String::new(), Entry::Folder(BTreeSet::new()))]);
+        let blobs = repository.blobs()?;
+        let mut tree = Self { commit, entries, blobs, visits: 0, bytes_read: 0, scratch };
+        for line in listing.split(|byte| *byte == 0).filter(|line| !line.is_empty()) {
+            tree.add(line)?;
+        }
+        Ok(tree)
+    }
+
+    /// A private folder that is removed with the tree.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Adds a line of the listing: `<mode> <type> <id> <size>`, a tab, and the path.
+    fn add(&mut self, line: &[u8]) -> io::Result<()> {
+        let text = String::from_utf8_lossy(line);
+        let (fields, path) = text.split_once('\t').unwrap_or_default();
+        let [mode, _, id, size] = fields.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err(io::Error::other("Git's list of files can't be understood"));
+        };
+        if path.is_empty() || path.starts_with('/') || path.len() > 4_096 {
+            return Err(io::Error::other("it has a path that no file system can hold"));
+        }
+        let entry = match (mode, size.parse::<u64>()) {
+            _ if str::from_utf8(line).is_err() => Entry::Unusable("has a name that isn't UTF-8"),
+            ("160000", _) => Entry::Unusable("is a submodule, which is never fetched"),
+            ("120000", Ok(size)) if size <= MAX_LINK_BYTES => {
+                Entry::Link(String::from_utf8_lossy(&self.blobs.read(id, size)?).into_owned())
+            }
+            ("100644" | "100755", Ok(size)) => {
+                Entry::File(Blob { id: id.to_owned(), size, is_executable: mode == "100755" })
+            }
+            _ => Entry::Unusable("is neither a file nor a usable link"),
+        };
+        self.entries.insert(path.to_owned(), entry);
+        let mut path = path;
+        while !path.is_empty() {
+            let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+            let folder = self.entries.entry(parent.to_owned());
+            let Entry::Folder(names) = folder.or_insert(Entry::Folder(BTreeSet::new())) else {
+                return Err(io::Error::other("it has a file and a folder of the same name"));
+            };
+            if !names.insert(name.to_owned()) {
+                break;
+            }
+            path = parent;
+        }
+        Ok(())
+    }
+
+    /// The path with no link in it that `path` leads to.
+    fn resolve(&self, path: &str) -> Result<String, &'static str> {
+        const OUTWARD: &str = "is a link that leads out of the source";
+        let mut remaining: Vec<&str> = path.rsplit('/').collect();
+        let mut resolved: Vec<&str> = Vec::new();
+        let mut hops = 0;
+        while let Some(part) = remaining.pop() {
+            if part == ".." {
+                resolved.pop().ok_or(OUTWARD)?;
+            } else if !part.is_empty() && part != "." {
+                resolved.push(part);
+                match self.entries.get(&resolved.join("/")) {
+                    Some(Entry::Link(target)) if target.starts_with('/') => return Err(OUTWARD),
+                    Some(Entry::Link(target)) if hops < MAX_LINK_HOPS => {
+                        hops += 1;
+                        resolved.pop();
+                        remaining.extend(target.rsplit('/'));
+                    }
+                    Some(Entry::Link(_)) => return Err("is a link in a loop"),
+                    Some(Entry::Unusable(why)) => return Err(why),
+                    Some(Entry::File(_) | Entry::Folder(_)) => {}
+                    None => return Err("is a broken link"),
+                }
+            }
+        }
+        Ok(resolved.join("/"))
+    }
+
+    /// The file that `path` leads to, if it leads to one.
+    pub fn file(&self, path: &str) -> Option<Blob> {
+        match self.entries.get(&self.resolve(path).ok()?)? {
+            Entry::File(blob) => Some(blob.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn read(&mut self, blob: &Blob) -> io::Result<Vec<u8>> {
+        self.bytes_read = self.bytes_read.saturating_add(blob.size);
+        if self.bytes_read > MAX_READ_BYTES {
+            return Err(io::Error::other("reading it takes more than the limit of 512 MiB"));
+        }
+        self.blobs.read(&blob.id, blob.size)
+    }
+
+    /// The files in `folder`, with each link replaced by what it leads to.
+    pub fn list(&mut self, folder: &str, filter: Filter<'_>) -> io::Result<Listing> {
+        let mut listing = Listing::default();
+        // Each folder to visit: its path in the listing, and the resolved folders on the way to it.
+        let top = self.resolve(folder).map_err(io::Error::other)?;
+        let mut waiting = vec![(String::new(), vec![top])];
+        while let Some((shown, chain)) = waiting.pop() {
+            let Some(resolved) = chain.last() else { continue };
+            let Some(Entry::Folder(names)) = self.entries.get(resolved) else { continue };
+            self.visits += names.len();
+            if self.visits > MAX_VISITS {
+                return Err(io::Error::other(format!("it has more than {MAX_VISITS} entries")));
+            }
+            for name in names {
+                let path = join(&shown, name);
+                let target = match filter(&path) {
+                    Some(why) => Err(why),
+                    None if ["", ".", ".."].contains(&name.as_str()) => {
+                        Err("has a path that could leave its folder")
+                    }
+                    None => self.resolve(&join(resolved, name)),
+                };
+                match target.map(|target| (self.entries.get(&target), target)) {
+                    Err(why) => listing.left_out.push((path, why)),
+                    Ok((Some(Entry::File(blob)), _)) => listing.files.push((path, blob.clone())),
+                    Ok((_, target))
+                        if chain.iter().any(|it| Path::new(it).starts_with(&target)) =>
+                    {
+                        listing.left_out.push((path, "is a link to a folder that holds it"));
+                    }
+                    Ok(_) if chain.len() > MAX_DEPTH => {
+                        listing.left_out.push((path, "lies more than 32 folders deep"));
+                    }
+                    Ok((_, target)) => waiting.push((path, [&chain[..], &[target]].concat())),
+                }
+            }
+        }
+        listing.files.sort_by(|left, right| left.0.cmp(&right.0));
+        listing.left_out.sort();
+        Ok(listing)
+    }
+}
+
+/// `name` in `folder`, which is empty for the top.
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
