@@ -6,8 +6,8 @@ use super::finding::{Finding, Severity};
 use super::rule::Rule;
 use crate::document::{self, Kind, Node};
 use crate::error::Diagnostic;
-use crate::settings::Settings;
 use crate::settings::layers::TEAM_FILE;
+use crate::settings::{Settings, Source};
 use crate::sources::place;
 use crate::util::text::{self, quote};
 
@@ -28,8 +28,12 @@ struct Acceptance {
 
 impl Acceptances {
     pub fn of(settings: &Settings) -> Self {
+        Self::in_files(&settings.sources)
+    }
+
+    pub fn in_files(sources: &[Source]) -> Self {
         let mut acceptances = Self { entries: Vec::new(), ignored: Vec::new() };
-        for source in &settings.sources {
+        for source in sources {
             let Some(entry) = source.document.entry_at(&KEY) else { continue };
             let Kind::List(items) = &entry.node.kind else { continue };
             if source.is_team_file() {
@@ -98,6 +102,10 @@ impl Acceptance {
 
     /// The message and the fix for an entry that matches no finding.
     fn why_unmatched(&self) -> (String, String) {
+        if self.path.file_name().is_none() {
+            let fix = "a rule can't be accepted for the whole project";
+            return ("`path` names no file or folder".to_owned(), fix.to_owned());
+        }
         let ids = || Rule::ALL.iter().map(|rule| rule.id());
         if ids().any(|id| id == self.rule) {
             let path = quote(&self.path.to_string_lossy());

@@ -5,8 +5,8 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use skillgate::review::{Rule, check_file, for_display};
-use skillgate::settings::layers::{LOCAL_FILE, TEAM_FILE};
+use skillgate::review::{Acceptances, Rule, check_file, for_display};
+use skillgate::settings::layers::{LOCAL_FILE, Layer, Source, TEAM_FILE};
 
 use crate::support::{Sandbox, assert_contains, assert_lacks, column};
 
@@ -315,10 +315,7 @@ fn an_acceptance_that_accepts_nothing_is_noted() {
             "rule: content/secret, path: skills",
             "`content/secret` finds nothing to accept in `skills`",
         ),
-        (
-            "rule: content/hidden-text, path: .",
-            "`content/hidden-text` finds nothing to accept in ``",
-        ),
+        ("rule: content/hidden-text, path: .", "`path` names no file or folder"),
         ("rule: content/hidden_text, path: skills", "there is no rule `content/hidden_text`"),
     ] {
         accept(&sandbox, &format!("[{{{entry}}}]"));
@@ -328,6 +325,29 @@ fn an_acceptance_that_accepts_nothing_is_noted() {
             ["acceptance/unused", "content/hidden-text", "ide/entry"]
         );
         assert_eq!(findings[0]["message"], note);
+    }
+}
+
+#[test]
+fn a_pinned_file_is_accepted_with_its_revision_or_without() {
+    let synced = Path::new(".skillgate/sources/docs/0123abcd/skills/pdf/SKILL.md");
+    for (path, expected) in [
+        (".skillgate/sources/docs/skills/pdf", true),
+        (".skillgate/sources/docs/0123abcd/skills/pdf/SKILL.md", true),
+        (".skillgate/sources/docs/4567cdef/skills/pdf", false),
+        (".skillgate/sources/other/skills/pdf", false),
+        (SKILL, false),
+    ] {
+        let team = format!(
+            "skillgate: {{accepted_findings: [{{rule: content/hidden-text, path: {path}}}]}}"
+        );
+        let source = Source::parse(Layer::Team, Path::new(TEAM_FILE), &team).unwrap();
+        let acceptances = Acceptances::in_files(&[source]);
+        // A linked worktree finds the file in the main checkout.
+        for file in [synced, &Path::new("/main").join(synced)] {
+            let found = check_file(file, in_tags("go").as_bytes(), |_| false);
+            assert_eq!(acceptances.accepts(&found[0]), expected, "{path}");
+        }
     }
 }
 
