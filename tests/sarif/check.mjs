@@ -9,7 +9,7 @@ const Ajv = require("ajv");
 const schema = require("@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json");
 
 // The schema is in draft 4 of JSON Schema. The full formats hold each URI to its grammar.
-const ajv = new Ajv({ schemaId: "id", format: "full", allErrors: true });
+const ajv = new Ajv({ schemaId: "id", meta: false, format: "full", allErrors: true });
 ajv.addMetaSchema(require("ajv/lib/refs/json-schema-draft-04.json"));
 const validate = ajv.compile(schema);
 
