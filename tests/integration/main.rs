@@ -41,6 +41,7 @@ mod review;
 mod skill_files;
 mod smoke;
 mod snapshots;
+mod sources;
 mod spawn;
 mod stored_formats;
 mod support;

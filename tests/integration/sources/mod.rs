@@ -1,0 +1,67 @@
+//! `skillgate source`. Each sandbox has a repository `../shared` beside its project.
+
+mod layouts;
+mod lock_file;
+mod refusals;
+mod sharing;
+mod storage;
+
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+const TEAM_FILE: &str = ".agent-project-settings.yml";
+const SCRIPT: &str = "#!/bin/sh\necho filled\n";
+
+/// A project that is a real repository, and a source with two skills and an agent.
+fn sandbox() -> Sandbox {
+    let sandbox = with_empty_source();
+    sandbox.skill("../shared/skills/pdf", "Fills forms");
+    sandbox.write_with_mode("../shared/skills/pdf/scripts/fill.sh", SCRIPT, 0o755);
+    sandbox.skill("../shared/skills/slides", "Makes slides");
+    sandbox.write("../shared/.claude/agents/editor.md", agent("editor"));
+    commit(&sandbox, "../shared");
+    sandbox
+}
+
+fn with_empty_source() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    let config = "[user]\nname = test\nemail = test@localhost\n[init]\ndefaultBranch = main\n";
+    sandbox.write("../home/.gitconfig", config);
+    sandbox.shell("git init -q . && git init -q ../shared").success();
+    sandbox
+}
+
+fn agent(name: &str) -> String {
+    format!("---\nname: {name}\ndescription: Edits\n---\nEdit with care.\n")
+}
+
+fn commit(sandbox: &Sandbox, folder: &str) {
+    sandbox.shell(&format!("cd {folder} && git add -A && git commit -qm change")).success();
+}
+
+/// Adds `../shared`, and returns what that prints.
+#[track_caller]
+fn add(sandbox: &Sandbox) -> String {
+    sandbox.run_line("source add ../shared --yes").success()
+}
+
+/// The entry of `shared` in the lock.
+fn locked(sandbox: &Sandbox) -> Value {
+    let lock: Value = serde_json::from_str(&sandbox.read("skillgate.lock")).unwrap();
+    lock["sources"]["shared"].clone()
+}
+
+fn keys(map: &Value) -> Vec<&str> {
+    map.as_object().unwrap().keys().map(String::as_str).collect()
+}
+
+/// The absolute path of a synced file of the first source of the project in `root`.
+fn synced(sandbox: &Sandbox, root: &str, path: &str) -> String {
+    let listed = sandbox.json(&format!("--root {root} source list --json"));
+    format!("{}/{path}", listed[0]["folder"].as_str().unwrap())
+}
+
+fn status(sandbox: &Sandbox, root: &str) -> Value {
+    sandbox.json(&format!("--root {root} source list --json"))[0]["status"].clone()
+}
