@@ -74,7 +74,8 @@ fn tool_schemas_use_only_keywords_that_every_host_accepts() {
             assert_eq!(schema["additionalProperties"], false);
         }
         assert_eq!(tool["idempotent"], tool["name"] != "spawn_agent");
-        assert_eq!(tool["annotations"]["readOnlyHint"], tool["idempotent"]);
+        let has_effect = tool["name"] == "spawn_agent" || tool["name"] == "cancel_spawn";
+        assert_eq!(tool["annotations"]["readOnlyHint"], !has_effect);
     }
 }
 

@@ -72,11 +72,8 @@ async fn try_close(
         return discard(&repository, &path).await;
     };
 
-    // A `git` that was killed leaves these, and only the agent and we use this Git folder.
-    for name in ["index.lock", "HEAD.lock"] {
-        let _ = std::fs::remove_file(git_folder.join(name));
-    }
     let git = Git::in_worktree(&path, &git_folder, context).await?;
+    commit::clear_unfinished_commands(&git, &git_folder, &mut closed.warnings).await?;
     let mut uncommitted = commit::commit_all(&git, record, &mut closed.warnings).await?;
     uncommitted.extend(files_outside_the_commit(&git, &path).await?);
     report_branch(&git, record, closed).await?;

@@ -18,6 +18,7 @@ pub async fn commit_all(
     warnings: &mut Vec<String>,
 ) -> io::Result<Vec<String>> {
     let branch = record.branch();
+    warnings.extend(conflict_warning(git).await?);
     let submodules = stage_all(git, &record.path).await?;
     let tree = git.text(&["write-tree"]).await?;
     let head = git.resolve("HEAD").await?;
@@ -61,7 +62,50 @@ pub async fn commit_all(
                 .push(format!("the agent switched to `{other}`; `{branch}` goes on from there"));
         }
     }
+    if has_stashed_changes(git, &branch).await? {
+        warnings.push("the agent stashed changes, which `git stash list` shows".to_owned());
+    }
     Ok(submodules)
+}
+
+/// All worktrees share one stash, whose entries name the branch that they were made on.
+async fn has_stashed_changes(git: &Git, branch: &str) -> io::Result<bool> {
+    let entries = git.run(&["stash", "list", "--format=%gs"]).await?;
+    Ok(String::from_utf8_lossy(&entries).contains(&format!(" {branch}: ")))
+}
+
+/// Clears what an interrupted `git` of the agent has left in the worktree's own Git folder, where
+/// it would keep the branch from being moved.
+pub async fn clear_unfinished_commands(
+    git: &Git,
+    git_folder: &Path,
+    warnings: &mut Vec<String>,
+) -> io::Result<()> {
+    for name in ["index.lock", "HEAD.lock"] {
+        let _ = std::fs::remove_file(git_folder.join(name));
+    }
+    if git_folder.join("rebase-merge").exists() {
+        git.run(&["rebase", "--quit"]).await?;
+        warnings
+            .push("the agent didn't finish a rebase, so the branch has a part of it".to_owned());
+    }
+    Ok(())
+}
+
+async fn conflict_warning(git: &Git) -> io::Result<Option<String>> {
+    let unmerged = git.run(&["ls-files", "-z", "--unmerged"]).await?;
+    let mut names: Vec<String> = git::entries(&unmerged).map(name_in_index).collect();
+    names.dedup();
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let names = git::some_of(&names);
+    Ok(Some(format!("these files were committed with unresolved conflicts: {names}")))
+}
+
+/// The name in an entry of `git ls-files -z --stage`.
+fn name_in_index(entry: &[u8]) -> String {
+    git::file_name(entry.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default())
 }
 
 /// Stages everything but ignored files and other repositories. Returns the submodules with files.
@@ -69,8 +113,7 @@ async fn stage_all(git: &Git, worktree: &Path) -> io::Result<Vec<String>> {
     let index = git.run(&["ls-files", "-z", "--stage"]).await?;
     let mut submodules = Vec::new();
     for entry in git::entries(&index).filter(|entry| entry.starts_with(b"160000 ")) {
-        let name = entry.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default();
-        let name = git::file_name(name);
+        let name = name_in_index(entry);
         if worktree.join(&name).read_dir().is_ok_and(|mut files| files.next().is_some()) {
             submodules.push(name);
         }

@@ -1,0 +1,147 @@
+//! Work outlasts every way in which a run can end.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{
+    check_no_worktree_is_left, committed, isolated, repository, resume, sh, spawn, worktree,
+};
+use crate::spawn::{final_result, wait_until};
+use crate::support::{Sandbox, Server, assert_contains};
+
+/// Starts an agent that edits `notes.txt` and then hangs, and returns `{"spawn_id": …}`.
+fn start_and_hang(sandbox: &Sandbox, server: &mut Server) -> Value {
+    let edited = sandbox.home().join("edited");
+    let script = format!("echo new > notes.txt; touch {}; sleep 60", edited.display());
+    let spawn = json!({"spawn_id": server.result("spawn_agent", &isolated(&script))["spawn_id"]});
+    wait_until("the agent edits", || edited.exists());
+    spawn
+}
+
+fn quick_to_reply() -> Value {
+    json!({"reply_within_seconds": 0.05})
+}
+
+#[test]
+fn the_work_of_a_failed_or_timed_out_agent_is_committed() {
+    let sandbox = repository(json!({"runners": {"local": {"timeout_seconds": 2}}}));
+    // The second leaves the lock that a killed `git` would.
+    for end in ["exit 3", "touch $(git rev-parse --git-dir)/index.lock; sleep 60"] {
+        let result = spawn(&sandbox, &format!("echo new > notes.txt; {end}"));
+        assert_eq!(result["state"], "failed");
+        assert_eq!(committed(&sandbox, &result, "notes.txt"), "new");
+    }
+}
+
+#[test]
+fn the_work_of_a_cancelled_agent_is_committed() {
+    let sandbox = repository(quick_to_reply());
+    let mut server = sandbox.serve();
+    let spawn = start_and_hang(&sandbox, &mut server);
+    sandbox.serve().result("cancel_spawn", &spawn);
+    let result = final_result(&mut server, &spawn);
+    assert_eq!(result["state"], "cancelled");
+    assert_eq!(committed(&sandbox, &result, "notes.txt"), "new");
+}
+
+#[test]
+fn get_spawn_has_the_branch_after_a_signal_or_a_kill() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let sandbox = repository(quick_to_reply());
+        let mut server = sandbox.serve();
+        let spawn = start_and_hang(&sandbox, &mut server);
+        server.signal(signal);
+        server.wait();
+        let result = final_result(&mut sandbox.serve(), &spawn);
+        assert_eq!(committed(&sandbox, &result, "notes.txt"), "new");
+        assert_eq!(result["warnings"], json!([]));
+        check_no_worktree_is_left(&sandbox);
+    }
+}
+
+#[test]
+fn the_list_and_the_next_spawn_recover_what_a_killed_server_left() {
+    for command in ["spawns list", "call spawn_agent description=d prompt=true"] {
+        let sandbox = repository(quick_to_reply());
+        let mut server = sandbox.serve();
+        let spawn = start_and_hang(&sandbox, &mut server);
+        sandbox.run_line(command).success();
+        assert!(sandbox.path(worktree(&spawn)).exists(), "a running agent keeps its worktree");
+        server.signal(Signal::KILL);
+        server.wait();
+        sandbox.run_line(command).success();
+        let branch = format!("skillgate-{}", spawn["spawn_id"].as_str().unwrap());
+        assert_eq!(sh(&sandbox, &format!("git show {branch}:notes.txt")), "new");
+    }
+}
+
+#[test]
+fn a_failed_commit_says_where_the_work_is_and_is_tried_again() {
+    let sandbox = repository(json!({}));
+    let lock = "$(git rev-parse --git-path $(git symbolic-ref HEAD)).lock";
+    let result = spawn(&sandbox, &format!("echo new > notes.txt; touch {lock}"));
+    assert_eq!(result["status"], "warning");
+    assert_contains(result["warnings"][0].as_str().unwrap(), &worktree(&result));
+    assert_eq!(sandbox.read(format!("{}/notes.txt", worktree(&result))), "new\n");
+
+    let show = format!("spawns show --json {}", result["spawn_id"].as_str().unwrap());
+    assert_eq!(sandbox.json(&show)["warnings"].as_array().unwrap().len(), 1);
+    sh(&sandbox, "rm .git/refs/heads/*.lock");
+    let shown = sandbox.json(&show);
+    assert_eq!(shown["warnings"], json!([]));
+    assert_eq!(committed(&sandbox, &shown, "notes.txt"), "new");
+}
+
+#[test]
+fn a_follow_up_gets_the_work_that_could_not_be_committed() {
+    let sandbox = repository(json!({}));
+    let lock = "$(git rev-parse --git-path $(git symbolic-ref HEAD)).lock";
+    let first = spawn(&sandbox, &format!("echo new > notes.txt; touch {lock}"));
+    sh(&sandbox, "rm .git/refs/heads/*.lock");
+    let second = sandbox.serve().result("spawn_agent", &resume(&first, "cp notes.txt a"));
+    assert_eq!(committed(&sandbox, &second, "a"), "new");
+}
+
+#[test]
+fn a_slow_git_holds_up_no_call_and_a_half_made_worktree_is_removed() {
+    for is_killed in [false, true] {
+        let sandbox = repository(quick_to_reply());
+        let git = sh(&sandbox, "command -v git");
+        let slow = format!(
+            "#!/bin/sh\ncase \"$*\" in *reset*) touch $HOME/hangs; sleep 60;; esac\nexec {git} \"$@\"\n"
+        );
+        let slow = sandbox.write_with_mode("../home/bin/git", &slow, 0o755);
+        let path = format!("{}:/usr/bin:/bin", slow.parent().unwrap().display());
+        let mut server = Server::start(sandbox.command(&["--client", "tester"]).env("PATH", path));
+        let running = server.result("spawn_agent", &isolated("true"));
+        let spawn = json!({"spawn_id": running["spawn_id"]});
+        wait_until("the checkout starts", || sandbox.home().join("hangs").exists());
+        assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
+        if is_killed {
+            server.signal(Signal::KILL);
+            server.wait();
+        } else {
+            server.result("cancel_spawn", &spawn);
+        }
+        assert_eq!(final_result(&mut sandbox.serve(), &spawn)["branch"], "");
+        assert_eq!(sh(&sandbox, "git branch"), "* main");
+        check_no_worktree_is_left(&sandbox);
+    }
+}
+
+#[test]
+fn a_worktree_record_of_version_1_is_recovered() {
+    let sandbox = repository(json!({}));
+    let id = "00000000000000aa";
+    let add = format!("git worktree add -q -b skillgate-{id} .skillgate/worktrees/{id}");
+    let base = sh(&sandbox, &format!("{add}; git rev-parse HEAD"));
+    sandbox.write(format!(".skillgate/worktrees/{id}/notes.txt"), "new\n");
+    // A record names its own repository, so the fixture's path and commit are replaced.
+    let record = include_str!("../../../fixtures/worktree-v1.json")
+        .replace("/skillgate-fixture", sandbox.root().to_str().unwrap())
+        .replace(&"1".repeat(40), &base);
+    sandbox.write(format!("../state/worktrees/{id}.json"), record);
+    sandbox.write(format!("../state/worktrees/{id}.lock"), "");
+    sandbox.run_line("spawns list").success();
+    assert_eq!(sh(&sandbox, &format!("git show skillgate-{id}:notes.txt")), "new");
+}

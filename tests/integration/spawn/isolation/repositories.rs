@@ -1,0 +1,116 @@
+//! Repositories that are unusual, or whose configuration names programs.
+
+use serde_json::{Value, json};
+
+use super::{
+    branch, check_no_worktree_is_left, committed, isolated, repository, sh, spawn, worktree,
+};
+use crate::spawn::project;
+use crate::support::{Sandbox, assert_contains};
+
+fn refusal(sandbox: &Sandbox) -> String {
+    let data = sandbox.serve().error("spawn_agent", &isolated("true"))["data"].take();
+    assert_eq!(data["kind"], "worktree_unavailable");
+    assert_eq!(sandbox.events_of("live_adapter_call_started"), Vec::<Value>::new());
+    data["hint"].to_string()
+}
+
+#[test]
+fn a_project_without_git_or_without_a_commit_is_refused() {
+    let sandbox = project("cat", json!({}));
+    sh(&sandbox, "rmdir .git");
+    assert_contains(&refusal(&sandbox), "isn't in a Git repository");
+    sh(&sandbox, "git init -q");
+    assert_contains(&refusal(&sandbox), "no commit yet");
+    check_no_worktree_is_left(&sandbox);
+}
+
+#[test]
+fn uncommitted_changes_are_named_and_left_alone() {
+    let sandbox = repository(json!({}));
+    sh(&sandbox, "echo mine > notes.txt; git add notes.txt; touch draft.txt");
+    let result = spawn(&sandbox, "cp notes.txt seen.txt");
+    assert_eq!(committed(&sandbox, &result, "seen.txt"), "old");
+    assert_contains(&result["warnings"].to_string(), "in your checkout: notes.txt, draft.txt");
+    assert_eq!(sh(&sandbox, "git status --porcelain"), "M  notes.txt\n?? draft.txt");
+}
+
+#[test]
+fn the_agent_of_a_project_in_a_subfolder_works_in_that_subfolder() {
+    let sandbox = repository(json!({}));
+    sh(&sandbox, "rm -rf .git; cd ..; git init -q; echo '/*/' > .gitignore; commit");
+    assert_contains(&refusal(&sandbox), "folder `project/` isn't committed");
+    check_no_worktree_is_left(&sandbox);
+
+    sh(&sandbox, "echo '!/project/' >> ../.gitignore; commit");
+    let result = spawn(&sandbox, "echo new > notes.txt");
+    assert_eq!(result["changed_files"], json!(["project/notes.txt"]));
+    check_no_worktree_is_left(&sandbox);
+}
+
+#[test]
+fn a_project_in_a_worktree_of_the_user_starts_from_its_own_head() {
+    let sandbox = repository(json!({}));
+    let script = "git worktree add -q ../side; cd ../side; echo side > notes.txt; commit
+        chmod 600 state/*/*.key; skillgate approve --yes > /dev/null
+        skillgate call --json spawn_agent description=d prompt='cp notes.txt a' isolation=worktree";
+    let result: Value = serde_json::from_str(&sh(&sandbox, script)).unwrap();
+    assert_eq!(committed(&sandbox, &result, "a"), "side");
+}
+
+#[test]
+fn no_hook_filter_or_signing_program_runs() {
+    let sandbox = repository(json!({}));
+    sandbox.write(".gitattributes", "*.txt filter=crypt\n");
+    let ran = sandbox.home().join("ran");
+    let program = format!("#!/bin/sh\necho $0 >> {}\nexit 1\n", ran.display());
+    let program = sandbox.write_with_mode("../home/program", &program, 0o755);
+    let setup = format!(
+        "commit; mkdir -p .git/hooks
+        for hook in post-checkout pre-commit post-commit post-index-change reference-transaction
+        do cp {0} .git/hooks/$hook; done
+        for key in core.fsmonitor gpg.program filter.crypt.clean filter.crypt.smudge filter.crypt.process
+        do git config $key {0}; done
+        for key in commit.gpgSign filter.crypt.required user.useConfigOnly; do git config $key true; done
+        git config --global user.name Configured; touch notes.txt",
+        program.display()
+    );
+    sh(&sandbox, &setup);
+    let result = spawn(&sandbox, "echo new > secret.txt");
+    assert!(!ran.exists(), "{}", sandbox.read(&ran));
+    assert_eq!(result["changed_files"], json!(["secret.txt"]));
+    let warnings = result["warnings"].to_string();
+    assert_contains(&warnings, "as they are stored: crypt");
+    assert_contains(&warnings, "before you push: secret.txt");
+    assert_eq!(sh(&sandbox, &format!("git log -1 --format=%an {}", branch(&result))), "Configured");
+}
+
+#[test]
+fn an_agent_that_deletes_its_link_to_git_does_not_get_the_users_checkout_committed() {
+    let sandbox = repository(json!({}));
+    sandbox.write("draft.txt", "");
+    let result = spawn(&sandbox, "rm .git; echo new > notes.txt");
+    assert_eq!(result["changed_files"], json!(["notes.txt"]));
+    assert_eq!(sh(&sandbox, "git status --porcelain --branch"), "## main\n?? draft.txt");
+}
+
+#[test]
+fn a_file_in_the_folder_of_a_submodule_is_kept() {
+    let sandbox = repository(json!({}));
+    sh(
+        &sandbox,
+        "mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; commit",
+    );
+    assert_eq!(spawn(&sandbox, "true")["status"], "success");
+    let result = spawn(&sandbox, "echo kept > lib/a");
+    assert_contains(&result["warnings"].to_string(), "aren't committed: lib");
+    assert_eq!(sandbox.read(format!("{}/lib/a", worktree(&result))), "kept\n");
+}
+
+#[test]
+fn what_a_sparse_checkout_leaves_out_is_not_deleted() {
+    let sandbox = repository(json!({}));
+    sandbox.write("far/old", "");
+    sh(&sandbox, "commit; git sparse-checkout set --cone agents state");
+    assert_eq!(spawn(&sandbox, "mkdir far; touch far/new")["changed_files"], json!(["far/new"]));
+}
