@@ -1,17 +1,21 @@
-//! What may be served. Every catalog file is read through here.
+//! What may be served. Every catalog file is read through here, and a pinned one is verified.
 
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::pins::{self, Coverage, PinnedFiles};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::Stamp;
 use crate::settings::Project;
+use crate::sources::digest;
 
 /// The largest `SKILL.md`, agent file, team file or list of pitfalls.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
+/// The most that all files of a skill may hold, and so the largest pinned file.
+pub const MAX_SKILL_BYTES: u64 = 16 << 20;
 
 /// The folders with a leading dot that hold catalog files, directly below the root.
 const TOOL_FOLDERS: [&str; 8] =
@@ -29,6 +33,7 @@ pub struct Boundary {
     admitted: HashSet<PathBuf>,
     /// The client keys and the state folder.
     secret_folders: Vec<PathBuf>,
+    pub pins: PinnedFiles,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +42,8 @@ pub enum ReadError {
     /// It leads to something that is never served.
     Escape,
     Unusable(Diagnostic),
+    /// It is pinned, and is missing or differs from the lock.
+    Modified(Diagnostic),
 }
 
 impl Boundary {
@@ -45,7 +52,8 @@ impl Boundary {
             [project.state_dir.as_path()].into_iter().chain(project.earlier_state_dir());
         let secret = project.keys_folders().chain(state_dirs.map(Path::to_owned));
         let secret_folders = secret.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
-        Self { root: project.root.clone(), admitted: HashSet::new(), secret_folders }
+        let pins = PinnedFiles::new(project);
+        Self { root: project.root.clone(), admitted: HashSet::new(), secret_folders, pins }
     }
 
     pub fn root(&self) -> Option<&Path> {
@@ -61,7 +69,15 @@ impl Boundary {
 
     /// Where `path` leads, if that may be served.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
-        let resolved = path.canonicalize().map_err(|error| ReadError::from_io(path, &error))?;
+        let resolved = path.canonicalize();
+        match self.pins.coverage(path) {
+            Coverage::Outside => {}
+            Coverage::Uncovered => return Err(ReadError::Missing),
+            // A sync makes no links, and one could lead to what no digest is kept for.
+            _ if resolved.as_ref().is_ok_and(|resolved| resolved == path) => {}
+            _ => return Err(ReadError::modified(path)),
+        }
+        let resolved = resolved.map_err(|error| ReadError::from_io(path, &error))?;
         if self.admits(&resolved) { Ok(resolved) } else { Err(ReadError::Escape) }
     }
 
@@ -107,8 +123,56 @@ impl Boundary {
         self.secret_folders.iter().any(hides)
     }
 
-    /// Opens a path that has been resolved and admitted.
-    pub fn open_file(&self, resolved: &Path) -> Result<RegularFile, ReadError> {
+    /// The bytes of a path that has been resolved and admitted. All that is served is read here, so
+    /// these are the very bytes that are compared with the lock, whichever way led to the file.
+    pub fn read_file(
+        &self,
+        resolved: &Path,
+        shown: &Path,
+        limit: u64,
+    ) -> Result<Vec<u8>, ReadError> {
+        let file = self.open_file(resolved)?;
+        let unreadable = |error| ReadError::from_io(shown, &error);
+        let Coverage::File(expected) = self.pins.coverage(resolved) else {
+            return file.read(limit).map_err(unreadable);
+        };
+        match file.read(MAX_SKILL_BYTES) {
+            Ok(bytes) if digest::of_file(&bytes) != expected => Err(ReadError::modified(resolved)),
+            Ok(bytes) if bytes.len() as u64 > limit => {
+                let message = format!("larger than the limit of {limit} bytes");
+                Err(unreadable(io::Error::new(io::ErrorKind::FileTooLarge, message)))
+            }
+            Ok(bytes) => Ok(bytes),
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                Err(ReadError::modified(resolved))
+            }
+            Err(error) => Err(unreadable(error)),
+        }
+    }
+
+    /// What is wrong with a pinned file, if anything.
+    pub fn check_pinned(&self, path: &Path) -> Option<Diagnostic> {
+        let read = self.resolve(path).and_then(|_| self.read_file(path, path, MAX_SKILL_BYTES));
+        read.err()?.warning(path)
+    }
+
+    /// Opens a path that has been resolved and admitted. Nothing that is read from it is verified.
+    pub(super) fn open_file(&self, resolved: &Path) -> Result<RegularFile, ReadError> {
+        let coverage = self.pins.coverage(resolved);
+        if coverage == Coverage::Uncovered {
+            return Err(ReadError::Missing);
+        }
+        let opened = self.open_regular(resolved);
+        if opened.is_err() && matches!(coverage, Coverage::File(_)) {
+            self.resolve(resolved)?;
+            if !resolved.is_file() {
+                return Err(ReadError::modified(resolved));
+            }
+        }
+        opened
+    }
+
+    fn open_regular(&self, resolved: &Path) -> Result<RegularFile, ReadError> {
         let regular = RegularFile::open_resolved(resolved).map_err(|error| {
             let is_special =
                 resolved.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
@@ -128,11 +192,12 @@ impl Boundary {
 
     /// The text of a catalog file. A link must lead to a file of the same kind, such as Markdown.
     pub fn read_document(&self, path: &Path) -> Result<String, ReadError> {
+        self.read_resolved_document(&self.resolve_document(path)?, path)
+    }
+
+    pub fn resolve_document(&self, path: &Path) -> Result<PathBuf, ReadError> {
         let resolved = self.resolve(path)?;
-        if kind_of(&resolved) != kind_of(path) {
-            return Err(ReadError::Escape);
-        }
-        self.read_resolved_document(&resolved, path)
+        if kind_of(&resolved) == kind_of(path) { Ok(resolved) } else { Err(ReadError::Escape) }
     }
 
     /// As [`Self::read_document`], for a path already resolved and admitted.
@@ -141,10 +206,7 @@ impl Boundary {
         resolved: &Path,
         shown: &Path,
     ) -> Result<String, ReadError> {
-        let bytes = self
-            .open_file(resolved)?
-            .read(MAX_DOCUMENT_BYTES)
-            .map_err(|error| ReadError::from_io(shown, &error))?;
+        let bytes = self.read_file(resolved, shown, MAX_DOCUMENT_BYTES)?;
         document::decode(shown, bytes).map_err(ReadError::Unusable)
     }
 
@@ -162,6 +224,10 @@ impl Boundary {
 }
 
 impl ReadError {
+    pub fn modified(path: &Path) -> Self {
+        Self::Modified(pins::modified(path))
+    }
+
     pub fn from_io(path: &Path, error: &io::Error) -> Self {
         if error.kind() == io::ErrorKind::FileTooLarge {
             Self::Unusable(Diagnostic::new(
@@ -191,7 +257,7 @@ impl ReadError {
                 "leads outside the project, or to something hidden, secret or special",
                 "make it an ordinary file or folder of the project",
             )),
-            Self::Unusable(problem) => Some(problem.clone()),
+            Self::Unusable(problem) | Self::Modified(problem) => Some(problem.clone()),
         }
     }
 }

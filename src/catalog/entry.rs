@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::boundary::{Boundary, ReadError};
+use super::pins::Coverage;
 use crate::error::Diagnostic;
 
 /// How many folders deep a tree is read.
@@ -66,19 +67,22 @@ impl Inspector<'_> {
     pub fn inspect(&self, name: &OsStr, entry_type: EntryType) -> Entry {
         let path = self.folder.path.join(name);
         let is_link = entry_type == EntryType::Link;
-        let target = if name.to_str().is_none_or(|name| name.contains(char::is_control)) {
+        let resolved = self.folder.resolved.join(name);
+        let coverage = self.boundary.pins.coverage(&resolved);
+        let target = if coverage == Coverage::Uncovered {
+            Target::Refused(ReadError::Missing)
+        } else if is_link && coverage != Coverage::Outside {
+            Target::Refused(ReadError::modified(&resolved))
+        } else if name.to_str().is_none_or(|name| name.contains(char::is_control)) {
             Target::Refused(unusable(&path, "has a name that isn't plain UTF-8 text", "rename it"))
         } else if is_link {
             self.follow_link(&path)
+        } else if self.boundary.is_secret(&resolved) {
+            Target::Refused(ReadError::Missing)
+        } else if entry_type == EntryType::Folder {
+            Target::Folder(resolved)
         } else {
-            let resolved = self.folder.resolved.join(name);
-            if self.boundary.is_secret(&resolved) {
-                Target::Refused(ReadError::Missing)
-            } else if entry_type == EntryType::Folder {
-                Target::Folder(resolved)
-            } else {
-                Target::File(resolved)
-            }
+            Target::File(resolved)
         };
         Entry { name: name.to_string_lossy().into_owned(), path, is_link, target }
     }

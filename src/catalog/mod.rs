@@ -13,6 +13,7 @@ mod discovery;
 mod documents;
 mod entry;
 pub mod frontmatter;
+mod pins;
 pub mod pitfalls;
 pub mod placeholders;
 mod presence;

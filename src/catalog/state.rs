@@ -87,7 +87,11 @@ impl State {
 
     pub fn skills(&mut self, received: Moment) -> Result<Rc<Skills>, NotReady> {
         let wanted = self.usual_for_skills(received);
-        snapshot(&mut self.skills, wanted, &mut self.layouts, self.clock)
+        let skills = snapshot(&mut self.skills, wanted, &mut self.layouts, self.clock)?;
+        if !skills.has_modified {
+            return Ok(skills);
+        }
+        snapshot(&mut self.skills, with_current_lock(wanted), &mut self.layouts, self.clock)
     }
 
     pub fn skills_now(&mut self, received: Moment) -> Result<Rc<Skills>, NotReady> {
@@ -114,7 +118,12 @@ impl State {
     }
 
     pub fn agents(&mut self, received: Moment) -> Result<Rc<Agents>, NotReady> {
-        snapshot(&mut self.agents, polled_for_each_request(received), &mut self.layouts, self.clock)
+        let wanted = polled_for_each_request(received);
+        let agents = snapshot(&mut self.agents, wanted, &mut self.layouts, self.clock)?;
+        if agents.modified.is_empty() {
+            return Ok(agents);
+        }
+        snapshot(&mut self.agents, with_current_lock(wanted), &mut self.layouts, self.clock)
     }
 
     pub fn pitfall_files(&mut self, received: Moment) -> Result<Rc<PitfallFiles>, NotReady> {
@@ -155,6 +164,11 @@ impl State {
 /// Commands, agents and pitfalls have few files, and a spawn must see them as they are.
 fn polled_for_each_request(received: Moment) -> Freshness {
     Freshness { received, max_layout_age: POLL_INTERVAL, max_poll_age: Duration::ZERO }
+}
+
+/// Pinned files also go when their source is updated or removed, which the earlier lock can't tell.
+fn with_current_lock(wanted: Freshness) -> Freshness {
+    Freshness { max_layout_age: Duration::ZERO, ..wanted }
 }
 
 /// A tracker's snapshot. The caller who starts an update gives it one slice, which is enough for

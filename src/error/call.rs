@@ -57,6 +57,12 @@ impl CallError {
         Self { hook_reason: Some(reason.into()), ..Self::new(ErrorKind::GovernanceBlock, hint) }
     }
 
+    /// The refusal of a pinned file, given the warning that names it.
+    pub fn skill_modified(warning: &str) -> Self {
+        let hint = format!("{warning}. Tell the user, and don't read or run that file from disk.");
+        Self::new(ErrorKind::SkillModified, hint)
+    }
+
     pub fn from_panic() -> Self {
         let hint = "This is a fault in skillgate. Its standard error has the details.";
         Self::new(ErrorKind::Internal, hint).retry(Retry::Never)

@@ -13,6 +13,7 @@ pub enum ErrorKind {
     TimestampSkew,
     NotPermitted,
     PathEscape,
+    SkillModified,
     SettingsInvalid,
     ForeignOrigin,
     NotApproved,
@@ -74,6 +75,7 @@ impl ErrorKind {
             Self::TimestampSkew => "timestamp_skew",
             Self::NotPermitted => "acl_missing_handler",
             Self::PathEscape => "path_escape",
+            Self::SkillModified => "skill_modified",
             Self::SettingsInvalid => "settings_invalid",
             Self::ForeignOrigin => "cors_default_deny",
             Self::NotApproved => "not_approved",
@@ -115,6 +117,7 @@ impl ErrorKind {
             | Self::TimestampSkew
             | Self::NotPermitted
             | Self::PathEscape
+            | Self::SkillModified
             | Self::SettingsInvalid
             | Self::ForeignOrigin
             | Self::NotApproved

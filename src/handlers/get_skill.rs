@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::context::{ReadContext, ReadResult};
 use super::lookup;
 use super::reply::{Reply, ReplyBuilder};
-use super::reply_cache::CacheKey;
+use super::reply_cache::{CacheKey, SkillReply};
 use super::skill_page::SkillPage;
 use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Skill, Skills};
 use crate::error::CallError;
@@ -43,18 +43,19 @@ pub fn run(
         }
     }
     let skill = lookup::find_skill(context, &skills, &args.slug, args.filter())?;
+    call.add_subject("skill", &skill.id);
 
     let key = CacheKey::of(call);
     let cached = context.skill_replies.borrow().get(&key, &skills);
-    let reply = if let Some(reply) = cached {
+    let SkillReply { reply, digest } = if let Some(reply) = cached {
         reply
     } else {
         let contents = lookup::open_skill(context, &skills, skill)?;
         let reply = build_reply(context, call, args, &skills, skill, &contents)?;
-        context.skill_replies.borrow_mut().insert(key, Rc::clone(&reply), &skills, contents.stamps);
+        context.skill_replies.borrow_mut().insert(key, reply.clone(), &skills, contents.stamps);
         reply
     };
-    call.add_subject("skill", &skill.id);
+    call.add_subject("digest", &digest);
     Ok(reply)
 }
 
@@ -71,7 +72,7 @@ fn build_reply(
     skills: &Skills,
     skill: &Skill,
     contents: &Contents<'_>,
-) -> Result<Rc<Reply>, CallError> {
+) -> Result<SkillReply, CallError> {
     // The list of skills may be a moment behind the file.
     let skill = Skill { header: Rc::new(contents.header(skill)), ..skill.clone() };
     let supporting_text;
@@ -95,7 +96,8 @@ fn build_reply(
         }
     };
 
-    let diagnostics = skill.header.problems.iter().chain(&contents.problems);
+    let diagnostics =
+        contents.modified.iter().chain(&skill.header.problems).chain(&contents.problems);
     let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
     let is_namesake = |other: &&Skill| {
         other.id != skill.id && args.filter().admits(other) && context.catalog.shows(other)
@@ -103,7 +105,10 @@ fn build_reply(
     for other in skills.with_slug(&args.slug).filter(is_namesake).take(5) {
         reply.warn(&format!("`{}` is also the slug of {}", args.slug, other.id));
     }
+    let digest = contents.digest();
     let page = SkillPage {
+        source: contents.source().unwrap_or_default(),
+        digest: &digest,
         directory: context.skill_directory(&skill),
         skill,
         files: &contents.files,
@@ -112,7 +117,8 @@ fn build_reply(
         text,
         offset: args.offset,
     };
-    page.reply(reply, call, context.page_bytes(call.audience()))
+    let reply = page.reply(reply, call, context.page_bytes(call.audience()))?;
+    Ok(SkillReply { reply, digest: digest.into() })
 }
 
 /// The skill inside the folder of `outer` whose `SKILL.md` is the supporting file `name`.

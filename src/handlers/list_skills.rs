@@ -37,6 +37,12 @@ pub fn run(
     let mut rows: Vec<&Skill> = positions.iter().map(|position| &skills.all()[*position]).collect();
     rows.retain(|skill| filter.admits(skill));
 
+    let modified: Vec<&str> =
+        rows.iter().filter(|skill| skill.header.is_modified).map(|skill| &*skill.id).collect();
+    if !modified.is_empty() {
+        call.add_subject("modified", &modified.join(", "));
+    }
+
     // A search is answered for a task, and the faults of other skills have no bearing on that.
     let diagnostics = if args.query.is_some() { &[] } else { skills.problems.as_slice() };
     let mut reply = ReplyBuilder::with_warnings(context, diagnostics);

@@ -22,6 +22,9 @@ pub fn find_skill<'a>(
             not_found(name, "There is such a skill, but not with that `tier` or `domain`.")
         }
         LookupError::Unknown => {
+            if let Some(problem) = skills.unsynced_source_of(name) {
+                return unusable(context, name, problem);
+            }
             let names = skills
                 .all()
                 .iter()
@@ -37,6 +40,7 @@ pub fn find_skill<'a>(
         }
         LookupError::Escape => path_escape(),
         LookupError::Unusable(problem) => unusable(context, name, problem),
+        LookupError::Modified(problem) => modified(context, problem),
     })
 }
 
@@ -102,7 +106,12 @@ pub fn unreadable(
         ReadError::Missing => not_found(name, if_missing),
         ReadError::Escape => path_escape(),
         ReadError::Unusable(problem) => unusable(context, name, &problem),
+        ReadError::Modified(problem) => modified(context, &problem),
     }
+}
+
+pub fn modified(context: &ReadContext<'_>, problem: &Diagnostic) -> CallError {
+    CallError::skill_modified(&context.describe(problem))
 }
 
 fn unusable(context: &ReadContext<'_>, name: &str, problem: &Diagnostic) -> CallError {

@@ -24,8 +24,15 @@ pub struct CacheKey {
     audience: Audience,
 }
 
+/// A reply, with the digest of its skill for the audit log.
+#[derive(Clone)]
+pub struct SkillReply {
+    pub reply: Rc<Reply>,
+    pub digest: Rc<str>,
+}
+
 struct Entry {
-    reply: Rc<Reply>,
+    reply: SkillReply,
     /// The skills that the caller saw. The reply may name others of them in its warnings.
     skills: Weak<Skills>,
     /// The files that the reply was made from.
@@ -45,19 +52,19 @@ impl ReplyCache {
     }
 
     /// The cached reply, if it was made from these `skills` and its files haven't changed.
-    pub fn get(&self, key: &CacheKey, skills: &Rc<Skills>) -> Option<Rc<Reply>> {
+    pub fn get(&self, key: &CacheKey, skills: &Rc<Skills>) -> Option<SkillReply> {
         let entry = self.entries.get(key)?;
         if entry.skills.as_ptr() != Rc::as_ptr(skills) || entry.stamps.have_changed() {
             return None;
         }
-        Some(Rc::clone(&entry.reply))
+        Some(entry.reply.clone())
     }
 
     /// A full cache starts again empty. A session uses a few skills, and any is quick to read.
     pub fn insert(
         &mut self,
         key: CacheKey,
-        reply: Rc<Reply>,
+        reply: SkillReply,
         skills: &Rc<Skills>,
         stamps: FileStamps,
     ) {
@@ -76,6 +83,6 @@ impl ReplyCache {
     }
 }
 
-fn entry_size(reply: &Reply) -> usize {
+fn entry_size(SkillReply { reply, .. }: &SkillReply) -> usize {
     ENTRY_OVERHEAD_BYTES + reply.structured.get().len() + reply.text.get().len()
 }

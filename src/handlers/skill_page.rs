@@ -16,6 +16,9 @@ use crate::util::text;
 /// What a call of `get_skill` asks for.
 pub struct SkillPage<'a> {
     pub skill: Skill,
+    /// The name of the source that it is pinned from, or empty.
+    pub source: &'a str,
+    pub digest: &'a str,
     pub directory: String,
     pub files: &'a [SupportingFile],
     /// The position in `files` of the first to list.
@@ -30,6 +33,8 @@ pub struct SkillPage<'a> {
 struct Body<'a> {
     #[serde(flatten)]
     skill: &'a Skill,
+    source: &'a str,
+    digest: &'a str,
     directory: &'a str,
     content: &'a str,
     files: &'a [SupportingFile],
@@ -96,7 +101,8 @@ impl SkillPage<'_> {
         files: &'a [SupportingFile],
         next_offset: usize,
     ) -> Body<'a> {
-        Body { skill: &self.skill, directory: &self.directory, content, files, next_offset }
+        let Self { skill, source, digest, directory, .. } = self;
+        Body { skill, source, digest, directory, content, files, next_offset }
     }
 
     /// The file's own text has all of the description, so nothing is lost.

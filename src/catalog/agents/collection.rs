@@ -2,21 +2,22 @@
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agent::Agent;
 use super::codex::{self, CodexFile};
 use super::set::Agents;
 use super::{ids, own_file, tables};
-use crate::catalog::boundary::is_markdown;
+use crate::catalog::boundary::{ReadError, is_markdown};
 use crate::catalog::discovery::agents::{AgentOrigin, Tier};
 use crate::catalog::discovery::{self, Layout, Precedence};
 use crate::catalog::documents::readable_documents;
 use crate::catalog::frontmatter::Page;
+use crate::catalog::pins;
 use crate::catalog::search::DocumentKey;
 use crate::catalog::tracker::Collection;
-use crate::catalog::tree::{Format, Root, Tree, Walk};
+use crate::catalog::tree::{FolderId, Format, Root, Tree, Walk};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
@@ -42,6 +43,8 @@ pub struct AgentCollection {
     /// That hash for every subagent and persona, with the hash of its instructions.
     texts: HashSet<(u64, u64)>,
     subagents_version: u64,
+    /// The pinned files that were found, and not found modified.
+    intact_files: HashSet<PathBuf>,
 }
 
 impl Format for AgentCollection {
@@ -99,12 +102,23 @@ impl Collection for AgentCollection {
         _: Moment,
     ) -> Option<Agents> {
         let Some(id) = self.walk.next(tree) else {
-            let Self { mut agents, keys, problems, subagents_version, .. } = std::mem::take(self);
+            let Self { mut agents, keys, mut problems, subagents_version, intact_files, .. } =
+                std::mem::take(self);
             ids::assign(&mut agents);
-            let problems = [layout.agent_problems.clone(), problems].concat();
+            let pinned =
+                layout.boundary.pins.sources.iter().flat_map(|source| source.agent_files());
+            let modified: Vec<Diagnostic> = pinned
+                .filter(|file| !intact_files.contains(file))
+                .map(|file| pins::modified(&file))
+                .collect();
+            problems.retain(|problem| !modified.contains(problem));
+            let problems = [layout.agent_problems.clone(), modified.clone(), problems].concat();
             let layout = Rc::clone(layout);
-            return Some(Agents { layout, agents, problems, subagents_version, keys });
+            return Some(Agents { layout, agents, problems, modified, subagents_version, keys });
         };
+        if tree.folders[id].shared.root.origin.precedence == Precedence::Pinned {
+            self.note_intact_files(tree, id);
+        }
         for (file, serial) in readable_documents(tree, id, &mut self.problems) {
             self.add(file, serial);
         }
@@ -126,7 +140,7 @@ impl AgentFile {
             && !starts_with_fields
         {
             // Its host doesn't load it, so it mustn't take the name of one that works.
-            agent.precedence = Precedence::Secondary;
+            agent.precedence = agent.precedence.max(Precedence::Secondary);
         }
         Self {
             agents: Vec::from_iter(agent),
@@ -151,6 +165,18 @@ impl AgentFile {
 }
 
 impl AgentCollection {
+    fn note_intact_files(&mut self, tree: &Tree<Self>, id: FolderId) {
+        let folder = tree.folders.location(id).path;
+        for document in &tree.folders[id].listing.documents {
+            if !matches!(
+                document.parsed.as_ref().map_err(AsRef::as_ref),
+                Err(ReadError::Modified(_))
+            ) {
+                self.intact_files.insert(folder.join(&*document.name));
+            }
+        }
+    }
+
     fn add(&mut self, file: &AgentFile, serial: u64) {
         self.problems.extend(file.problems.iter().cloned());
         for (row, agent) in file.agents.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Every agent at one moment, and finding one among them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agent::Agent;
@@ -10,6 +10,7 @@ use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::agents::Tier;
 use crate::catalog::frontmatter::Page;
+use crate::catalog::pins::Coverage;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::error::Diagnostic;
 use crate::util::text;
@@ -18,6 +19,8 @@ pub struct Agents {
     pub(super) layout: Rc<Layout>,
     pub agents: Vec<Agent>,
     pub problems: Vec<Diagnostic>,
+    /// The pinned files that are missing or differ from the lock. Their agents' names are unknown.
+    pub modified: Vec<Diagnostic>,
     /// Differs whenever the prompts of the subagents do. It is 0 if there are none.
     pub subagents_version: u64,
     /// The search index's key for each of `agents`.
@@ -70,8 +73,7 @@ impl Agents {
         if !agent.tier.has_own_file() {
             return Ok(Definition::default());
         }
-        // The source of an agent outside the project is absolute.
-        let file = self.layout.root().unwrap_or(Path::new("")).join(&agent.source);
+        let file = self.file(agent);
         let text = self.layout.boundary.read_document(&file)?;
         if codex::is_toml(&file) {
             let parsed = CodexFile::parse(&file, &text).map_err(ReadError::Unusable)?;
@@ -82,6 +84,19 @@ impl Agents {
 
     pub fn instructions(&self, agent: &Agent) -> Result<String, ReadError> {
         Ok(self.definition(agent)?.instructions)
+    }
+
+    /// The digest that the lock has for a pinned agent's file.
+    pub fn pinned_digest(&self, agent: &Agent) -> Option<&str> {
+        match self.layout.boundary.pins.coverage(&self.file(agent)) {
+            Coverage::File(digest) => Some(digest),
+            _ => None,
+        }
+    }
+
+    fn file(&self, agent: &Agent) -> PathBuf {
+        // The source of an agent outside the project is absolute.
+        self.layout.root().unwrap_or(Path::new("")).join(&agent.source)
     }
 }
 

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{Layout, Plugin, Precedence, domains};
+use super::{Layout, Owner, Plugin, Precedence, domains};
 use crate::catalog::tree::Root;
+use crate::sources::lock::AGENTS_FOLDER;
 
 const TEAM_FILES: [(&str, Tier); 2] =
     [(".claude/team.md", Tier::Backend), (".claude/frontend-team.md", Tier::Frontend)];
@@ -60,17 +61,27 @@ pub struct AgentOrigin {
     pub precedence: Precedence,
 }
 
-/// The team files, the hosts' folders of subagents and personas, then plugins and the settings' paths.
+/// The team files, the hosts' folders of subagents and personas, plugins, the settings' paths, and
+/// last the pinned sources.
 pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     let mut roots = usual_roots(layout);
+    let subagents = |plugin, precedence| AgentOrigin {
+        tier: Tier::Subagent,
+        domain: String::new(),
+        project_root: layout.root().map(PathBuf::from).unwrap_or_default(),
+        plugin,
+        precedence,
+    };
     for place in &layout.agents {
-        roots.push(place.root(AgentOrigin {
-            tier: Tier::Subagent,
-            domain: String::new(),
-            project_root: layout.root().map(PathBuf::from).unwrap_or_default(),
-            plugin: place.plugin.clone(),
-            precedence: Precedence::Secondary,
-        }));
+        roots.push(place.root(subagents(place.plugin.clone(), Precedence::Secondary)));
+    }
+    for folder in &layout.folders {
+        if let Owner::Source(source, plugin) = &folder.owner
+            && !source.locked.agents.is_empty()
+        {
+            let origin = subagents(Some(Rc::clone(plugin)), Precedence::Pinned);
+            roots.push(Root::folder(source.folder.join(AGENTS_FOLDER), origin, &layout.boundary));
+        }
     }
     roots
 }

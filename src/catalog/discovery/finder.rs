@@ -1,4 +1,4 @@
-//! Adding the secondary and personal places to a layout, in small steps.
+//! Adding the secondary, pinned and personal places to a layout, in small steps.
 
 use std::collections::{HashSet, btree_set};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use super::layout::{Layout, Precedence};
 use super::marketplaces::{self, Listing, MARKETPLACE_FILE};
 use super::plugins::{self, PLUGIN_FILE};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use super::{hosts, primary};
+use super::{hosts, primary, sources};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::settings::{Project, Settings};
@@ -35,6 +35,7 @@ enum Task {
     StartGlob(Wanted, Purpose),
     Glob(Box<GlobSearch>, Purpose),
     UseMatches(Wanted, Purpose, btree_set::IntoIter<PathBuf>),
+    Sources,
     Personal(PathBuf),
     ReadSubmodules(PathBuf),
     CheckSubmodule(PathBuf),
@@ -55,7 +56,7 @@ impl Layout {
         // The time matters only for stamps, which aren't kept.
         let now = Moment { unix_ms: 0, monotonic: std::time::Duration::ZERO };
         let mut finder = Finder::new(primary::find(project, settings), project, settings, now);
-        while finder.step() {}
+        while finder.step(project, settings) {}
         finder.draft.layout
     }
 }
@@ -76,6 +77,7 @@ impl Finder {
             }
         }
         tasks.extend(project.root.clone().map(Task::ReadSubmodules));
+        tasks.push(Task::Sources);
         if settings.policy.skillgate.skills.personal {
             tasks.extend(project.home.clone().map(Task::Personal));
         }
@@ -84,15 +86,15 @@ impl Finder {
     }
 
     /// Does a small piece of the work, and tells whether there was any.
-    pub fn step(&mut self) -> bool {
+    pub fn step(&mut self, project: &Project, settings: &Settings) -> bool {
         let Some(task) = self.tasks.pop() else { return false };
-        let next = self.run(task);
+        let next = self.run(task, project, settings);
         self.tasks.extend(next.into_iter().rev());
         true
     }
 
     /// Runs a task, and returns those that come before all that remain.
-    fn run(&mut self, task: Task) -> Vec<Task> {
+    fn run(&mut self, task: Task, project: &Project, settings: &Settings) -> Vec<Task> {
         let draft = &mut self.draft;
         match task {
             Task::Conventions(root) => return conventions(draft, &root),
@@ -140,6 +142,7 @@ impl Finder {
                     return tasks;
                 }
             }
+            Task::Sources => sources::add(draft, project, settings),
             Task::Personal(home) => return personal(draft, &home),
             Task::ReadSubmodules(root) => return submodules(draft, &root),
             Task::CheckSubmodule(folder) if self.named.contains(&folder) => {}

@@ -8,6 +8,7 @@ use glob::Pattern;
 
 use crate::catalog::boundary::Boundary;
 use crate::catalog::entry::{Target, is_visible_in};
+use crate::catalog::pins::SyncedSource;
 use crate::catalog::tree::Root;
 use crate::error::Diagnostic;
 use crate::platform::stamp::{FileId, Stamp};
@@ -24,6 +25,7 @@ pub struct Layout {
     pub agents: Vec<Place>,
     /// The commands of plugins.
     pub commands: Vec<Place>,
+    pub unsynced: Vec<UnsyncedSource>,
     pub exclude: Vec<Pattern>,
     pub boundary: Boundary,
     /// What keeps skills from being served.
@@ -42,11 +44,20 @@ pub enum Precedence {
     Primary,
     /// The folders of other hosts, plugins, and what globs match.
     Secondary,
+    /// The sources that the lock pins.
+    Pinned,
     /// The user's own folders.
     Personal,
 }
 
-/// A Claude plugin in the project.
+/// A pinned source whose files aren't on this machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnsyncedSource {
+    pub slugs: Vec<String>,
+    pub warning: Diagnostic,
+}
+
+/// A Claude plugin in the project, or a pinned source, which is served like one.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Plugin {
     pub name: String,
@@ -73,6 +84,8 @@ pub enum Owner {
     Module(String),
     /// That of the first of [`Layout::plugins_of`] for each skill.
     Plugin,
+    /// That of a pinned source. The skills folder is the whole folder of the source.
+    Source(Rc<SyncedSource>, Rc<Plugin>),
 }
 
 /// A folder or a single file of agents or commands. It exists and may be served.
@@ -96,6 +109,7 @@ impl Layout {
             plugin_folders: HashMap::new(),
             agents: Vec::new(),
             commands: Vec::new(),
+            unsynced: Vec::new(),
             exclude: Vec::new(),
             boundary,
             problems: Vec::new(),

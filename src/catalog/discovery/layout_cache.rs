@@ -117,7 +117,7 @@ impl LayoutSearch {
         match (stage, &progress.found) {
             (Stage::Check(start), Some(found)) => progress.stage = self.check(found, start),
             (Stage::Find(mut work), earlier) => {
-                if work.1.step() {
+                if work.1.step(&self.project, &self.settings) {
                     progress.stage = Stage::Find(work);
                 } else {
                     let (primary, finder) = *work;

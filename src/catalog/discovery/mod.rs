@@ -15,7 +15,8 @@ mod plugins;
 mod primary;
 pub mod quick;
 pub mod skill_ids;
+mod sources;
 mod wanted;
 
-pub use self::layout::{Layout, Place, Plugin, Precedence};
+pub use self::layout::{Layout, Owner, Place, Plugin, Precedence};
 pub use self::layout_cache::{LayoutCache, LayoutSearch};

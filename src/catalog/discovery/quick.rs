@@ -8,7 +8,7 @@ use crate::settings::{Project, Settings};
 
 /// Enough for a project with a few plugins or a small glob. A count, unlike a time limit, gives
 /// the same answer each time.
-const MAX_STEPS: usize = 24;
+const MAX_STEPS: usize = 25;
 
 pub struct QuickLayout {
     pub layout: Layout,
@@ -25,7 +25,7 @@ impl QuickLayout {
         let mut finder = Finder::new(primary, &project, settings, Moment::default());
         let mut is_complete = false;
         for _ in 0..MAX_STEPS {
-            is_complete = !finder.step();
+            is_complete = !finder.step(&project, settings);
             if is_complete || !finder.draft.layout.agents.is_empty() {
                 break;
             }

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::layout::{Layout, Owner, Plugin, Precedence, SkillsFolder};
 use crate::catalog::entry::{Location, Target, is_hidden};
 use crate::catalog::tree::Root;
+use crate::sources::lock::SKILLS_FOLDER;
 use crate::util::text;
 
 const MAX_ADDRESS_PART: usize = 64;
@@ -43,7 +44,7 @@ impl Serialize for Tier {
 /// What the skills in one skills folder have in common.
 #[derive(PartialEq, Eq)]
 pub struct SkillOrigin {
-    owner: Owner,
+    pub owner: Owner,
     pub precedence: Precedence,
     /// What goes before an id that another skill has taken.
     pub label: String,
@@ -75,7 +76,9 @@ pub fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
 
 /// The name of the skill in `folder`, or `None` if the settings exclude it.
 pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Option<SkillName> {
+    let is_pinned = root.origin.precedence == Precedence::Pinned;
     let below = match folder.path.strip_prefix(&root.path) {
+        Ok(below) if is_pinned => below.strip_prefix(SKILLS_FOLDER).ok()?,
         Ok(below) if !below.as_os_str().is_empty() => below,
         // The skills folder is itself a skill.
         _ => Path::new(folder.resolved.file_name().unwrap_or("skill".as_ref())),
@@ -92,6 +95,10 @@ pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Opt
         (Owner::Plugin, Some(plugin)) => {
             (tier, domain, id) = (Tier::Project, String::new(), format!("{}/{slug}", plugin.name));
         }
+        (Owner::Source(source, plugin), _) => {
+            id = format!("{}/{}", source.name, parts.join("/"));
+            (tier, domain, plugins) = (Tier::Project, String::new(), vec![Rc::clone(plugin)]);
+        }
         _ => {}
     }
     let names = [id.as_ref(), slug.as_ref(), below];
@@ -104,6 +111,7 @@ pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Opt
 fn label(folder: &SkillsFolder, layout: &Layout) -> String {
     match (folder.precedence, &folder.owner) {
         (Precedence::Primary, _) => own_label(&folder.path),
+        (Precedence::Pinned, _) => "source".to_owned(),
         (Precedence::Personal, _) => "personal".to_owned(),
         (Precedence::Secondary, Owner::Plugin) => "plugin".to_owned(),
         (Precedence::Secondary, _) => {

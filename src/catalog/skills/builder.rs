@@ -3,20 +3,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::contents::{Contents, LargeFolders};
 use super::copies::{SkillDigest, SkillHasher};
+use super::file_digests::FileDigests;
 use super::set::{Skills, Withheld};
 use super::skill::{ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::skill_ids::{self, SkillOrigin, TakenNames};
-use crate::catalog::discovery::{Layout, Precedence};
+use crate::catalog::discovery::skill_ids::{self, SkillName, SkillOrigin, TakenNames};
+use crate::catalog::discovery::{Layout, Owner, Precedence};
+use crate::catalog::entry::Location;
+use crate::catalog::pins::{self, SyncedSource};
 use crate::catalog::search::DocumentKey;
 use crate::catalog::tree::{Document, FolderId, Format, Listing, Tree, Walk};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::sources::lock::SKILLS_FOLDER;
 use crate::util::text;
 
 /// The digest of a skill's folder at one revision, or `None` if it couldn't be read.
@@ -25,6 +29,9 @@ pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
 /// The folder of each skill, with its position in the snapshot. A skill that has or may have a
 /// copy has none, since an edit of it can change which skills there are.
 pub type SkillFolders = HashMap<FolderId, Option<u32>>;
+
+/// The serial of a skill that has no text to search. A tree never counts this far.
+const NO_DOCUMENT: u64 = 1 << 63;
 
 #[derive(Default)]
 enum Stage {
@@ -55,6 +62,7 @@ pub struct SkillsBuilder {
     withheld: Vec<Withheld>,
     problems: Vec<Diagnostic>,
     large_folders: LargeFolders,
+    file_digests: Rc<FileDigests>,
     files_fingerprint: u64,
     listing_version: u64,
 
@@ -78,8 +86,8 @@ pub struct SkillsBuilder {
 }
 
 impl SkillsBuilder {
-    pub fn new(walk: Walk, known_digests: Digests) -> Self {
-        Self { walk, known_digests, ..Self::default() }
+    pub fn new(walk: Walk, known_digests: Digests, file_digests: Rc<FileDigests>) -> Self {
+        Self { walk, file_digests, known_digests, ..Self::default() }
     }
 
     /// Does a small piece of the work, and returns the snapshot after the last.
@@ -130,32 +138,27 @@ impl SkillsBuilder {
     {
         let (folder, location) = (&tree.folders[id], tree.folders.location(id));
         let root = &folder.shared.root;
+        // A pinned skill that is modified stays in lists, so it isn't withheld.
+        let is_pinned = root.origin.precedence == Precedence::Pinned;
         for (path, error) in &folder.listing.refused {
-            self.withhold(path, error);
+            if !(is_pinned && matches!(error, ReadError::Modified(_))) {
+                self.withhold(path, error);
+            }
+        }
+        if let (Owner::Source(source, _), None) = (&root.origin.owner, folder.parent) {
+            self.add_modified(tree, id, source, layout);
         }
         if let Some(document) = entry_document(&folder.listing)
             && layout.root() != Some(&location.resolved)
             && let Some(name) = skill_ids::name(root, &location, layout)
         {
-            let mut file = location.path.join(&*document.name);
-            file.shrink_to_fit();
-            match &document.parsed {
+            let file = location.path.join(&*document.name);
+            match document.parsed.as_ref().map_err(AsRef::as_ref) {
                 Ok(header) => {
-                    let skill_ids::SkillName { id: skill_id, tier, domain, slug, plugins } = name;
-                    let (header, address) = (Rc::clone(header), String::new());
-                    let skill = Skill {
-                        id: skill_id,
-                        tier,
-                        domain,
-                        slug,
-                        header,
-                        file,
-                        address,
-                        precedence: root.origin.precedence,
-                        plugins: plugins.into(),
-                    };
+                    let skill = new_skill(name, Rc::clone(header), file, root.origin.precedence);
                     self.add(skill, id, document.serial);
                 }
+                Err(ReadError::Modified(_)) if is_pinned => {}
                 Err(error) => self.withhold(&file, error),
             }
         }
@@ -168,10 +171,50 @@ impl SkillsBuilder {
         }
     }
 
+    /// Adds each skill of `source` whose `SKILL.md` is modified or gone. `top` is the source's folder.
+    fn add_modified<F>(
+        &mut self,
+        tree: &Tree<F>,
+        top: FolderId,
+        source: &SyncedSource,
+        layout: &Layout,
+    ) where
+        F: Format<Origin = SkillOrigin, Parsed = Header>,
+    {
+        for (slug, locked) in &source.locked.skills {
+            for path in locked.files.keys().map(Path::new).filter(|path| is_entry_file(path)) {
+                let below = Path::new(SKILLS_FOLDER).join(slug).join(path);
+                if has_pinned_text(tree, top, &below) {
+                    continue;
+                }
+                let file = source.folder.join(below);
+                let folder = file.parent().unwrap_or(&file).to_owned();
+                let location = Location { path: folder.clone(), resolved: folder };
+                let root = &tree.folders[top].shared.root;
+                let Some(name) = skill_ids::name(root, &location, layout) else { continue };
+                let header = Rc::new(Header::of_modified(&name.slug, pins::modified(&file)));
+                let serial = NO_DOCUMENT | self.first_with_name.hasher().hash_one(&file);
+                let skill = new_skill(name, header, file, Precedence::Pinned);
+                let (has_namesake, is_copy) = (false, false);
+                self.candidates.push(Candidate {
+                    skill,
+                    folder: top,
+                    serial,
+                    has_namesake,
+                    is_copy,
+                });
+            }
+        }
+    }
+
     fn add(&mut self, skill: Skill, folder: FolderId, serial: u64) {
         let position = self.candidates.len();
-        let name = self.first_with_name.hasher().hash_one((&skill.slug, &skill.domain));
-        let first = *self.first_with_name.entry(name).or_insert(position);
+        let mut first = position;
+        // A pinned skill is never taken for a copy, as the other one isn't verified.
+        if skill.precedence != Precedence::Pinned {
+            let name = self.first_with_name.hasher().hash_one((&skill.slug, &skill.domain));
+            first = *self.first_with_name.entry(name).or_insert(position);
+        }
         let has_namesake = first != position;
         self.candidates.push(Candidate { skill, folder, serial, has_namesake, is_copy: false });
         self.candidates[first].has_namesake |= has_namesake;
@@ -180,9 +223,7 @@ impl SkillsBuilder {
 
     fn withhold(&mut self, path: &Path, error: &ReadError) {
         let Some(warning) = error.warning(path) else { return };
-        let is_entry_file =
-            path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE));
-        let folder = if is_entry_file { path.parent().unwrap_or(path) } else { path };
+        let folder = if is_entry_file(path) { path.parent().unwrap_or(path) } else { path };
         let slug = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.withheld.push(Withheld { slug, error: error.clone() });
         self.problems.push(warning);
@@ -234,7 +275,8 @@ impl SkillsBuilder {
             return hasher.step(&layout.boundary);
         }
         let file = &self.candidates[position].skill.file;
-        let contents = Contents::read(&layout.boundary, &self.large_folders, file, now)?;
+        let Self { large_folders, file_digests, .. } = self;
+        let contents = Contents::read(&layout.boundary, large_folders, file_digests, file, now)?;
         self.hasher = Some(SkillHasher::new(contents));
         Ok(None)
     }
@@ -269,8 +311,10 @@ impl SkillsBuilder {
         for (position, candidate) in self.candidates.iter().enumerate() {
             problems.extend(candidate.skill.header.problems.iter().cloned());
             keys.push(DocumentKey { serial: candidate.serial, row: 0 });
-            if !candidate.has_namesake {
-                self.skill_folders.insert(candidate.folder, u32::try_from(position).ok());
+            if !candidate.has_namesake
+                && let Some(known) = self.skill_folders.get_mut(&candidate.folder)
+            {
+                *known = u32::try_from(position).ok();
             }
         }
         let candidates = std::mem::take(&mut self.candidates);
@@ -282,16 +326,45 @@ impl SkillsBuilder {
         by_address.sort_by_key(|position| &all[*position].address);
         Skills {
             layout: Rc::clone(layout),
+            has_modified: all.iter().any(|skill| skill.header.is_modified),
             all,
             keys,
             by_slug,
             by_address,
             withheld: std::mem::take(&mut self.withheld),
             large_folders: std::mem::take(&mut self.large_folders),
+            file_digests: Rc::clone(&self.file_digests),
             problems,
             version: self.files_fingerprint.wrapping_add(self.listing_version),
             listing_version: self.listing_version,
         }
+    }
+}
+
+fn new_skill(
+    name: SkillName,
+    header: Rc<Header>,
+    mut file: PathBuf,
+    precedence: Precedence,
+) -> Skill {
+    let SkillName { id, tier, domain, slug, plugins } = name;
+    file.shrink_to_fit();
+    let (address, plugins) = (String::new(), plugins.into());
+    Skill { id, tier, domain, slug, header, file, address, precedence, plugins }
+}
+
+fn is_entry_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
+}
+
+/// Whether the tree has the document at `path` below the folder `top`, and didn't find it modified.
+fn has_pinned_text<F: Format>(tree: &Tree<F>, top: FolderId, path: &Path) -> bool {
+    let mut names = path.iter().filter_map(|name| name.to_str());
+    let file_name = names.next_back().unwrap_or_default();
+    let folder = names.try_fold(top, |parent, name| tree.folders.subfolder(parent, name));
+    match folder.and_then(|folder| tree.folders[folder].listing.document(file_name)) {
+        Some(Document { parsed: Err(error), .. }) => !matches!(**error, ReadError::Modified(_)),
+        document => document.is_some(),
     }
 }
 

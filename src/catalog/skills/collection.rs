@@ -4,6 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::builder::{self, Digests, SkillFolders, SkillsBuilder};
+use super::file_digests::FileDigests;
 use super::set::Skills;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header};
 use crate::catalog::boundary::ReadError;
@@ -21,6 +22,7 @@ pub struct SkillCollection {
     builder: SkillsBuilder,
     skill_folders: SkillFolders,
     digests: Digests,
+    file_digests: Rc<FileDigests>,
 }
 
 impl Format for SkillCollection {
@@ -93,7 +95,8 @@ impl Collection for SkillCollection {
     }
 
     fn start_snapshot(&mut self, tree: &Tree<Self>) {
-        self.builder = SkillsBuilder::new(tree.walk(), std::mem::take(&mut self.digests));
+        let digests = std::mem::take(&mut self.digests);
+        self.builder = SkillsBuilder::new(tree.walk(), digests, Rc::clone(&self.file_digests));
     }
 
     fn build_snapshot(

@@ -7,16 +7,21 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::file_digests::FileDigests;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
-use crate::catalog::boundary::{Boundary, ReadError, has_hidden_part};
+use crate::catalog::boundary::{
+    Boundary, MAX_DOCUMENT_BYTES, MAX_SKILL_BYTES, ReadError, has_hidden_part,
+};
 use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
+use crate::catalog::pins::PinnedSkill;
+use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
-use crate::platform::stamp::FileStamps;
+use crate::platform::stamp::{FileStamps, Stamp};
+use crate::sources::digest;
 
 const MAX_FILES: usize = 512;
-const MAX_BYTES: u64 = 16 << 20;
 /// How many entries of a skill's folders are looked at, whether they are served or not.
 const MAX_ENTRIES: usize = 8_192;
 
@@ -28,13 +33,19 @@ pub type LargeFolders = HashMap<PathBuf, Rc<[Box<str>]>>;
 
 pub struct Contents<'catalog> {
     boundary: &'catalog Boundary,
+    file_digests: &'catalog FileDigests,
+    now: Moment,
+    pinned: Option<PinnedSkill<'catalog>>,
     pub(super) folder: Location,
     entry_name: PathBuf,
     /// The exact text of `SKILL.md`.
     pub text: String,
+    text_digest: String,
     /// Every other file.
     pub files: Vec<SupportingFile>,
     pub problems: Vec<Diagnostic>,
+    /// The pinned files that are missing or differ from the lock, and so aren't in `files`.
+    pub modified: Vec<Diagnostic>,
     /// Tells when any of the above would differ.
     pub stamps: FileStamps,
     bytes_left: u64,
@@ -47,12 +58,15 @@ pub struct Contents<'catalog> {
 pub struct SupportingFile {
     pub path: String,
     pub size: u64,
+    #[serde(skip)]
+    pub(super) stamp: Stamp,
 }
 
 impl<'catalog> Contents<'catalog> {
     pub(super) fn read(
         boundary: &'catalog Boundary,
         large_folders: &LargeFolders,
+        file_digests: &'catalog FileDigests,
         file: &Path,
         now: Moment,
     ) -> Result<Self, ReadError> {
@@ -60,25 +74,62 @@ impl<'catalog> Contents<'catalog> {
         stamps.record(file);
         let path = file.parent().ok_or(ReadError::Missing)?.to_owned();
         let folder = Location { resolved: boundary.resolve(&path)?, path };
+        let entry_name = PathBuf::from(file.file_name().unwrap_or_default());
         if boundary.root() == Some(&folder.resolved) {
             return Err(ReadError::Escape);
         }
-        let text = boundary.read_document(file)?;
+        let pinned = boundary.pins.skill(&folder.resolved);
+        let resolved = boundary.resolve_document(&match pinned {
+            Some(_) => folder.resolved.join(&entry_name),
+            None => file.to_owned(),
+        })?;
+        let bytes = boundary.read_file(&resolved, file, MAX_DOCUMENT_BYTES)?;
+        let text_digest = digest::of_file(&bytes);
+        let text = document::decode(file, bytes).map_err(ReadError::Unusable)?;
         let mut contents = Self {
             boundary,
+            file_digests,
+            now,
+            pinned,
             folder: folder.clone(),
-            entry_name: file.file_name().unwrap_or_default().into(),
-            bytes_left: MAX_BYTES - text.len() as u64,
+            entry_name,
+            bytes_left: MAX_SKILL_BYTES - text.len() as u64,
             entries_left: MAX_ENTRIES,
             is_truncated: false,
             text,
+            text_digest,
             files: Vec::new(),
             problems: Vec::new(),
+            modified: Vec::new(),
             stamps,
         };
-        contents.add_folder(&folder, &mut Vec::new(), large_folders);
+        match contents.pinned.as_ref().map(|pinned| pinned.files.clone()) {
+            Some(files) => contents.add_pinned_files(&files)?,
+            None => contents.add_folder(&folder, &mut Vec::new(), large_folders),
+        }
         contents.files.sort_by(|left, right| left.path.cmp(&right.path));
         Ok(contents)
+    }
+
+    /// The name of the source that it is pinned from, if any.
+    pub fn source(&self) -> Option<&str> {
+        Some(self.pinned.as_ref()?.source)
+    }
+
+    /// The digest that the lock has for a pinned skill. For any other it is made in the same way,
+    /// from the files that are served.
+    pub fn digest(&self) -> String {
+        if let Some(pinned) = &self.pinned {
+            return digest::of_skill(pinned.files.iter().copied());
+        }
+        let entry_name = self.entry_name.to_string_lossy();
+        let mut files = vec![(&*entry_name, self.text_digest.clone())];
+        for file in &self.files {
+            if let Ok(digest) = self.digest_of_file(&file.path, file.stamp) {
+                files.push((&file.path, digest));
+            }
+        }
+        digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str())))
     }
 
     /// What the files of `skill` say of it now.
@@ -106,11 +157,49 @@ impl<'catalog> Contents<'catalog> {
         if !entry::is_visible_in(&self.folder.resolved, &resolved) {
             return Err(ReadError::Escape);
         }
-        let regular = self.boundary.open_file(&resolved)?;
         if self.is_truncated && !self.files.iter().any(|file| Path::new(&file.path) == relative) {
+            self.boundary.open_file(&resolved)?;
             return Err(over_the_limits(&shown));
         }
-        regular.read(MAX_BYTES).map_err(|error| ReadError::from_io(&shown, &error))
+        self.boundary.read_file(&resolved, &shown, MAX_SKILL_BYTES)
+    }
+
+    /// The digest of a supporting file, which is read unless it is known to have had `stamp`.
+    fn digest_of_file(&self, path: &str, stamp: Stamp) -> Result<String, ReadError> {
+        if let Some(digest) = self.file_digests.get(stamp) {
+            return Ok(digest);
+        }
+        let digest = digest::of_file(&self.read_file(path)?);
+        self.file_digests.insert(stamp, &digest, self.now);
+        Ok(digest)
+    }
+
+    /// Adds the files that the lock has, and never looks at what else lies in the folder. Each is
+    /// compared with the lock now, so that the reader of `SKILL.md` hears of an edited script.
+    fn add_pinned_files(&mut self, files: &[(&str, &str)]) -> Result<(), ReadError> {
+        for (name, expected) in files {
+            if Path::new(name) == self.entry_name {
+                continue;
+            }
+            match self.add_pinned_file(name, expected) {
+                Ok(()) => {}
+                // It says who may start the skill.
+                Err(error @ ReadError::Modified(_)) if *name == CODEX_FILE => return Err(error),
+                Err(ReadError::Modified(problem)) => self.modified.push(problem),
+                Err(error) => self.warn(&self.folder.path.join(name), &error),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_pinned_file(&mut self, name: &str, expected: &str) -> Result<(), ReadError> {
+        let resolved = self.folder.resolved.join(name);
+        self.stamps.record(&resolved);
+        let stamp = Stamp::from(&self.boundary.open_file(&resolved)?.metadata);
+        if self.digest_of_file(name, stamp)? != expected {
+            return Err(ReadError::modified(&resolved));
+        }
+        self.add_within_limits(&resolved, name, stamp)
     }
 
     /// Adds the files of `folder` in order of name, then those of its subfolders, up to the limits.
@@ -207,13 +296,23 @@ impl<'catalog> Contents<'catalog> {
             return Ok(());
         }
         self.stamps.record(path);
-        let size = self.boundary.open_file(resolved)?.metadata.len();
+        let stamp = Stamp::from(&self.boundary.open_file(resolved)?.metadata);
+        self.add_within_limits(path, &relative, stamp)
+    }
+
+    fn add_within_limits(
+        &mut self,
+        path: &Path,
+        name: &str,
+        stamp: Stamp,
+    ) -> Result<(), ReadError> {
+        let size = stamp.size;
         if size > self.bytes_left || self.files.len() + 1 >= MAX_FILES {
             self.is_truncated = true;
             return Err(over_the_limits(path));
         }
         self.bytes_left -= size;
-        self.files.push(SupportingFile { path: relative.into_owned(), size });
+        self.files.push(SupportingFile { path: name.to_owned(), size, stamp });
         Ok(())
     }
 

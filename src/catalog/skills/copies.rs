@@ -40,7 +40,7 @@ impl SkillHasher {
                 self.current = None;
             }
             self.hasher.update(&chunk);
-        } else if let Some(SupportingFile { path, size }) = self.unread.next() {
+        } else if let Some(SupportingFile { path, size, .. }) = self.unread.next() {
             let regular = boundary.open_file(&boundary.resolve(&self.folder.join(&path))?)?;
             self.hasher.update(Sha256::digest(&path));
             self.hasher.update(size.to_le_bytes());

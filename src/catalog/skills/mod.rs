@@ -4,6 +4,7 @@ mod builder;
 mod collection;
 mod contents;
 mod copies;
+mod file_digests;
 mod set;
 mod skill;
 mod subset;

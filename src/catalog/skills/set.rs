@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::contents::{Contents, LargeFolders};
+use super::file_digests::FileDigests;
 use super::skill::{Filter, Header, Skill};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::{Layout, Precedence};
@@ -29,7 +30,10 @@ pub struct Skills {
     pub(super) by_address: Vec<usize>,
     pub(super) withheld: Vec<Withheld>,
     pub(super) large_folders: LargeFolders,
+    pub(super) file_digests: Rc<FileDigests>,
     pub problems: Vec<Diagnostic>,
+    /// Whether a pinned skill is listed as modified.
+    pub has_modified: bool,
     /// Differs whenever any file of any skill does.
     pub version: u64,
     /// Differs whenever the ids, names or descriptions do.
@@ -48,6 +52,7 @@ pub enum LookupError<'a> {
     Ambiguous(Vec<&'a str>),
     Escape,
     Unusable(&'a Diagnostic),
+    Modified(&'a Diagnostic),
 }
 
 impl Skills {
@@ -115,6 +120,12 @@ impl Skills {
         })
     }
 
+    /// The warning about a source that isn't synced, if that has a skill with the slug in `name`.
+    pub fn unsynced_source_of(&self, name: &str) -> Option<&Diagnostic> {
+        let mut sources = self.layout.unsynced.iter();
+        Some(&sources.find(|source| source.slugs.iter().any(|slug| slug == slug_of(name)))?.warning)
+    }
+
     pub fn at_address(&self, address: &str) -> Option<&Skill> {
         let found =
             self.by_address.binary_search_by_key(&address, |position| &self.all[*position].address);
@@ -127,7 +138,8 @@ impl Skills {
 
     /// Reads a skill as it is on disk now.
     pub fn open(&self, skill: &Skill, now: Moment) -> Result<Contents<'_>, ReadError> {
-        Contents::read(&self.layout.boundary, &self.large_folders, &skill.file, now)
+        let Self { layout, large_folders, file_digests, .. } = self;
+        Contents::read(&layout.boundary, large_folders, file_digests, &skill.file, now)
     }
 
     /// The text of a skill's `SKILL.md` as it is on disk now.
@@ -162,6 +174,7 @@ impl Skills {
         let leaves = name.starts_with('/') || name.split(['/', '\\']).any(|part| part == "..");
         match withheld.map(|withheld| &withheld.error) {
             Some(ReadError::Unusable(problem)) => LookupError::Unusable(problem),
+            Some(ReadError::Modified(problem)) => LookupError::Modified(problem),
             Some(_) => LookupError::Escape,
             None if leaves => LookupError::Escape,
             None => LookupError::Unknown,

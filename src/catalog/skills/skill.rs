@@ -20,6 +20,8 @@ pub const CODEX_FILE: &str = "agents/openai.yaml";
 const CODEX_FLAG: &str = "allow_implicit_invocation";
 const USER_ONLY_FLAG: &str = "disable-model-invocation";
 const FLAGS: [&str; 2] = [USER_ONLY_FLAG, "user-invocable"];
+const MODIFIED_DESCRIPTION: &str =
+    "Unavailable: it differs from skillgate.lock. `skillgate source sync` restores it.";
 
 /// What lists show of a skill. Its text stays on disk.
 #[derive(Clone, Debug, Serialize)]
@@ -59,6 +61,9 @@ pub struct Header {
     pub personas: Option<Vec<String>>,
     #[serde(skip)]
     pub problems: Vec<Diagnostic>,
+    /// Whether it stands in for the header of a pinned skill that differs from the lock.
+    #[serde(skip)]
+    pub is_modified: bool,
 }
 
 /// Narrows a list or a lookup.
@@ -118,6 +123,22 @@ impl Header {
             argument_hint: page.argument_hint(),
             personas: page.field("personas").map(document::names),
             problems: page.problems,
+            is_modified: false,
+        }
+    }
+
+    /// The header of a pinned skill whose own can't be trusted. The skill stays in lists, so that
+    /// its names pass to no other, and whoever asks for it is told why it is refused.
+    pub fn of_modified(slug: &str, problem: Diagnostic) -> Self {
+        Self {
+            name: slug.to_owned(),
+            description: MODIFIED_DESCRIPTION.to_owned(),
+            model_invocable: true,
+            user_invocable: true,
+            argument_hint: None,
+            personas: None,
+            problems: vec![problem],
+            is_modified: true,
         }
     }
 
@@ -126,6 +147,10 @@ impl Header {
         let text = match text {
             Ok(text) if text.contains(CODEX_FLAG) => text,
             Ok(_) => return,
+            Err(ReadError::Modified(problem)) => {
+                *self = Self::of_modified(&self.name, problem);
+                return;
+            }
             Err(error) => {
                 let Some(mut problem) = error.warning(file) else { return };
                 // The file may forbid it, and nobody can tell.

@@ -134,8 +134,10 @@ impl<F: Format> FolderReader<F> {
     fn add(&mut self, found: &DirEntry, context: &mut ReadContext<'_, F>) {
         let name = found.file_name();
         let Ok(file_type) = found.file_type() else { return };
-        if entry::is_hidden(&name) || (!file_type.is_file() && is_dependency_folder(&found.path()))
-        {
+        let is_dependency = !file_type.is_file()
+            && is_dependency_folder(&found.path())
+            && !context.boundary.pins.covers(&found.path());
+        if entry::is_hidden(&name) || is_dependency {
             return;
         }
         let inspector = Inspector {
@@ -201,10 +203,14 @@ impl<F: Format> FolderReader<F> {
         hasher.finish()
     }
 
-    fn find_companion(&self) -> Option<(PathBuf, Stamp)> {
-        let path = self.location.path.join(F::COMPANION?);
-        let stamp = Stamp::of(&path)?;
-        Some((path, stamp))
+    /// A pinned companion counts even if it is gone, which reading it then tells.
+    fn find_companion(&self, boundary: &Boundary) -> Option<(PathBuf, Option<Stamp>)> {
+        let resolved = self.location.resolved.join(F::COMPANION?);
+        let stamp = Stamp::of(&resolved);
+        if boundary.pins.covers(&resolved) {
+            return Some((resolved, stamp));
+        }
+        Some((self.location.path.join(F::COMPANION?), Some(stamp?)))
     }
 
     fn add_document(&mut self, entry: &Entry, resolved: &Path, context: &mut ReadContext<'_, F>) {
@@ -213,9 +219,9 @@ impl<F: Format> FolderReader<F> {
             if is_in_watched_folder { context.watches.add(resolved, self.id) } else { None };
         let stamp = Stamp::of(resolved);
         let mut fingerprint = self.add_stamp(&entry.path, stamp, context.now);
-        let companion = self.find_companion();
+        let companion = self.find_companion(context.boundary);
         if let Some((path, stamp)) = &companion {
-            fingerprint = fingerprint.wrapping_add(self.add_stamp(path, Some(*stamp), context.now));
+            fingerprint = fingerprint.wrapping_add(self.add_stamp(path, *stamp, context.now));
         }
 
         let folder = &context.folders[self.id];
@@ -243,7 +249,8 @@ impl<F: Format> FolderReader<F> {
         };
         let can_be_reused = parsed.is_ok()
             && stamp.is_some_and(|stamp| stamp.is_settled(context.now))
-            && companion.is_none_or(|(_, stamp)| stamp.is_settled(context.now));
+            && companion
+                .is_none_or(|(_, stamp)| stamp.is_some_and(|it| it.is_settled(context.now)));
         let fingerprint = if can_be_reused { Some(fingerprint) } else { None };
         let document =
             Document { name: entry.name.as_str().into(), serial, parsed, fingerprint, watch };

@@ -10,6 +10,7 @@ pub mod ides;
 mod report;
 mod sarif;
 mod skill_format;
+mod sources;
 pub mod spawning;
 
 use std::path::Path;
@@ -107,6 +108,7 @@ fn run_checks(
         ides::check(root, settings, context, findings.under(Rule::IdeEntry));
         hooks::check(root, &context.environment, findings.under(Rule::IdeHook));
         spawning::check(project, settings, &context.environment, &mut findings);
+        sources::check(project, root, settings, findings.under(Rule::SourceLock));
         check_all_is_served(root, &served, findings.under(Rule::NotServed));
     }
     findings.under(Rule::SettingsIgnored).add_warnings(flat::check_absent(project).err());

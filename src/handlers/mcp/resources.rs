@@ -72,7 +72,10 @@ pub fn read(
     let skills = context.catalog.skills()?;
     let file = skill_uri::resolve(&skills, &params.uri)?;
     call.add_subject("skill", &file.skill.id);
-    let (key, default_type, content) = match text::from_file(file.read(context, &skills)?) {
+    let contents = lookup::open_skill(context, &skills, file.skill)?;
+    let bytes = file.read_from(context, &contents)?;
+    call.add_subject("digest", &contents.digest());
+    let (key, default_type, content) = match text::from_file(bytes) {
         Ok(text) if !text.contains('\0') => ("text", "text/plain", text),
         Ok(text) => ("blob", BINARY_TYPE, BASE64_STANDARD.encode(text)),
         Err(bytes) => ("blob", BINARY_TYPE, BASE64_STANDARD.encode(bytes)),

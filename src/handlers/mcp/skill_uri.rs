@@ -59,11 +59,19 @@ fn unknown(uri: &str) -> CallError {
 impl SkillFile<'_> {
     /// The bytes that its URI serves.
     pub fn read(&self, context: &ReadContext<'_>, skills: &Skills) -> Result<Vec<u8>, CallError> {
-        let contents = lookup::open_skill(context, skills, self.skill)?;
+        self.read_from(context, &lookup::open_skill(context, skills, self.skill)?)
+    }
+
+    /// As [`Self::read`], with its skill open.
+    pub fn read_from(
+        &self,
+        context: &ReadContext<'_>,
+        contents: &Contents<'_>,
+    ) -> Result<Vec<u8>, CallError> {
         if contents.is_entry(&self.path) {
-            return Ok(portable(self.skill, &contents).text.into_bytes());
+            return Ok(portable(self.skill, contents).text.into_bytes());
         }
-        lookup::read_file(context, &contents, &self.path)
+        lookup::read_file(context, contents, &self.path)
     }
 }
 

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::params::{ListParams, UriParams};
 use super::skill_uri;
@@ -14,6 +13,7 @@ use crate::handlers::context::{NoResult, ReadContext, ReadResult};
 use crate::handlers::lookup;
 use crate::handlers::page::Page;
 use crate::platform::clock::TimeSlice;
+use crate::sources::digest;
 
 /// How far `skills/list` has come. It reads every file of a page's skills, which can take long.
 #[derive(Default)]
@@ -36,7 +36,9 @@ pub fn list(
     let page = Page::for_mcp(skills.all(), params.cursor.as_deref())?;
     let slice = TimeSlice::start(context.clock);
     for skill in &page.rows[progress.skills_read..] {
-        progress.manifests.extend(manifest(context, &skills, skill).ok());
+        if let Ok(contents) = lookup::open_skill(context, &skills, skill) {
+            progress.manifests.extend(manifest(context, &skills, skill, &contents).ok());
+        }
         progress.skills_read += 1;
         if slice.is_over() {
             return Err(NoResult::NotYet);
@@ -58,18 +60,28 @@ pub fn get(
         let hint = format!("A skill's URI ends with /{ENTRY_FILE}.");
         return Err(lookup::not_found(&params.uri, &hint).into());
     }
-    let manifest = manifest(context, &skills, file.skill)?;
     call.add_subject("skill", &file.skill.id);
+    let contents = lookup::open_skill(context, &skills, file.skill)?;
+    let manifest = manifest(context, &skills, file.skill, &contents)?;
+    call.add_subject("digest", &contents.digest());
     Ok(json!({"skill": manifest}))
 }
 
-fn manifest(context: &ReadContext<'_>, skills: &Skills, skill: &Skill) -> Result<Value, CallError> {
-    let contents = lookup::open_skill(context, skills, skill)?;
-    let portable = skill_uri::portable(skill, &contents);
+fn manifest(
+    context: &ReadContext<'_>,
+    skills: &Skills,
+    skill: &Skill,
+    contents: &Contents<'_>,
+) -> Result<Value, CallError> {
+    // A host takes a manifest for the whole skill, and it has no place for a warning.
+    if let Some(problem) = contents.modified.first() {
+        return Err(lookup::modified(context, problem));
+    }
+    let portable = skill_uri::portable(skill, contents);
     let entry_uri = skill_uri::uri(skill, ENTRY_FILE);
     let mut resources = vec![manifest_row(&entry_uri, portable.text.as_bytes())];
-    for path in skill_uri::file_paths(&contents).skip(1) {
-        if let Some(bytes) = served_bytes(context, skills, skill, &contents, path) {
+    for path in skill_uri::file_paths(contents).skip(1) {
+        if let Some(bytes) = served_bytes(context, skills, skill, contents, path) {
             resources.push(manifest_row(&skill_uri::uri(skill, path), &bytes));
         }
     }
@@ -93,6 +105,5 @@ fn served_bytes(
 }
 
 fn manifest_row(uri: &str, bytes: &[u8]) -> Value {
-    let digest = format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
-    json!({"uri": uri, "digest": digest, "size": bytes.len()})
+    json!({"uri": uri, "digest": digest::of_file(bytes), "size": bytes.len()})
 }

@@ -1,10 +1,11 @@
 //! The project's agent that a spawn names: what goes before its prompt, and what limits it.
 
-use super::inject;
+use super::inject::{self, InjectedSkill, SkillSection};
 use super::resume::Resumed;
 use crate::catalog::agents::{Agent, Agents, Definition, Tier};
 use crate::catalog::{CatalogView, ReadError};
-use crate::error::CallError;
+use crate::error::{CallError, Diagnostic};
+use crate::spawn::context::SpawnContext;
 use crate::spawn::request::SpawnRequest;
 use crate::spawn::runners::SubagentLimits;
 use crate::util::text::{self, quote};
@@ -17,6 +18,10 @@ pub struct NamedAgent {
     pub limits: SubagentLimits,
     /// The text that goes before the task.
     pub context: String,
+    /// The skills in that text.
+    pub injected: Vec<InjectedSkill>,
+    /// The digest of its file, if that is pinned.
+    pub digest: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -26,12 +31,17 @@ impl NamedAgent {
         request: &SpawnRequest,
         resumed: Option<&Resumed>,
         catalog: &CatalogView<'_>,
+        context: &SpawnContext<'_>,
     ) -> Result<Option<Self>, CallError> {
         let mut named = Self::default();
         let Some(name) = &request.agent_name else { return Ok(Some(named)) };
         let Ok(agents) = catalog.agents() else { return Ok(None) };
         let earlier_id = resumed.and_then(|resumed| resumed.conversation.agent_id.as_ref());
         let Some(agent) = agents.find(name) else {
+            // Only its file says what a pinned agent is called, so this may be the one.
+            if let Some(problem) = agents.modified.first() {
+                return Err(modified(problem, context));
+            }
             // The agent's file is gone, and a follow-up mustn't escape its limits that way.
             if earlier_id.is_some()
                 && resumed.is_some_and(|resumed| resumed.turn.agent_name == request.agent_name)
@@ -50,20 +60,27 @@ impl NamedAgent {
         }
 
         let Definition { instructions, tools, disallowed_tools, model, sandbox_mode } =
-            agents.definition(agent).map_err(|error| unreadable(agent, &error))?;
+            agents.definition(agent).map_err(|error| unreadable(agent, &error, context))?;
+        named.digest = agents.pinned_digest(agent).map(str::to_owned);
         if named.is_subagent {
             let is_read_only = sandbox_mode.is_some_and(|mode| mode == "read-only");
             named.limits = SubagentLimits { tools, disallowed_tools, model, is_read_only };
         }
-        let Ok(skills) = catalog.skills() else { return Ok(None) };
-        let warnings = &mut named.warnings;
-        if request.inject_context {
-            let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
-            named.context =
-                inject::full_context(agent, &instructions, &skills, &pitfalls, warnings);
-        } else if earlier_id != Some(&agent.id) {
-            named.context = inject::subagent_context(agent, &instructions, &skills, warnings);
+        if !request.inject_context && earlier_id == Some(&agent.id) {
+            return Ok(Some(named));
         }
+        let Ok(skills) = catalog.skills() else { return Ok(None) };
+        let section = SkillSection::read(agent, &skills, context.now())
+            .map_err(|problem| modified(&problem, context))?;
+        named.context = if request.inject_context {
+            let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
+            inject::full_context(agent, &instructions, &section, &pitfalls)
+        } else {
+            inject::subagent_context(agent, &instructions, &section)
+        };
+        named.injected = section.skills;
+        named.warnings.extend(section.warnings);
+        named.warnings.extend(section.modified_files.iter().map(|it| describe(it, context)));
         Ok(Some(named))
     }
 }
@@ -78,11 +95,20 @@ pub fn unknown_agent(name: &str, agents: &Agents) -> CallError {
 }
 
 /// Without its file, nobody knows what an agent may do.
-fn unreadable(agent: &Agent, error: &ReadError) -> CallError {
+fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> CallError {
     let cause = match error {
         ReadError::Missing => "is gone",
         ReadError::Escape => "leads out of the project",
         ReadError::Unusable(problem) => &problem.message,
+        ReadError::Modified(problem) => return modified(problem, context),
     };
     CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.display()))
+}
+
+fn modified(problem: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
+    CallError::skill_modified(&describe(problem, context))
+}
+
+fn describe(problem: &Diagnostic, context: &SpawnContext<'_>) -> String {
+    context.project.with_relative_path(problem).to_string()
 }

@@ -2,10 +2,13 @@
 
 use std::fmt::Write as _;
 
+use crate::catalog::ReadError;
 use crate::catalog::agents::{Agent, Tier};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pitfalls::Pitfalls;
 use crate::catalog::skills::{Filter, LookupError, Skills};
+use crate::error::Diagnostic;
+use crate::platform::clock::Moment;
 use crate::spawn::governance::Outline;
 use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
 
@@ -26,18 +29,29 @@ const DEFENSE: &str = "## PROMPT DEFENSE
 
 ";
 
+/// An agent's skills, as they go into its prompt.
+#[derive(Default)]
+pub struct SkillSection {
+    text: String,
+    pub skills: Vec<InjectedSkill>,
+    /// One for each skill that is left out.
+    pub warnings: Vec<String>,
+    /// The supporting files of these skills that differ from the lock.
+    pub modified_files: Vec<Diagnostic>,
+}
+
+#[derive(Clone)]
+pub struct InjectedSkill {
+    pub id: String,
+    pub digest: String,
+}
+
 /// What a subagent's file says, as it goes before the task.
-pub fn subagent_context(
-    agent: &Agent,
-    instructions: &str,
-    skills: &Skills,
-    warnings: &mut Vec<String>,
-) -> String {
+pub fn subagent_context(agent: &Agent, instructions: &str, skills: &SkillSection) -> String {
     let instructions = as_section_body(instructions);
     let mut context = profile(agent, &instructions) + &instructions;
-    let skill_text = skill_section_body(agent, skills, warnings);
-    if !skill_text.is_empty() {
-        let _ = write!(context, "{SKILL_HEADING}\n\n{skill_text}");
+    if !skills.text.is_empty() {
+        let _ = write!(context, "{SKILL_HEADING}\n\n{}", skills.text);
     }
     context + TASK_HEADING
 }
@@ -46,13 +60,12 @@ pub fn subagent_context(
 pub fn full_context(
     agent: &Agent,
     instructions: &str,
-    skills: &Skills,
+    skills: &SkillSection,
     pitfalls: &Pitfalls,
-    warnings: &mut Vec<String>,
 ) -> String {
     let mut instructions = as_section_body(instructions);
     let mut context = profile(agent, &instructions);
-    let mut skill_text = skill_section_body(agent, skills, warnings);
+    let mut skill_text = skills.text.clone();
     if skill_text.is_empty() {
         // An agent that lists no skill has its know-how in its own file.
         skill_text = std::mem::take(&mut instructions);
@@ -81,37 +94,46 @@ fn profile(agent: &Agent, instructions: &str) -> String {
     format!("{PROFILE_HEADING}\n\nName: {name}\nRole: {description}\n\n")
 }
 
-/// The text of each of `agent`'s skills, with a warning for each that is left out.
-fn skill_section_body(agent: &Agent, skills: &Skills, warnings: &mut Vec<String>) -> String {
-    let mut section = String::new();
-    for name in &agent.skills {
-        let skill = agent.find_skill(name, skills);
-        let warning = match skill.map(|skill| (skill, skills.text(skill))) {
-            Some((skill, Ok(text))) if section.len() + text.len() <= MAX_SKILL_BYTES => {
-                let body = as_section_body(Page::parse(&skill.file, &text).body);
-                let _ = write!(
-                    section,
-                    "SKILL: {}\n{}\n\n{body}",
-                    skill.slug, skill.header.description
-                );
-                continue;
-            }
-            Some((_, Ok(_))) => {
-                format!("the skill `{name}` is left out: 1 MiB is injected at most")
-            }
-            Some((_, Err(_))) | None => {
-                let reason = match skills.find(name, Filter::default()) {
-                    Err(LookupError::Unusable(problem)) => problem.message.as_str(),
-                    _ => "isn't there",
-                };
-                format!("{} names the skill `{name}`, which {reason}", agent.source.display())
-            }
-        };
-        if warnings.len() < MAX_WARNINGS {
-            warnings.push(warning);
+impl SkillSection {
+    /// Reads each of `agent`'s skills. The error names a pinned one that differs from the lock.
+    pub fn read(agent: &Agent, skills: &Skills, now: Moment) -> Result<Self, Diagnostic> {
+        let mut section = Self::default();
+        for name in &agent.skills {
+            let skill = agent.find_skill(name, skills);
+            let warning = match skill.map(|skill| (skill, skills.open(skill, now))) {
+                Some((skill, Ok(contents)))
+                    if section.text.len() + contents.text.len() <= MAX_SKILL_BYTES =>
+                {
+                    let body = as_section_body(Page::parse(&skill.file, &contents.text).body);
+                    let (slug, description) = (&skill.slug, &skill.header.description);
+                    let _ = write!(section.text, "SKILL: {slug}\n{description}\n\n{body}");
+                    let (id, digest) = (skill.id.clone(), contents.digest());
+                    section.skills.push(InjectedSkill { id, digest });
+                    section.modified_files.extend(contents.modified);
+                    continue;
+                }
+                Some((_, Ok(_))) => {
+                    format!("the skill `{name}` is left out: 1 MiB is injected at most")
+                }
+                Some((_, Err(ReadError::Modified(problem)))) => return Err(problem),
+                Some((_, Err(_))) | None => {
+                    let reason = match skills.find(name, Filter::default()) {
+                        Err(LookupError::Modified(problem)) => return Err(problem.clone()),
+                        Err(LookupError::Unusable(problem)) => problem.message.as_str(),
+                        _ if skills.unsynced_source_of(name).is_some() => {
+                            "isn't there until `skillgate source sync` is run"
+                        }
+                        _ => "isn't there",
+                    };
+                    format!("{} names the skill `{name}`, which {reason}", agent.source.display())
+                }
+            };
+            section.warnings.push(warning);
         }
+        section.warnings.truncate(MAX_WARNINGS);
+        section.modified_files.truncate(MAX_WARNINGS);
+        Ok(section)
     }
-    section
 }
 
 /// `markdown` made fit to stand inside a level-two section, without ending it or hiding the next:

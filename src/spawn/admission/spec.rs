@@ -6,7 +6,7 @@ use super::agent::NamedAgent;
 use super::options;
 use super::plan::Plan;
 use super::resume::Resumed;
-use crate::audit::Attribution;
+use crate::audit::{Attribution, Event};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::env;
@@ -150,6 +150,18 @@ impl SpawnSpec {
     /// The id of the project's agent that runs, if one does.
     pub fn agent_id(&self) -> Option<&str> {
         self.agent.id.as_deref()
+    }
+
+    /// The audit event of the skill at `position` among those in the agent's prompt.
+    pub fn injection_event(&self, position: usize) -> Option<Event> {
+        let skill = self.agent.injected.get(position)?;
+        let event = self.attribution.event("skill_injected");
+        Some(event.with("skill", skill.id.as_str()).with("digest", skill.digest.as_str()))
+    }
+
+    /// The digest of the agent's file, if that is pinned.
+    pub fn agent_digest(&self) -> Option<&str> {
+        self.agent.digest.as_deref()
     }
 
     /// From now on, audit events name this spawn. One that is refused before has no id to name.

@@ -115,7 +115,8 @@ fn save_session_plan(
 fn look_up_agent(spec: &mut SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
     let catalog = context.catalog.view(spec.received_at).for_model();
     let request = &mut spec.request;
-    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog)? else {
+    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?
+    else {
         return Ok(false);
     };
     if request.inject_context {
@@ -144,7 +145,8 @@ fn look_up_agent_again(
 ) -> Result<bool, CallError> {
     let catalog = context.catalog.view(spec.received_at).for_model();
     let request = &mut spec.request;
-    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog)? else {
+    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?
+    else {
         return Ok(false);
     };
     let agent_context = std::mem::take(&mut agent.context);
@@ -154,6 +156,10 @@ fn look_up_agent_again(
         || (agent.is_subagent && !request.prompt.contains(skill_rule::PROFILE_HEADING))
     {
         request.prompt.insert_str(0, &agent_context);
+    } else {
+        // The prompt keeps the skills as they were read before the hooks.
+        agent.injected = std::mem::take(&mut spec.agent.injected);
+        agent.digest = spec.agent.digest.take();
     }
     spec.agent = agent;
     spec.apply_options()?;

@@ -44,6 +44,8 @@ pub struct Job {
     is_id_known: bool,
     is_cancelled: bool,
     is_server_stopping: bool,
+    /// How many of the skills in the prompt have their audit event.
+    injections_logged: usize,
 }
 
 pub enum Stage {
@@ -93,6 +95,7 @@ impl Job {
             is_id_known: false,
             is_cancelled: false,
             is_server_stopping: false,
+            injections_logged: 0,
         }
     }
 

@@ -90,9 +90,18 @@ impl Job {
             return Ok(false);
         }
         let (attribution, now) = (&self.spec.attribution, context.now());
-        let started = attribution
+        while let Some(event) = self.spec.injection_event(self.injections_logged) {
+            if !context.log.try_record(&event, now)? {
+                return Ok(false);
+            }
+            self.injections_logged += 1;
+        }
+        let mut started = attribution
             .event("live_adapter_call_started")
             .with("reserved_usd", self.reserved.usd());
+        if let Some(digest) = self.spec.agent_digest() {
+            started = started.with("digest", digest);
+        }
         if !context.log.try_record(&started, now)? {
             return Ok(false);
         }

@@ -65,7 +65,11 @@ pub fn get(
     let name = &params.name;
     let prompts = all_prompts(&skills, &commands, &agents);
     let prompt = prompts.iter().find(|prompt| prompt.name == *name);
-    let prompt = prompt.ok_or_else(|| lookup::not_found(name, NOT_FOUND_HINT))?;
+    // Only its file says what a pinned subagent is called.
+    let prompt = prompt.ok_or_else(|| match agents.modified.first() {
+        Some(problem) if call.may(Permission::ListAgents) => lookup::modified(context, problem),
+        _ => lookup::not_found(name, NOT_FOUND_HINT),
+    })?;
 
     let is_remote = context.server.trust != Trust::Launcher;
     let task = params.arguments.task(Host::named(call.host_name()), is_remote);
@@ -78,6 +82,7 @@ pub fn get(
         PromptSource::Skill(skill) => {
             call.add_subject("skill", &skill.id);
             let contents = lookup::open_skill(context, &skills, skill)?;
+            call.add_subject("digest", &contents.digest());
             fill(skill_template(context, skill, &contents))?
         }
         PromptSource::Command(command) => {
@@ -89,6 +94,9 @@ pub fn get(
                 return Err(acl::not_permitted(Permission::ListAgents, "<id>").into());
             }
             let instructions = agents.instructions(agent).map_err(unreadable)?;
+            if let Some(digest) = agents.pinned_digest(agent) {
+                call.add_subject("digest", digest);
+            }
             fill(subagent_template(context, agent, &instructions))?
         }
     };
@@ -110,6 +118,9 @@ fn skill_template<'a>(
     let uris: Vec<String> = supporting_files.map(|path| skill_uri::uri(skill, path)).collect();
     if !uris.is_empty() {
         notes.push(format!("Supporting files: {}", uris.join(", ")));
+    }
+    for problem in &contents.modified {
+        notes.push(lookup::modified(context, problem).hint.into());
     }
     let page = frontmatter::Page::parse(&skill.file, &contents.text);
     let names = placeholders::argument_names(&page);

@@ -45,6 +45,8 @@ pub fn all_prompts<'a>(
     names.add_skills(skills, Precedence::Secondary);
     names.add_commands(commands, true);
     names.add_subagents(agents, Precedence::Secondary);
+    names.add_skills(skills, Precedence::Pinned);
+    names.add_subagents(agents, Precedence::Pinned);
     names.add_skills(skills, Precedence::Personal);
     names.prompts.retain(|prompt| match prompt.source {
         PromptSource::Skill(skill) => skill.header.user_invocable,

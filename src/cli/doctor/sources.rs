@@ -1,0 +1,48 @@
+//! Comparing the settings, the lock and every synced file.
+
+use std::path::{Path, PathBuf};
+
+use super::findings::Findings;
+use crate::catalog::{Layout, is_dependency_folder};
+use crate::error::Diagnostic;
+use crate::settings::{Project, Settings};
+use crate::sources::{LOCK_FILE, Pins};
+
+pub fn check(project: &Project, root: &Path, settings: &Settings, findings: &mut Findings) {
+    let Pins { sources, problems } = Pins::find(project, settings);
+    findings.add_errors(problems);
+    if sources.is_empty() {
+        return;
+    }
+    let layout = Layout::find(project, settings);
+    for source in sources {
+        let Some(folder) = &source.folder else {
+            findings.add_warnings([source.not_synced(root)]);
+            continue;
+        };
+        for file in source.locked.files() {
+            findings.add_errors(layout.boundary.check_pinned(&folder.join(file.path)));
+        }
+        findings.add_notes(uncovered(&layout, folder).iter().map(|path| {
+            let message = format!("isn't in {LOCK_FILE}, so it isn't served");
+            Diagnostic::new(path, message, "delete it, as a script that is run could still use it")
+        }));
+    }
+}
+
+/// What has been added below `folder`, except what running the scripts leaves behind.
+fn uncovered(layout: &Layout, folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let path = entry.path();
+        if !layout.boundary.pins.covers(&path) {
+            if !is_dependency_folder(&path) {
+                found.push(path);
+            }
+        } else if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
+            found.extend(uncovered(layout, &path));
+        }
+    }
+    found.sort();
+    found
+}
