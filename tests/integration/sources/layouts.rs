@@ -26,7 +26,10 @@ fn plugins_are_read_and_namesakes_are_told_apart() {
         {"name": "api", "source": "./plugins/api", "agents": ["./crew/lead.md"]},
         {"name": "front", "source": "./plugins/web"},
     ]);
-    sandbox.write("../shared/.claude-plugin/marketplace.json", json!({"plugins": plugins}).to_string());
+    sandbox.write(
+        "../shared/.claude-plugin/marketplace.json",
+        json!({"plugins": plugins}).to_string(),
+    );
     sandbox.write("../shared/plugins/api/crew/lead.md", agent("lead"));
     sandbox.write("../shared/plugins/api/commands/ship.md", "---\ndescription: Ships\n---\n");
     sandbox.skill("../shared/plugins/api/skills/review", "Reviews routes");

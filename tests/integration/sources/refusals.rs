@@ -77,13 +77,15 @@ fn credentials_are_used_and_neither_stored_nor_printed() {
     sandbox.shell(&format!("git config --global url.$PWD/../.insteadOf {base}")).success();
     let added = sandbox.run_line(&format!("source add {base}shared --yes"));
     assert_eq!(added.code, 0, "{added:#?}");
-    let failed = sandbox.run_line(&format!("source add {base}hunter2-pass --ref v1 --name b --yes"));
+    let failed =
+        sandbox.run_line(&format!("source add {base}hunter2-pass --ref v1 --name b --yes"));
     let gits_words = failed.stderr.split_once("Git failed").unwrap().1;
     let stored = sandbox.shell("cat skillgate.lock .agent-project-settings.yml").success();
     for text in [&added.stdout, &added.stderr, gits_words, &stored] {
         assert_lacks(text, "hunter2");
     }
-    sandbox.write(TEAM_FILE, format!("skillgate: {{sources: {{shared: {{url: '{base}shared'}}}}}}"));
+    sandbox
+        .write(TEAM_FILE, format!("skillgate: {{sources: {{shared: {{url: '{base}shared'}}}}}}"));
     for command in ["sync", "update", "list", "list --json"] {
         assert_lacks(&format!("{:?}", sandbox.run_line(&format!("source {command}"))), "hunter2");
     }
@@ -93,7 +95,8 @@ fn credentials_are_used_and_neither_stored_nor_printed() {
 fn allowed_sources_binds_add_update_and_sync_and_can_be_locked() {
     let sandbox = sandbox();
     add(&sandbox);
-    let rules = "  allowed_sources: [example.test/acme/*]\nlocked_keys: [skillgate.allowed_sources]\n";
+    let rules =
+        "  allowed_sources: [example.test/acme/*]\nlocked_keys: [skillgate.allowed_sources]\n";
     sandbox.write(TEAM_FILE, sandbox.read(TEAM_FILE) + rules);
     sandbox.configure(&json!({"skillgate": {"allowed_sources": ["*"]}}));
     for command in ["add ../shared --name b --yes", "update --yes", "sync"] {

@@ -13,7 +13,10 @@ fn two_projects_share_a_source_through_add_clone_sync_update_and_tampering() {
     add(&sandbox);
     commit(&sandbox, ".");
     sandbox.shell("git clone -q . ../clone").success();
-    assert_contains(&teammate("skillgate call list_skills 2>&1").success(), "skillgate source sync");
+    assert_contains(
+        &teammate("skillgate call list_skills 2>&1").success(),
+        "skillgate source sync",
+    );
 
     // The source moves on, but the teammate gets what the lock says.
     sandbox.skill("../shared/skills/pdf", "Signs forms");
@@ -42,7 +45,10 @@ fn add_shows_the_text_and_the_scripts_and_keeps_the_team_files_comments() {
     assert_contains(&shown, "+++ shared/skills/pdf/scripts/fill.sh\n@@ -0,0 +1,2 @@\n+#!/bin/sh\n");
     assert_contains(&shown, "new: skill shared/pdf (2 files)\n  script scripts/fill.sh\n");
     assert_contains(&shown, "new: agent shared/editor");
-    assert_contains(&sandbox.read(TEAM_FILE), "# Ours\nskillgate:\n  skills:\n    exclude: [old] # for now\n");
+    assert_contains(
+        &sandbox.read(TEAM_FILE),
+        "# Ours\nskillgate:\n  skills:\n    exclude: [old] # for now\n",
+    );
     let script = synced(&sandbox, ".", "skills/pdf/scripts/fill.sh");
     assert_eq!(sandbox.shell(&script).success(), "filled\n");
 }
@@ -62,13 +68,18 @@ fn update_shows_what_is_new_changed_and_removed() {
     assert_contains(&sandbox.run_line("source update").success(), "up to date: shared");
     sandbox.skill("../shared/skills/sheets", "Adds up");
     sandbox.write("../shared/skills/pdf/scripts/fill.sh", SCRIPT.replace("filled", "signed"));
-    sandbox.shell("rm -r ../shared/skills/slides; chmod +x ../shared/skills/pdf/SKILL.md").success();
+    sandbox
+        .shell("rm -r ../shared/skills/slides; chmod +x ../shared/skills/pdf/SKILL.md")
+        .success();
     commit(&sandbox, "../shared");
     // The earlier text is fetched if this machine doesn't have it.
     sandbox.shell("rm -r .skillgate ../home/.cache").success();
     let shown = sandbox.run_line("source update shared --yes").success();
     assert_contains(&shown, " #!/bin/sh\n-echo filled\n+echo signed\n");
-    assert_contains(&shown, "made executable: script SKILL.md\n  modified script scripts/fill.sh\n");
+    assert_contains(
+        &shown,
+        "made executable: script SKILL.md\n  modified script scripts/fill.sh\n",
+    );
     assert_contains(&shown, "new: skill shared/sheets");
     assert_contains(&shown, "removed: skill shared/slides");
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["pdf", "sheets"]);

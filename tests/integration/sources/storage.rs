@@ -60,7 +60,11 @@ fn no_hook_filter_attribute_or_line_ending_setting_has_a_part() {
     sandbox.write("../shared/.gitattributes", "* text eol=crlf filter=mark export-ignore\n");
     commit(&sandbox, "../shared");
     let mark = format!("touch {}", sandbox.path("ran").display());
-    sandbox.write_with_mode("../hooks/reference-transaction", &format!("#!/bin/sh\n{mark}\n"), 0o755);
+    sandbox.write_with_mode(
+        "../hooks/reference-transaction",
+        &format!("#!/bin/sh\n{mark}\n"),
+        0o755,
+    );
     let hooks = sandbox.path("../hooks");
     let config = format!(
         "[core]\nautocrlf = true\nhooksPath = {}\n[filter \"mark\"]\nsmudge = {mark}\n",
@@ -90,7 +94,9 @@ fn commands_at_the_same_time_all_take_effect() {
 fn an_add_that_was_killed_between_its_files_can_be_run_again() {
     let sandbox = sandbox();
     add(&sandbox);
-    sandbox.shell("rm .agent-project-settings.yml; cd .skillgate/sources/shared; mv * .new").success();
+    sandbox
+        .shell("rm .agent-project-settings.yml; cd .skillgate/sources/shared; mv * .new")
+        .success();
     assert_contains(&add(&sandbox), "new: skill shared/pdf");
     assert_eq!(status(&sandbox, "."), "synced");
 }
@@ -101,7 +107,9 @@ fn a_server_that_sends_no_commit_by_its_id_can_be_synced_from() {
     add(&sandbox);
     sandbox.skill("../shared/skills/pdf", "Signs forms");
     commit(&sandbox, "../shared");
-    sandbox.shell("rm -r .skillgate ../home/.cache; git config --global protocol.version 0").success();
+    sandbox
+        .shell("rm -r .skillgate ../home/.cache; git config --global protocol.version 0")
+        .success();
     sandbox.run_line("source sync").success();
     assert_contains(&sandbox.read(synced(&sandbox, ".", "skills/pdf/SKILL.md")), "Fills");
 }
