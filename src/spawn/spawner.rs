@@ -145,6 +145,7 @@ impl Spawner {
 
     /// Moves every spawn along. Poll the handles afterwards.
     pub fn advance(&mut self, context: &mut SpawnContext<'_>) {
+        self.follow_cancel_requests(context);
         for job in &self.jobs {
             let may_start_hooks = self.has_room_for_hooks();
             let mut job = job.borrow_mut();
@@ -155,7 +156,6 @@ impl Spawner {
         }
         self.recoveries.retain_mut(|recovery| !recovery.advance(context));
         self.jobs.retain(|job| !job.borrow().is_finished());
-        self.follow_cancel_requests(context);
         // The hooks that made room may belong to a job that comes after the one that is queued.
         if self.count_admitting(|step| matches!(step, Admission::QueuedForHooks)) > 0
             && self.has_room_for_hooks()
@@ -201,7 +201,6 @@ impl Spawner {
                 let mut job = job.borrow_mut();
                 if context.store().is_cancel_requested(&job.spec.spawn_id) {
                     job.cancel();
-                    context.poller.wake_now();
                 }
             }
         }
