@@ -17,7 +17,7 @@ use crate::handlers::registry::{self, Method};
 use crate::handlers::{Output, Phase, Poll, Resources, Setup, Task, mcp};
 use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::Poller;
-use crate::settings::{Project, Settings, SettingsCache};
+use crate::settings::{Project, Refresh, Settings, SettingsCache};
 
 pub struct Service<Tag> {
     settings: SettingsCache,
@@ -96,9 +96,16 @@ impl<Tag: Clone> Service<Tag> {
 
     /// Loads the settings again if they changed. Call it after reading requests and before serving them.
     pub fn refresh_settings(&mut self, now: Moment) {
-        if self.settings.refresh(now) {
-            self.resources.use_settings(Rc::clone(self.settings.current()));
+        match self.settings.refresh(now) {
+            Refresh::Unchanged => {}
+            Refresh::Reloaded => self.resources.use_settings(Rc::clone(self.settings.current())),
+            Refresh::Pending(pause) => self.resources.poller.wake_at((now + pause).monotonic),
         }
+    }
+
+    /// Whether a settings file is being replaced. Until that is over, no call may be started.
+    pub fn is_waiting_for_settings(&self) -> bool {
+        self.settings.is_pending()
     }
 
     /// Starts a call. Unless the update says that it is done, the rest comes from [`Self::advance`].
@@ -127,6 +134,9 @@ impl<Tag: Clone> Service<Tag> {
 
     /// Gives the catalog and the spawner one step each, and then each waiting call.
     pub fn advance(&mut self, now: Moment) -> Vec<Update<Tag>> {
+        if self.is_waiting_for_settings() {
+            self.refresh_settings(now);
+        }
         self.advance_catalog();
         self.advance_spawner();
         let mut updates = Vec::new();
@@ -137,9 +147,10 @@ impl<Tag: Clone> Service<Tag> {
         updates
     }
 
-    /// Whether a call waits whose result must come before those of later calls.
+    /// Whether later calls must wait: for the settings, or for a call whose result comes first.
     pub fn is_waiting_in_order(&self) -> bool {
-        self.waiting.iter().any(|waiting| waiting.tag.is_some() && !waiting.may_finish_late)
+        self.is_waiting_for_settings()
+            || self.waiting.iter().any(|waiting| waiting.tag.is_some() && !waiting.may_finish_late)
     }
 
     /// Drops the waiting calls whose tag `matches`. They get no result.

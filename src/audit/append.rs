@@ -17,6 +17,8 @@ use crate::platform::stamp::{self, FileId, Stamp};
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 /// Once the lock has timed out, each further call waits only this long until it is free again.
 const SHORT_LOCK_TIMEOUT: Duration = Duration::from_millis(10);
+const UNWRITABLE_ADVICE: &str =
+    " Mend that folder or free space on its disk, or start the server with another --state-dir.";
 
 /// When the log starts a new file, and how many old ones it keeps.
 #[derive(Clone, Copy, Debug)]
@@ -153,9 +155,13 @@ impl Log {
 
     fn unavailable(&self, error: &io::Error) -> CallError {
         let cause = format!("The audit log in {} can't be written: {error}", self.folder.display());
-        tracing::error!("{cause}");
-        let hint = format!("{cause}. No call is served unrecorded.");
-        let retry = if is_lock_busy(error) { Retry::AfterWait(None) } else { Retry::AfterChange };
+        let (advice, retry) = if is_lock_busy(error) {
+            ("", Retry::AfterWait(None))
+        } else {
+            (UNWRITABLE_ADVICE, Retry::AfterChange)
+        };
+        let hint = format!("{cause}. No call is served unrecorded.{advice}");
+        tracing::error!("{hint}");
         CallError::new(ErrorKind::AuditUnavailable, hint).retry(retry)
     }
 

@@ -8,6 +8,7 @@
 //! Each end runs on one thread, so state is shared with `Rc`, and no borrow spans an `await`.
 
 mod backoff;
+mod call_class;
 pub mod connect;
 pub mod front;
 mod http;

@@ -1,7 +1,5 @@
 //! `skillgate bridge`, which serves the project over signed HTTP.
 
-use std::net::SocketAddr;
-
 use clap::Args;
 
 #[cfg(feature = "bridge")]
@@ -15,12 +13,16 @@ It needs a build with the cargo feature `bridge`.";
 
 #[derive(Args)]
 pub struct BridgeArgs {
-    /// The IP address and port to listen on
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9000")]
-    listen: SocketAddr,
+    /// The host name or IP address, and the port, to listen on
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9000")]
+    listen: String,
     /// Allow an address other than loopback, although the bridge has no TLS of its own
     #[arg(long)]
     allow_public: bool,
+    /// How long to wait for a caller to send or read, and for the server behind it to answer a ping
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3_600))]
+    timeout: u64,
 }
 
 /// What `bridge` and `connect` do in a build without them.
@@ -34,9 +36,10 @@ pub fn run<A>(_: &A, _: &super::context::Context) -> super::error::Outcome {
 
 #[cfg(feature = "bridge")]
 mod enabled {
-    use std::net::TcpListener;
+    use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
     use std::process::Command;
     use std::rc::Rc;
+    use std::time::Duration;
 
     use super::BridgeArgs;
     use crate::audit::Log;
@@ -64,9 +67,10 @@ mod enabled {
         if !matches!(environment.text(env::BRIDGE_TRANSPORT), Some("http" | "tcp")) {
             return Err(Error::usage("the bridge opens a port, so set CEO_MCP_TRANSPORT=http"));
         }
-        let address = arguments.listen;
-        let exposure =
-            if address.ip().is_loopback() { Exposure::Loopback } else { Exposure::Public };
+        let address = &arguments.listen;
+        let resolved = resolve(address)?;
+        let is_loopback = resolved.iter().all(|resolved| resolved.ip().is_loopback());
+        let exposure = if is_loopback { Exposure::Loopback } else { Exposure::Public };
         if exposure == Exposure::Public && !arguments.allow_public {
             return Err(Error::usage(format!(
                 "{address} isn't loopback; put a TLS proxy in front, or pass --allow-public"
@@ -75,15 +79,30 @@ mod enabled {
         let config = FrontConfig {
             shared_secret: shared_secret(&project, context)?,
             child: child_command(&project)?,
-            listener: TcpListener::bind(address)
+            listener: TcpListener::bind(resolved.as_slice())
                 .map_err(|error| Error::failed(format!("can't listen on {address}: {error}")))?,
             project,
             settings,
             log,
             exposure,
-            timeout: front::DEFAULT_TIMEOUT,
+            host_name: address.rsplit_once(':').unwrap_or_default().0.to_owned(),
+            timeout: Duration::from_secs(arguments.timeout),
         };
         Ok(crate::bridge::block_on(serve_until_signal(config))?)
+    }
+
+    /// The addresses that `--listen` stands for, in the order in which to try them.
+    fn resolve(address: &str) -> Result<Vec<SocketAddr>, Error> {
+        let resolved = address.to_socket_addrs().map_err(|error| {
+            Error::usage(format!(
+                "can't listen on `{address}`: {error}; give --listen a host and a port, such as \
+                 localhost:9000"
+            ))
+        })?;
+        let mut resolved: Vec<SocketAddr> = resolved.collect();
+        // Some callers of `localhost` try only 127.0.0.1, although ::1 is often listed first.
+        resolved.sort_by_key(SocketAddr::is_ipv6);
+        Ok(resolved)
     }
 
     async fn serve_until_signal(config: FrontConfig) -> std::io::Result<()> {

@@ -29,6 +29,12 @@ pub fn run(arguments: &ConnectArgs, context: &super::context::Context) -> super:
     let url = BridgeUrl::parse(&arguments.url).map_err(super::error::Error::usage)?;
     let project = context.locate()?;
     let signer = super::sign::signer(&project, arguments.key.as_deref())?;
+    if let Some(file) = &arguments.key
+        && crate::platform::fs::is_readable_by_others(file)
+    {
+        let message = "other users can read this key, and so act as its client";
+        context.console.warn(crate::error::Diagnostic::new(file, message, "`chmod 600` it"));
+    }
     let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));
     let client = BridgeClient::new(url, signer, key_file)?;
     Ok(crate::bridge::block_on(connect::serve(client))?)

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use super::os::fs::{
-    create_new, create_private_folder, executable_bit, is_executable, is_writable, open_private,
-    read_exact_at,
+    create_new, create_private_folder, executable_bit, is_executable, is_readable_by_others,
+    is_writable, open_private, read_exact_at,
 };
 use super::{os, random};
 

@@ -9,6 +9,12 @@ use crate::util::text::quote;
 
 pub const INVALID_PARAMS: i32 = -32602;
 pub const INTERNAL: i32 = -32603;
+const DIRECT_REFUSED: i32 = -32001;
+const DIRECT_TOO_FAST: i32 = -32002;
+/// This and the next lie outside JSON-RPC's range. MCP gives -32002 another meaning, forbids it
+/// from 2026-07-28 on, and asks new servers to avoid the codes around it.
+const MCP_REFUSED: i32 = -31001;
+const MCP_TOO_FAST: i32 = -31002;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Error {
@@ -38,12 +44,20 @@ impl Error {
     }
 
     pub fn direct(error: &CallError) -> Self {
-        Self::of_call_error(error, [-32000, -32001, -32002])
+        Self::of_call_error(error, [-32000, DIRECT_REFUSED, DIRECT_TOO_FAST])
     }
 
-    /// The other two codes lie outside JSON-RPC's range, because MCP gives -32002 a meaning.
     pub fn mcp(error: &CallError, not_found: i32) -> Self {
-        Self::of_call_error(error, [not_found, -31001, -31002])
+        Self::of_call_error(error, [not_found, MCP_REFUSED, MCP_TOO_FAST])
+    }
+
+    /// Gives a refusal that [`Self::direct`] made the code that it has in MCP.
+    pub fn use_mcp_code(&mut self) {
+        self.code = match self.code {
+            DIRECT_REFUSED => MCP_REFUSED,
+            DIRECT_TOO_FAST => MCP_TOO_FAST,
+            code => code,
+        };
     }
 
     pub fn invalid_params(field: &str, reason: impl std::fmt::Display) -> Self {

@@ -1,7 +1,7 @@
 //! The messages that were read and wait for their turn.
 //!
-//! Requests are served in the order that they came. While one waits for the catalog or the audit
-//! log, the later ones wait here.
+//! Requests are served in the order that they came. While one waits for the settings, the catalog
+//! or the audit log, the later ones wait here.
 
 use std::collections::VecDeque;
 

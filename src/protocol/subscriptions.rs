@@ -19,9 +19,9 @@ use crate::service::Service;
 use crate::transport::OutputBuffer;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
-const MAX_STREAMS: usize = 256;
+pub const MAX_STREAMS: usize = 256;
 /// By all streams together, since an edit to any skill has each of them read again.
-const MAX_FOLLOWED_RESOURCES: usize = 4_096;
+pub const MAX_FOLLOWED_RESOURCES: usize = 4_096;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 pub const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 /// Each list with its key in a filter and its notification.
@@ -143,8 +143,10 @@ impl Subscriptions {
         if self.unfinished_check.is_none() && now.monotonic >= self.next_check {
             self.next_check = now.monotonic + CHECK_INTERVAL;
             service.refresh_settings(now);
-            self.end_those_of_revoked_keys(service, &mut output.bytes, now);
-            self.unfinished_check = Some(CheckProgress { started: now, subscribers_done: 0 });
+            if !service.is_waiting_for_settings() {
+                self.end_those_of_revoked_keys(service, &mut output.bytes, now);
+                self.unfinished_check = Some(CheckProgress { started: now, subscribers_done: 0 });
+            }
         }
         // A client that isn't reading is told once it is: the fingerprints stay as they were.
         if let Some(progress) = self.unfinished_check.take()

@@ -54,7 +54,7 @@ rules! {
     IdeHook, "ide/hook", "An IDE that may not run `skillgate hook`";
     SpawnSetup, "spawn/setup", "A runner, hook or ledger that a spawn needs and can't use";
     SpawnApproval, "spawn/approval", "Hooks and runners that aren't approved on this machine";
-    AuditLog, "audit/log", "An audit log that was edited, or has a torn line";
+    AuditLog, "audit/log", "An audit log that was edited, has a torn line or can't be written";
     UnusedAcceptance, "acceptance/unused", "An acceptance that accepts nothing";
 }
 

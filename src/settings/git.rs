@@ -14,6 +14,8 @@ const MAX_CONFIG_BYTES: u64 = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Checkout {
     pub top: PathBuf,
+    /// The Git folder of this checkout alone.
+    git_dir: PathBuf,
     /// The Git folder that all worktrees of the repository have in common.
     pub common_dir: PathBuf,
     /// Whether `git worktree add` made it, and the repository still lists it at this place.
@@ -31,7 +33,12 @@ impl Checkout {
         let dot_git = top.join(".git");
         let metadata = dot_git.symlink_metadata().ok()?;
         if metadata.is_dir() {
-            return Some(Self { top: top.into(), common_dir: dot_git, is_linked_worktree: false });
+            return Some(Self {
+                top: top.into(),
+                git_dir: dot_git.clone(),
+                common_dir: dot_git,
+                is_linked_worktree: false,
+            });
         }
         let git_dir = if dot_git.is_dir() {
             dot_git.canonicalize().ok()?
@@ -42,9 +49,15 @@ impl Checkout {
         let is_linked_worktree = common_dir.is_some();
         Some(Self {
             top: top.into(),
-            common_dir: common_dir.unwrap_or(git_dir),
+            common_dir: common_dir.unwrap_or_else(|| git_dir.clone()),
+            git_dir,
             is_linked_worktree,
         })
+    }
+
+    /// Whether Git holds the lock of the index, as it does while it replaces the checkout's files.
+    pub fn is_index_locked(&self) -> bool {
+        self.git_dir.join("index.lock").exists()
     }
 
     /// The top of each linked worktree that the repository lists.

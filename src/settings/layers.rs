@@ -67,6 +67,8 @@ pub struct Source {
     pub document: Node,
     /// Its values, less those that its layer may not set.
     pub values: Value,
+    /// The length of its text.
+    pub bytes: usize,
 }
 
 impl Source {
@@ -77,7 +79,8 @@ impl Source {
 
     pub fn parse(layer: Layer, path: &Path, text: &str) -> Result<Self, Diagnostic> {
         let document = file::parse(path, text)?;
-        Ok(Self { layer, path: path.to_owned(), values: document.to_value(), document })
+        let values = document.to_value();
+        Ok(Self { layer, path: path.to_owned(), document, values, bytes: text.len() })
     }
 
     pub fn is_team_file(&self) -> bool {

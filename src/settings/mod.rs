@@ -18,7 +18,7 @@ pub mod policy;
 mod project;
 mod workspace;
 
-pub use cache::SettingsCache;
+pub use cache::{Refresh, SettingsCache};
 pub use check::wildcard_diagnostic;
 pub use layers::{Layer, Source, split_key};
 pub use merged::Settings;

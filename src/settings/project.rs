@@ -186,6 +186,10 @@ impl Project {
 
     /// A copy of `diagnostic` with its path relative to the root, as people expect to read it.
     pub fn with_relative_path(&self, diagnostic: &Diagnostic) -> Diagnostic {
+        // The root itself would be left with no name.
+        if self.root.as_ref() == Some(&diagnostic.path) {
+            return diagnostic.clone();
+        }
         Diagnostic { path: self.relative(&diagnostic.path).to_owned(), ..diagnostic.clone() }
     }
 

@@ -46,6 +46,7 @@ mod spawn;
 mod stored_formats;
 mod support;
 mod tool_list;
+mod trouble;
 mod unkillable;
 mod unserved;
 mod waiting;

@@ -14,13 +14,14 @@ use super::client::{BridgeClient, UnsignedRequest};
 use super::error::TransportError;
 use super::stdio;
 use crate::bridge::backoff::Backoff;
+use crate::bridge::call_class::CallClass;
 use crate::error::CallError;
 use crate::protocol::envelope::{self, Line, Message, Request};
 use crate::protocol::error::{Error, INVALID_PARAMS};
 use crate::protocol::revision::Revision;
 use crate::protocol::subscriptions::LISTS;
 
-/// Further requests wait here, so one pipe can't take all the room that a bridge has.
+/// Of each kind. Further requests wait here, so one pipe can't take all of its client's room.
 const MAX_IN_FLIGHT: usize = 8;
 
 /// What the tasks of all requests share.
@@ -28,7 +29,10 @@ struct Forwarder {
     client: BridgeClient,
     /// The revision of the last handshake, for requests that name none.
     negotiated: Cell<Revision>,
-    slots: Semaphore,
+    quick_slots: Semaphore,
+    waiting_slots: Semaphore,
+    /// A ping tells whether the bridge is alive, so it waits for no other kind of request.
+    ping_slots: Semaphore,
 }
 
 /// The state of the IDE's connection.
@@ -43,9 +47,15 @@ struct Session {
 
 /// Serves standard input until it has ended and every call has its answer.
 pub async fn serve(client: BridgeClient) -> io::Result<()> {
-    let negotiated = Cell::new(Revision::NEWEST_WITH_HANDSHAKE);
+    let forwarder = Forwarder {
+        client,
+        negotiated: Cell::new(Revision::NEWEST_WITH_HANDSHAKE),
+        quick_slots: Semaphore::new(MAX_IN_FLIGHT),
+        waiting_slots: Semaphore::new(MAX_IN_FLIGHT),
+        ping_slots: Semaphore::new(MAX_IN_FLIGHT),
+    };
     let mut session = Session {
-        forwarder: Rc::new(Forwarder { client, negotiated, slots: Semaphore::new(MAX_IN_FLIGHT) }),
+        forwarder: Rc::new(forwarder),
         calls: JoinSet::new(),
         cancellable: Vec::new(),
         is_following_changes: false,
@@ -104,11 +114,21 @@ impl Session {
         let unsigned = UnsignedRequest::new(request, body, self.forwarder.negotiated.get());
         let forwarder = Rc::clone(&self.forwarder);
         let id = request.id.to_owned();
-        let task = if request.method == "subscriptions/listen" {
+        let name = request.params.and_then(|params| envelope::member(params, "name"));
+        let class = CallClass::of(&request.method, name.and_then(envelope::string).as_deref());
+        let is_ping = request.method == "ping";
+        let task = if class == CallClass::Stream {
             spawn_local(async move { forwarder.call(&id, unsigned).await }).abort_handle()
         } else {
             self.calls.spawn_local(async move {
-                let _slot = forwarder.slots.acquire().await;
+                let slots = if is_ping {
+                    &forwarder.ping_slots
+                } else if class == CallClass::Waiting {
+                    &forwarder.waiting_slots
+                } else {
+                    &forwarder.quick_slots
+                };
+                let _slot = slots.acquire().await;
                 forwarder.call(&id, unsigned).await
             })
         };

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::io;
 use std::process::Command;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -13,22 +12,21 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 use super::auth::SharedSecret;
+use super::connections::{Activity, Connections};
 use super::nonces::NonceStore;
 use super::relay::Relay;
+use super::slots::Slots;
+use super::socket::{self, Socket};
 use super::state::{Exposure, FrontState};
 use super::{refusal_counter, route, supervisor};
 use crate::audit::Log;
 use crate::platform::clock::Moment;
 use crate::settings::{Project, SettingsCache};
 
-/// The usual [`FrontConfig::timeout`].
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_CONNECTIONS: usize = 1_000;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long the last replies get to leave, once the child has ended.
@@ -42,17 +40,29 @@ pub struct FrontConfig {
     pub log: Log,
     pub listener: std::net::TcpListener,
     pub exposure: Exposure,
+    /// The host that the operator named to listen on. Callers may give it as their `Host`.
+    pub host_name: String,
     /// Starts the stdio server.
     pub child: Command,
     pub shared_secret: Option<SharedSecret>,
-    /// How long headers may take, and a body, and the requests in flight at a stop.
+    /// How long headers may take, a body, a write, an answer of the child to a ping, and the
+    /// requests in flight at a stop.
     pub timeout: Duration,
 }
 
 /// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
 pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Result<()> {
-    let FrontConfig { project, settings, log, listener, exposure, child, shared_secret, timeout } =
-        config;
+    let FrontConfig {
+        project,
+        settings,
+        log,
+        listener,
+        exposure,
+        host_name,
+        child,
+        shared_secret,
+        timeout,
+    } = config;
     let address = listener.local_addr()?;
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
@@ -64,21 +74,23 @@ pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::R
         log: RefCell::new(log),
         refusals: RefCell::default(),
         relay: Rc::clone(&relay),
+        slots: Slots::new(),
         shared_secret,
         exposure,
+        host_name,
         timeout,
     });
     let supervisor = spawn_local(supervisor::supervise(child, relay, queue, timeout));
-    let connections = GracefulShutdown::new();
+    let graceful = GracefulShutdown::new();
     tracing::info!("listening on http://{address}");
     tokio::select! {
-        () = accept_connections(listener, &state, &connections) => {}
+        () = accept_connections(listener, &state, &graceful) => {}
         () = record_refusal_counts_periodically(&state) => {}
         () = stop => {}
     }
 
     state.relay.close();
-    let closing = spawn_local(connections.shutdown());
+    let closing = spawn_local(graceful.shutdown());
     supervisor.await?;
     let _ = tokio::time::timeout(FLUSH_TIMEOUT, closing).await;
     state.record_refusal_counts();
@@ -88,42 +100,55 @@ pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::R
 async fn accept_connections(
     listener: TcpListener,
     state: &Rc<FrontState>,
-    connections: &GracefulShutdown,
+    graceful: &GracefulShutdown,
 ) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let connection = serve_connection(stream, Rc::clone(state), connections.watcher());
-                spawn_local(async move {
-                    connection.await;
-                    drop(slot);
-                });
-            }
+    let mut connections = Connections::new();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
             // The usual cause is too many open files, which passes as connections close.
             Err(error) => {
                 tracing::warn!("a connection can't be accepted: {error}");
                 sleep(ACCEPT_RETRY_PAUSE).await;
+                continue;
+            }
+        };
+        while connections.is_full() {
+            if connections.close_longest_idle().await {
+                state.record_refusal("too_many_connections", None);
+            } else {
+                sleep(ACCEPT_RETRY_PAUSE).await;
             }
         }
+        let activity = Activity::new();
+        let serving =
+            serve_connection(stream, Rc::clone(&activity), Rc::clone(state), graceful.watcher());
+        connections.add(activity, spawn_local(serving));
     }
 }
 
-async fn serve_connection(stream: TcpStream, state: Rc<FrontState>, shutdown: Watcher) {
-    let _ = stream.set_nodelay(true);
+async fn serve_connection(
+    stream: TcpStream,
+    activity: Rc<Activity>,
+    state: Rc<FrontState>,
+    shutdown: Watcher,
+) {
+    let socket = Socket::new(stream, Rc::clone(&activity), state.timeout);
     let has_had_request = Cell::new(false);
     let service = service_fn(|request| {
         has_had_request.set(true);
-        async { Ok::<_, Infallible>(route::handle(&state, request).await) }
+        async { Ok::<_, Infallible>(route::handle(&state, &activity, request).await) }
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(state.timeout)
         .max_buf_size(MAX_HEADER_BYTES)
-        .serve_connection(TokioIo::new(stream), service);
-    let timed_out = shutdown.watch(connection).await.is_err_and(|error| error.is_timeout());
-    // After a first request, the same timeout is the ordinary end of an idle connection.
-    if timed_out && !has_had_request.get() {
+        .serve_connection(TokioIo::new(socket), service);
+    let Err(error) = shutdown.watch(connection).await else { return };
+    if socket::is_write_timeout(&error) {
+        state.record_refusal("reply_unread", None);
+    } else if error.is_timeout() && !has_had_request.get() {
+        // After a first request, the same timeout is the ordinary end of an idle connection.
         state.record_refusal("request_too_slow", None);
     }
 }

@@ -3,13 +3,14 @@
 //! A request goes through these files:
 //!
 //! ```text
-//! listener → route → origin → auth → nonces → request → relay → supervisor → the child
-//! the child → supervisor → relay → request → response
+//! listener → route → origin → auth → nonces → request → slots → relay → supervisor → the child
+//! the child → supervisor → relay → request → response → socket
 //! ```
 //!
 //! The front decides only who is calling. The gates, and the record of each call, are the child's.
 
 mod auth;
+mod connections;
 mod listener;
 mod message;
 mod nonces;
@@ -20,9 +21,11 @@ mod relay;
 mod request;
 mod response;
 mod route;
+mod slots;
+mod socket;
 mod state;
 mod supervisor;
 
 pub use self::auth::SharedSecret;
-pub use self::listener::{DEFAULT_TIMEOUT, FrontConfig, serve};
+pub use self::listener::{FrontConfig, serve};
 pub use self::state::Exposure;

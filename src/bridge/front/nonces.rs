@@ -52,7 +52,10 @@ impl NonceStore {
         let folder = state_dir.join(FOLDER);
         let mut nonces = Self { folder, journals: BTreeMap::new(), spent: HashMap::new() };
         nonces.load(now).map_err(|error| {
-            io::Error::other(format!("{} can't be used: {error}", nonces.folder.display()))
+            let folder = nonces.folder.display();
+            io::Error::other(format!(
+                "{folder} can't be used: {error}; mend that, or pass another --state-dir"
+            ))
         })?;
         Ok(nonces)
     }

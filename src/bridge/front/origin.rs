@@ -16,10 +16,14 @@ const ALLOWED_HEADERS: &str = "content-type, authorization, mcp-timestamp-ms, mc
     x-mcp-signature";
 
 /// Refuses a `Host` that isn't loopback, which stops DNS rebinding: a page whose name was made to
-/// resolve to loopback still sends that name.
-pub fn require_local_host(headers: &HeaderMap) -> Result<(), Refusal> {
+/// resolve to loopback still sends that name. `own_name` is the one that the bridge listens on.
+pub fn require_local_host(headers: &HeaderMap, own_name: &str) -> Result<(), Refusal> {
     let host = header(headers, names::HOST.as_str());
-    if host.is_some_and(is_local) { Ok(()) } else { Err(Refusal::foreign_origin()) }
+    if host.is_some_and(|host| is_local(host, own_name)) {
+        Ok(())
+    } else {
+        Err(Refusal::foreign_origin())
+    }
 }
 
 /// Refuses a request with an `Origin` that none of `clients` lists.
@@ -45,10 +49,12 @@ pub fn add_cors_headers(origin: HeaderValue, response: &mut HeaderMap) {
     }
 }
 
-fn is_local(host: &str) -> bool {
+fn is_local(host: &str, own_name: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']);
-    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    name.eq_ignore_ascii_case("localhost")
+        || name.eq_ignore_ascii_case(own_name)
+        || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]
@@ -57,11 +63,13 @@ mod tests {
 
     #[test]
     fn only_loopback_names_are_local() {
-        for host in ["localhost", "LOCALHOST:9000", "127.0.0.1:9000", "[::1]:9000"] {
-            assert!(is_local(host), "{host}");
+        for host in
+            ["localhost", "LOCALHOST:9000", "127.0.0.1:9000", "[::1]:9000", "Build-Box:9000"]
+        {
+            assert!(is_local(host, "build-box"), "{host}");
         }
         for host in ["", "example.com", "localhost.example.com", "127.0.0.1.example.com:9000"] {
-            assert!(!is_local(host), "{host}");
+            assert!(!is_local(host, "build-box"), "{host}");
         }
     }
 }

@@ -27,13 +27,15 @@ impl Refusal {
 
     pub fn foreign_origin() -> Self {
         let hint = "`Origin` must be in the client's `cors_origins`, and on loopback `Host` must \
-            be a loopback address or localhost.";
+            be a loopback address, localhost or the name given to --listen.";
         let error = CallError::new(ErrorKind::ForeignOrigin, hint);
         Self::from_call_error(StatusCode::FORBIDDEN, &error)
     }
 
-    pub fn busy() -> Self {
-        let hint = "The bridge has as many requests in flight as it takes. This one didn't run.";
+    /// `what` names the things of which the client has as many as it may.
+    pub fn busy(what: &str) -> Self {
+        let hint =
+            format!("This client has its share of the bridge's {what}. The call didn't run.");
         let error = CallError::too_fast(Duration::from_secs(1), hint).caused_by("bridge_busy");
         Self::from_call_error(StatusCode::TOO_MANY_REQUESTS, &error)
     }
@@ -76,7 +78,8 @@ impl Refusal {
     }
 
     pub fn wrong_http_method() -> Self {
-        Self::invalid_request(StatusCode::METHOD_NOT_ALLOWED, "no_such_route", "Send a POST.")
+        let hint = "Use one of the HTTP methods in the `Allow` header.";
+        Self::invalid_request(StatusCode::METHOD_NOT_ALLOWED, "no_such_route", hint)
     }
 
     pub fn no_such_method(status: StatusCode, method: &str) -> Self {

@@ -6,21 +6,19 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 
 use super::message::ChildMessage;
 use super::refusal::Refusal;
 use super::request::RelayRequest;
+use super::slots::Slot;
 use crate::error::{CallError, ErrorKind};
 use crate::protocol::error::Error;
-use crate::protocol::subscriptions::ACKNOWLEDGED;
 
-const MAX_IN_FLIGHT: usize = 32;
 /// A caller that leaves this many messages unread is dropped, so the child never waits for one.
 const MAX_UNREAD: usize = 2_048;
 
@@ -29,15 +27,15 @@ pub struct Relay {
     queue: UnboundedSender<QueuedLine>,
     calls: RefCell<HashMap<u64, PendingCall>>,
     last_id: Cell<u64>,
-    slots: Arc<Semaphore>,
     is_closed: watch::Sender<bool>,
-    pub has_child: Cell<bool>,
+    /// Whether there is a child, and it hasn't left a ping unanswered for long.
+    pub is_child_answering: Cell<bool>,
 }
 
 /// A line for the child. A request keeps its slot until it is written, which bounds the queue.
 pub struct QueuedLine {
     pub text: String,
-    _slot: Option<Rc<OwnedSemaphorePermit>>,
+    _slot: Option<Rc<Slot>>,
 }
 
 /// What a caller must repeat to cancel a request of its own.
@@ -53,7 +51,7 @@ pub struct CallHandle {
     relay: Rc<Relay>,
     id: u64,
     messages: mpsc::Receiver<ChildMessage>,
-    slot: Option<Rc<OwnedSemaphorePermit>>,
+    _slot: Rc<Slot>,
 }
 
 /// The relay's end of the same request.
@@ -70,9 +68,8 @@ impl Relay {
             queue,
             calls: RefCell::default(),
             last_id: Cell::new(0),
-            slots: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             is_closed: watch::Sender::new(false),
-            has_child: Cell::new(false),
+            is_child_answering: Cell::new(false),
         };
         (Rc::new(relay), receiver)
     }
@@ -83,6 +80,7 @@ impl Relay {
     pub fn send(
         self: &Rc<Self>,
         request: &mut RelayRequest,
+        slot: Rc<Slot>,
         cancel_key: Option<CancelKey>,
         line_limit: usize,
     ) -> Result<CallHandle, Refusal> {
@@ -90,10 +88,6 @@ impl Relay {
             let hint = "The bridge is shutting down.";
             return Err(Refusal::unavailable(ErrorKind::BridgeStopping, hint));
         }
-        let Ok(slot) = Arc::clone(&self.slots).try_acquire_owned() else {
-            return Err(Refusal::busy());
-        };
-        let slot = Rc::new(slot);
         let id = self.last_id.get() + 1;
         self.last_id.set(id);
         let mut envelope = json!({"jsonrpc": "2.0", "id": id, "method": request.method});
@@ -108,7 +102,12 @@ impl Relay {
         let (sender, messages) = mpsc::channel(MAX_UNREAD);
         self.calls.borrow_mut().insert(id, PendingCall { messages: sender, cancel_key });
         self.enqueue(text, Some(Rc::clone(&slot)));
-        Ok(CallHandle { relay: Rc::clone(self), id, messages, slot: Some(slot) })
+        Ok(CallHandle { relay: Rc::clone(self), id, messages, _slot: slot })
+    }
+
+    /// Queues a ping. No call has its id, so the answer goes to nobody.
+    pub fn ping(&self) {
+        self.enqueue(json!({"jsonrpc": "2.0", "id": 0, "method": "ping"}).to_string(), None);
     }
 
     /// Hands a line from the child to the call that it belongs to.
@@ -171,7 +170,7 @@ impl Relay {
         }
     }
 
-    fn enqueue(&self, text: String, slot: Option<Rc<OwnedSemaphorePermit>>) {
+    fn enqueue(&self, text: String, slot: Option<Rc<Slot>>) {
         let _ = self.queue.send(QueuedLine { text: text + "\n", _slot: slot });
     }
 }
@@ -183,10 +182,6 @@ impl CallHandle {
             let error = CallError::new(ErrorKind::Cancelled, "The call was cancelled.");
             return Poll::Ready(ChildMessage::Error(Error::direct(&error)));
         };
-        // A subscription only waits from here on, and the child has its own bound on those.
-        if matches!(&message, ChildMessage::Notification { method, .. } if method == ACKNOWLEDGED) {
-            self.slot = None;
-        }
         Poll::Ready(message)
     }
 }

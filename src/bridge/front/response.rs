@@ -87,7 +87,6 @@ impl ResponseWriter {
             StatusCode::UNAUTHORIZED => {
                 set_header(&mut response, header::WWW_AUTHENTICATE, "MCP-Signature");
             }
-            StatusCode::METHOD_NOT_ALLOWED => set_header(&mut response, header::ALLOW, "POST"),
             StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => {
                 set_header(&mut response, header::CONNECTION, "close");
             }

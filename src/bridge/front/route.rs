@@ -1,14 +1,17 @@
 //! Handling one HTTP request: each check in its order, and then the call to the child.
 
+use std::rc::Rc;
+
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{ACCEPT, CACHE_CONTROL, ORIGIN};
+use hyper::header::{ACCEPT, ALLOW, CACHE_CONTROL, ORIGIN};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::auth::HttpCredentials;
+use super::connections::Activity;
 use super::nonces::{NonceRecord, NonceStatus};
 use super::refusal::Refusal;
 use super::relay::CancelKey;
@@ -16,7 +19,7 @@ use super::request::{self, RelayRequest, RequestKind};
 use super::response::{self, Response, ResponseWriter};
 use super::state::{Exposure, FrontState};
 use super::{origin, refusal_counter};
-use crate::bridge::http::{EVENT_STREAM, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header};
+use crate::bridge::http::{EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header};
 use crate::bridge::mcp_headers;
 use crate::error::ErrorKind;
 use crate::gates::rate_limit;
@@ -42,6 +45,7 @@ enum Route {
 /// One request, and what has been learned of it so far.
 struct RequestContext<'a> {
     state: &'a FrontState,
+    connection: &'a Activity,
     head: Parts,
     /// The registered client that it claims to come from.
     claimed_client: Option<String>,
@@ -50,21 +54,39 @@ struct RequestContext<'a> {
     writer: ResponseWriter,
 }
 
-pub async fn handle(state: &FrontState, request: hyper::Request<Incoming>) -> Response {
+pub async fn handle(
+    state: &FrontState,
+    connection: &Activity,
+    request: hyper::Request<Incoming>,
+) -> Response {
     let (head, body) = request.into_parts();
-    if head.uri.path() == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
-        return response::health(state.relay.has_child.get() && state.refresh_settings().is_ok());
+    if head.uri.path() == HEALTH_PATH && matches!(head.method, Method::GET | Method::HEAD) {
+        let has_valid_settings = state.refresh_settings().await.is_ok();
+        return response::health(has_valid_settings && state.relay.is_child_answering.get());
     }
     let writer = ResponseWriter::default();
-    let mut context =
-        RequestContext { state, head, claimed_client: None, token_signer: None, writer };
+    let mut context = RequestContext {
+        state,
+        connection,
+        head,
+        claimed_client: None,
+        token_signer: None,
+        writer,
+    };
     let mut response = match context.serve(body).await {
         Ok(response) => response,
-        Err(refusal) => {
+        Err(mut refusal) => {
             state.record_refusal(refusal.cause, context.claimed_client.as_deref());
+            if context.head.uri.path() == MCP_PATH {
+                refusal.error.use_mcp_code();
+            }
             context.writer.refuse(refusal)
         }
     };
+    let is_options = context.head.method == Method::OPTIONS && response.status().is_success();
+    if is_options || response.status() == StatusCode::METHOD_NOT_ALLOWED {
+        response::set_header(&mut response, ALLOW, context.allowed_methods());
+    }
     response::set_header(&mut response, CACHE_CONTROL, "no-store");
     if let Some(page) = context.head.headers.get(ORIGIN)
         && context.check_origin().is_ok()
@@ -77,11 +99,11 @@ pub async fn handle(state: &FrontState, request: hyper::Request<Incoming>) -> Re
 impl RequestContext<'_> {
     async fn serve(&mut self, body: Incoming) -> Result<Response, Refusal> {
         if self.state.exposure == Exposure::Loopback {
-            origin::require_local_host(&self.head.headers)?;
+            origin::require_local_host(&self.head.headers, &self.state.host_name)?;
         }
         let route = self.route()?;
         let body = self.read_body(body).await?;
-        self.state.refresh_settings()?;
+        self.state.refresh_settings().await?;
         // Against every client's list, and again once it is known whose list counts.
         self.check_origin()?;
         if route == Route::Preflight {
@@ -106,8 +128,19 @@ impl RequestContext<'_> {
                 Ok(Route::ChangeStream)
             }
             (RPC_PATH | MCP_PATH, &Method::OPTIONS) => Ok(Route::Preflight),
-            (RPC_PATH | MCP_PATH, _) => Err(Refusal::wrong_http_method()),
+            (RPC_PATH | MCP_PATH | HEALTH_PATH, _) => Err(Refusal::wrong_http_method()),
             _ => Err(Refusal::no_such_path()),
+        }
+    }
+
+    /// The `Allow` header for this path. It never lists a method that has just been refused.
+    fn allowed_methods(&self) -> &'static str {
+        match self.head.uri.path() {
+            HEALTH_PATH => "GET, HEAD",
+            MCP_PATH if self.has_handshake() && self.head.method != Method::GET => {
+                "GET, POST, OPTIONS"
+            }
+            _ => "POST, OPTIONS",
         }
     }
 
@@ -156,7 +189,8 @@ impl RequestContext<'_> {
                 .event("bridge_kernel_request")
                 .with("kernel_id", signed.kernel);
             if state.record(&event).is_err() {
-                let hint = "No call is served unrecorded.";
+                let hint = "The audit log in the bridge's --state-dir can't be written, and no \
+                    call is served unrecorded.";
                 return Err(Refusal::unavailable(ErrorKind::AuditUnavailable, hint));
             }
         }
@@ -223,7 +257,10 @@ impl RequestContext<'_> {
         }
         let cancel_key = self.cancel_key(self.writer.request_id.as_deref());
         let line_limit = self.state.settings().policy.skillgate.limits.line_bytes;
-        let call = self.state.relay.send(&mut request, cancel_key, line_limit)?;
+        let client_id = self.token_signer.as_ref().map(Signer::client_id);
+        let slot = Rc::new(self.state.slots.take(&request, client_id)?);
+        self.connection.note_call(&slot);
+        let call = self.state.relay.send(&mut request, slot, cancel_key, line_limit)?;
         let is_handshake = matches!(request.translator.kind, RequestKind::Handshake(_));
         let mut response = self.writer.respond(call, request.translator).await;
         if is_handshake {
@@ -267,8 +304,9 @@ fn spend_nonce(
         Ok(NonceStatus::Replayed) => Err(Refusal::unauthorized("auth_replay")),
         Ok(NonceStatus::Full(wait)) => Err(Refusal::too_many_nonces(wait)),
         Err(error) => {
-            tracing::error!("a nonce can't be written to the state folder: {error}");
-            let hint = "The bridge can't rule out a replay.";
+            let folder = state.project.state_dir.display();
+            tracing::error!("a nonce can't be written to {folder} (--state-dir): {error}");
+            let hint = "The bridge can't write to its --state-dir, and so can't rule out a replay.";
             Err(Refusal::unavailable(ErrorKind::NoncesUnavailable, hint))
         }
     }

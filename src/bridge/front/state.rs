@@ -9,10 +9,11 @@ use super::nonces::NonceStore;
 use super::refusal::Refusal;
 use super::refusal_counter::RefusalCounter;
 use super::relay::Relay;
+use super::slots::Slots;
 use crate::audit::{Event, Log};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
-use crate::settings::{Project, Settings, SettingsCache};
+use crate::settings::{Project, Refresh, Settings, SettingsCache};
 
 /// Who can reach the address that the front listens on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,9 +29,12 @@ pub struct FrontState {
     pub nonces: RefCell<NonceStore>,
     pub refusals: RefCell<RefusalCounter>,
     pub relay: Rc<Relay>,
+    pub slots: Slots,
     pub shared_secret: Option<SharedSecret>,
     pub exposure: Exposure,
-    /// How long the headers of a request may take, and its body.
+    /// The host that the operator named to listen on.
+    pub host_name: String,
+    /// How long the headers of a request may take, its body, and a write of its response.
     pub timeout: Duration,
 }
 
@@ -40,15 +44,20 @@ impl FrontState {
         Rc::clone(self.settings.borrow().current())
     }
 
-    /// Reloads the settings if they changed. While they are broken, nobody can be authenticated.
-    pub fn refresh_settings(&self) -> Result<(), Refusal> {
-        self.settings.borrow_mut().refresh(Moment::now());
+    /// Reloads the settings if they changed, and waits while one of their files is being replaced.
+    /// While they are broken, nobody can be authenticated.
+    pub async fn refresh_settings(&self) -> Result<(), Refusal> {
+        loop {
+            let refresh = self.settings.borrow_mut().refresh(Moment::now());
+            let Refresh::Pending(pause) = refresh else { break };
+            tokio::time::sleep(pause).await;
+        }
         let settings = self.settings();
         if settings.errors.is_empty() && settings.policy.enabled {
             return Ok(());
         }
-        let hint =
-            "The project's settings are broken, or switch the server off. Tell its operator.";
+        let hint = "The project's settings are broken or switch the server off, or its folder was \
+            moved. Tell its operator: the bridge's standard error has the cause.";
         Err(Refusal::unavailable(ErrorKind::SettingsInvalid, hint))
     }
 

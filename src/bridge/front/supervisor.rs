@@ -1,5 +1,6 @@
 //! Keeping one stdio server running as a child, and moving lines to and from it.
 
+use std::cell::Cell;
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::relay::{QueuedLine, Relay};
 use crate::bridge::backoff::Backoff;
@@ -16,16 +17,20 @@ use crate::platform::process;
 
 /// A server whose output is closed ends its agents and exits within this time.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The child is checked this many times within the timeout, and ended if it is silent at each.
+const CHECKS_PER_TIMEOUT: u32 = 10;
+/// After this many checks with a ping unanswered, the bridge reports itself unhealthy.
+const CHECKS_UNTIL_UNHEALTHY: u32 = 2;
 
-/// Runs `command` again whenever it ends, until the relay is closed.
+/// Runs `command` again whenever it ends, or is silent for `timeout` after a ping.
 ///
 /// Requests that come during a pause wait for the next child. Once the relay is closed, those in
-/// flight get `drain_timeout` to finish.
+/// flight get `timeout` to finish, and no child follows.
 pub async fn supervise(
     mut command: std::process::Command,
     relay: Rc<Relay>,
     mut queue: UnboundedReceiver<QueuedLine>,
-    drain_timeout: Duration,
+    timeout: Duration,
 ) {
     // Ctrl-C at a terminal mustn't end the child before it has answered the requests in flight.
     process::shield_from_ctrl_c(&mut command);
@@ -34,7 +39,7 @@ pub async fn supervise(
     let mut backoff = Backoff::default();
     loop {
         let started = Instant::now();
-        let result = run_child(&mut command, &relay, &mut queue, drain_timeout).await;
+        let result = run_child(&mut command, &relay, &mut queue, timeout).await;
         // What is still queued is answered with an error, so the next child mustn't run it.
         while queue.try_recv().is_ok() {}
         relay.fail_all();
@@ -58,14 +63,14 @@ async fn run_child(
     command: &mut Command,
     relay: &Relay,
     queue: &mut UnboundedReceiver<QueuedLine>,
-    drain_timeout: Duration,
+    timeout: Duration,
 ) -> io::Result<ExitStatus> {
     let mut child = command.spawn()?;
     let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
         return Err(io::ErrorKind::BrokenPipe.into());
     };
     tracing::info!("the server runs as process {}", child.id().unwrap_or_default());
-    relay.has_child.set(true);
+    relay.is_child_answering.set(true);
     // At the end of its input the server answers all that it has and exits, so reading goes on.
     let write_then_wait = async {
         let _ = write_requests(stdin, relay, queue).await;
@@ -73,15 +78,21 @@ async fn run_child(
     };
     let drain_deadline = async {
         relay.closed().await;
-        sleep(drain_timeout).await;
+        sleep(timeout).await;
     };
+    let silent_checks = Cell::new(0);
     tokio::select! {
-        () = read_messages(stdout, relay) => {}
+        () = read_messages(stdout, relay, &silent_checks) => {}
+        () = wait_until_hung(relay, &silent_checks, timeout) => {
+            tracing::warn!("the server hasn't answered a ping in {timeout:?}; ending it");
+            // Its agents end with it, as they do after any crash.
+            let _ = child.start_kill();
+        }
         () = write_then_wait => {}
         () = drain_deadline => {}
     }
-    relay.has_child.set(false);
-    timeout(EXIT_TIMEOUT, child.wait()).await?
+    relay.is_child_answering.set(false);
+    tokio::time::timeout(EXIT_TIMEOUT, child.wait()).await?
 }
 
 /// Writes queued lines until the relay is closed and the queue is empty, then closes `stdin`.
@@ -99,9 +110,30 @@ async fn write_requests(
     }
 }
 
-async fn read_messages(stdout: ChildStdout, relay: &Relay) {
+/// Pings a child that has gone quiet, and returns once that has had no answer for `timeout`.
+///
+/// It counts checks and not time, so a pause of the whole machine isn't held against the child.
+async fn wait_until_hung(relay: &Relay, silent_checks: &Cell<u32>, timeout: Duration) {
+    loop {
+        sleep(timeout / CHECKS_PER_TIMEOUT).await;
+        // The child's input is closed for the stop, so no ping could reach it.
+        if relay.is_closed() {
+            continue;
+        }
+        match silent_checks.replace(silent_checks.get() + 1) {
+            0 => relay.ping(),
+            CHECKS_UNTIL_UNHEALTHY => relay.is_child_answering.set(false),
+            CHECKS_PER_TIMEOUT => return,
+            _ => {}
+        }
+    }
+}
+
+async fn read_messages(stdout: ChildStdout, relay: &Relay, silent_checks: &Cell<u32>) {
     let mut lines = BufReader::new(stdout).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
+        silent_checks.set(0);
+        relay.is_child_answering.set(true);
         relay.deliver(&line);
     }
 }

@@ -12,6 +12,7 @@ mod sarif;
 mod skill_format;
 mod sources;
 pub mod spawning;
+mod state_folder;
 
 use std::path::Path;
 use std::rc::Rc;
@@ -114,6 +115,7 @@ fn run_checks(
     findings.under(Rule::SettingsIgnored).add_warnings(flat::check_absent(project).err());
     findings.under(Rule::Gitignore).add_warnings(check_gitignore(root));
     findings.under(Rule::LinkedProject).add_warnings(linked::siblings(project, settings).1);
+    findings.under(Rule::AuditLog).add_errors(state_folder::check(project).err());
     check_audit_log(project, findings.under(Rule::AuditLog));
     catalog::check(&catalog, project, settings, &mut findings);
     content::check(project, root, &served, &mut findings);

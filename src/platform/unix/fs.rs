@@ -83,6 +83,11 @@ pub fn is_private(metadata: &Metadata) -> bool {
         && metadata.mode() & 0o7777 == PRIVATE_FILE
 }
 
+/// Whether `path` leads to a regular file whose permissions let other users read it.
+pub fn is_readable_by_others(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o044 != 0)
+}
+
 /// How many hard links the file has.
 pub fn link_count(metadata: &Metadata) -> u64 {
     metadata.nlink()

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process_group};
 
 use super::orphans::OrphanGuard;
 use super::poll::{PipeReader, PipeWriter, Poller};
@@ -89,6 +89,11 @@ impl Drop for Group {
 /// Keeps Ctrl-C at a terminal from reaching the process that `command` starts.
 pub fn shield_from_ctrl_c(command: &mut Command) {
     command.process_group(0);
+}
+
+/// How many files and connections this process may have open, if the system sets a limit.
+pub fn max_open_files() -> Option<usize> {
+    usize::try_from(getrlimit(Resource::Nofile).current?).ok()
 }
 
 /// How a process ended, for a message: `exited with code 3`.

@@ -50,6 +50,12 @@ impl Signals {
     }
 }
 
+/// Makes a write past this process's limit on the size of files fail, and not end the process.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
 /// For the bridge's async runtime: a future that gives the name of the first signal to stop.
 ///
 /// The signals are caught from this call on.

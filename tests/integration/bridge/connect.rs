@@ -8,11 +8,13 @@ use serde_json::json;
 
 use super::support::{Bridge, READER_KEY, write_key};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::{CLIENT_ID, KEY, Output, Sandbox, Server, eventually, request, stateless};
+use crate::support::{
+    CLIENT_ID, KEY, Output, Sandbox, Server, assert_contains, eventually, request, stateless,
+};
 
 /// `connect` on a machine that has `key` and nothing of the project.
 fn connect(elsewhere: &Sandbox, port: u16, key: &str) -> Command {
-    elsewhere.write("team.key", key);
+    elsewhere.write_with_mode("team.key", key, 0o600);
     let url = format!("http://127.0.0.1:{port}");
     elsewhere.command(&["connect", &url, "--client", CLIENT_ID, "--key", "team.key"])
 }
@@ -92,6 +94,39 @@ fn progress_and_cancellation_are_forwarded() {
     ide.notify("notifications/cancelled", &json!({"requestId": id}));
     check_no_process_is_left(&sandbox);
     assert_eq!(ide.result("ping", &json!({})), json!({}));
+}
+
+#[test]
+fn calls_that_wait_for_an_agent_hold_up_nothing_else() {
+    let sandbox = project(WAITS, json!({}));
+    let elsewhere = Sandbox::empty();
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
+    let joining = task(json!({"idempotency_key": "one"}));
+    for _ in 0..8 {
+        ide.send("spawn_agent", &joining);
+        ide.send("tools/call", &json!({"name": "spawn_agent", "arguments": joining}));
+    }
+    wait_for_runs(&sandbox, 1);
+    assert_eq!(ide.result("ping", &json!({})), json!({}));
+    assert_eq!(ide.result("list_skills", &json!({}))["total"], 1);
+
+    sandbox.write("go", "");
+    for _ in 0..16 {
+        assert_contains(&ide.reply()["result"].to_string(), r#""state":"completed""#);
+    }
+}
+
+#[test]
+fn a_key_that_others_can_read_gets_a_warning() {
+    let elsewhere = Sandbox::empty();
+    // With no input, it connects to nothing.
+    let mut command = connect(&elsewhere, 0, KEY);
+    assert_eq!(Output::of(&mut command, "").stderr, "");
+    for mode in [0o640, 0o604] {
+        elsewhere.write_with_mode("team.key", KEY, mode);
+        Output::of(&mut command, "").assert_exit(0, "warning: team.key: other users can read");
+    }
 }
 
 #[test]

@@ -91,14 +91,15 @@ impl Request {
 
     /// Sends it without waiting. In HTTP/1.0 a body ends with the connection, and has no chunks.
     pub fn begin(&self, port: u16) -> TcpStream {
+        open(port, &self.text("HTTP/1.0"))
+    }
+
+    pub fn text(&self, version: &str) -> String {
         let Self { target, headers, body, .. } = self;
         let headers: Vec<_> =
             headers.iter().map(|(name, value)| format!("{name}: {value}")).collect();
         let (headers, length) = (headers.join("\r\n"), body.len());
-        open(
-            port,
-            &format!("{target} HTTP/1.0\r\n{headers}\r\ncontent-length: {length}\r\n\r\n{body}"),
-        )
+        format!("{target} {version}\r\n{headers}\r\ncontent-length: {length}\r\n\r\n{body}")
     }
 
     pub fn send(&self, port: u16) -> Response {

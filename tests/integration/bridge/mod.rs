@@ -1,6 +1,7 @@
 //! `skillgate bridge` and `skillgate connect`, on loopback.
 
 mod connect;
+mod crowding;
 mod http;
 mod identity;
 mod mcp;

@@ -9,8 +9,8 @@ use super::http::{Request, Response, open};
 use super::support::{
     Bridge, InProcessFront, READER_ID, READER_KEY, check_refusal, list_skills, sandbox_with_reader,
 };
-use crate::spawn::{WAITS, project, task};
 use crate::support::{CLIENT_ID, Output, Sandbox, now_ms};
+use crate::trouble::{PausedCheckout, repository_with_branches};
 
 #[test]
 fn it_starts_only_when_told_to() {
@@ -99,24 +99,65 @@ fn the_acl_and_the_rate_limit_are_statuses_on_rpc_and_results_on_mcp() {
 }
 
 #[test]
-fn the_thirty_third_request_in_flight_must_wait_and_streams_do_not_count() {
-    let sandbox = project(WAITS, json!({}));
-    let bridge = Bridge::start(&sandbox);
-    let _changes = Request::new("GET /mcp", "").signed().send(bridge.port);
-    let joining = task(json!({"idempotency_key": "one", "_meta": {"progressToken": 1}}));
-    let mut waiting: Vec<_> =
-        (0..32).map(|_| Request::rpc("spawn_agent", &joining).signed().send(bridge.port)).collect();
-
-    let mut refused = list_skills().signed().send(bridge.port);
-    assert_eq!(refused.error(), (429, -32002));
-    assert_eq!(refused.header("retry-after"), "1");
-    check_refusal(&sandbox, "bridge_busy");
-
-    sandbox.write("go", "");
-    for response in &mut waiting {
-        assert_eq!(response.last_event()["result"]["state"], "completed");
-    }
+fn it_listens_on_a_host_name() {
+    let sandbox = Sandbox::new();
+    let listening_on = |address: &str| {
+        let mut command = sandbox.command(&["bridge", "--listen", address]);
+        command.env("CEO_MCP_TRANSPORT", "http");
+        command
+    };
+    let bridge = Bridge::spawn(&mut listening_on("localhost:0"));
     assert_eq!(list_skills().signed().send(bridge.port).status, 200);
+    Output::of(&mut listening_on("localhost"), "").assert_exit(2, "a host and a port");
+}
+
+#[test]
+fn allow_lists_the_methods_of_each_path() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::start(&sandbox);
+    let stateless = |target| Request::new(target, "").with("mcp-protocol-version", "2026-07-28");
+    for (request, status, allowed) in [
+        (Request::new("DELETE /mcp", ""), 405, "GET, POST, OPTIONS"),
+        (Request::new("OPTIONS /mcp", ""), 204, "GET, POST, OPTIONS"),
+        (Request::new("GET /mcp", "").without("accept"), 405, "POST, OPTIONS"),
+        (stateless("DELETE /mcp"), 405, "POST, OPTIONS"),
+        (Request::new("GET /rpc", ""), 405, "POST, OPTIONS"),
+        (Request::new("POST /healthz", ""), 405, "GET, HEAD"),
+    ] {
+        let response = request.send(bridge.port);
+        assert_eq!((response.status, response.header("allow")), (status, allowed));
+    }
+}
+
+#[test]
+fn its_own_refusals_have_the_code_of_the_dialect() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::start(&sandbox);
+    assert_eq!(list_skills().send(bridge.port).error(), (401, -32001));
+    assert_eq!(Request::mcp("ping", &json!({})).send(bridge.port).error(), (401, -31001));
+}
+
+#[test]
+fn a_request_waits_for_git_to_replace_the_settings() {
+    let sandbox = repository_with_branches();
+    let bridge = Bridge::start(&sandbox);
+    assert_eq!(list_skills().signed().send(bridge.port).status, 200);
+    let checkout = PausedCheckout::start(&sandbox, "same");
+    let waiting = list_skills().signed().begin(bridge.port);
+    // The bridge goes on with what needs no settings.
+    assert_eq!(Request::new("GET /", "").send(bridge.port).status, 404);
+    checkout.finish();
+    assert_eq!(Response::read(waiting).json()["result"]["total"], 1);
+}
+
+#[test]
+fn a_moved_project_is_no_failure_to_sign() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::start(&sandbox);
+    assert_eq!(list_skills().signed().send(bridge.port).status, 200);
+    std::fs::rename(sandbox.root(), sandbox.home().join("moved")).unwrap();
+    assert_eq!(list_skills().signed().send(bridge.port).status, 503);
+    bridge.wait_for_log("the project's folder was moved");
 }
 
 #[test]

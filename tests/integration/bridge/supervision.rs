@@ -7,9 +7,9 @@ use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
 use super::http::{Request, Response, TIMEOUT};
-use super::support::{Bridge, InProcessFront, list_skills};
+use super::support::{Bridge, InProcessFront, health, list_skills};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, eventually};
 
 fn child_of(bridge: &Bridge) -> Pid {
     Pid::from_raw(bridge.wait_for_log("the server runs as process ").parse().unwrap()).unwrap()
@@ -39,6 +39,37 @@ fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
     assert_eq!(list_skills().signed().send(bridge.port).json()["result"]["total"], 1);
     check_no_process_is_left(&sandbox);
     assert_eq!(sandbox.events_of("live_adapter_call_started").len(), 1);
+}
+
+#[track_caller]
+fn wait_for_health(bridge: &Bridge, status: u16) {
+    eventually("the health changes", || if health(bridge) == status { Some(()) } else { None });
+}
+
+#[test]
+fn a_suspended_child_makes_the_bridge_unhealthy_until_it_answers() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::start(&sandbox);
+    let child = child_of(&bridge);
+    kill_process(child, Signal::STOP).unwrap();
+    wait_for_health(&bridge, 503);
+    kill_process(child, Signal::CONT).unwrap();
+    wait_for_health(&bridge, 200);
+    assert_eq!(list_skills().signed().send(bridge.port).status, 200);
+    assert_eq!(sandbox.events_of("mcp_server_started").len(), 1);
+}
+
+#[test]
+fn a_child_that_stays_suspended_is_replaced() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::with_timeout(&sandbox, 3);
+    let child = child_of(&bridge);
+    kill_process(child, Signal::STOP).unwrap();
+    let reply = list_skills().signed().send(bridge.port).json();
+    assert_eq!(reply["error"]["data"]["kind"], "server_ended");
+    assert!(test_kill_process(child).is_err());
+    assert_eq!(list_skills().signed().send(bridge.port).json()["result"]["total"], 1);
+    wait_for_health(&bridge, 200);
 }
 
 #[test]

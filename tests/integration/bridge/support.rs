@@ -44,6 +44,10 @@ impl Bridge {
         Self::spawn(&mut Self::command(sandbox))
     }
 
+    pub fn with_timeout(sandbox: &Sandbox, seconds: u32) -> Self {
+        Self::spawn(Self::command(sandbox).args(["--timeout", &seconds.to_string()]))
+    }
+
     pub fn command(sandbox: &Sandbox) -> Command {
         let mut command = sandbox.command(&["bridge", "--listen", "127.0.0.1:0"]);
         command.env("CEO_MCP_TRANSPORT", "http");
@@ -113,6 +117,7 @@ impl InProcessFront {
                 project,
                 listener,
                 exposure,
+                host_name: "localhost".to_owned(),
                 child,
                 shared_secret: None,
                 timeout,
@@ -144,6 +149,10 @@ pub fn write_key(sandbox: &Sandbox, client_id: &str, key: &str) -> std::path::Pa
 
 pub fn list_skills() -> Request {
     Request::rpc("list_skills", &json!({}))
+}
+
+pub fn health(bridge: &Bridge) -> u16 {
+    Request::new("GET /healthz", "").send(bridge.port).status
 }
 
 /// Checks that the latest event is a refusal over HTTP for `reason`.

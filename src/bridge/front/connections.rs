@@ -1,0 +1,80 @@
+//! The table of open connections, in which idle ones give way to new ones.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::slots::Slot;
+use crate::platform::process;
+
+const MAX_CONNECTIONS: usize = 1_000;
+/// Open files that are kept for the settings, keys, nonces, audit log and child.
+const RESERVED_FILES: usize = 64;
+const MIN_CONNECTIONS: usize = 16;
+
+pub struct Connections {
+    limit: usize,
+    /// Each with the task that serves it.
+    open: Vec<(Rc<Activity>, JoinHandle<()>)>,
+}
+
+/// What one connection is doing.
+pub struct Activity {
+    /// When it was accepted or last written to. Reading doesn't count, since anyone can keep a
+    /// request unfinished by sending a byte now and then.
+    last_used: Cell<Instant>,
+    /// The slot of its latest call, which is gone once the child has finished with that.
+    slot: RefCell<Weak<Slot>>,
+}
+
+impl Connections {
+    pub fn new() -> Self {
+        let open_files = process::max_open_files().unwrap_or(usize::MAX);
+        let limit =
+            open_files.saturating_sub(RESERVED_FILES).clamp(MIN_CONNECTIONS, MAX_CONNECTIONS);
+        Self { limit, open: Vec::new() }
+    }
+
+    pub fn add(&mut self, activity: Rc<Activity>, task: JoinHandle<()>) {
+        self.open.push((activity, task));
+    }
+
+    /// Forgets the connections that have ended, and tells whether the rest take all the room.
+    pub fn is_full(&mut self) -> bool {
+        self.open.retain(|(_, task)| !task.is_finished());
+        self.open.len() >= self.limit
+    }
+
+    /// Closes the connection that has been idle the longest, and tells whether there was one.
+    pub async fn close_longest_idle(&mut self) -> bool {
+        let idle = self.open.iter().enumerate().filter(|(_, (activity, _))| !activity.has_call());
+        let longest = idle.min_by_key(|(_, (activity, _))| activity.last_used.get());
+        let Some((index, _)) = longest else { return false };
+        let (_, task) = self.open.remove(index);
+        task.abort();
+        // The socket is closed only once the task is gone.
+        let _ = task.await;
+        true
+    }
+}
+
+impl Activity {
+    pub fn new() -> Rc<Self> {
+        Rc::new(Self { last_used: Cell::new(Instant::now()), slot: RefCell::default() })
+    }
+
+    pub fn note_write(&self) {
+        self.last_used.set(Instant::now());
+    }
+
+    /// Keeps the connection from counting as idle for as long as `slot` is held.
+    pub fn note_call(&self, slot: &Rc<Slot>) {
+        self.slot.replace(Rc::downgrade(slot));
+    }
+
+    fn has_call(&self) -> bool {
+        self.slot.borrow().strong_count() > 0
+    }
+}
