@@ -6,7 +6,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use crate::audit::{Event, Log};
+use crate::audit::{Event, Log, RefusalCounter};
 use crate::catalog::NotReady;
 use crate::error::CallError;
 use crate::gates::acl::Permissions;
@@ -19,10 +19,14 @@ use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::Poller;
 use crate::settings::{Project, Refresh, Settings, SettingsCache};
 
+/// How many like refusals in a minute get an event each. The rest get one with their count.
+const RECORDED_REFUSALS: u32 = 100;
+
 pub struct Service<Tag> {
     settings: SettingsCache,
     gates: Gates,
     resources: Resources,
+    refusals: RefusalCounter,
     /// In the order that they came.
     waiting: Vec<WaitingCall<Tag>>,
     phase: Phase,
@@ -50,6 +54,11 @@ enum CallStage {
         task: Box<dyn Task>,
         call: Admitted,
     },
+    /// It has its result, and its event is yet to be either counted or recorded.
+    Finished {
+        event: Option<Event>,
+        result: Option<Result<Output, CallError>>,
+    },
     /// No result is given before its event is in the audit log.
     Recording {
         event: Option<Event>,
@@ -68,6 +77,7 @@ impl<Tag: Clone> Service<Tag> {
             settings,
             gates,
             resources,
+            refusals: RefusalCounter::new(RECORDED_REFUSALS),
             waiting: Vec::new(),
             phase: Phase::Serving,
             catalog_failed_at: None,
@@ -123,7 +133,7 @@ impl<Tag: Clone> Service<Tag> {
                 Ok(task) => CallStage::Running { task, call },
                 Err(error) => CallStage::finished(&call, Some(Err(error))),
             },
-            Err(rejection) => CallStage::Recording {
+            Err(rejection) => CallStage::Finished {
                 event: Some(rejection.event),
                 result: Some(Err(rejection.error)),
             },
@@ -137,6 +147,7 @@ impl<Tag: Clone> Service<Tag> {
         if self.is_waiting_for_settings() {
             self.refresh_settings(now);
         }
+        self.record_due_refusal_counts(now);
         self.advance_catalog();
         self.advance_spawner();
         let mut updates = Vec::new();
@@ -177,6 +188,12 @@ impl<Tag: Clone> Service<Tag> {
             }
         }
         self.resources.spawner.stop(&self.resources.poller);
+    }
+
+    /// Records the refusals that were only counted so far. Call it before the process exits.
+    pub fn record_refusal_counts(&mut self, now: Moment) {
+        let log = &mut self.resources.log;
+        self.refusals.finish_period(now, |event| log.record(event, now).is_ok());
     }
 
     /// For a process that is about to exit. Freeing a large catalog piece by piece would only
@@ -271,6 +288,11 @@ impl<Tag: Clone> Service<Tag> {
                 Err(error) => waiting.stage = CallStage::finished(call, Some(Err(error))),
             }
         }
+        if let CallStage::Finished { event, result } = &mut waiting.stage {
+            self.record_due_refusal_counts(now);
+            let event = event.take().and_then(|event| self.refusals.filter(event, now));
+            waiting.stage = CallStage::Recording { event, result: result.take() };
+        }
         if let CallStage::Recording { event, result } = &mut waiting.stage {
             // The spawner may have logged a later time since `now` was read.
             let now = if waiting.may_finish_late { (self.resources.clock)() } else { now };
@@ -289,6 +311,17 @@ impl<Tag: Clone> Service<Tag> {
         self.waiting.push(waiting);
         self.wake_for_catalog_work();
         update
+    }
+
+    /// Records the counts of refusals if their minute is over, and asks to be woken when it is.
+    fn record_due_refusal_counts(&mut self, now: Moment) {
+        let Resources { log, poller, .. } = &mut self.resources;
+        if self.refusals.period_end().is_some_and(|end| end <= now.monotonic) {
+            self.refusals.finish_period(now, |event| log.try_record(event, now).unwrap_or(false));
+        }
+        if let Some(end) = self.refusals.period_end() {
+            poller.wake_at(end);
+        }
     }
 
     fn advance_catalog(&mut self) {
@@ -353,7 +386,7 @@ impl CallStage {
             Some(Err(error)) => Some(call.attribution().failed(error)),
             Some(Ok(_)) | None => Some(call.attribution().allowed()),
         };
-        Self::Recording { event, result }
+        Self::Finished { event, result }
     }
 }
 

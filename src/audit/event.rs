@@ -5,6 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::trace::TraceParent;
 use crate::error::{CallError, ErrorClass};
 use crate::util::redact;
 use crate::util::text;
@@ -12,16 +13,19 @@ use crate::util::text;
 const MAX_FIELD_BYTES: usize = 1_024;
 
 /// An event before it has a place in the chain. Its text is redacted and bounded on the way in.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Event {
     pub(super) action: &'static str,
     pub(super) session_id: Option<Rc<str>>,
     pub(super) fields: Vec<(&'static str, Value)>,
+    /// See [`Attribution::is_client_unregistered`].
+    pub(super) is_client_unregistered: bool,
 }
 
 impl Event {
     pub fn new(action: &'static str) -> Self {
-        Self { action, session_id: None, fields: Vec::with_capacity(8) }
+        let fields = Vec::with_capacity(8);
+        Self { action, session_id: None, fields, is_client_unregistered: false }
     }
 
     /// Adds a field, or replaces the one of that name.
@@ -39,6 +43,32 @@ impl Event {
         }
         self
     }
+
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.action, "mcp_handler_denied" | "mcp_schema_rejected")
+    }
+
+    /// The text of a field, or the empty text.
+    pub(super) fn text(&self, name: &str) -> &str {
+        let field = self.fields.iter().find(|(known, _)| *known == name);
+        field.and_then(|(_, value)| value.as_str()).unwrap_or_default()
+    }
+
+    /// Drops each field that `other` doesn't have with the same value. A client that differs
+    /// becomes a caller with no identity.
+    pub(super) fn keep_what_is_shared_with(&mut self, other: &Self) {
+        if self.session_id != other.session_id {
+            self.session_id = None;
+        }
+        self.fields.retain_mut(|field| {
+            let is_shared = other.fields.contains(field);
+            if field.0 == "client_id" && !is_shared {
+                field.1 = "".into();
+                return true;
+            }
+            is_shared
+        });
+    }
 }
 
 /// Who made a call and what it concerns: the fields that all of its events share.
@@ -49,7 +79,12 @@ pub struct Attribution {
     pub method: Option<&'static str>,
     /// See [`client_digest`]. `None` for a caller with no identity.
     pub client: Option<Rc<str>>,
+    /// Whether `client` is an id that the caller claimed, and that no client has.
+    pub is_client_unregistered: bool,
     pub session_id: Option<Rc<str>>,
+    /// What the calling program says that it is called. It proves nothing.
+    pub host_name: Option<Rc<str>>,
+    pub trace: Option<TraceParent>,
     /// Fields that name what the call is about, such as `skill` or `spawn_id`.
     pub subjects: Vec<(&'static str, String)>,
 }
@@ -65,12 +100,21 @@ impl Attribution {
 
     /// An event with this call's fields.
     pub fn event(&self, action: &'static str) -> Event {
-        let mut event = Event { session_id: self.session_id.clone(), ..Event::new(action) };
+        let mut event = Event::new(action);
+        event.session_id.clone_from(&self.session_id);
+        event.is_client_unregistered = self.is_client_unregistered;
         event.fields.push(("handler", self.handler.into()));
         if let Some(method) = self.method {
             event.fields.push(("method", method.into()));
         }
         event.fields.push(("client_id", self.client.as_deref().unwrap_or("").into()));
+        if let Some(name) = &self.host_name {
+            event = event.with("host", &**name);
+        }
+        if let Some(trace) = &self.trace {
+            event.fields.push(("trace_id", trace.trace_id().into()));
+            event.fields.push(("span_id", trace.span_id().into()));
+        }
         for (name, value) in &self.subjects {
             event = event.with(name, value.as_str());
         }

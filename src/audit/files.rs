@@ -1,7 +1,7 @@
 //! The files of a log, and reading their lines in either direction in bounded memory.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::chain::Line;
@@ -90,6 +90,24 @@ impl ForwardLines {
             None if count == 0 => None,
             None => Some((&self.line, LineEnd::EndOfFile)),
         })
+    }
+
+    pub fn file(&self) -> &File {
+        self.reader.get_ref()
+    }
+
+    /// The offset at which the next line starts.
+    pub fn position(&mut self) -> io::Result<u64> {
+        self.reader.stream_position()
+    }
+
+    pub fn rewind(&mut self) -> io::Result<()> {
+        self.reader.rewind()
+    }
+
+    /// Goes back to the start of the last line, which the end of the file cut short.
+    pub fn unread_partial_line(&mut self) -> io::Result<()> {
+        self.reader.seek_relative(-i64::try_from(self.line.len()).map_err(io::Error::other)?)
     }
 }
 

@@ -20,8 +20,8 @@ pub struct Stats {
     pub skipped_lines: usize,
     /// By the digest of the client's id, which is empty for callers with no identity.
     pub clients: BTreeMap<String, Calls>,
-    /// How often each skill was read through the server, or used by a host itself.
-    pub skills: BTreeMap<String, u64>,
+    /// By id, the skills that were read through the server, given to an agent or used by a host.
+    pub skills: BTreeMap<String, SkillUse>,
     /// By plan id, which is empty for unplanned spawns.
     pub plans: BTreeMap<String, Spend>,
     /// The plan and reservation of each run that has started and not ended, by spawn id.
@@ -35,6 +35,28 @@ pub struct Calls {
     pub allowed: u64,
     /// By reason.
     pub denied: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct SkillUse {
+    pub all: Reads,
+    /// By the skill's digest. The events of a hook and those of version 0.1.0 have none.
+    pub digests: BTreeMap<String, Reads>,
+}
+
+#[derive(Default)]
+pub struct Reads {
+    pub readers: BTreeMap<Reader, u64>,
+    /// The `ts` of the latest.
+    pub last_time: String,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    /// The digest of a client's id.
+    Client(String),
+    /// The name of a host that used the skill without asking the server.
+    Host(String),
 }
 
 #[derive(Default)]
@@ -57,7 +79,9 @@ struct EventFields<'line> {
     ts: &'line str,
     action: &'line str,
     handler: &'line str,
-    host: &'line str,
+    transport: &'line str,
+    #[serde(borrow)]
+    host: Cow<'line, str>,
     client_id: &'line str,
     #[serde(borrow)]
     reason: Cow<'line, str>,
@@ -65,7 +89,9 @@ struct EventFields<'line> {
     skill: Cow<'line, str>,
     #[serde(borrow)]
     plan_id: Cow<'line, str>,
-    spawn_id: &'line str,
+    #[serde(borrow)]
+    spawn_id: Cow<'line, str>,
+    digest: &'line str,
     cost_usd: Option<f64>,
     reserved_usd: Option<f64>,
     count: Option<u64>,
@@ -106,13 +132,13 @@ impl Stats {
         self.events += 1;
         if let Some(usd) = event.reserved_usd {
             self.unfinished_runs
-                .insert(event.spawn_id.to_owned(), (event.plan_id.to_string(), usd));
+                .insert(event.spawn_id.to_string(), (event.plan_id.to_string(), usd));
         }
         if let Some(usd) = event.cost_usd {
             self.add_cost(event, usd);
         }
         match event.action {
-            "native_skill_used" => *entry(&mut self.skills, &event.skill) += 1,
+            "native_skill_used" | "skill_injected" => self.add_read(event),
             "mcp_handler_invoked" => {
                 entry(&mut self.clients, event.client_id).allowed += 1;
                 // An allowed call has a reason if it then failed, as for a skill that isn't there.
@@ -120,7 +146,7 @@ impl Stats {
                     && event.reason.is_empty()
                     && !event.skill.is_empty()
                 {
-                    *entry(&mut self.skills, &event.skill) += 1;
+                    self.add_read(event);
                 }
             }
             "mcp_handler_denied" | "mcp_schema_rejected" => {
@@ -132,14 +158,22 @@ impl Stats {
         }
     }
 
+    fn add_read(&mut self, event: &EventFields<'_>) {
+        let skill = entry(&mut self.skills, &event.skill);
+        skill.all.add(event);
+        if !event.digest.is_empty() {
+            entry(&mut skill.digests, event.digest).add(event);
+        }
+    }
+
     fn add_cost(&mut self, event: &EventFields<'_>, usd: f64) {
         if event.action == "native_spawn_settled" {
-            *entry(&mut self.native_spawns, event.spawn_id).settled_usd.get_or_insert(0.0) += usd;
-        } else if event.host.is_empty() {
-            self.unfinished_runs.remove(event.spawn_id);
-            self.add_spawn(&event.plan_id, usd);
+            *entry(&mut self.native_spawns, &event.spawn_id).settled_usd.get_or_insert(0.0) += usd;
+        } else if event.transport == "hook" {
+            entry(&mut self.native_spawns, &event.spawn_id).estimate_usd = usd;
         } else {
-            entry(&mut self.native_spawns, event.spawn_id).estimate_usd = usd;
+            self.unfinished_runs.remove(&*event.spawn_id);
+            self.add_spawn(&event.plan_id, usd);
         }
     }
 
@@ -148,6 +182,24 @@ impl Stats {
         spend.spawns += 1;
         if let Some(cost) = Money::from_usd(usd) {
             spend.cost = [spend.cost, cost].into_iter().sum();
+        }
+    }
+}
+
+impl Reads {
+    pub fn total(&self) -> u64 {
+        self.readers.values().sum()
+    }
+
+    fn add(&mut self, event: &EventFields<'_>) {
+        let reader = if event.action == "native_skill_used" {
+            Reader::Host(event.host.to_string())
+        } else {
+            Reader::Client(event.client_id.to_owned())
+        };
+        *self.readers.entry(reader).or_default() += 1;
+        if event.ts > self.last_time.as_str() {
+            event.ts.clone_into(&mut self.last_time);
         }
     }
 }

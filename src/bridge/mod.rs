@@ -13,6 +13,7 @@ pub mod connect;
 pub mod front;
 mod http;
 mod mcp_headers;
+mod session_id;
 mod signature;
 
 use std::io;

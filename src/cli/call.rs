@@ -76,6 +76,7 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         audience: Audience::Person,
         retry_id: None,
         host_name: None,
+        trace: None,
     };
     let result = call_and_wait(service, method, call, &signals)?;
 

@@ -80,7 +80,7 @@ impl Console {
 }
 
 /// Escapes DEL and the C1 control characters, which JSON allows as they are.
-fn escape_json_controls(json: &str) -> String {
+pub fn escape_json_controls(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         if matches!(character, '\u{7f}'..='\u{9f}') {

@@ -58,6 +58,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     let stopped = transport::serve(&mut session, &signals, &poller);
     let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
     let mut service = session.into_service();
+    service.record_refusal_counts(Moment::now());
     service.log().record_server_event("mcp_server_stopped", Some(reason), Moment::now());
     service.close();
     match stopped {

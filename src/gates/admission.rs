@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
 use super::acl::{self, Permissions};
 use super::auth::{Auth, AuthFailure, Identity, Trust};
 use super::call::{Admitted, Audience, Call};
@@ -46,13 +44,12 @@ impl Gates {
         now: Moment,
     ) -> Result<Admitted, Box<Rejection>> {
         let mut admitted = Admitted {
-            attribution: attribution(spec, &call.arguments, call.session_id),
+            attribution: attribution(spec, &call),
             arguments: call.arguments,
             audience: call.audience,
             identity: Identity::Unproven,
             permissions: None,
             retry_id: call.retry_id,
-            host_name: call.host_name,
             received: now,
             is_recorded: false,
         };
@@ -115,6 +112,7 @@ impl Gates {
         let (policy, now) = (&settings.policy, call.received);
         if let Some(claimed) = credentials.claimed_client() {
             call.attribution.client = Some(audit::client_digest(claimed).into());
+            call.attribution.is_client_unregistered = !policy.clients.contains_key(claimed);
         }
         self.check_settings(settings)?;
 
@@ -170,14 +168,20 @@ impl Gates {
 }
 
 /// The fields of a call's audit events, as far as they are known before any gate.
-fn attribution(spec: &MethodSpec, arguments: &Value, session_id: Option<Rc<str>>) -> Attribution {
+fn attribution(spec: &MethodSpec, call: &Call) -> Attribution {
     let handler = spec.permissions[0].name();
-    let mut attribution = Attribution { handler, session_id, ..Attribution::default() };
+    let mut attribution = Attribution {
+        handler,
+        session_id: call.session_id.clone(),
+        host_name: call.host_name.clone(),
+        trace: call.trace.clone(),
+        ..Attribution::default()
+    };
     if spec.name != handler {
         attribution.method = Some(spec.name);
     }
     for (argument, field) in spec.audited_arguments {
-        if let Some(value) = arguments[argument].as_str() {
+        if let Some(value) = call.arguments[argument].as_str() {
             attribution.set_subject(field, value);
         }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::acl::Permissions;
 use super::auth::Identity;
 use super::token::Credentials;
-use crate::audit::Attribution;
+use crate::audit::{Attribution, TraceParent};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::settings::Permission;
@@ -23,6 +23,7 @@ pub struct Call {
     pub retry_id: Option<String>,
     /// What the calling program says that it is called. It proves nothing.
     pub host_name: Option<Rc<str>>,
+    pub trace: Option<TraceParent>,
 }
 
 /// Who reads the result, which decides how lenient the arguments and how long a page may be.
@@ -44,7 +45,6 @@ pub struct Admitted {
     pub(super) identity: Identity,
     pub(super) permissions: Option<Permissions>,
     pub(super) retry_id: Option<String>,
-    pub(super) host_name: Option<Rc<str>>,
     pub(super) received: Moment,
     pub(super) is_recorded: bool,
 }
@@ -90,7 +90,7 @@ impl Admitted {
     }
 
     pub fn host_name(&self) -> Option<&str> {
-        self.host_name.as_deref()
+        self.attribution.host_name.as_deref()
     }
 
     pub fn attribution(&self) -> &Attribution {
@@ -120,7 +120,6 @@ impl Admitted {
             identity: Identity::Unproven,
             permissions: None,
             retry_id: None,
-            host_name: None,
             received: Moment::default(),
             is_recorded: false,
         }

@@ -18,6 +18,7 @@ pub const HOST_SESSION_ID: Variable = Variable("CLAUDE_CODE_SESSION_ID");
 pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");
 pub const KILL_SWITCH: Variable = Variable("CEO_SOTA_DISABLE");
 pub const LOG: Variable = Variable("SKILLGATE_LOG");
+pub const LOGNAME: Variable = Variable("LOGNAME");
 pub const NO_COLOR: Variable = Variable("NO_COLOR");
 pub const PATH: Variable = Variable("PATH");
 pub const PROJECT_DIR: Variable = Variable("CLAUDE_PROJECT_DIR");
@@ -25,6 +26,7 @@ pub const SPAWN_DEPTH: Variable = Variable("SKILLGATE_SPAWN_DEPTH");
 pub const STATE_DIR: Variable = Variable("SKILLGATE_STATE_DIR");
 pub const STATE_HOME: Variable = Variable("XDG_STATE_HOME");
 pub const TMPDIR: Variable = Variable("TMPDIR");
+pub const USER: Variable = Variable("USER");
 
 impl Variable {
     pub const fn name(self) -> &'static str {

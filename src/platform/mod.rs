@@ -12,6 +12,6 @@ pub mod stamp;
 #[cfg(unix)]
 mod unix;
 
-pub use self::os::{poll, process, signals, stdio, watch};
+pub use self::os::{machine, poll, process, signals, stdio, watch};
 #[cfg(unix)]
 use self::unix as os;

@@ -108,11 +108,11 @@ impl GatedCall {
         arguments: Value,
         revision: Revision,
     ) -> Self {
-        let Params { credentials, session_id, progress_token, host_name, .. } = params;
+        let Params { credentials, session_id, progress_token, host_name, trace, .. } = params;
         let audience =
             if matches!(route, Route::ToolCall) { Audience::Model } else { Audience::Program };
         let mut call =
-            Call { credentials, session_id, arguments, audience, retry_id: None, host_name };
+            Call { credentials, session_id, arguments, audience, retry_id: None, host_name, trace };
         // A stateless client may use an id again once it is answered.
         if method.may_finish_late() && !revision.is_stateless() {
             call.retry_id = Some(request.id.get().to_owned());

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::envelope::MAX_ID_BYTES;
 use super::error::Error;
+use crate::audit::TraceParent;
 use crate::document;
 use crate::gates::token::Credentials;
 use crate::protocol::revision::Revision;
@@ -14,6 +15,7 @@ use crate::protocol::revision::Revision;
 pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
+pub const TRACE_KEY: &str = "traceparent";
 const MAX_HOST_NAME_BYTES: usize = 128;
 const MAX_SESSION_ID_CHARS: usize = 128;
 
@@ -25,6 +27,7 @@ pub struct Params {
     pub progress_token: Option<Value>,
     /// The name in the `clientInfo` of `_meta`, or of a handshake.
     pub host_name: Option<Rc<str>>,
+    pub trace: Option<TraceParent>,
     /// All the rest.
     pub fields: Map<String, Value>,
 }
@@ -52,6 +55,7 @@ impl Params {
             revision: parse_revision(&meta)?,
             progress_token: parse_progress_token(meta.swap_remove("progressToken"))?,
             host_name: parse_host_name(meta.get(CLIENT_INFO_KEY).or(fields.get("clientInfo"))),
+            trace: meta.get(TRACE_KEY).and_then(Value::as_str).and_then(TraceParent::parse),
             fields,
         })
     }
@@ -84,7 +88,14 @@ fn parse_session_id(session_id: Option<Value>) -> Result<Option<Rc<str>>, Error>
 }
 
 fn parse_host_name(client_info: Option<&Value>) -> Option<Rc<str>> {
-    let name = client_info?["name"].as_str()?;
+    bounded_host_name(client_info?["name"].as_str()?)
+}
+
+/// As much of a host's name as is kept, unless it is empty.
+pub fn bounded_host_name(name: &str) -> Option<Rc<str>> {
+    if name.is_empty() {
+        return None;
+    }
     Some(crate::util::text::prefix(name, MAX_HOST_NAME_BYTES).into())
 }
 

@@ -94,6 +94,7 @@ fn start(
         audience: Audience::Program,
         retry_id: None,
         host_name: None,
+        trace: None,
     };
     service.call(method, call, (), Moment::default())
 }

@@ -1,13 +1,14 @@
 //! `audit tail` and `audit stats`.
 
 use std::io::{BufRead, BufReader};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use skillgate::audit::{Attribution, Event, Log, client_digest};
 use skillgate::platform::clock::Moment;
 use skillgate::platform::random;
 
-use crate::support::{CLIENT_ID, Sandbox};
+use crate::support::{CLIENT_ID, Sandbox, assert_contains};
 
 /// Records `events` in a log that rotates after every few events.
 fn record(sandbox: &Sandbox, events: impl IntoIterator<Item = Event>) {
@@ -81,11 +82,58 @@ fn stats_sum_calls_skills_and_spend() {
             {"client": "(unidentified)", "allowed": 0, "denied": 1, "reasons": {"auth_hmac_invalid": 1}},
             {"client": "tester", "allowed": 3, "denied": 7, "reasons": {"rate_limit": 7}},
         ],
-        "skills": [{"skill": "mail", "reads": 2}],
+        "skills": [{"skill": "mail", "reads": 2, "clients": {"tester": 2}, "digests": []}],
         "never_used": ["unread"],
         "plans": [{"plan_id": "P-1", "spawns": 2, "cost_usd": 0.3}],
     });
     assert_eq!(sandbox.json("audit stats --json"), expected);
     assert!(sandbox.run_line("audit stats").success().ends_with("P-1   2       $0.30\n"));
     assert_eq!(sandbox.json("audit stats --json --since 2999-01-01")["events"], 0);
+}
+
+#[test]
+fn stats_tell_who_read_which_digest_of_a_skill() {
+    let sandbox = Sandbox::new();
+    sandbox.run_line("client add other").success();
+    let read = |client: &str| {
+        sandbox.json(&format!("call get_skill slug=mail --json --client {client}"))["digest"].take()
+    };
+    let old = read("tester");
+    sandbox.skill(".claude/skills/mail", "Sorts mail faster");
+    let new = read("tester");
+    read("other");
+    let last_read = sandbox.last_event()["ts"].take();
+    record(&sandbox, [Event::new("native_skill_used").with("host", "codex").with("skill", "mail")]);
+
+    let skill = sandbox.json("audit stats --json")["skills"][0].take();
+    assert_eq!(skill["clients"], json!({"codex (hook)": 1, "other": 1, "tester": 2}));
+    let clients = json!({"other": 1, "tester": 1});
+    let newest = json!({"digest": new, "reads": 2, "last_read": last_read, "clients": clients});
+    assert_eq!(skill["digests"][0], newest);
+    assert_eq!(skill["digests"][1]["digest"], old);
+    let row = format!("mail   {}  2      ", &new.as_str().unwrap()[..19]);
+    assert_contains(&sandbox.run_line("audit stats").success(), &row);
+}
+
+#[test]
+fn stats_go_back_by_an_age() {
+    let sandbox = Sandbox::new();
+    let mut log = Log::new(&sandbox.state(), "cli", random::hex);
+    let long_ago = Moment { unix_ms: Moment::now().unix_ms - 10 * 86_400_000, ..Moment::now() };
+    for hours in [0, 4 * 24, 10 * 24 - 2] {
+        let time = long_ago + Duration::from_secs(hours * 3_600);
+        log.record(&skill_read("mail").allowed(), time).unwrap();
+    }
+    for (age, events) in [("30m", 0), ("3h", 1), ("7d", 2), ("2w", 3), ("4000000000w", 3)] {
+        assert_eq!(sandbox.json(&format!("audit stats --json --since {age}"))["events"], events);
+    }
+    sandbox.run_line("audit stats --since 7").assert_exit(2, "write it as 30m");
+}
+
+#[test]
+fn stats_count_a_call_whose_text_needs_escapes() {
+    let sandbox = Sandbox::new();
+    let host = json!({"io.modelcontextprotocol/clientInfo": {"name": "a \"b\""}});
+    sandbox.serve().error("get_spawn", &json!({"spawn_id": "\"", "_meta": host}));
+    assert_eq!(sandbox.json("audit stats --json")["clients"][0]["client"], "tester");
 }

@@ -49,6 +49,7 @@ fn call(
         audience: Audience::Program,
         retry_id: None,
         host_name: None,
+        trace: None,
     };
     let mut update = service.call(registry::find(handler).unwrap(), call, (), now);
     while update.is_none() {

@@ -4,6 +4,8 @@
 
 mod agents;
 mod arguments;
+mod audit_callers;
+mod audit_export;
 mod audit_log;
 mod audit_reports;
 #[cfg(feature = "bridge")]

@@ -59,6 +59,14 @@ fn an_old_audit_log_is_verified_read_and_appended_to() {
 }
 
 #[test]
+fn an_export_goes_on_from_an_old_checkpoint() {
+    let sandbox = with_version_1_files();
+    sandbox.write("checkpoint", sandbox.read(format!("{FIXTURES}/export-checkpoint-v1.json")));
+    let events = sandbox.run_line("audit export --checkpoint checkpoint").json_lines();
+    assert_eq!([&events[0]["seq"], &events[1]["seq"]], [14, 15]);
+}
+
+#[test]
 fn an_old_ledger_and_old_spawns_still_apply() {
     let sandbox = with_version_1_files();
     // Only the times are moved, so that nothing in it has expired.

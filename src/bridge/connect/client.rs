@@ -17,8 +17,8 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use super::error::TransportError;
 use super::replies::ReplyReader;
 use crate::bridge::http::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH};
-use crate::bridge::mcp_headers;
 use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
+use crate::bridge::{mcp_headers, session_id};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers::registry;
@@ -75,11 +75,19 @@ impl BridgeUrl {
 }
 
 impl UnsignedRequest {
-    pub fn new(request: &envelope::Request<'_>, body: Bytes, negotiated: Revision) -> Self {
+    pub fn new(
+        request: &envelope::Request<'_>,
+        body: Bytes,
+        negotiated: Revision,
+        session_id: Option<&str>,
+    ) -> Self {
         let path = if registry::find_tool(&request.method).is_some() { RPC_PATH } else { MCP_PATH };
         let mut headers: Vec<_> = mcp_headers::for_request(request).collect();
         if headers.iter().all(|(name, _)| *name != mcp_headers::REVISION) {
             headers.push((mcp_headers::REVISION, negotiated.name().to_owned()));
+        }
+        if let Some(id) = session_id {
+            headers.push((session_id::HEADER, id.to_owned()));
         }
         Self { path, headers, body }
     }

@@ -15,6 +15,7 @@ use super::error::TransportError;
 use super::stdio;
 use crate::bridge::backoff::Backoff;
 use crate::bridge::call_class::CallClass;
+use crate::bridge::session_id;
 use crate::error::CallError;
 use crate::protocol::envelope::{self, Line, Message, Request};
 use crate::protocol::error::{Error, INVALID_PARAMS};
@@ -43,6 +44,8 @@ struct Session {
     /// The task of each request in flight, by its id.
     cancellable: Vec<(Box<RawValue>, AbortHandle)>,
     is_following_changes: bool,
+    /// Tells the bridge the IDE's name, once there was a handshake.
+    id: Option<String>,
 }
 
 /// Serves standard input until it has ended and every call has its answer.
@@ -59,6 +62,7 @@ pub async fn serve(client: BridgeClient) -> io::Result<()> {
         calls: JoinSet::new(),
         cancellable: Vec::new(),
         is_following_changes: false,
+        id: None,
     };
     let mut lines = stdio::lines();
     loop {
@@ -110,8 +114,14 @@ impl Session {
                 request.params.and_then(|params| envelope::member(params, "protocolVersion"));
             let wanted = wanted.and_then(envelope::string);
             self.forwarder.negotiated.set(Revision::negotiate(wanted.as_deref()));
+            self.id = Some(session_id::new(request));
         }
-        let unsigned = UnsignedRequest::new(request, body, self.forwarder.negotiated.get());
+        let unsigned = UnsignedRequest::new(
+            request,
+            body,
+            self.forwarder.negotiated.get(),
+            self.id.as_deref(),
+        );
         let forwarder = Rc::clone(&self.forwarder);
         let id = request.id.to_owned();
         let name = request.params.and_then(|params| envelope::member(params, "name"));

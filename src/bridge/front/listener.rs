@@ -22,8 +22,8 @@ use super::relay::Relay;
 use super::slots::Slots;
 use super::socket::{self, Socket};
 use super::state::{Exposure, FrontState};
-use super::{refusal_counter, route, supervisor};
-use crate::audit::Log;
+use super::{route, supervisor};
+use crate::audit::{Log, RefusalCounter};
 use crate::platform::clock::Moment;
 use crate::settings::{Project, SettingsCache};
 
@@ -72,7 +72,8 @@ pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::R
         project,
         settings: RefCell::new(settings),
         log: RefCell::new(log),
-        refusals: RefCell::default(),
+        // Anyone who can connect can be refused, so only the first of a kind gets its own event.
+        refusals: RefCell::new(RefusalCounter::new(1)),
         relay: Rc::clone(&relay),
         slots: Slots::new(),
         shared_secret,
@@ -155,7 +156,7 @@ async fn serve_connection(
 
 async fn record_refusal_counts_periodically(state: &FrontState) {
     loop {
-        sleep(refusal_counter::PERIOD).await;
+        sleep(RefusalCounter::PERIOD).await;
         state.record_refusal_counts();
     }
 }

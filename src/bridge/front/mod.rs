@@ -16,7 +16,6 @@ mod message;
 mod nonces;
 mod origin;
 mod refusal;
-mod refusal_counter;
 mod relay;
 mod request;
 mod response;

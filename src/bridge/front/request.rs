@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::message::ChildMessage;
 use super::refusal::Refusal;
-use crate::bridge::mcp_headers;
+use crate::bridge::{mcp_headers, session_id};
 use crate::gates::token::Signer;
 use crate::handlers::registry::{self, Role};
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::protocol::envelope::Request;
 use crate::protocol::error::Error;
-use crate::protocol::params::{CAPABILITIES_KEY, CLIENT_INFO_KEY, Params, REVISION_KEY};
+use crate::protocol::params::{CAPABILITIES_KEY, CLIENT_INFO_KEY, Params, REVISION_KEY, TRACE_KEY};
 use crate::protocol::revision::Revision;
 use crate::protocol::subscriptions::{ACKNOWLEDGED, ID_KEY, LISTS};
 use crate::protocol::{introduction, sign};
@@ -26,6 +26,8 @@ pub struct RelayRequest {
     pub method: String,
     pub params: Value,
     pub translator: ReplyTranslator,
+    /// For a handshake: the id of the session that it starts.
+    pub new_session_id: Option<String>,
 }
 
 /// Turns the child's messages about one request into what the caller expects.
@@ -56,11 +58,11 @@ pub fn is_metadata(method: &str) -> bool {
 
 impl RelayRequest {
     /// For a request to `/rpc`.
-    pub fn direct(request: &Request<'_>) -> Result<Self, Refusal> {
+    pub fn direct(request: &Request<'_>, headers: &HeaderMap) -> Result<Self, Refusal> {
         if registry::find_tool(&request.method).is_none() {
             return Err(Refusal::no_such_method(StatusCode::OK, &request.method));
         }
-        Ok(Self::new(&request.method, Params::parse(request.params)?, RequestKind::Direct))
+        Ok(Self::new(&request.method, Params::parse(request.params)?, headers, RequestKind::Direct))
     }
 
     /// For a `POST` to `/mcp`.
@@ -78,18 +80,16 @@ impl RelayRequest {
                 if revision.is_stateless() { StatusCode::NOT_FOUND } else { StatusCode::OK };
             return Err(Refusal::no_such_method(status, method));
         }
-        let host_name = params.host_name.clone();
         let mut relayed = if method == "initialize" {
             let wanted = params.fields.get("protocolVersion").and_then(Value::as_str);
             let kind = RequestKind::Handshake(Revision::negotiate(wanted));
-            Self::new("server/discover", params, kind)
+            let new_session_id = Some(session_id::new(request));
+            Self { new_session_id, ..Self::new("server/discover", params, headers, kind) }
         } else {
-            Self::new(method, params, RequestKind::Mcp)
+            Self::new(method, params, headers, RequestKind::Mcp)
         };
-        relayed.params["_meta"] = json!({REVISION_KEY: revision.name(), CAPABILITIES_KEY: {}});
-        if let Some(name) = host_name {
-            relayed.params["_meta"][CLIENT_INFO_KEY] = json!({"name": name});
-        }
+        relayed.params["_meta"][REVISION_KEY] = revision.name().into();
+        relayed.params["_meta"][CAPABILITIES_KEY] = json!({});
         Ok(relayed)
     }
 
@@ -100,6 +100,7 @@ impl RelayRequest {
             method: "subscriptions/listen".to_owned(),
             params: json!({"notifications": lists}),
             translator: ReplyTranslator { kind: RequestKind::ChangeStream, progress_token: None },
+            new_session_id: None,
         }
     }
 
@@ -108,15 +109,23 @@ impl RelayRequest {
         sign::params(&mut self.params, signer.sign(random::hex, Moment::now()));
     }
 
-    fn new(method: &str, params: Params, kind: RequestKind) -> Self {
-        let Params { mut fields, session_id, progress_token, .. } = params;
+    fn new(method: &str, params: Params, headers: &HeaderMap, kind: RequestKind) -> Self {
+        let Params { mut fields, session_id, progress_token, host_name, trace, .. } = params;
         if let Some(session_id) = session_id {
             fields.insert("session_id".to_owned(), json!(session_id));
         }
+        let mut params = Value::from(fields);
+        if let Some(name) = host_name.or_else(|| session_id::host_name(headers)) {
+            params["_meta"][CLIENT_INFO_KEY] = json!({"name": name});
+        }
+        if let Some(trace) = trace {
+            params["_meta"][TRACE_KEY] = trace.as_str().into();
+        }
         Self {
             method: method.to_owned(),
-            params: fields.into(),
+            params,
             translator: ReplyTranslator { kind, progress_token },
+            new_session_id: None,
         }
     }
 }

@@ -13,25 +13,21 @@ use tokio::time::timeout;
 use super::auth::HttpCredentials;
 use super::connections::Activity;
 use super::nonces::{NonceRecord, NonceStatus};
+use super::origin;
 use super::refusal::Refusal;
 use super::relay::CancelKey;
-use super::request::{self, RelayRequest, RequestKind};
+use super::request::{self, RelayRequest};
 use super::response::{self, Response, ResponseWriter};
-use super::state::{Exposure, FrontState};
-use super::{origin, refusal_counter};
+use super::state::{Exposure, FrontState, attribution};
 use crate::bridge::http::{EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header};
-use crate::bridge::mcp_headers;
+use crate::bridge::{mcp_headers, session_id};
 use crate::error::ErrorKind;
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
 use crate::platform::clock::Moment;
-use crate::platform::random;
 use crate::protocol::envelope::{self, Line, Message};
 use crate::protocol::error::Error;
 use crate::settings::Policy;
-
-/// A random name given at the handshake. It keeps callers' request ids apart, and is not stored.
-const SESSION_HEADER: &str = "mcp-session-id";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
@@ -185,7 +181,7 @@ impl RequestContext<'_> {
         self.writer.signer = client.reply_signer;
         // The child knows only the client, which with a shared secret doesn't tell who called.
         if let (HttpCredentials::Signed(signed), Some(_)) = (&credentials, shared) {
-            let event = refusal_counter::attribution(Some(client_id))
+            let event = attribution(Some(client_id))
                 .event("bridge_kernel_request")
                 .with("kernel_id", signed.kernel);
             if state.record(&event).is_err() {
@@ -224,7 +220,7 @@ impl RequestContext<'_> {
             Ok(Message::Request(request)) => {
                 self.writer.request_id = Some(request.id.to_owned());
                 match route {
-                    Route::Rpc => RelayRequest::direct(&request).map(Some),
+                    Route::Rpc => RelayRequest::direct(&request, &self.head.headers).map(Some),
                     _ => RelayRequest::mcp(&request, &self.head.headers).map(Some),
                 }
             }
@@ -261,10 +257,9 @@ impl RequestContext<'_> {
         let slot = Rc::new(self.state.slots.take(&request, client_id)?);
         self.connection.note_call(&slot);
         let call = self.state.relay.send(&mut request, slot, cancel_key, line_limit)?;
-        let is_handshake = matches!(request.translator.kind, RequestKind::Handshake(_));
         let mut response = self.writer.respond(call, request.translator).await;
-        if is_handshake {
-            response::set_header(&mut response, SESSION_HEADER, &random::hex(16));
+        if let Some(id) = &request.new_session_id {
+            response::set_header(&mut response, session_id::HEADER, id);
         }
         Ok(response)
     }
@@ -273,7 +268,7 @@ impl RequestContext<'_> {
     fn cancel_key(&self, request_id: Option<&RawValue>) -> Option<CancelKey> {
         Some(CancelKey {
             client_id: self.token_signer.as_ref()?.client_id().to_owned(),
-            session: header(&self.head.headers, SESSION_HEADER)?.to_owned(),
+            session: header(&self.head.headers, session_id::HEADER)?.to_owned(),
             request_id: serde_json::from_str(request_id?.get()).ok()?,
         })
     }

@@ -7,10 +7,9 @@ use std::time::Duration;
 use super::auth::SharedSecret;
 use super::nonces::NonceStore;
 use super::refusal::Refusal;
-use super::refusal_counter::RefusalCounter;
 use super::relay::Relay;
 use super::slots::Slots;
-use crate::audit::{Event, Log};
+use crate::audit::{self, Attribution, Event, Log, RefusalCounter};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
 use crate::settings::{Project, Refresh, Settings, SettingsCache};
@@ -68,16 +67,23 @@ impl FrontState {
     }
 
     /// Records a refusal now, or counts it for [`Self::record_refusal_counts`].
+    ///
+    /// `client_id` must be a registered one, so that the kinds of refusal are few.
     pub fn record_refusal(&self, cause: &'static str, client_id: Option<&str>) {
-        if let Some(event) = self.refusals.borrow_mut().add(cause, client_id) {
+        let event = attribution(client_id).denied(cause).with("count", 1);
+        if let Some(event) = self.refusals.borrow_mut().filter(event, Moment::now()) {
             // The request is refused either way, and the log reports its own failure.
             let _ = self.record(&event);
         }
     }
 
     pub fn record_refusal_counts(&self) {
-        for event in self.refusals.borrow_mut().finish_period() {
-            let _ = self.record(&event);
-        }
+        self.refusals.borrow_mut().finish_period(Moment::now(), |event| self.record(event).is_ok());
     }
+}
+
+/// The fields that name the front and a client in the front's own events.
+pub fn attribution(client_id: Option<&str>) -> Attribution {
+    let client = client_id.map(|id| audit::client_digest(id).into());
+    Attribution { handler: "bridge", client, ..Attribution::default() }
 }

@@ -1,5 +1,6 @@
 //! `skillgate audit`.
 
+mod export;
 pub mod names;
 pub mod progress;
 mod stats;
@@ -22,6 +23,9 @@ pub enum Command {
     /// Sum up calls and denials by client, the use of each skill, and spend by plan
     #[command(after_help = stats::EXAMPLES)]
     Stats(stats::AuditStatsArgs),
+    /// Write every event as a line of JSON or OTLP, for a log service
+    #[command(after_help = export::EXAMPLES)]
+    Export(export::AuditExportArgs),
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
@@ -29,5 +33,6 @@ pub fn run(command: &Command, context: &Context) -> Outcome {
         Command::Verify(arguments) => verify::run(arguments, context),
         Command::Tail(arguments) => tail::run(arguments, context),
         Command::Stats(arguments) => stats::run(arguments, context),
+        Command::Export(arguments) => export::run(arguments, context),
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use clap::Args;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::names::ClientNames;
 use super::progress::with_progress;
 use crate::audit::read::parse_time;
-use crate::audit::stats::{self, Stats};
+use crate::audit::stats::{self, Reader, Reads, SkillUse, Stats};
 use crate::catalog::Catalog;
 use crate::catalog::skills::Skills;
 use crate::cli::context::Context;
@@ -24,20 +24,33 @@ use crate::util::text;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  skillgate audit stats
+  skillgate audit stats --since 7d
   skillgate audit stats --since 2030-01-31 --json";
 
 /// How many skills of each kind a person is shown. `--json` has them all.
 const SHOWN_SKILLS: usize = 10;
+/// How many of a skill's digests a person is shown, and how much of each.
+const SHOWN_DIGESTS: usize = 3;
+const SHOWN_DIGEST_BYTES: usize = "sha256:".len() + 12;
+/// The units of an age, each with its seconds.
+const AGE_UNITS: [(char, i64); 5] =
+    [('s', 1), ('m', 60), ('h', 3_600), ('d', 86_400), ('w', 604_800)];
 
 #[derive(Args)]
 pub struct AuditStatsArgs {
-    /// Leave out events before this date or RFC 3339 time, in UTC unless it says otherwise
+    /// Leave out events older than 30m, 12h, 7d or 2w, or before a date or RFC 3339 time (in UTC
+    /// unless it says otherwise)
     #[arg(long, value_name = "TIME", value_parser = parse_since)]
-    since: Option<Timestamp>,
+    since: Option<Since>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Since {
+    Time(Timestamp),
+    Age(SignedDuration),
 }
 
 #[derive(Serialize)]
@@ -62,6 +75,18 @@ struct ClientRow<'a> {
 struct SkillRow<'a> {
     skill: &'a str,
     reads: u64,
+    /// The reads of each client, by its name.
+    clients: BTreeMap<String, u64>,
+    /// The one that was read last comes first.
+    digests: Vec<DigestRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct DigestRow<'a> {
+    digest: &'a str,
+    reads: u64,
+    last_read: &'a str,
+    clients: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize)]
@@ -76,8 +101,8 @@ struct PlanRow<'a> {
 pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
     let (project, now) = (Rc::new(context.locate()?), Moment::now());
     let folder = project.log_dir();
-    let stats =
-        with_progress(folder, |progress| stats::collect(folder, arguments.since, progress))?;
+    let since = arguments.since.map(|since| since.time(now));
+    let stats = with_progress(folder, |progress| stats::collect(folder, since, progress))?;
     if stats.skipped_lines > 0 {
         let lines = text::count(stats.skipped_lines, "line");
         context.console.warn(format_args!("skipped {lines} with no event; see `audit verify`"));
@@ -93,8 +118,77 @@ pub fn run(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
     Ok(context.console.say(report.sections().join("\n\n"))?)
 }
 
-fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    parse_time(text).ok_or("write it as 2030-01-31")
+fn parse_since(text: &str) -> Result<Since, &'static str> {
+    for (unit, seconds) in AGE_UNITS {
+        if let Some(number) = text.strip_suffix(unit)
+            && let Ok(number) = number.parse::<u32>()
+        {
+            return Ok(Since::Age(SignedDuration::from_secs(i64::from(number) * seconds)));
+        }
+    }
+    parse_time(text).map(Since::Time).ok_or("write it as 30m, 12h, 7d, 2w or 2030-01-31")
+}
+
+impl Since {
+    fn time(self, now: Moment) -> Timestamp {
+        match self {
+            Self::Time(time) => time,
+            Self::Age(age) => Timestamp::from_millisecond(now.unix_ms)
+                .and_then(|now| now.checked_sub(age))
+                .unwrap_or(Timestamp::MIN),
+        }
+    }
+}
+
+impl<'a> SkillRow<'a> {
+    fn new(skill: &'a str, usage: &'a SkillUse, names: &ClientNames) -> Self {
+        let mut digests = Vec::new();
+        for (digest, reads) in &usage.digests {
+            digests.push(DigestRow {
+                digest,
+                reads: reads.total(),
+                last_read: &reads.last_time,
+                clients: by_client(reads, names),
+            });
+        }
+        digests.sort_by_key(|row| Reverse(row.last_read));
+        Self { skill, reads: usage.all.total(), clients: by_client(&usage.all, names), digests }
+    }
+
+    /// A row of the table for each of the newest digests, and one that counts the rest.
+    fn digest_cells(&self) -> Vec<[String; 5]> {
+        let mut rows = Vec::new();
+        for row in self.digests.iter().take(SHOWN_DIGESTS) {
+            rows.push([
+                self.skill.to_owned(),
+                text::prefix(row.digest, SHOWN_DIGEST_BYTES).to_owned(),
+                row.reads.to_string(),
+                row.last_read.to_owned(),
+                list_counts(&row.clients),
+            ]);
+        }
+        let more = self.digests.len() - rows.len();
+        if more > 0 {
+            rows.push([self.skill, &format!("and {more} more"), "", "", ""].map(str::to_owned));
+        }
+        rows
+    }
+}
+
+fn by_client(reads: &Reads, names: &ClientNames) -> BTreeMap<String, u64> {
+    let mut clients = BTreeMap::new();
+    for (reader, count) in &reads.readers {
+        let name = match reader {
+            Reader::Client(digest) => names.name_of(digest).to_owned(),
+            Reader::Host(host) => format!("{host} (hook)"),
+        };
+        *clients.entry(name).or_default() += count;
+    }
+    clients
+}
+
+fn list_counts(counts: &BTreeMap<String, u64>) -> String {
+    counts.iter().map(|(name, count)| format!("{name} {count}")).collect::<Vec<_>>().join(", ")
 }
 
 impl<'a> Report<'a> {
@@ -106,7 +200,7 @@ impl<'a> Report<'a> {
             reasons: &calls.denied,
         });
         let mut skills: Vec<_> =
-            stats.skills.iter().map(|(skill, reads)| SkillRow { skill, reads: *reads }).collect();
+            stats.skills.iter().map(|(skill, usage)| SkillRow::new(skill, usage, names)).collect();
         skills.sort_by_key(|row| Reverse(row.reads));
         let ids = catalog.all().iter().map(|skill| skill.id.as_str());
         let plans = stats.plans.iter().map(|(plan_id, spend)| PlanRow {
@@ -126,11 +220,13 @@ impl<'a> Report<'a> {
 
     fn sections(&self) -> Vec<String> {
         let clients = self.clients.iter().map(|row| {
-            let reasons = row.reasons.iter().map(|(reason, count)| format!("{reason} {count}"));
-            let reasons = reasons.collect::<Vec<_>>().join(", ");
+            let reasons = list_counts(row.reasons);
             [row.client.to_owned(), row.allowed.to_string(), row.denied.to_string(), reasons]
         });
-        let skills = self.skills.iter().map(|row| [row.skill.to_owned(), row.reads.to_string()]);
+        let most_used = || self.skills.iter().take(SHOWN_SKILLS);
+        let skills = most_used()
+            .map(|row| [row.skill.to_owned(), row.reads.to_string(), list_counts(&row.clients)]);
+        let digests = most_used().flat_map(SkillRow::digest_cells);
         let mut unused: Vec<_> =
             self.never_used.iter().take(SHOWN_SKILLS).map(|id| [(*id).to_owned()]).collect();
         let more = self.never_used.len() - unused.len();
@@ -143,7 +239,8 @@ impl<'a> Report<'a> {
         });
         let tables = [
             table(["CLIENT", "ALLOWED", "DENIED", "REASONS"], clients),
-            table(["MOST USED", "READS"], skills.take(SHOWN_SKILLS)),
+            table(["MOST USED", "READS", "CLIENTS"], skills),
+            table(["SKILL", "DIGEST", "READS", "LAST READ", "CLIENTS"], digests),
             table(["NEVER USED"], unused),
             table(["PLAN", "SPAWNS", "SPENT"], plans),
         ];

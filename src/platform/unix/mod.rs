@@ -4,6 +4,7 @@
 
 pub mod clock;
 pub mod fs;
+pub mod machine;
 mod orphans;
 pub mod poll;
 pub mod process;

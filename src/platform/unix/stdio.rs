@@ -3,8 +3,10 @@
 //! Setting `O_NONBLOCK` would be simpler, but the flag is shared with every other process that
 //! has the stream open, such as the shell that started us.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::FileType;
@@ -86,6 +88,26 @@ impl OutputStream {
             Err(Errno::AGAIN | Errno::INTR) => Ok(0),
             written => Ok(written?),
         }
+    }
+
+    /// Makes what was written survive a loss of power, if the stream is a regular file.
+    pub fn sync(&self) -> io::Result<()> {
+        if matches!(self.strategy, Strategy::Direct) {
+            rustix::fs::fsync(self.fd)?;
+        }
+        Ok(())
+    }
+
+    /// The last byte that the stream already has, if it is a regular file and the system lets it be
+    /// opened again for reading, as Linux does.
+    pub fn last_byte(&self) -> Option<u8> {
+        if !matches!(self.strategy, Strategy::Direct) {
+            return None;
+        }
+        let file = File::open(format!("/dev/fd/{}", self.fd.as_raw_fd())).ok()?;
+        let mut byte = [0];
+        file.read_exact_at(&mut byte, file.metadata().ok()?.len().checked_sub(1)?).ok()?;
+        Some(byte[0])
     }
 
     fn has_room(&self) -> bool {

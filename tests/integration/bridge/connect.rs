@@ -58,6 +58,7 @@ fn all_three_dialects_are_forwarded() {
 
     assert_eq!(ide.initialize("2025-06-18")["protocolVersion"], "2025-06-18");
     assert_eq!(ide.error("tools/call", &json!({"name": "get_skill"}))["code"], -32602);
+    assert_eq!(sandbox.events_of("mcp_schema_rejected")[0]["host"], "test");
     wait_for_change_stream(&sandbox);
     // The child has taken its first look by the time it answers this.
     ide.result("ping", &json!({}));

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::http::Request;
 use super::support::{Bridge, READER_ID, READER_KEY, write_key};
+use crate::audit_callers::{check_last_caller, meta_of};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
 use crate::support::{Sandbox, now_ms};
 
@@ -168,4 +169,28 @@ fn a_stream_ends_with_the_key_that_opened_it() {
         assert_eq!(changes.status, 200, "{command}");
         assert_eq!(changes.text(), "", "{command}");
     }
+}
+
+#[test]
+fn each_callers_host_and_trace_reach_the_log() {
+    let sandbox = Sandbox::new();
+    let bridge = Bridge::start(&sandbox);
+    let send = |request: Request| request.signed().send(bridge.port);
+    send(Request::rpc("list_skills", &json!({"_meta": meta_of("direct")})));
+    check_last_caller(&sandbox, "direct");
+    send(Request::stateless("prompts/list", json!({"_meta": meta_of("stateless")})));
+    check_last_caller(&sandbox, "stateless");
+
+    let hosts = ["one", "zwölf\r\n"];
+    let sessions = hosts.map(|name| {
+        let handshake = Request::mcp("initialize", &json!({"clientInfo": {"name": name}}));
+        send(handshake).header("mcp-session-id").to_owned()
+    });
+    let params = json!({"_meta": {"traceparent": meta_of("")["traceparent"]}});
+    for (host, session) in hosts.iter().zip(&sessions) {
+        send(Request::mcp("prompts/list", &params).with("mcp-session-id", session));
+        check_last_caller(&sandbox, host);
+    }
+    send(Request::mcp("prompts/list", &params).with("mcp-session-id", "a.%"));
+    assert_eq!(sandbox.last_event().get("host"), None);
 }

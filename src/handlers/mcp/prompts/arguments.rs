@@ -68,7 +68,7 @@ impl Host {
 impl PromptArguments {
     /// The task, or `None` if the host will fill it in by itself.
     pub fn task(&self, host: Host, is_remote: bool) -> Option<Task<'_>> {
-        // The bridge keeps no sessions, so it can't pass on the name from a handshake.
+        // Behind the bridge, a host that doesn't send its session id back has no name.
         let may_be_opencode = host == Host::OpenCode || (is_remote && host == Host::Other);
         if may_be_opencode && self.task == "$1" {
             return None;

@@ -1,0 +1,237 @@
+//! `skillgate audit export`.
+
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use serde_json::Value;
+
+use super::names::ClientNames;
+use crate::audit::export::{self, CheckpointFile, Fields, Item, Origin, Reader};
+use crate::cli::console::{self, Console};
+use crate::cli::context::Context;
+use crate::cli::error::{Error, Outcome};
+use crate::platform::clock::Moment;
+use crate::platform::env::{self, Environment};
+use crate::platform::machine;
+use crate::platform::poll::{Poller, StreamInterest};
+use crate::platform::signals::Signals;
+use crate::platform::stdio::OutputStream;
+use crate::settings::{Project, SettingsCache};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  skillgate audit export --format jsonl > audit.jsonl
+  skillgate audit export --format otlp --checkpoint otlp.checkpoint --follow >> otlp.jsonl";
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The checkpoint is saved after this much output, so no more is repeated after a crash.
+const BATCH_BYTES: usize = 1 << 20;
+
+#[derive(Args)]
+pub struct AuditExportArgs {
+    /// The events as they are stored, or as OpenTelemetry log records
+    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    format: Format,
+    /// Start after the event that this file names, and keep the file up to date
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Keep exporting events as they are recorded
+    #[arg(short, long)]
+    follow: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Jsonl,
+    Otlp,
+}
+
+struct Exporter<'a> {
+    format: Format,
+    origin: Origin,
+    settings: SettingsCache,
+    reader: Reader,
+    checkpoint: Option<CheckpointFile>,
+    output: Output,
+    console: &'a Console,
+}
+
+/// Standard output, written to so that a signal is noticed even while nobody reads.
+struct Output {
+    stream: OutputStream,
+    signals: Signals,
+    poller: Poller,
+}
+
+pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
+    let project = Rc::new(context.locate()?);
+    let checkpoint = arguments.checkpoint.as_deref().map(CheckpointFile::open).transpose()?;
+    let start = checkpoint.as_ref().and_then(CheckpointFile::saved);
+    let mut exporter = Exporter {
+        format: arguments.format,
+        origin: origin(&project, &context.environment),
+        reader: Reader::open(project.log_dir(), start)?,
+        // Broken settings don't stop an export. They are reported, and cost it the clients' names.
+        settings: SettingsCache::load(project, Moment::now()),
+        checkpoint,
+        output: Output {
+            stream: OutputStream::output(),
+            signals: Signals::install()?,
+            poller: Poller::default(),
+        },
+        console: &context.console,
+    };
+    match exporter.run(arguments.follow) {
+        Err(Error::OutputClosed) if arguments.checkpoint.is_some() => Err(Error::failed(
+            "the reader of the output has gone. The checkpoint has passed the events that it was \
+             sent, whether or not it read them; export to a file to be sure of each",
+        )),
+        outcome => outcome,
+    }
+}
+
+fn origin(project: &Project, environment: &Environment) -> Origin {
+    let folder_name = project.shared_root().and_then(|root| root.file_name());
+    let user = environment.text(env::USER).or(environment.text(env::LOGNAME));
+    Origin {
+        project: folder_name.map(|name| name.to_string_lossy().into_owned()),
+        user: user.map_or_else(machine::user_id, str::to_owned),
+        hostname: machine::host_name(),
+    }
+}
+
+impl Exporter<'_> {
+    fn run(&mut self, follow: bool) -> Outcome {
+        // An export that was killed may have left half a line, which would swallow our first.
+        if self.output.stream.last_byte().is_some_and(|byte| byte != b'\n') {
+            self.console.warn("the output ended in an incomplete line, which is left as it is");
+            self.output.write(b"\n")?;
+        }
+        // The incomplete line that the log ended in last time, and the one that was reported.
+        let (mut seen, mut reported) = (None, None);
+        loop {
+            match self.export_to_end()? {
+                Some(_) if follow => return Ok(()),
+                Some(signal) => return Err(stopped_early(signal)),
+                None => {}
+            }
+            // A line that is being written is whole a moment later, and needs no warning.
+            let partial_line = self.reader.partial_last_line();
+            if let Some(line) = &partial_line
+                && partial_line == seen
+                && partial_line != reported
+            {
+                self.console.warn(line);
+                reported.clone_from(&partial_line);
+            }
+            if !follow && (partial_line.is_none() || seen.is_some()) {
+                return Ok(());
+            }
+            seen = partial_line;
+            self.output.pause()?;
+            self.reader.refresh()?;
+        }
+    }
+
+    /// Exports all that the reader has, unless a signal comes first. Returns that signal's name.
+    fn export_to_end(&mut self) -> Result<Option<&'static str>, Error> {
+        loop {
+            if let Some(signal) = self.output.signals.stop_requested() {
+                return Ok(Some(signal));
+            }
+            if self.export_batch()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Writes some events, and only then the checkpoint. Tells whether the log has no more.
+    fn export_batch(&mut self) -> Result<bool, Error> {
+        let now = Moment::now();
+        self.settings.refresh(now);
+        let names = ClientNames::new(self.settings.current());
+        let mut batch = String::new();
+        let mut reached = None;
+        let mut is_at_end = Ok(false);
+        while batch.len() < BATCH_BYTES {
+            let fields = match self.reader.next_item() {
+                Ok(Some(Item::Event(fields, checkpoint))) => {
+                    reached = Some(checkpoint);
+                    fields
+                }
+                Ok(Some(Item::Gap(gap))) => {
+                    self.console.warn(&gap.diagnostic);
+                    gap.fields(now)
+                }
+                // The events before a file that can't be read are still written.
+                ended => {
+                    is_at_end = ended.map(|_| true);
+                    break;
+                }
+            };
+            let line = serde_json::to_string(&self.encode(fields, &names, now));
+            batch.push_str(&console::escape_json_controls(&line.map_err(Error::failed)?));
+            batch.push('\n');
+        }
+        self.output.write(batch.as_bytes())?;
+        if let (Some(file), Some(reached)) = (&mut self.checkpoint, reached) {
+            self.output.stream.sync().map_err(unwritable)?;
+            file.save(reached)?;
+        }
+        Ok(is_at_end?)
+    }
+
+    fn encode(&self, fields: Fields, names: &ClientNames, now: Moment) -> Value {
+        let digest = fields.get("client_id").and_then(Value::as_str);
+        let client = digest.and_then(|digest| names.get(digest));
+        match self.format {
+            Format::Jsonl => export::jsonl(fields, &self.origin, client),
+            Format::Otlp => export::logs_data(&fields, &self.origin, client, now.unix_ms),
+        }
+    }
+}
+
+impl Output {
+    fn write(&mut self, mut bytes: &[u8]) -> Outcome {
+        while !bytes.is_empty() {
+            let written = self.stream.write_now(bytes).map_err(unwritable)?;
+            bytes = &bytes[written..];
+            if written == 0 {
+                if let Some(signal) = self.signals.stop_requested() {
+                    return Err(stopped_early(signal));
+                }
+                self.wait(true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sleeps until it is time to look at the log again, or a signal comes.
+    fn pause(&self) -> Outcome {
+        self.poller.wake_at(Moment::now().monotonic + POLL_INTERVAL);
+        self.wait(false)
+    }
+
+    fn wait(&self, wants_room_in_output: bool) -> Outcome {
+        let streams =
+            StreamInterest { wants_input: false, output: Some(&self.stream), wants_room_in_output };
+        if self.poller.wait(&self.signals, &streams, true)?.is_output_closed {
+            return Err(Error::OutputClosed);
+        }
+        Ok(())
+    }
+}
+
+fn stopped_early(signal: &str) -> Error {
+    Error::failed(format!("stopped by {signal} before the end of the log"))
+}
+
+fn unwritable(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => error.into(),
+        _ => Error::failed(format!("the output can't be written: {error}")),
+    }
+}
