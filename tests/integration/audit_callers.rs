@@ -1,17 +1,7 @@
 //! What an event says of its caller, and how a flood of refusals is recorded.
 
-use std::fs::File;
-use std::time::Duration;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use skillgate::gates::token::Credentials;
-use skillgate::gates::{Audience, Call, Trust};
-use skillgate::handlers::{Setup, registry};
-use skillgate::platform::clock::Moment;
-use skillgate::platform::env::Environment;
-use skillgate::service::Service;
-use skillgate::settings::{Options, Project};
 
 use crate::support::{
     CLIENT_ID, Output, Sandbox, assert_contains, check_schema, now_ms, request, stateless, token,
@@ -129,52 +119,4 @@ fn a_count_is_recorded_when_a_signal_stops_the_server() {
     server.signal(Signal::TERM);
     server.wait();
     assert_eq!(counts(&sandbox)[0]["count"], 3);
-}
-
-#[test]
-fn a_count_is_recorded_when_its_minute_ends_and_the_log_is_free() {
-    let sandbox = Sandbox::new();
-    let options = Options {
-        root: Some(sandbox.root()),
-        state_dir: Some(sandbox.state()),
-        ..Options::default()
-    };
-    let setup = Setup {
-        environment: Environment::default(),
-        trust: Trust::Launcher,
-        transport: "stdio",
-        protocol_versions: Vec::new(),
-        random: skillgate::platform::random::hex,
-        clock: Moment::now,
-    };
-    let mut service = Service::new(Project::locate(&options, &setup.environment).unwrap(), setup);
-    let start = Moment::now();
-    let at = |seconds| start + Duration::from_secs(seconds);
-    let refuse = |service: &mut Service<()>, seconds| {
-        let call = Call {
-            credentials: Credentials::None,
-            session_id: None,
-            arguments: json!({}),
-            audience: Audience::Program,
-            retry_id: None,
-            host_name: None,
-            trace: None,
-        };
-        service.call(registry::find("list_skills").unwrap(), call, (), at(seconds));
-    };
-    for _ in 0..105 {
-        refuse(&mut service, 0);
-    }
-    service.advance(at(59));
-    assert_eq!(sandbox.events().len(), 100);
-
-    let holder = File::open(sandbox.state().join("audit.lock")).unwrap();
-    holder.lock().unwrap();
-    service.advance(at(60));
-    holder.unlock().unwrap();
-    service.advance(at(61));
-    assert_eq!(sandbox.last_event()["count"], 5);
-
-    refuse(&mut service, 62);
-    assert_eq!(sandbox.events().len(), 102);
 }

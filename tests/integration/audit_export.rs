@@ -298,6 +298,7 @@ fn a_checkpoint_has_one_user_and_overwrites_no_other_file() {
 #[test]
 fn otlp_has_the_attributes_of_mcp() {
     let sandbox = Sandbox::new();
+    sandbox.configure(&json!({"project": {"name": "shop"}}));
     let mut server = sandbox.serve();
     server.initialize("2025-11-25");
     let (trace, span) = ("a".repeat(32), "b".repeat(16));
@@ -314,7 +315,7 @@ fn otlp_has_the_attributes_of_mcp() {
         ("network.transport", "pipe"),
         ("skillgate.client", "tester"),
         ("skillgate.host", "test"),
-        ("skillgate.project", "project"),
+        ("skillgate.project", "shop"),
     ] {
         let attribute = json!({"key": key, "value": {"stringValue": value}});
         assert_contains(&line.to_string(), &attribute.to_string());

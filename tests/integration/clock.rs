@@ -1,4 +1,5 @@
-//! A wall clock that jumps. These tests call the library, since the binary has no clock to set.
+//! A wall clock that jumps, and a minute that passes. These tests call the library, since the
+//! binary has no clock to set.
 
 use std::time::Duration;
 
@@ -110,4 +111,28 @@ fn since_finds_events_from_before_the_clock_was_set_back() {
         call(&mut service, "get_audit_log", &Value::Null, json!({"since": since}), start).unwrap();
     assert_eq!(column(&page["events"], "handler"), ["list_skills"]);
     sandbox.run_line("audit verify").success();
+}
+
+#[test]
+fn refusals_are_recorded_as_a_count_when_their_minute_ends_and_the_log_is_free() {
+    let sandbox = Sandbox::new();
+    let mut service = service(&sandbox);
+    let start = Moment::now();
+    let at = |seconds| start + Duration::from_secs(seconds);
+    let malformed = json!({"authorization": "x"});
+    for _ in 0..105 {
+        call(&mut service, "list_skills", &malformed, json!({}), at(0)).unwrap_err();
+    }
+    service.advance(at(59));
+    assert_eq!(sandbox.events().len(), 100);
+
+    let holder = std::fs::File::open(sandbox.state().join("audit.lock")).unwrap();
+    holder.lock().unwrap();
+    service.advance(at(60));
+    holder.unlock().unwrap();
+    service.advance(at(61));
+    assert_eq!(sandbox.last_event()["count"], 5);
+
+    call(&mut service, "list_skills", &malformed, json!({}), at(62)).unwrap_err();
+    assert_eq!(sandbox.events().len(), 102);
 }

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_contains};
 
 const COMMANDS: &str = include_str!("../../docs/commands.md");
+const CI_GUIDE: &str = include_str!("../../docs/guides/ci-and-audit.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
 fn scripts(markdown: &str) -> Vec<&str> {
@@ -19,23 +20,50 @@ fn project() -> Sandbox {
 
 #[test]
 fn every_example_runs() {
-    for page in [COMMANDS.split_once("\n## In CI").unwrap().0, CONFIGURATION] {
+    for page in [COMMANDS, CONFIGURATION] {
         assert!(!project().shell(&scripts(page).concat()).success().is_empty());
     }
 }
 
-#[test]
-fn the_ci_recipe_works_in_a_fresh_clone() {
-    let [once, job] = scripts(COMMANDS.split_once("\n## In CI").unwrap().1)[..] else {
-        panic!("the recipe has two parts");
-    };
-    let sandbox = project();
+/// Sets a project up with `init` and the guide's first script, and leaves only what a clone has.
+fn clone_for_ci(sandbox: Sandbox, init: &str) -> Sandbox {
+    let once = scripts(CI_GUIDE)[0];
+    sandbox.shell(&format!("{init}\n{once}\nrm -rf state \"$SKILLGATE_STATE_DIR\"")).success();
     sandbox
-        .shell(&format!("skillgate init\n{once}\nrm -r state \"$SKILLGATE_STATE_DIR\""))
-        .success();
-    sandbox.shell(job).success();
+}
+
+/// A project whose team file makes `program` the runner.
+fn clone_that_spawns(program: &str) -> Sandbox {
+    let sandbox = clone_for_ci(project(), "skillgate init --allow-spawn echo --yes");
+    let set = "skillgate settings set --layer team skillgate.spawn";
+    sandbox.shell(&format!("{set}.runners.own.command '[{program}]'\n{set}.runner own")).success();
+    sandbox
+}
+
+#[test]
+fn the_ci_guide_works_in_a_fresh_clone() {
+    let sandbox = clone_for_ci(project(), "skillgate init");
+    sandbox.shell(&scripts(CI_GUIDE)[1..].concat()).success();
     let listed: Value = serde_json::from_str(&sandbox.read("skills.json")).unwrap();
     assert_eq!(listed["skills"][0]["slug"], "code-review");
+    assert_contains(&sandbox.read("../home/skillgate-export/shop.jsonl"), "list_skills");
+}
+
+#[test]
+fn the_ci_job_needs_no_runner_in_a_project_that_spawns() {
+    let sandbox = clone_that_spawns("an-agent-that-is-not-installed");
+    assert_contains(&sandbox.run_line("doctor").stdout, "[spawn/approval]");
+    sandbox.shell(scripts(CI_GUIDE)[1]).success();
+}
+
+#[test]
+fn the_ci_job_can_run_agents() {
+    let sandbox = clone_that_spawns("cat");
+    let mut job: Vec<&str> = scripts(CI_GUIDE)[1].lines().collect();
+    job[2] = scripts(CI_GUIDE)[2];
+    sandbox.shell(&job.join("\n")).success();
+    let spawn = sandbox.json("call spawn_agent description=d prompt=p --client ide --json");
+    assert_eq!(spawn["state"], "completed");
 }
 
 #[test]

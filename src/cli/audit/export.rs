@@ -1,7 +1,8 @@
 //! `skillgate audit export`.
 
+use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use crate::platform::machine;
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
 use crate::platform::stdio::OutputStream;
-use crate::settings::{Project, SettingsCache};
+use crate::settings::{Project, Settings, SettingsCache};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -70,12 +71,13 @@ pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
     let project = Rc::new(context.locate()?);
     let checkpoint = arguments.checkpoint.as_deref().map(CheckpointFile::open).transpose()?;
     let start = checkpoint.as_ref().and_then(CheckpointFile::saved);
+    // Broken settings don't stop an export. They are reported, and may cost it some names.
+    let settings = SettingsCache::load(Rc::clone(&project), Moment::now());
     let mut exporter = Exporter {
         format: arguments.format,
-        origin: origin(&project, &context.environment),
+        origin: origin(&project, settings.current(), &context.environment),
         reader: Reader::open(project.log_dir(), start)?,
-        // Broken settings don't stop an export. They are reported, and cost it the clients' names.
-        settings: SettingsCache::load(project, Moment::now()),
+        settings,
         checkpoint,
         output: Output {
             stream: OutputStream::output(),
@@ -93,11 +95,12 @@ pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
     }
 }
 
-fn origin(project: &Project, environment: &Environment) -> Origin {
-    let folder_name = project.shared_root().and_then(|root| root.file_name());
+fn origin(project: &Project, settings: &Settings, environment: &Environment) -> Origin {
+    let name = settings.get("project.name").and_then(Value::as_str).filter(|name| !name.is_empty());
+    let folder_name = project.shared_root().and_then(Path::file_name).and_then(OsStr::to_str);
     let user = environment.text(env::USER).or(environment.text(env::LOGNAME));
     Origin {
-        project: folder_name.map(|name| name.to_string_lossy().into_owned()),
+        project: name.or(folder_name).map(str::to_owned),
         user: user.map_or_else(machine::user_id, str::to_owned),
         hostname: machine::host_name(),
     }
