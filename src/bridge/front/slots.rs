@@ -101,3 +101,20 @@ impl Drop for Portion {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_client_in_turn_gets_half_of_what_is_left() {
+        let pool = Pool::new("calls", 64);
+        let take_all = |client_id: &str| -> Vec<Portion> {
+            std::iter::from_fn(|| pool.take(Some(client_id), 1).ok()).collect()
+        };
+        let held = ["a", "b", "c", "d", "e", "f", "g", "h"].map(take_all);
+        assert_eq!(held.each_ref().map(Vec::len), [32, 16, 8, 4, 2, 1, 1, 0]);
+        drop(held);
+        assert_eq!(take_all("h").len(), 32);
+    }
+}
