@@ -133,12 +133,16 @@ impl Attribution {
 
     /// The event for a call that ended in `error`. One that failed after the gates is still allowed.
     pub fn failed(&self, error: &CallError) -> Event {
-        match error.class() {
+        let event = match error.class() {
             ErrorClass::Invalid => self.outcome("mcp_schema_rejected", "denied", error.cause),
             ErrorClass::Refused | ErrorClass::TooFast => self.denied(error.cause),
             ErrorClass::NotFound | ErrorClass::Internal => {
                 self.outcome("mcp_handler_invoked", "allowed", error.cause)
             }
+        };
+        match &error.modified {
+            Some(modified) => event.with("modified", &**modified),
+            None => event,
         }
     }
 

@@ -11,11 +11,10 @@ use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::Stamp;
 use crate::settings::Project;
 use crate::sources::digest;
+use crate::sources::folder::MAX_SKILL_BYTES;
 
 /// The largest `SKILL.md`, agent file, team file or list of pitfalls.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
-/// The most that all files of a skill may hold, and so the largest pinned file.
-pub const MAX_SKILL_BYTES: u64 = 16 << 20;
 
 /// The folders with a leading dot that hold catalog files, directly below the root.
 const TOOL_FOLDERS: [&str; 8] =

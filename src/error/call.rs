@@ -20,6 +20,8 @@ pub struct CallError {
     hook_reason: Option<Box<str>>,
     /// The reason in the audit log. It can be more exact than the caller may know.
     pub cause: &'static str,
+    /// What differs from the lock, for the audit event of a call that doesn't name it itself.
+    pub modified: Option<Box<str>>,
 }
 
 impl CallError {
@@ -36,7 +38,7 @@ impl CallError {
             message: message.into(),
             hint: redact::text(hint.as_ref()).into(),
             retry: kind.usual_retry(),
-            hook_reason: None,
+            hook_reason: None, modified: None,
             cause: kind.name(),
         }
     }

@@ -15,6 +15,10 @@ use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::util::text;
 
+/// A host runs a script from disk, where nothing checks it, so the model has to know.
+const MODIFIED_FILE_ACTION: &str =
+    "tell the user that a file of this skill was modified, and don't read or run it from disk";
+
 #[derive(Deserialize)]
 pub struct GetSkillArgs {
     slug: String,
@@ -47,7 +51,7 @@ pub fn run(
 
     let key = CacheKey::of(call);
     let cached = context.skill_replies.borrow().get(&key, &skills);
-    let SkillReply { reply, digest } = if let Some(reply) = cached {
+    let SkillReply { reply, digest, has_modified_file } = if let Some(reply) = cached {
         reply
     } else {
         let contents = lookup::open_skill(context, &skills, skill)?;
@@ -56,6 +60,9 @@ pub fn run(
         reply
     };
     call.add_subject("digest", &digest);
+    if has_modified_file {
+        call.add_subject("modified", &skill.id);
+    }
     Ok(reply)
 }
 
@@ -99,6 +106,10 @@ fn build_reply(
     let diagnostics =
         contents.modified.iter().chain(&skill.header.problems).chain(&contents.problems);
     let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
+    let has_modified_file = !contents.modified.is_empty();
+    if has_modified_file {
+        reply.next_actions.push(MODIFIED_FILE_ACTION.to_owned());
+    }
     let is_namesake = |other: &&Skill| {
         other.id != skill.id && args.filter().admits(other) && context.catalog.shows(other)
     };
@@ -118,7 +129,7 @@ fn build_reply(
         offset: args.offset,
     };
     let reply = page.reply(reply, call, context.page_bytes(call.audience()))?;
-    Ok(SkillReply { reply, digest: digest.into() })
+    Ok(SkillReply { reply, digest: digest.into(), has_modified_file })
 }
 
 /// The skill inside the folder of `outer` whose `SKILL.md` is the supporting file `name`.

@@ -14,6 +14,7 @@ use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::gates::Admitted;
 use crate::settings::personas::{self, CastInputs};
+use crate::sources::place;
 use crate::util::text::{self, quote};
 
 /// The cast is the list of personas in force.
@@ -53,6 +54,11 @@ pub fn run(
     let (cast, mut diagnostics) = find_cast(context, &agents, skill, &args.personas);
     if args.query.is_none() {
         diagnostics.extend(agents.problems.iter().cloned());
+    } else {
+        diagnostics.extend(agents.source_problems().cloned());
+    }
+    if !agents.modified.is_empty() {
+        call.add_subject("modified", &place::stable_paths(&agents.modified));
     }
     let mut reply = ReplyBuilder::with_warnings(context, &diagnostics);
     warn_of_missing_personas(&mut reply, &cast, &agents);

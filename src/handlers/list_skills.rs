@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
+use super::lookup;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::skills::{Filter, Skill, Skills};
@@ -37,15 +38,14 @@ pub fn run(
     let mut rows: Vec<&Skill> = positions.iter().map(|position| &skills.all()[*position]).collect();
     rows.retain(|skill| filter.admits(skill));
 
-    let modified: Vec<&str> =
-        rows.iter().filter(|skill| skill.header.is_modified).map(|skill| &*skill.id).collect();
-    if !modified.is_empty() {
-        call.add_subject("modified", &modified.join(", "));
-    }
-
-    // A search is answered for a task, and the faults of other skills have no bearing on that.
-    let diagnostics = if args.query.is_some() { &[] } else { skills.problems.as_slice() };
-    let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
+    lookup::record_modified(call, skills.modified().map(|skill| &*skill.id));
+    let mut reply = if args.query.is_some() {
+        // A search is answered for a task, and the faults of other skills have no bearing on that.
+        // A pinned skill that can't be searched may be the very one for the task.
+        ReplyBuilder::with_warnings(context, skills.source_problems())
+    } else {
+        ReplyBuilder::with_warnings(context, &skills.problems)
+    };
     if rows.is_empty() {
         reply.warn_of_unknown_domain(filter.domain, &domains(&skills));
     } else {

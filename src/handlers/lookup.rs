@@ -5,6 +5,7 @@ use crate::catalog::ReadError;
 use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::error::{CallError, ErrorKind};
+use crate::gates::Admitted;
 use crate::settings::NO_ROOT_HINT;
 use crate::util::text;
 
@@ -112,6 +113,14 @@ pub fn unreadable(
 
 pub fn modified(context: &ReadContext<'_>, problem: &Diagnostic) -> CallError {
     CallError::skill_modified(&context.describe(problem))
+}
+
+/// Notes in the call's audit event that these skills differ from the lock, if there are any.
+pub fn record_modified<'a>(call: &mut Admitted, ids: impl IntoIterator<Item = &'a str>) {
+    let ids: Vec<&str> = ids.into_iter().collect();
+    if !ids.is_empty() {
+        call.add_subject("modified", &ids.join(", "));
+    }
 }
 
 fn unusable(context: &ReadContext<'_>, name: &str, problem: &Diagnostic) -> CallError {

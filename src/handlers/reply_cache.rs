@@ -24,11 +24,12 @@ pub struct CacheKey {
     audience: Audience,
 }
 
-/// A reply, with the digest of its skill for the audit log.
+/// A reply, with what the audit log says of its skill.
 #[derive(Clone)]
 pub struct SkillReply {
     pub reply: Rc<Reply>,
     pub digest: Rc<str>,
+    pub has_modified_file: bool,
 }
 
 struct Entry {

@@ -73,7 +73,7 @@ pub fn read_in_slices<
     Out: Into<Output> + 'static,
 >(
     call: &Admitted,
-    run: fn(&ReadContext<'_>, &Admitted, &Args, &mut State) -> ReadResult<Out>,
+    run: fn(&ReadContext<'_>, &mut Admitted, &Args, &mut State) -> ReadResult<Out>,
 ) -> StartResult {
     let args: Args = call.arguments()?;
     let mut state = State::default();

@@ -10,9 +10,10 @@ use super::digest;
 use super::lock::LockedSource;
 use crate::platform::fs::{self, RegularFile};
 
-/// The most that one skill, and so one file, may hold. The server serves no more.
+/// The most that one skill may hold, whether it is pinned or not, and so the largest file.
 pub const MAX_SKILL_BYTES: u64 = 16 << 20;
 pub const MAX_SOURCE_BYTES: u64 = 256 << 20;
+pub const NOT_IN_LOCK: &str = "not in the lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const NEW_FOLDER: &str = ".new";
 const OLD_FOLDER: &str = ".old";
@@ -57,7 +58,7 @@ pub fn differences(folder: &Path, locked: &LockedSource) -> BTreeMap<PathBuf, &'
         if !entry.file_type().is_dir()
             && let Ok(path) = entry.path().strip_prefix(folder)
         {
-            differences.insert(path.to_owned(), "not in the lock");
+            differences.insert(path.to_owned(), NOT_IN_LOCK);
         }
     }
     for file in locked.files() {

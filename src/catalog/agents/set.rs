@@ -94,6 +94,12 @@ impl Agents {
         }
     }
 
+    /// What keeps pinned agents from being served, and so from being found by a name or a search.
+    pub fn source_problems(&self) -> impl Iterator<Item = &Diagnostic> {
+        let of_sources = self.problems.iter().filter(|it| self.layout.source_problems.contains(it));
+        of_sources.chain(&self.modified)
+    }
+
     fn file(&self, agent: &Agent) -> PathBuf {
         // The source of an agent outside the project is absolute.
         self.layout.root().unwrap_or(Path::new("")).join(&agent.source)

@@ -26,6 +26,8 @@ pub struct Layout {
     /// The commands of plugins.
     pub commands: Vec<Place>,
     pub unsynced: Vec<UnsyncedSource>,
+    /// Those of `problems` and `agent_problems` that keep a whole source from being served.
+    pub source_problems: Vec<Diagnostic>,
     pub exclude: Vec<Pattern>,
     pub boundary: Boundary,
     /// What keeps skills from being served.
@@ -110,6 +112,7 @@ impl Layout {
             agents: Vec::new(),
             commands: Vec::new(),
             unsynced: Vec::new(),
+            source_problems: Vec::new(),
             exclude: Vec::new(),
             boundary,
             problems: Vec::new(),

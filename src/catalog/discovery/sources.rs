@@ -16,6 +16,7 @@ pub fn add(draft: &mut Draft, project: &Project, settings: &Settings) {
     if has_lock || !settings.policy.skillgate.sources.is_empty() {
         let Pins { sources, problems } = Pins::find(project, settings);
         for problem in problems {
+            draft.layout.source_problems.push(problem.clone());
             draft.report_for_all(problem);
         }
         for source in sources {
@@ -35,6 +36,7 @@ fn add_source(draft: &mut Draft, source: PinnedSource, not_synced: Diagnostic) {
             draft.report(Content::Agents, not_synced.clone());
         }
         draft.report(Content::Skills, not_synced.clone());
+        draft.layout.source_problems.push(not_synced.clone());
         let slugs = locked.skills.into_keys().collect();
         return draft.layout.unsynced.push(UnsyncedSource { slugs, warning: not_synced });
     };

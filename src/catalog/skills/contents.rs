@@ -9,9 +9,7 @@ use serde::Serialize;
 
 use super::file_digests::FileDigests;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
-use crate::catalog::boundary::{
-    Boundary, MAX_DOCUMENT_BYTES, MAX_SKILL_BYTES, ReadError, has_hidden_part,
-};
+use crate::catalog::boundary::{Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part};
 use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
 use crate::catalog::pins::PinnedSkill;
@@ -20,6 +18,7 @@ use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::{FileStamps, Stamp};
 use crate::sources::digest;
+use crate::sources::folder::MAX_SKILL_BYTES;
 
 const MAX_FILES: usize = 512;
 /// How many entries of a skill's folders are looked at, whether they are served or not.

@@ -91,9 +91,7 @@ impl Skills {
         match candidates.as_slice() {
             [] => Err(self.why_not_found(name)),
             // A slug doesn't pass to another skill because its own is broken or hidden.
-            [best, ..] if best.precedence > Precedence::Primary && self.is_withheld(name) => {
-                Err(self.why_not_found(name))
-            }
+            [best, ..] if self.is_withheld_from(best, name) => Err(self.why_not_found(name)),
             [first, second, ..] if first.precedence == second.precedence => Err(
                 LookupError::Ambiguous(candidates.iter().map(|skill| skill.id.as_str()).collect()),
             ),
@@ -124,6 +122,18 @@ impl Skills {
     pub fn unsynced_source_of(&self, name: &str) -> Option<&Diagnostic> {
         let mut sources = self.layout.unsynced.iter();
         Some(&sources.find(|source| source.slugs.iter().any(|slug| slug == slug_of(name)))?.warning)
+    }
+
+    /// The pinned skills that are listed as modified.
+    pub fn modified(&self) -> impl Iterator<Item = &Skill> {
+        let candidates = if self.has_modified { self.all.as_slice() } else { &[] };
+        candidates.iter().filter(|skill| skill.header.is_modified)
+    }
+
+    /// What keeps pinned skills from being served, and so from being found by a search.
+    pub fn source_problems(&self) -> impl Iterator<Item = &Diagnostic> {
+        let of_sources = self.problems.iter().filter(|it| self.layout.source_problems.contains(it));
+        of_sources.chain(self.modified().flat_map(|skill| &skill.header.problems))
     }
 
     pub fn at_address(&self, address: &str) -> Option<&Skill> {
@@ -165,8 +175,18 @@ impl Skills {
         &self.by_slug[start..start + count]
     }
 
-    fn is_withheld(&self, slug: &str) -> bool {
-        self.withheld.iter().any(|withheld| withheld.slug == slug)
+    /// Whether a skill that isn't served keeps `slug` from `other`. A pinned one never keeps it
+    /// from a skill of the project.
+    fn is_withheld_from(&self, other: &Skill, slug: &str) -> bool {
+        if other.precedence == Precedence::Primary {
+            return false;
+        }
+        let is_pinned = |withheld: &Withheld| match &withheld.error {
+            ReadError::Unusable(problem) => self.layout.boundary.pins.covers(&problem.path),
+            _ => false,
+        };
+        let mut namesakes = self.withheld.iter().filter(|withheld| withheld.slug == slug);
+        namesakes.any(|withheld| other.precedence >= Precedence::Pinned || !is_pinned(withheld))
     }
 
     fn why_not_found(&self, name: &str) -> LookupError<'_> {

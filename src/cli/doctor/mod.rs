@@ -21,7 +21,6 @@ use clap::{Args, ValueEnum};
 
 use self::findings::{Collector, Findings};
 use self::report::Report;
-#[allow(unused_imports)]
 pub use self::report::{print_accepted, print_finding};
 use super::audit::progress::with_progress;
 use super::context::Context;

@@ -27,6 +27,7 @@ use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS, REGISTRY};
 use crate::settings::edit::set::set;
 use crate::settings::edit::{EditTransaction, gitignore, sync};
 use crate::settings::{Layer, Permission, Project, Settings};
+use crate::sources::Pins;
 use crate::util::text;
 
 pub const EXAMPLES: &str = "\
@@ -83,7 +84,12 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     }
     let mut counts = probe::probe(ides[0], root, &project)?;
     counts.extend(slash_command_counts(&served));
-    print_ending(&counts, &ides, &context.console)?;
+    let pins = Pins::find(&project, &settings);
+    for problem in &pins.problems {
+        context.console.warn(project.with_relative_path(problem));
+    }
+    let needs_sync = pins.sources.iter().any(|source| source.folder.is_none());
+    print_ending(&counts, needs_sync, &ides, &context.console)?;
     if arguments.hooks {
         hooks::print_next_steps(&ides, &project, &settings, &context.console)?;
     }
@@ -100,14 +106,28 @@ fn slash_command_counts(served: &Served) -> Vec<(usize, &'static str)> {
 }
 
 /// Says what the server offers, and what is left for a person to do.
-fn print_ending(counts: &[(usize, &str)], ides: &[Ide], console: &Console) -> Outcome {
+fn print_ending(
+    counts: &[(usize, &str)],
+    needs_sync: bool,
+    ides: &[Ide],
+    console: &Console,
+) -> Outcome {
     if counts.iter().all(|(count, _)| *count == 0) {
         console.label(Colour::Yellow, "empty", "the server starts, but has nothing to offer")?;
-        console.label(Colour::Cyan, "next", "write a skill in .claude/skills/<name>/SKILL.md")?;
+        if !needs_sync {
+            console.label(
+                Colour::Cyan,
+                "next",
+                "write a skill in .claude/skills/<name>/SKILL.md",
+            )?;
+        }
     } else {
         let counts: Vec<_> = counts.iter().map(|(count, noun)| text::count(*count, noun)).collect();
         let summary = counts.join(", ");
         console.label(Colour::Green, "ready", format_args!("the server offers {summary}"))?;
+    }
+    if needs_sync {
+        console.label(Colour::Cyan, "next", "run `skillgate source sync` for the pinned skills")?;
     }
     for ide in ides {
         console.label(Colour::Cyan, "next", ide.next_step())?;

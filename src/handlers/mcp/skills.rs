@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::params::{ListParams, UriParams};
 use super::skill_uri;
 use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
-use crate::error::CallError;
+use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
 use crate::handlers::context::{NoResult, ReadContext, ReadResult};
 use crate::handlers::lookup;
@@ -21,11 +21,13 @@ pub struct ListProgress {
     skills: Option<Rc<Skills>>,
     skills_read: usize,
     manifests: Vec<Value>,
+    /// The ids of the skills that are left out because they differ from the lock.
+    modified: Vec<String>,
 }
 
 pub fn list(
     context: &ReadContext<'_>,
-    _: &Admitted,
+    call: &mut Admitted,
     params: &ListParams,
     progress: &mut ListProgress,
 ) -> ReadResult<Value> {
@@ -36,14 +38,20 @@ pub fn list(
     let page = Page::for_mcp(skills.all(), params.cursor.as_deref())?;
     let slice = TimeSlice::start(context.clock);
     for skill in &page.rows[progress.skills_read..] {
-        if let Ok(contents) = lookup::open_skill(context, &skills, skill) {
-            progress.manifests.extend(manifest(context, &skills, skill, &contents).ok());
+        let opened = lookup::open_skill(context, &skills, skill);
+        match opened.and_then(|contents| manifest(context, &skills, skill, &contents)) {
+            Ok(manifest) => progress.manifests.push(manifest),
+            Err(error) if error.kind == ErrorKind::SkillModified => {
+                progress.modified.push(skill.id.clone());
+            }
+            Err(_) => {}
         }
         progress.skills_read += 1;
         if slice.is_over() {
             return Err(NoResult::NotYet);
         }
     }
+    lookup::record_modified(call, progress.modified.iter().map(String::as_str));
     Ok(page.mcp_result("skills", std::mem::take(&mut progress.manifests)))
 }
 

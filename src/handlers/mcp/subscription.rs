@@ -78,7 +78,7 @@ pub struct SubscriberView<'a> {
 /// `subscriptions/listen`. The stream opens once its first fingerprints are taken.
 pub fn listen(
     context: &ReadContext<'_>,
-    call: &Admitted,
+    call: &mut Admitted,
     params: &ListenParams,
     unfinished: &mut Option<Subscription>,
 ) -> ReadResult<SubscriptionChange> {

@@ -5,6 +5,7 @@ use super::resume::Resumed;
 use crate::catalog::agents::{Agent, Agents, Definition, Tier};
 use crate::catalog::{CatalogView, ReadError};
 use crate::error::{CallError, Diagnostic};
+use crate::sources::place;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::request::SpawnRequest;
 use crate::spawn::runners::SubagentLimits;
@@ -40,7 +41,7 @@ impl NamedAgent {
         let Some(agent) = agents.find(name) else {
             // Only its file says what a pinned agent is called, so this may be the one.
             if let Some(problem) = agents.modified.first() {
-                return Err(modified(problem, context));
+                return Err(modified(&place::stable_paths(&agents.modified), problem, context));
             }
             // The agent's file is gone, and a follow-up mustn't escape its limits that way.
             if earlier_id.is_some()
@@ -50,6 +51,7 @@ impl NamedAgent {
             }
             let warning = format!("the project has no agent `{}`; see list_agents", quote(name));
             named.warnings.push(warning);
+            named.warnings.extend(agents.source_problems().map(|it| describe(it, context)));
             return Ok(Some(named));
         };
         named.warnings.extend(agents.ambiguity(name));
@@ -70,8 +72,7 @@ impl NamedAgent {
             return Ok(Some(named));
         }
         let Ok(skills) = catalog.skills() else { return Ok(None) };
-        let section = SkillSection::read(agent, &skills, context.now())
-            .map_err(|problem| modified(&problem, context))?;
+        let section = SkillSection::read(agent, &skills, context.now()).map_err(|skill| modified(&skill.id, &skill.problem, context))?;
         named.context = if request.inject_context {
             let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
             inject::full_context(agent, &instructions, &section, &pitfalls)
@@ -100,13 +101,16 @@ fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> C
         ReadError::Missing => "is gone",
         ReadError::Escape => "leads out of the project",
         ReadError::Unusable(problem) => &problem.message,
-        ReadError::Modified(problem) => return modified(problem, context),
+        ReadError::Modified(problem) => { return modified(&place::stable_paths([problem]), problem, context); }
     };
     CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.display()))
 }
 
-fn modified(problem: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
-    CallError::skill_modified(&describe(problem, context))
+/// `subject` is what the audit log names: a skill's id, or the paths of agents' files.
+fn modified(subject: &str, problem: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
+    let mut error = CallError::skill_modified(&describe(problem, context));
+    error.modified = Some(subject.into());
+    error
 }
 
 fn describe(problem: &Diagnostic, context: &SpawnContext<'_>) -> String {

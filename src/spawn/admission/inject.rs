@@ -44,6 +44,13 @@ pub struct SkillSection {
 pub struct InjectedSkill {
     pub id: String,
     pub digest: String,
+    pub has_modified_file: bool,
+}
+
+/// A pinned skill whose `SKILL.md` differs from the lock.
+pub struct ModifiedSkill {
+    pub id: String,
+    pub problem: Diagnostic,
 }
 
 /// What a subagent's file says, as it goes before the task.
@@ -95,8 +102,8 @@ fn profile(agent: &Agent, instructions: &str) -> String {
 }
 
 impl SkillSection {
-    /// Reads each of `agent`'s skills. The error names a pinned one that differs from the lock.
-    pub fn read(agent: &Agent, skills: &Skills, now: Moment) -> Result<Self, Diagnostic> {
+    /// Reads each of `agent`'s skills.
+    pub fn read(agent: &Agent, skills: &Skills, now: Moment) -> Result<Self, ModifiedSkill> {
         let mut section = Self::default();
         for name in &agent.skills {
             let skill = agent.find_skill(name, skills);
@@ -108,17 +115,25 @@ impl SkillSection {
                     let (slug, description) = (&skill.slug, &skill.header.description);
                     let _ = write!(section.text, "SKILL: {slug}\n{description}\n\n{body}");
                     let (id, digest) = (skill.id.clone(), contents.digest());
-                    section.skills.push(InjectedSkill { id, digest });
+                    let has_modified_file = !contents.modified.is_empty();
+                    section.skills.push(InjectedSkill { id, digest, has_modified_file });
                     section.modified_files.extend(contents.modified);
                     continue;
                 }
                 Some((_, Ok(_))) => {
                     format!("the skill `{name}` is left out: 1 MiB is injected at most")
                 }
-                Some((_, Err(ReadError::Modified(problem)))) => return Err(problem),
+                Some((skill, Err(ReadError::Modified(problem)))) => {
+                    return Err(ModifiedSkill { id: skill.id.clone(), problem });
+                }
                 Some((_, Err(_))) | None => {
                     let reason = match skills.find(name, Filter::default()) {
-                        Err(LookupError::Modified(problem)) => return Err(problem.clone()),
+                        Err(LookupError::Modified(problem)) => {
+                            return Err(ModifiedSkill {
+                                id: name.clone(),
+                                problem: problem.clone(),
+                            });
+                        }
                         Err(LookupError::Unusable(problem)) => problem.message.as_str(),
                         _ if skills.unsynced_source_of(name).is_some() => {
                             "isn't there until `skillgate source sync` is run"

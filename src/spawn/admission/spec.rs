@@ -155,7 +155,10 @@ impl SpawnSpec {
     /// The audit event of the skill at `position` among those in the agent's prompt.
     pub fn injection_event(&self, position: usize) -> Option<Event> {
         let skill = self.agent.injected.get(position)?;
-        let event = self.attribution.event("skill_injected");
+        let mut event = self.attribution.event("skill_injected");
+        if skill.has_modified_file {
+            event = event.with("modified", skill.id.as_str());
+        }
         Some(event.with("skill", skill.id.as_str()).with("digest", skill.digest.as_str()))
     }
 

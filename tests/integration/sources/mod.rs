@@ -3,8 +3,10 @@
 mod layouts;
 mod lock_file;
 mod refusals;
+mod serving;
 mod sharing;
 mod storage;
+mod verifying;
 
 use serde_json::Value;
 
@@ -16,20 +18,40 @@ const SCRIPT: &str = "#!/bin/sh\necho filled\n";
 /// A project that is a real repository, and a source with two skills and an agent.
 fn sandbox() -> Sandbox {
     let sandbox = with_empty_source();
-    sandbox.skill("../shared/skills/pdf", "Fills forms");
-    sandbox.write_with_mode("../shared/skills/pdf/scripts/fill.sh", SCRIPT, 0o755);
-    sandbox.skill("../shared/skills/slides", "Makes slides");
-    sandbox.write("../shared/.claude/agents/editor.md", agent("editor"));
+    fill_source(&sandbox);
     commit(&sandbox, "../shared");
     sandbox
 }
 
 fn with_empty_source() -> Sandbox {
     let sandbox = Sandbox::empty();
+    set_up_git(&sandbox);
+    sandbox
+}
+
+fn set_up_git(sandbox: &Sandbox) {
     let config = "[user]\nname = test\nemail = test@localhost\n[init]\ndefaultBranch = main\n";
     sandbox.write("../home/.gitconfig", config);
     sandbox.shell("git init -q . && git init -q ../shared").success();
-    sandbox
+}
+
+fn fill_source(sandbox: &Sandbox) {
+    sandbox.skill("../shared/skills/pdf", "Fills forms");
+    sandbox.write_with_mode("../shared/skills/pdf/scripts/fill.sh", SCRIPT, 0o755);
+    sandbox.skill("../shared/skills/slides", "Makes slides");
+    sandbox.write("../shared/.claude/agents/editor.md", agent("editor"));
+}
+
+/// `project` with the client `tester`, and with the source of [`sandbox`] added. Its agent
+/// `editor` has the skill `pdf`.
+fn with_pinned_source(project: Sandbox) -> Sandbox {
+    set_up_git(&project);
+    fill_source(&project);
+    let editor = agent("editor").replace("Edits\n", "Edits\nskills: [pdf]\n");
+    project.write("../shared/.claude/agents/editor.md", editor);
+    commit(&project, "../shared");
+    add(&project);
+    project
 }
 
 fn agent(name: &str) -> String {

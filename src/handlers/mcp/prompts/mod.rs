@@ -83,6 +83,9 @@ pub fn get(
             call.add_subject("skill", &skill.id);
             let contents = lookup::open_skill(context, &skills, skill)?;
             call.add_subject("digest", &contents.digest());
+            if !contents.modified.is_empty() {
+                call.add_subject("modified", &skill.id);
+            }
             fill(skill_template(context, skill, &contents))?
         }
         PromptSource::Command(command) => {
