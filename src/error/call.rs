@@ -38,7 +38,8 @@ impl CallError {
             message: message.into(),
             hint: redact::text(hint.as_ref()).into(),
             retry: kind.usual_retry(),
-            hook_reason: None, modified: None,
+            hook_reason: None,
+            modified: None,
             cause: kind.name(),
         }
     }

@@ -72,7 +72,8 @@ impl NamedAgent {
             return Ok(Some(named));
         }
         let Ok(skills) = catalog.skills() else { return Ok(None) };
-        let section = SkillSection::read(agent, &skills, context.now()).map_err(|skill| modified(&skill.id, &skill.problem, context))?;
+        let section = SkillSection::read(agent, &skills, context.now())
+            .map_err(|skill| modified(&skill.id, &skill.problem, context))?;
         named.context = if request.inject_context {
             let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
             inject::full_context(agent, &instructions, &section, &pitfalls)
@@ -101,7 +102,9 @@ fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> C
         ReadError::Missing => "is gone",
         ReadError::Escape => "leads out of the project",
         ReadError::Unusable(problem) => &problem.message,
-        ReadError::Modified(problem) => { return modified(&place::stable_paths([problem]), problem, context); }
+        ReadError::Modified(problem) => {
+            return modified(&place::stable_paths([problem]), problem, context);
+        }
     };
     CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.display()))
 }
