@@ -7,6 +7,7 @@ use crate::support::{Sandbox, assert_contains};
 const COMMANDS: &str = include_str!("../../docs/commands.md");
 const CI_GUIDE: &str = include_str!("../../docs/guides/ci-and-audit.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
+const SHARING: &str = include_str!("../../docs/guides/sharing-skills.md");
 
 fn scripts(markdown: &str) -> Vec<&str> {
     markdown.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
@@ -64,6 +65,18 @@ fn the_ci_job_can_run_agents() {
     sandbox.shell(&job.join("\n")).success();
     let spawn = sandbox.json("call spawn_agent description=d prompt=p --client ide --json");
     assert_eq!(spawn["state"], "completed");
+}
+
+#[test]
+fn the_guide_to_sharing_skills_runs() {
+    let sandbox = project();
+    sandbox.skill("../acme/skills/pdf", "Fills forms");
+    let set_up = "(cd ../acme; git init -q; git add -A
+        git -c user.name=test -c user.email=test@localhost commit -qm skills); skillgate init\n";
+    // There is no network here, and no terminal to answer on.
+    let steps =
+        scripts(SHARING).concat().replace("git@example.com:acme/skills.git", "../acme --yes");
+    assert_contains(&sandbox.shell(&format!("{set_up}{steps}")).success(), "Fills forms");
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use super::findings::Collector;
 use super::skill_format;
-use crate::catalog::Catalog;
 use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
+use crate::catalog::{Catalog, Precedence};
 use crate::error::Diagnostic;
 use crate::review::Rule;
 use crate::settings::personas::{self, CastInputs};
@@ -28,8 +28,13 @@ pub fn check(catalog: &Catalog, project: &Project, settings: &Settings, findings
     );
     findings.under(Rule::CatalogFile).add_warnings(diagnostics);
     for skill in skills.all() {
-        if let Ok(text) = skills.text(skill) {
-            findings.under(Rule::SkillFormat).add_warnings(skill_format::check(skill, &text));
+        let Ok(text) = skills.text(skill) else { continue };
+        let faults = skill_format::check(skill, &text);
+        if skill.precedence == Precedence::Pinned {
+            // No host reads such a file by itself, and only its source can change it.
+            findings.under(Rule::SkillFormat).add_notes(faults);
+        } else {
+            findings.under(Rule::SkillFormat).add_warnings(faults);
         }
     }
     let unknown = [missing_skills(&agents, &skills), missing_personas(project, settings, &agents)];

@@ -73,6 +73,12 @@ impl<'a> Comparison<'a> {
         if let Some(earlier) = self.earlier.filter(|earlier| earlier.url != locked.url) {
             console.label(Colour::Yellow, "moved", format_args!("it was at {}", earlier.url))?;
         }
+        if let Some(earlier) = self.earlier.filter(|it| it.reference != locked.reference) {
+            let [old, new] =
+                [earlier, locked].map(|it| it.reference.as_deref().unwrap_or("the default branch"));
+            let change = text::escape_controls(&format!("{old} -> {new}")).into_owned();
+            console.label(Colour::Yellow, "ref", change)?;
+        }
         // The paths of each skill and agent, by its folder and name.
         let mut items: BTreeMap<(bool, &str), BTreeSet<&str>> = BTreeMap::new();
         for path in self.old.keys().chain(self.new.keys()) {

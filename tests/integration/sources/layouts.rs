@@ -8,10 +8,10 @@ use crate::support::assert_contains;
 #[test]
 fn a_repository_may_be_one_skill_or_have_skills_at_its_top() {
     let sandbox = with_empty_source();
-    sandbox.write("../shared/SKILL.md", "---\nname: whole\ndescription: All of it\n---\n");
-    sandbox.write("../shared/docs/guide.md", "A guide");
-    sandbox.skill("../shared/part", "A part");
-    commit(&sandbox, "../shared");
+    sandbox.write("../company/SKILL.md", "---\nname: whole\ndescription: All of it\n---\n");
+    sandbox.write("../company/docs/guide.md", "A guide");
+    sandbox.skill("../company/part", "A part");
+    commit(&sandbox, "../company");
     add(&sandbox);
     let skills = &locked(&sandbox)["skills"];
     assert_eq!(keys(skills), ["part", "whole"]);
@@ -27,16 +27,16 @@ fn plugins_are_read_and_namesakes_are_told_apart() {
         {"name": "front", "source": "./plugins/web"},
     ]);
     sandbox.write(
-        "../shared/.claude-plugin/marketplace.json",
+        "../company/.claude-plugin/marketplace.json",
         json!({"plugins": plugins}).to_string(),
     );
-    sandbox.write("../shared/plugins/api/crew/lead.md", agent("lead"));
-    sandbox.write("../shared/plugins/api/commands/ship.md", "---\ndescription: Ships\n---\n");
-    sandbox.skill("../shared/plugins/api/skills/review", "Reviews routes");
-    sandbox.skill("../shared/plugins/web/skills/review", "Reviews pages");
-    sandbox.skill("../shared/.claude/skills/review", "Reviews routes");
-    sandbox.skill("../shared/tests/fixtures/broken", "A fixture");
-    commit(&sandbox, "../shared");
+    sandbox.write("../company/plugins/api/crew/lead.md", agent("lead"));
+    sandbox.write("../company/plugins/api/commands/ship.md", "---\ndescription: Ships\n---\n");
+    sandbox.skill("../company/plugins/api/skills/review", "Reviews routes");
+    sandbox.skill("../company/plugins/web/skills/review", "Reviews pages");
+    sandbox.skill("../company/.claude/skills/review", "Reviews routes");
+    sandbox.skill("../company/tests/fixtures/broken", "A fixture");
+    commit(&sandbox, "../company");
     let shown = add(&sandbox);
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["review", "web-review"]);
     assert_eq!(keys(&locked(&sandbox)["agents"]), ["lead.md"]);
@@ -45,23 +45,23 @@ fn plugins_are_read_and_namesakes_are_told_apart() {
     assert_contains(&shown, "left out: plugins/api/commands/ship.md: is a command");
 
     // A skill keeps its name when the one that had the plain name goes.
-    sandbox.run_line("source update shared --include front --include tests/* --yes").success();
+    sandbox.run_line("source update company --include front --include tests/* --yes").success();
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["broken", "web-review"]);
 }
 
 #[test]
 fn an_include_that_matches_nothing_is_an_error() {
     let sandbox = sandbox();
-    let output = sandbox.run_line("source add ../shared --include pdf --include slide --yes");
+    let output = sandbox.run_line("source add ../company --include pdf --include slide --yes");
     output.assert_exit(1, "`slide` matches nothing; did you mean `slides`?");
 }
 
 #[test]
 fn links_inside_the_source_become_files_and_no_other_is_followed() {
     let sandbox = sandbox();
-    sandbox.write("../shared/common/style.md", "Be brief.");
+    sandbox.write("../company/common/style.md", "Be brief.");
     sandbox.write("../private.md", "private");
-    let script = "cd ../shared/skills/pdf; ln -s ../../common common; ln -s common/style.md style.md
+    let script = "cd ../company/skills/pdf; ln -s ../../common common; ln -s common/style.md style.md
         ln -s ../../../private.md up.md; ln -s $HOME/../private.md absolute.md
         ln -s loop loop; ln -s .. parent; ln -s gone broken
         git add -A; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),skills/pdf/module
@@ -90,7 +90,7 @@ fn names_that_are_unsafe_on_any_system_are_left_out_and_named() {
     let unsafe_names = ["..", ".git", "GIT~1", "a\\b", "aux.md", "c:d", "dot.", "skill.md", ".env"];
     // Only Git's plumbing makes such a tree.
     let script = format!(
-        "cd ../shared; blob=$(echo text | git hash-object -w --stdin)
+        "cd ../company; blob=$(echo text | git hash-object -w --stdin)
         skill=$(printf \"100644 blob $blob\\t%s\\n\" SKILL.md '{}' | git mktree)
         top=$(printf '040000 tree %s\\tpdf\\n' $skill | git mktree)
         git update-ref HEAD $(git commit-tree -m names $top)",
@@ -108,9 +108,9 @@ fn names_that_are_unsafe_on_any_system_are_left_out_and_named() {
 fn a_skill_over_the_limits_is_left_out_whole() {
     let sandbox = sandbox();
     for number in 0..512 {
-        sandbox.write(format!("../shared/skills/slides/{number}.txt"), "");
+        sandbox.write(format!("../company/skills/slides/{number}.txt"), "");
     }
-    commit(&sandbox, "../shared");
+    commit(&sandbox, "../company");
     assert_contains(&add(&sandbox), "left out: skills/slides: is a skill of more than 512 files");
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["pdf"]);
 }

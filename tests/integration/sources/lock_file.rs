@@ -58,8 +58,8 @@ fn a_lock_that_names_another_commit_than_its_files_came_from_is_refused() {
     let sandbox = sandbox();
     add(&sandbox);
     let first = locked(&sandbox)["commit"].as_str().unwrap().to_owned();
-    sandbox.skill("../shared/skills/pdf", "Signs forms");
-    commit(&sandbox, "../shared");
+    sandbox.skill("../company/skills/pdf", "Signs forms");
+    commit(&sandbox, "../company");
     sandbox.run_line("source update --yes").success();
     let second = locked(&sandbox)["commit"].as_str().unwrap().to_owned();
     std::fs::remove_dir_all(synced(&sandbox, ".", "")).unwrap();

@@ -1,4 +1,4 @@
-//! `skillgate source`. Each sandbox has a repository `../shared` beside its project.
+//! `skillgate source`. Each sandbox has a repository `../company` beside its project.
 
 mod layouts;
 mod lock_file;
@@ -19,7 +19,7 @@ const SCRIPT: &str = "#!/bin/sh\necho filled\n";
 fn sandbox() -> Sandbox {
     let sandbox = with_empty_source();
     fill_source(&sandbox);
-    commit(&sandbox, "../shared");
+    commit(&sandbox, "../company");
     sandbox
 }
 
@@ -32,14 +32,14 @@ fn with_empty_source() -> Sandbox {
 fn set_up_git(sandbox: &Sandbox) {
     let config = "[user]\nname = test\nemail = test@localhost\n[init]\ndefaultBranch = main\n";
     sandbox.write("../home/.gitconfig", config);
-    sandbox.shell("git init -q . && git init -q ../shared").success();
+    sandbox.shell("git init -q . && git init -q ../company").success();
 }
 
 fn fill_source(sandbox: &Sandbox) {
-    sandbox.skill("../shared/skills/pdf", "Fills forms");
-    sandbox.write_with_mode("../shared/skills/pdf/scripts/fill.sh", SCRIPT, 0o755);
-    sandbox.skill("../shared/skills/slides", "Makes slides");
-    sandbox.write("../shared/.claude/agents/editor.md", agent("editor"));
+    sandbox.skill("../company/skills/pdf", "Fills forms");
+    sandbox.write_with_mode("../company/skills/pdf/scripts/fill.sh", SCRIPT, 0o755);
+    sandbox.skill("../company/skills/slides", "Makes slides");
+    sandbox.write("../company/.claude/agents/editor.md", agent("editor"));
 }
 
 /// `project` with the client `tester`, and with the source of [`sandbox`] added. Its agent
@@ -48,8 +48,8 @@ fn with_pinned_source(project: Sandbox) -> Sandbox {
     set_up_git(&project);
     fill_source(&project);
     let editor = agent("editor").replace("Edits\n", "Edits\nskills: [pdf]\n");
-    project.write("../shared/.claude/agents/editor.md", editor);
-    commit(&project, "../shared");
+    project.write("../company/.claude/agents/editor.md", editor);
+    commit(&project, "../company");
     add(&project);
     project
 }
@@ -62,16 +62,16 @@ fn commit(sandbox: &Sandbox, folder: &str) {
     sandbox.shell(&format!("cd {folder} && git add -A && git commit -qm change")).success();
 }
 
-/// Adds `../shared`, and returns what that prints.
+/// Adds `../company`, and returns what that prints.
 #[track_caller]
 fn add(sandbox: &Sandbox) -> String {
-    sandbox.run_line("source add ../shared --yes").success()
+    sandbox.run_line("source add ../company --yes").success()
 }
 
-/// The entry of `shared` in the lock.
+/// The entry of `company` in the lock.
 fn locked(sandbox: &Sandbox) -> Value {
     let lock: Value = serde_json::from_str(&sandbox.read("skillgate.lock")).unwrap();
-    lock["sources"]["shared"].clone()
+    lock["sources"]["company"].clone()
 }
 
 fn keys(map: &Value) -> Vec<&str> {

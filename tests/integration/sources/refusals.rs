@@ -55,7 +55,7 @@ fn globs_match_the_scheme_the_host_and_the_path_apart() {
 #[test]
 fn the_team_file_is_checked_like_the_command_line() {
     let sandbox = sandbox();
-    let url = sandbox.root().with_file_name("shared");
+    let url = sandbox.root().with_file_name("company");
     for (name, source, message) in [
         ("../up", json!({"url": url}), "the name of the source"),
         ("a", json!({"url": "ext::touch ran"}), "the URL of the source"),
@@ -75,7 +75,7 @@ fn credentials_are_used_and_neither_stored_nor_printed() {
     // Git rewrites the URL to the local source, and only if it has the credentials.
     let base = "https://user:hunter2-pass@127.0.0.1/";
     sandbox.shell(&format!("git config --global url.$PWD/../.insteadOf {base}")).success();
-    let added = sandbox.run_line(&format!("source add {base}shared --yes"));
+    let added = sandbox.run_line(&format!("source add {base}company --yes"));
     assert_eq!(added.code, 0, "{added:#?}");
     let failed =
         sandbox.run_line(&format!("source add {base}hunter2-pass --ref v1 --name b --yes"));
@@ -85,7 +85,7 @@ fn credentials_are_used_and_neither_stored_nor_printed() {
         assert_lacks(text, "hunter2");
     }
     sandbox
-        .write(TEAM_FILE, format!("skillgate: {{sources: {{shared: {{url: '{base}shared'}}}}}}"));
+        .write(TEAM_FILE, format!("skillgate: {{sources: {{company: {{url: '{base}company'}}}}}}"));
     for command in ["sync", "update", "list", "list --json"] {
         assert_lacks(&format!("{:?}", sandbox.run_line(&format!("source {command}"))), "hunter2");
     }
@@ -99,7 +99,7 @@ fn allowed_sources_binds_add_update_and_sync_and_can_be_locked() {
         "  allowed_sources: [example.test/acme/*]\nlocked_keys: [skillgate.allowed_sources]\n";
     sandbox.write(TEAM_FILE, sandbox.read(TEAM_FILE) + rules);
     sandbox.configure(&json!({"skillgate": {"allowed_sources": ["*"]}}));
-    for command in ["add ../shared --name b --yes", "update --yes", "sync"] {
+    for command in ["add ../company --name b --yes", "update --yes", "sync"] {
         sandbox.run_line(&format!("source {command}")).assert_exit(1, "doesn't allow");
     }
     assert_eq!(status(&sandbox, "."), "not_allowed");
@@ -109,7 +109,7 @@ fn allowed_sources_binds_add_update_and_sync_and_can_be_locked() {
 fn nothing_is_written_through_a_link_in_the_project() {
     let sandbox = sandbox();
     sandbox.shell("mkdir ../outside; ln -s ../outside .skillgate").success();
-    sandbox.run_line("source add ../shared --yes").assert_exit(1, "is a link");
+    sandbox.run_line("source add ../company --yes").assert_exit(1, "is a link");
     assert_eq!(sandbox.path("../outside").read_dir().unwrap().count(), 0);
     assert!(!sandbox.path("skillgate.lock").exists());
 }

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::{TEAM_FILE, add, commit, locked, sandbox, status, synced, with_pinned_source};
 use crate::spawn::{self, task};
-use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, eventually};
+use crate::support::{
+    Sandbox, Server, assert_contains, assert_lacks, assert_starts_with, column, eventually,
+};
 
-const NOT_SYNCED: &str = "the source `shared` isn't synced; run `skillgate source sync`";
+const NOT_SYNCED: &str = "the source `company` isn't synced; run `skillgate source sync`";
 
 fn ids(server: &mut Server) -> String {
     column(&server.result("list_skills", &json!({}))["skills"], "id").join(" ")
@@ -24,8 +26,8 @@ fn get(server: &mut Server, slug: &str) -> Value {
 fn a_pinned_skill_has_its_source_and_the_digest_of_the_lock() {
     let sandbox = with_pinned_source(Sandbox::new());
     let skill = get(&mut sandbox.serve(), "pdf");
-    assert_eq!(skill["id"], "shared/pdf");
-    assert_eq!(skill["source"], "shared");
+    assert_eq!(skill["id"], "company/pdf");
+    assert_eq!(skill["source"], "company");
     assert_eq!(skill["digest"], locked(&sandbox)["skills"]["pdf"]["digest"]);
     assert_eq!(skill["directory"], synced(&sandbox, ".", "skills/pdf"));
 }
@@ -33,7 +35,7 @@ fn a_pinned_skill_has_its_source_and_the_digest_of_the_lock() {
 #[test]
 fn an_own_skill_has_the_digest_that_its_files_would_be_pinned_with() {
     let sandbox = with_pinned_source(Sandbox::new());
-    sandbox.shell("cp -r ../shared/skills/pdf .claude/skills").success();
+    sandbox.shell("cp -r ../company/skills/pdf .claude/skills").success();
     let mut server = sandbox.serve();
     let own = get(&mut server, "pdf");
     assert_eq!(own["source"], "");
@@ -52,8 +54,8 @@ fn each_read_is_logged_with_its_digest() {
         // This reply comes from the cache.
         ("get_skill", json!({"slug": "pdf"})),
         ("get_skill", json!({"slug": "pdf", "file": "scripts/fill.sh"})),
-        ("resources/read", json!({"uri": "skill://shared/pdf/scripts/fill.sh"})),
-        ("skills/get", json!({"uri": "skill://shared/pdf/SKILL.md"})),
+        ("resources/read", json!({"uri": "skill://company/pdf/scripts/fill.sh"})),
+        ("skills/get", json!({"uri": "skill://company/pdf/SKILL.md"})),
         ("prompts/get", json!({"name": "pdf"})),
     ] {
         server.result(method, &params);
@@ -68,7 +70,7 @@ fn a_pinned_skill_takes_no_name_from_the_projects_own() {
         sandbox.skill(folder, "Our own");
         let mut server = sandbox.serve();
         assert_eq!(get(&mut server, "pdf")["description"], "Our own");
-        assert_eq!(get(&mut server, "shared/pdf")["description"], "Fills forms");
+        assert_eq!(get(&mut server, "company/pdf")["description"], "Fills forms");
         let prompt = server.result("prompts/get", &json!({"name": "pdf"}));
         assert_eq!(prompt["description"], "Our own");
     }
@@ -77,8 +79,8 @@ fn a_pinned_skill_takes_no_name_from_the_projects_own() {
 #[test]
 fn a_pinned_skill_that_is_unusable_takes_no_slug_either() {
     let sandbox = with_pinned_source(Sandbox::new());
-    sandbox.write("../shared/skills/pdf/SKILL.md", b"Not UTF-8: \xff");
-    commit(&sandbox, "../shared");
+    sandbox.write("../company/skills/pdf/SKILL.md", b"Not UTF-8: \xff");
+    commit(&sandbox, "../company");
     sandbox.run_line("source update --yes").success();
     sandbox.skill(".windsurf/skills/pdf", "Our own");
     assert_eq!(get(&mut sandbox.serve(), "pdf")["description"], "Our own");
@@ -87,10 +89,10 @@ fn a_pinned_skill_that_is_unusable_takes_no_slug_either() {
 #[test]
 fn an_own_skill_keeps_an_id_that_a_source_would_give() {
     let sandbox = with_pinned_source(Sandbox::new());
-    sandbox.skill("skills/shared/pdf", "Our own");
+    sandbox.skill("skills/company/pdf", "Our own");
     let mut server = sandbox.serve();
-    assert_eq!(ids(&mut server), "mail shared/pdf shared/slides source/shared/pdf");
-    assert_eq!(get(&mut server, "shared/pdf")["description"], "Our own");
+    assert_eq!(ids(&mut server), "company/pdf company/slides mail source/company/pdf");
+    assert_eq!(get(&mut server, "company/pdf")["description"], "Our own");
 }
 
 #[test]
@@ -128,9 +130,9 @@ fn a_new_worktree_is_served_and_verified_without_a_sync() {
     sandbox.shell("git worktree add -q ../branch").success();
     let mut server =
         Server::start(&mut sandbox.command(&["--client", "tester", "--root", "../branch"]));
-    assert_eq!(get(&mut server, "pdf")["source"], "shared");
+    assert_eq!(get(&mut server, "pdf")["source"], "company");
     let agents = server.result("list_agents", &json!({}));
-    assert_eq!(column(&agents["archetypes"], "id"), ["shared/editor"]);
+    assert_eq!(column(&agents["archetypes"], "id"), ["company/editor"]);
     sandbox.write(synced(&sandbox, ".", "skills/pdf/SKILL.md"), "Edited");
     assert_eq!(server.outcome("get_skill", &json!({"slug": "pdf"})), "skill_modified");
 }
@@ -139,23 +141,23 @@ fn a_new_worktree_is_served_and_verified_without_a_sync() {
 fn a_running_server_follows_remove_add_update_and_sync() {
     let sandbox = with_pinned_source(Sandbox::new());
     let mut server = sandbox.serve();
-    await_ids(&mut server, "mail shared/pdf shared/slides");
-    sandbox.run_line("source remove shared").success();
+    await_ids(&mut server, "company/pdf company/slides mail");
+    sandbox.run_line("source remove company").success();
     await_ids(&mut server, "mail");
     add(&sandbox);
-    await_ids(&mut server, "mail shared/pdf shared/slides");
+    await_ids(&mut server, "company/pdf company/slides mail");
 
-    sandbox.shell("cd ../shared; git mv skills/slides skills/talks").success();
-    sandbox.skill("../shared/skills/pdf", "Signs forms");
-    commit(&sandbox, "../shared");
+    sandbox.shell("cd ../company; git mv skills/slides skills/talks").success();
+    sandbox.skill("../company/skills/pdf", "Signs forms");
+    commit(&sandbox, "../company");
     sandbox.run_line("source update --yes").success();
-    await_ids(&mut server, "mail shared/pdf shared/talks");
+    await_ids(&mut server, "company/pdf company/talks mail");
     assert_eq!(get(&mut server, "pdf")["description"], "Signs forms");
 
     sandbox.shell("rm -r .skillgate").success();
     await_ids(&mut server, "mail");
     sandbox.run_line("source sync").success();
-    await_ids(&mut server, "mail shared/pdf shared/talks");
+    await_ids(&mut server, "company/pdf company/talks mail");
     let recorded = sandbox.events().into_iter().filter(|event| event.get("modified").is_some());
     assert_eq!(recorded.count(), 0, "none of this is tampering");
 }
@@ -200,7 +202,7 @@ fn a_team_file_and_a_lock_with_crlf_and_a_bom_are_served() {
     for file in [TEAM_FILE, "skillgate.lock"] {
         sandbox.write(file, format!("\u{feff}{}", sandbox.read(file).replace('\n', "\r\n")));
     }
-    assert_eq!(ids(&mut sandbox.serve()), "mail shared/pdf shared/slides");
+    assert_eq!(ids(&mut sandbox.serve()), "company/pdf company/slides mail");
 }
 
 #[test]
@@ -211,7 +213,7 @@ fn a_pinned_agent_runs_with_the_skill_of_its_own_source() {
     assert_contains(&spawned.to_string(), "Edit with care.");
     assert_contains(&spawned.to_string(), "Fills forms");
     let (locked, injected) = (locked(&sandbox), &sandbox.events_of("skill_injected")[0]);
-    assert_eq!(injected["skill"], "shared/pdf");
+    assert_eq!(injected["skill"], "company/pdf");
     assert_eq!(injected["digest"], locked["skills"]["pdf"]["digest"]);
     let started = &sandbox.events_of("live_adapter_call_started")[0];
     assert_eq!(started["digest"], locked["agents"]["editor.md"]["digest"]);
@@ -223,4 +225,18 @@ fn what_a_script_leaves_behind_is_no_modification() {
     sandbox.write(synced(&sandbox, ".", "skills/pdf/scripts/__pycache__/fill.pyc"), "");
     assert_eq!(status(&sandbox, "."), "synced");
     assert_lacks(&sandbox.run_line("doctor").stdout, "source/lock");
+}
+
+#[test]
+fn doctor_reviews_pinned_skills_and_only_notes_their_format() {
+    let sandbox = sandbox();
+    sandbox
+        .write("../company/skills/slides/SKILL.md", "---\nname: Talks\ndescription: Talks\n---\n");
+    sandbox.write("../company/skills/slides/notes.md", "Smile\u{e0068}\u{e0069}");
+    commit(&sandbox, "../company");
+    add(&sandbox);
+    let report = sandbox.run_line("doctor").stdout;
+    let line_of = |rule: &str| report.lines().find(|line| line.contains(rule)).unwrap();
+    assert_starts_with(line_of("[catalog/skill-format]"), "note: .skillgate/sources/company/");
+    assert_starts_with(line_of("[content/hidden-text]"), "warning: .skillgate/sources/company/");
 }

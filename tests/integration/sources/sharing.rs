@@ -8,7 +8,7 @@ fn two_projects_share_a_source_through_add_clone_sync_update_and_tampering() {
     let sandbox = sandbox();
     // The teammate has a home of their own, and so no cache.
     let teammate = |line: &str| sandbox.shell(&format!("cd ../clone; HOME=$PWD/../other; {line}"));
-    let read_skill = "skillgate call get_skill slug=shared/pdf";
+    let read_skill = "skillgate call get_skill slug=company/pdf";
     sandbox.run_line("init").success();
     add(&sandbox);
     commit(&sandbox, ".");
@@ -19,8 +19,8 @@ fn two_projects_share_a_source_through_add_clone_sync_update_and_tampering() {
     );
 
     // The source moves on, but the teammate gets what the lock says.
-    sandbox.skill("../shared/skills/pdf", "Signs forms");
-    commit(&sandbox, "../shared");
+    sandbox.skill("../company/skills/pdf", "Signs forms");
+    commit(&sandbox, "../company");
     teammate("skillgate source sync").success();
     assert_contains(&teammate(read_skill).success(), "Fills forms");
     assert_eq!(teammate("git status --porcelain").success(), "");
@@ -42,9 +42,12 @@ fn add_shows_the_text_and_the_scripts_and_keeps_the_team_files_comments() {
     let sandbox = sandbox();
     sandbox.write(TEAM_FILE, "# Ours\nskillgate:\n  skills:\n    exclude: [old] # for now\n");
     let shown = add(&sandbox);
-    assert_contains(&shown, "+++ shared/skills/pdf/scripts/fill.sh\n@@ -0,0 +1,2 @@\n+#!/bin/sh\n");
-    assert_contains(&shown, "new: skill shared/pdf (2 files)\n  script scripts/fill.sh\n");
-    assert_contains(&shown, "new: agent shared/editor");
+    assert_contains(
+        &shown,
+        "+++ company/skills/pdf/scripts/fill.sh\n@@ -0,0 +1,2 @@\n+#!/bin/sh\n",
+    );
+    assert_contains(&shown, "new: skill company/pdf (2 files)\n  script scripts/fill.sh\n");
+    assert_contains(&shown, "new: agent company/editor");
     assert_contains(
         &sandbox.read(TEAM_FILE),
         "# Ours\nskillgate:\n  skills:\n    exclude: [old] # for now\n",
@@ -56,8 +59,8 @@ fn add_shows_the_text_and_the_scripts_and_keeps_the_team_files_comments() {
 #[test]
 fn nothing_is_written_without_consent() {
     let sandbox = sandbox();
-    assert_contains(&sandbox.run_line("source add ../shared --dry-run").success(), "shared/pdf");
-    sandbox.run_line("source add ../shared").assert_exit(1, "pass --yes");
+    assert_contains(&sandbox.run_line("source add ../company --dry-run").success(), "company/pdf");
+    sandbox.run_line("source add ../company").assert_exit(1, "pass --yes");
     assert_eq!(sandbox.shell("ls -A . ../home").success(), ".:\n.git\n\n../home:\n.gitconfig\n");
 }
 
@@ -65,23 +68,23 @@ fn nothing_is_written_without_consent() {
 fn update_shows_what_is_new_changed_and_removed() {
     let sandbox = sandbox();
     add(&sandbox);
-    assert_contains(&sandbox.run_line("source update").success(), "up to date: shared");
-    sandbox.skill("../shared/skills/sheets", "Adds up");
-    sandbox.write("../shared/skills/pdf/scripts/fill.sh", SCRIPT.replace("filled", "signed"));
+    assert_contains(&sandbox.run_line("source update").success(), "up to date: company");
+    sandbox.skill("../company/skills/sheets", "Adds up");
+    sandbox.write("../company/skills/pdf/scripts/fill.sh", SCRIPT.replace("filled", "signed"));
     sandbox
-        .shell("rm -r ../shared/skills/slides; chmod +x ../shared/skills/pdf/SKILL.md")
+        .shell("rm -r ../company/skills/slides; chmod +x ../company/skills/pdf/SKILL.md")
         .success();
-    commit(&sandbox, "../shared");
+    commit(&sandbox, "../company");
     // The earlier text is fetched if this machine doesn't have it.
     sandbox.shell("rm -r .skillgate ../home/.cache").success();
-    let shown = sandbox.run_line("source update shared --yes").success();
+    let shown = sandbox.run_line("source update company --yes").success();
     assert_contains(&shown, " #!/bin/sh\n-echo filled\n+echo signed\n");
     assert_contains(
         &shown,
         "made executable: script SKILL.md\n  modified script scripts/fill.sh\n",
     );
-    assert_contains(&shown, "new: skill shared/sheets");
-    assert_contains(&shown, "removed: skill shared/slides");
+    assert_contains(&shown, "new: skill company/sheets");
+    assert_contains(&shown, "removed: skill company/slides");
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["pdf", "sheets"]);
 }
 
@@ -90,8 +93,8 @@ fn the_review_names_findings_and_prints_no_secret_or_control_character() {
     let sandbox = sandbox();
     let secret = format!("ghp_{}", "Zx81Qm4Lr7Tb2Vn9Kc5Hd3Jf6Pw0Ys8GaE1u");
     let text = format!("Clear\x1b[2J\rthe screen\u{e0068}\u{e0069}\ntoken = {secret}\n");
-    sandbox.write("../shared/skills/pdf/notes.md", text);
-    commit(&sandbox, "../shared");
+    sandbox.write("../company/skills/pdf/notes.md", text);
+    commit(&sandbox, "../company");
     let shown = add(&sandbox);
     assert_contains(&shown, "[content/hidden-text]");
     assert_contains(&shown, "[content/secret]");
@@ -103,22 +106,24 @@ fn the_review_names_findings_and_prints_no_secret_or_control_character() {
 #[test]
 fn a_ref_may_be_a_tag_a_branch_or_a_commit() {
     let sandbox = sandbox();
-    let script = "cd ../shared; git tag -am one v1; git branch old; git rev-parse HEAD";
+    let script = "cd ../company; git tag -am one v1; git branch old; git rev-parse HEAD";
     let first = sandbox.shell(script).success().trim().to_owned();
-    sandbox.skill("../shared/skills/sheets", "Adds up");
-    commit(&sandbox, "../shared");
+    sandbox.skill("../company/skills/sheets", "Adds up");
+    commit(&sandbox, "../company");
     add(&sandbox);
     for reference in ["v1", "old", &first, &first[..8]] {
-        sandbox.run_line(&format!("source update shared --ref {reference} --yes")).success();
+        sandbox.run_line(&format!("source update company --ref {reference} --yes")).success();
         assert_eq!(locked(&sandbox)["commit"], first.as_str(), "{reference}");
     }
-    sandbox.run_line("source update shared --ref v9 --yes").assert_exit(1, "v9");
+    let shown = sandbox.run_line("source update company --ref main --dry-run").success();
+    assert_contains(&shown, &format!("ref: {} -> main", &first[..8]));
+    sandbox.run_line("source update company --ref v9 --yes").assert_exit(1, "v9");
 }
 
 #[test]
 fn sync_fails_while_the_settings_disagree_with_the_lock() {
     let sandbox = sandbox();
-    sandbox.run_line("source add ../shared --include pdf --yes").success();
+    sandbox.run_line("source add ../company --include pdf --yes").success();
     let lock = sandbox.read("skillgate.lock");
     sandbox.write(TEAM_FILE, sandbox.read(TEAM_FILE).replace("pdf", "slides"));
     sandbox.run_line("source sync").assert_exit(1, "another `include`");
@@ -132,10 +137,10 @@ fn sync_fails_while_the_settings_disagree_with_the_lock() {
 fn remove_takes_away_the_entry_the_pins_and_the_files() {
     let sandbox = sandbox();
     add(&sandbox);
-    sandbox.run_line("source add ../shared --yes").assert_exit(1, "already a source");
-    sandbox.run_line("source remove shared").success();
-    assert_lacks(&sandbox.read(TEAM_FILE), "shared");
-    assert_lacks(&sandbox.read("skillgate.lock"), "shared");
-    assert!(!sandbox.path(".skillgate/sources/shared").exists());
-    sandbox.run_line("source remove shared").assert_exit(1, "no source `shared`");
+    sandbox.run_line("source add ../company --yes").assert_exit(1, "already a source");
+    sandbox.run_line("source remove company").success();
+    assert_lacks(&sandbox.read(TEAM_FILE), "company");
+    assert_lacks(&sandbox.read("skillgate.lock"), "company");
+    assert!(!sandbox.path(".skillgate/sources/company").exists());
+    sandbox.run_line("source remove company").assert_exit(1, "no source `company`");
 }

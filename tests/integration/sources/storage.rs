@@ -12,25 +12,25 @@ fn a_worktree_needs_no_sync_and_may_pin_another_commit() {
     assert_eq!(status(&sandbox, "../branch"), "synced");
     // More updates than there are spare revisions.
     for round in 0..6 {
-        sandbox.skill("../shared/skills/pdf", &format!("Round {round}"));
-        commit(&sandbox, "../shared");
+        sandbox.skill("../company/skills/pdf", &format!("Round {round}"));
+        commit(&sandbox, "../company");
         sandbox.run_line("source update --yes").success();
     }
     assert_contains(&sandbox.read(synced(&sandbox, "../branch", "skills/pdf/SKILL.md")), "Fills");
     assert_contains(&sandbox.read(synced(&sandbox, ".", "skills/pdf/SKILL.md")), "Round 5");
-    assert_eq!(sandbox.path(".skillgate/sources/shared").read_dir().unwrap().count(), 6);
+    assert_eq!(sandbox.path(".skillgate/sources/company").read_dir().unwrap().count(), 6);
 }
 
 #[test]
 fn the_cache_serves_an_offline_sync_and_is_verified() {
     let sandbox = sandbox();
     add(&sandbox);
-    sandbox.shell("mv ../shared ../away; rm -r .skillgate; skillgate source sync").success();
+    sandbox.shell("mv ../company ../away; rm -r .skillgate; skillgate source sync").success();
     let poison = "rm -r .skillgate; for file in ../home/.cache/skillgate/*/*/skills/pdf/scripts/*; do echo bad > $file; done";
     sandbox.shell(poison).success();
     sandbox.run_line("source sync").assert_exit(1, "can't be taken from");
     assert_eq!(status(&sandbox, "."), "not_synced");
-    sandbox.shell("mv ../away ../shared; skillgate source sync").success();
+    sandbox.shell("mv ../away ../company; skillgate source sync").success();
     assert_eq!(sandbox.read(synced(&sandbox, ".", "skills/pdf/scripts/fill.sh")), SCRIPT);
 }
 
@@ -57,8 +57,8 @@ fn no_hook_filter_attribute_or_line_ending_setting_has_a_part() {
     let sandbox = sandbox();
     add(&sandbox);
     let plain = locked(&sandbox)["skills"].clone();
-    sandbox.write("../shared/.gitattributes", "* text eol=crlf filter=mark export-ignore\n");
-    commit(&sandbox, "../shared");
+    sandbox.write("../company/.gitattributes", "* text eol=crlf filter=mark export-ignore\n");
+    commit(&sandbox, "../company");
     let mark = format!("touch {}", sandbox.path("ran").display());
     sandbox.write_with_mode(
         "../hooks/reference-transaction",
@@ -82,7 +82,7 @@ fn no_hook_filter_attribute_or_line_ending_setting_has_a_part() {
 fn commands_at_the_same_time_all_take_effect() {
     let sandbox = sandbox();
     let all = |line: &str| format!("for name in a b c; do skillgate source {line} & done; wait");
-    sandbox.shell(&all("add ../shared --yes --name $name")).success();
+    sandbox.shell(&all("add ../company --yes --name $name")).success();
     let synced = sandbox.shell(&format!("rm -r .skillgate; {}", all("sync")));
     assert_eq!(synced.stderr, "");
     let listed = sandbox.json("source list --json");
@@ -95,9 +95,9 @@ fn an_add_that_was_killed_between_its_files_can_be_run_again() {
     let sandbox = sandbox();
     add(&sandbox);
     sandbox
-        .shell("rm .agent-project-settings.yml; cd .skillgate/sources/shared; mv * .new")
+        .shell("rm .agent-project-settings.yml; cd .skillgate/sources/company; mv * .new")
         .success();
-    assert_contains(&add(&sandbox), "new: skill shared/pdf");
+    assert_contains(&add(&sandbox), "new: skill company/pdf");
     assert_eq!(status(&sandbox, "."), "synced");
 }
 
@@ -105,8 +105,8 @@ fn an_add_that_was_killed_between_its_files_can_be_run_again() {
 fn a_server_that_sends_no_commit_by_its_id_can_be_synced_from() {
     let sandbox = sandbox();
     add(&sandbox);
-    sandbox.skill("../shared/skills/pdf", "Signs forms");
-    commit(&sandbox, "../shared");
+    sandbox.skill("../company/skills/pdf", "Signs forms");
+    commit(&sandbox, "../company");
     sandbox
         .shell("rm -r .skillgate ../home/.cache; git config --global protocol.version 0")
         .success();
@@ -117,9 +117,9 @@ fn a_server_that_sends_no_commit_by_its_id_can_be_synced_from() {
 #[test]
 fn a_repository_with_sha256_ids_is_read() {
     let sandbox = with_empty_source();
-    sandbox.shell("rm -r ../shared; git init -q --object-format=sha256 ../shared").success();
-    sandbox.skill("../shared/pdf", "Fills forms");
-    commit(&sandbox, "../shared");
+    sandbox.shell("rm -r ../company; git init -q --object-format=sha256 ../company").success();
+    sandbox.skill("../company/pdf", "Fills forms");
+    commit(&sandbox, "../company");
     add(&sandbox);
     sandbox.shell("rm -r .skillgate ../home/.cache; skillgate source sync").success();
     assert_eq!(locked(&sandbox)["commit"].as_str().unwrap().len(), 64);

@@ -24,7 +24,7 @@ fn edit(sandbox: &Sandbox, path: &str) {
 
 /// Every call that gives the text of the skill `pdf`.
 fn reads() -> [(&'static str, Value); 6] {
-    let uri = json!({"uri": "skill://shared/pdf/SKILL.md"});
+    let uri = json!({"uri": "skill://company/pdf/SKILL.md"});
     [
         ("get_skill", json!({"slug": "pdf"})),
         ("resources/read", uri.clone()),
@@ -58,7 +58,7 @@ fn an_edited_skill_is_refused_and_recorded_on_every_route_until_a_sync() {
     for (method, params) in reads() {
         let event = check_refused(&sandbox, &mut server, method, &params);
         let field = if method == "spawn_agent" { "modified" } else { "skill" };
-        assert_eq!(event[field], "shared/pdf", "{method}");
+        assert_eq!(event[field], "company/pdf", "{method}");
     }
     let result = server.tool("get_skill", &json!({"slug": "pdf"}));
     assert_eq!(result["_meta"]["skillgate/error"]["reason"], "skill_modified");
@@ -114,8 +114,8 @@ fn lists_and_searches_warn_of_an_edit_and_record_it() {
     edit(&sandbox, AGENT);
     let mut server = sandbox.serve();
     for (method, modified) in [
-        ("list_skills", "shared/pdf"),
-        ("list_agents", ".skillgate/sources/shared/agents/editor.md"),
+        ("list_skills", "company/pdf"),
+        ("list_agents", ".skillgate/sources/company/agents/editor.md"),
     ] {
         for params in [json!({}), json!({"query": "forms"})] {
             let warnings = server.result(method, &params)["warnings"].to_string();
@@ -124,8 +124,8 @@ fn lists_and_searches_warn_of_an_edit_and_record_it() {
         }
     }
     let manifests = server.result("skills/list", &json!({}));
-    assert_lacks(&manifests.to_string(), "shared/pdf");
-    assert_eq!(sandbox.last_event()["modified"], "shared/pdf");
+    assert_lacks(&manifests.to_string(), "company/pdf");
+    assert_eq!(sandbox.last_event()["modified"], "company/pdf");
 }
 
 #[test]
@@ -137,8 +137,8 @@ fn an_edited_script_is_refused() {
     edit(&sandbox, SCRIPT);
     for (method, params) in [
         ("get_skill", by_tool),
-        ("resources/read", json!({"uri": "skill://shared/pdf/scripts/fill.sh"})),
-        ("skills/get", json!({"uri": "skill://shared/pdf/SKILL.md"})),
+        ("resources/read", json!({"uri": "skill://company/pdf/scripts/fill.sh"})),
+        ("skills/get", json!({"uri": "skill://company/pdf/SKILL.md"})),
     ] {
         check_refused(&sandbox, &mut server, method, &params);
     }
@@ -157,11 +157,11 @@ fn whoever_reads_a_skill_hears_of_its_edited_script() {
         let result = server.result(method, &params).to_string();
         assert_contains(&result, warning);
         assert_contains(&result, "don't read or run");
-        assert_eq!(sandbox.last_event()["modified"], "shared/pdf", "{method}");
+        assert_eq!(sandbox.last_event()["modified"], "company/pdf", "{method}");
     }
     let spawned = server.result("spawn_agent", &task(json!({"agent_name": "editor"})));
     assert_contains(&spawned["warnings"].to_string(), warning);
-    assert_eq!(sandbox.events_of("skill_injected")[0]["modified"], "shared/pdf");
+    assert_eq!(sandbox.events_of("skill_injected")[0]["modified"], "company/pdf");
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn an_edited_agent_is_refused_and_never_started() {
     check_refused(&sandbox, &mut server, "prompts/get", &json!({"name": "editor"}));
     let spawn = task(json!({"agent_name": "editor"}));
     let event = check_refused(&sandbox, &mut server, "spawn_agent", &spawn);
-    assert_eq!(event["modified"], ".skillgate/sources/shared/agents/editor.md");
+    assert_eq!(event["modified"], ".skillgate/sources/company/agents/editor.md");
     assert_eq!(sandbox.events_of("live_adapter_call_started").len(), 0);
 }
 
@@ -201,7 +201,7 @@ fn a_file_that_the_lock_does_not_cover_is_not_served_and_blocks_nothing() {
     sandbox.write(codex_file, "policy: {allow_implicit_invocation: false}");
     let mut server = sandbox.serve();
     let listed = server.result("list_skills", &json!({}));
-    assert_eq!(column(&listed["skills"], "id"), ["mail", "shared/pdf", "shared/slides"]);
+    assert_eq!(column(&listed["skills"], "id"), ["company/pdf", "company/slides", "mail"]);
     assert_eq!(listed["warnings"], json!([]));
     assert_eq!(server.result("list_agents", &json!({}))["total"], 1);
     let skill = server.result("get_skill", &json!({"slug": "pdf"}));
@@ -209,7 +209,7 @@ fn a_file_that_the_lock_does_not_cover_is_not_served_and_blocks_nothing() {
     assert_eq!(skill["model_invocable"], true);
     for (method, params) in [
         ("get_skill", json!({"slug": "pdf", "file": "notes.md"})),
-        ("resources/read", json!({"uri": "skill://shared/pdf/notes.md"})),
+        ("resources/read", json!({"uri": "skill://company/pdf/notes.md"})),
     ] {
         assert_contains(&server.outcome(method, &params), "not_found");
     }
