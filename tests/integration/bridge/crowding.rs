@@ -1,12 +1,11 @@
 //! Callers that take all they can: slots, streams and connections.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::Read;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::http::{Request, Response, TIMEOUT, open};
+use super::http::{Request, Response, open};
 use super::support::{
     Bridge, READER_ID, READER_KEY, check_refusal, list_skills, sandbox_with_reader, write_key,
 };
@@ -116,19 +115,6 @@ fn idle_connections_give_way_and_busy_ones_stay() {
     assert_eq!(busy.last_event()["result"]["state"], "completed");
 }
 
-/// A connection with small buffers, which few replies fill.
-fn narrow_connection(port: u16) -> TcpStream {
-    let connecting = async {
-        let socket = tokio::net::TcpSocket::new_v4()?;
-        socket.set_recv_buffer_size(4_096)?;
-        socket.connect(([127, 0, 0, 1], port).into()).await?.into_std()
-    };
-    let stream = skillgate::bridge::block_on(connecting).unwrap();
-    stream.set_nonblocking(false).unwrap();
-    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
-    stream
-}
-
 #[test]
 fn a_caller_that_stops_reading_is_dropped() {
     const REQUESTS: usize = 80;
@@ -139,8 +125,7 @@ fn a_caller_that_stops_reading_is_dropped() {
     // The replies are far more than the system's buffers take.
     let request = || Request::rpc("get_skill", &json!({"slug": "long"})).signed().text("HTTP/1.1");
     let requests: String = std::iter::repeat_with(request).take(REQUESTS).collect();
-    let mut caller = narrow_connection(bridge.port);
-    caller.write_all(requests.as_bytes()).unwrap();
+    let mut caller = open(bridge.port, &requests);
     wait_for_refusal(&sandbox, "reply_unread");
 
     let mut received = Vec::new();
