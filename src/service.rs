@@ -224,7 +224,8 @@ impl<Tag: Clone> Service<Tag> {
 
     /// What a model is told when its host connects as `identity`.
     pub fn instructions(&self, identity: &Identity, now: Moment) -> String {
-        mcp::instructions(&self.resources.for_reading(now), self.permissions(identity))
+        let rules = self.gates.skill_rules(identity, self.settings());
+        mcp::instructions(&self.resources.for_reading(rules, now), self.permissions(identity))
     }
 
     /// Adds to `changes` what a subscriber must be told, up to the moment `as_of`. After
@@ -259,7 +260,8 @@ impl<Tag: Clone> Service<Tag> {
         if self.catalog_failed_at.is_some_and(|failed| failed.monotonic >= as_of.monotonic) {
             return None;
         }
-        let context = self.resources.for_reading(as_of);
+        let rules = self.gates.skill_rules(&subscription.identity, self.settings());
+        let context = self.resources.for_reading(rules, as_of);
         let view = SubscriberView {
             context: &context,
             permissions: self.permissions(&subscription.identity),

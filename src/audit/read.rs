@@ -36,6 +36,9 @@ pub struct Query<'a> {
     pub since: Option<Timestamp>,
 }
 
+/// Tells whether an event belongs on the page, and may take fields out of it.
+pub type Keep<'a> = &'a dyn Fn(&mut Map<String, Value>) -> bool;
+
 /// A place in a log. It names the file by its number, which a rotation doesn't change.
 #[derive(Clone, Copy)]
 pub struct Cursor {
@@ -59,8 +62,13 @@ pub enum Error {
 
 /// The newest events that match `query`, or those before its cursor.
 pub fn newest(source: &Source<'_>, query: &Query<'_>) -> Result<Page, Error> {
+    newest_where(source, query, &|_| true)
+}
+
+/// As [`newest`], with only the events that `keep` accepts.
+pub fn newest_where(source: &Source<'_>, query: &Query<'_>, keep: Keep<'_>) -> Result<Page, Error> {
     let mut reader =
-        PageReader { source, query, page: Page::default(), page_bytes: 0, scanned_bytes: 0 };
+        PageReader { source, query, keep, page: Page::default(), page_bytes: 0, scanned_bytes: 0 };
     let mut cursor = query.cursor;
     let mut files_read = Vec::new();
     // The older files are listed only when the current one has been read to its start.
@@ -112,6 +120,7 @@ impl Source<'_> {
 struct PageReader<'a> {
     source: &'a Source<'a>,
     query: &'a Query<'a>,
+    keep: Keep<'a>,
     page: Page,
     page_bytes: usize,
     scanned_bytes: u64,
@@ -136,7 +145,7 @@ impl PageReader<'_> {
                 continue;
             }
             let json = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
-            let Ok(event) = serde_json::from_slice::<Map<String, Value>>(json) else {
+            let Ok(mut event) = serde_json::from_slice::<Map<String, Value>>(json) else {
                 if !line.trim_ascii().is_empty() {
                     self.page.skipped_lines += 1;
                 }
@@ -148,7 +157,8 @@ impl PageReader<'_> {
                 }
                 continue;
             }
-            if self.has_wanted_action(&event) && !self.add_if_room(event, line.len()) {
+            let is_wanted = self.has_wanted_action(&event) && (self.keep)(&mut event);
+            if is_wanted && !self.add_if_room(event, line.len()) {
                 self.page.next = Some(here);
                 return Ok(ControlFlow::Break(()));
             }

@@ -7,6 +7,7 @@
 
 pub mod agents;
 mod boundary;
+mod clients;
 pub mod commands;
 mod dependencies;
 mod discovery;

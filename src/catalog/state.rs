@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::agents::{AgentCollection, Agents};
+use super::clients::ClientCatalogs;
 use super::commands::{CommandCollection, Commands};
 use super::discovery::LayoutCache;
 use super::pitfalls::{PitfallCollection, PitfallFiles};
@@ -11,7 +12,7 @@ use super::search::{Corpus, Ranked, Searcher};
 use super::skills::{SkillCollection, Skills};
 use super::tracker::{Collection, Freshness, Tracker};
 use crate::platform::clock::{Clock, Moment, TimeSlice};
-use crate::settings::{Project, Settings};
+use crate::settings::{Project, Settings, SkillRules};
 
 /// How often to look for what no event reports: new skills folders, the targets of links, and
 /// where there are no events, any change to a skill.
@@ -30,6 +31,7 @@ pub struct State {
     pitfalls: Tracker<PitfallCollection>,
     skill_index: Searcher<Skills>,
     agent_index: Searcher<Agents>,
+    pub clients: ClientCatalogs,
 }
 
 impl State {
@@ -49,10 +51,12 @@ impl State {
             pitfalls: Tracker::new(may_watch),
             skill_index: Searcher::new(),
             agent_index: Searcher::new(),
+            clients: ClientCatalogs::default(),
         }
     }
 
     pub fn use_settings(&mut self, settings: Rc<Settings>) {
+        self.clients.use_settings(&settings);
         self.layouts.use_settings(settings);
         self.skills.invalidate();
         self.commands.invalidate();
@@ -67,6 +71,7 @@ impl State {
             || self.pitfalls.is_updating()
             || self.skill_index.is_updating()
             || self.agent_index.is_updating()
+            || self.clients.is_updating()
     }
 
     /// The parts take turns, so that a long job doesn't hold up a short one.
@@ -79,6 +84,7 @@ impl State {
             self.pitfalls.step(now);
             self.skill_index.step();
             self.agent_index.step();
+            self.clients.step();
             if slice.is_over() {
                 break;
             }
@@ -117,7 +123,19 @@ impl State {
         snapshot(&mut self.commands, wanted, &mut self.layouts, self.clock)
     }
 
-    pub fn agents(&mut self, received: Moment) -> Result<Rc<Agents>, NotReady> {
+    /// The agents as a client with `rules` sees them.
+    pub fn agents_under(
+        &mut self,
+        rules: Option<&Rc<SkillRules>>,
+        received: Moment,
+    ) -> Result<Rc<Agents>, NotReady> {
+        let agents = self.agents(received)?;
+        let Some(rules) = rules else { return Ok(agents) };
+        let skills = self.skills(received)?;
+        Ok(self.clients.of(rules).agents(&agents, &skills))
+    }
+
+    fn agents(&mut self, received: Moment) -> Result<Rc<Agents>, NotReady> {
         let wanted = polled_for_each_request(received);
         let agents = snapshot(&mut self.agents, wanted, &mut self.layouts, self.clock)?;
         if agents.modified.is_empty() {
@@ -134,19 +152,30 @@ impl State {
     pub fn search_skills(
         &mut self,
         query: &str,
+        rules: Option<&Rc<SkillRules>>,
         received: Moment,
     ) -> Result<Ranked<Skills>, NotReady> {
         let skills = self.skills(received)?;
-        search(&mut self.skill_index, &skills, query, received, self.clock)
+        let Some(rules) = rules else {
+            return search(&mut self.skill_index, &skills, query, received, self.clock);
+        };
+        let client = self.clients.of(rules);
+        let skills = client.skills(&skills);
+        search(&mut client.skill_index, &skills, query, received, self.clock)
     }
 
     pub fn search_agents(
         &mut self,
         query: &str,
+        rules: Option<&Rc<SkillRules>>,
         received: Moment,
     ) -> Result<Ranked<Agents>, NotReady> {
-        let agents = self.agents(received)?;
-        search(&mut self.agent_index, &agents, query, received, self.clock)
+        let agents = self.agents_under(rules, received)?;
+        let index = match rules {
+            Some(rules) => &mut self.clients.of(rules).agent_index,
+            None => &mut self.agent_index,
+        };
+        search(index, &agents, query, received, self.clock)
     }
 
     fn usual_for_skills(&self, received: Moment) -> Freshness {

@@ -10,6 +10,7 @@ use super::search::Ranked;
 use super::skills::{Skill, Skills, Subsets, Visibility};
 use super::state::{NotReady, State};
 use crate::platform::clock::Moment;
+use crate::settings::SkillRules;
 
 /// Each method returns a snapshot that doesn't change, or notes what is wanted and returns
 /// [`NotReady`]. None works for longer than a slice.
@@ -17,6 +18,8 @@ use crate::platform::clock::Moment;
 pub struct CatalogView<'a> {
     state: &'a RefCell<State>,
     subsets: &'a RefCell<Subsets>,
+    /// `None` if the client sees every skill.
+    rules: Option<&'a Rc<SkillRules>>,
     visibility: Visibility,
     received: Moment,
 }
@@ -27,7 +30,19 @@ impl<'a> CatalogView<'a> {
         subsets: &'a RefCell<Subsets>,
         received: Moment,
     ) -> Self {
-        Self { state, subsets, visibility: Visibility::default(), received }
+        Self { state, subsets, rules: None, visibility: Visibility::default(), received }
+    }
+
+    /// This view for a client with `rules`, in which the skills that they hide don't exist.
+    #[must_use]
+    pub(crate) fn under_rules(mut self, rules: Option<&'a Rc<SkillRules>>) -> Self {
+        self.rules = self.rules.or(rules);
+        self
+    }
+
+    /// Whether the client may see only some of the skills.
+    pub fn has_rules(&self) -> bool {
+        self.rules.is_some()
     }
 
     /// This view without the skills that only a user may start.
@@ -44,24 +59,27 @@ impl<'a> CatalogView<'a> {
         self
     }
 
-    /// Whether this view has `skill`, which may come from a wider one.
+    /// Whether this view has `skill`, which may come from [`Self::for_user`].
     pub fn shows(&self, skill: &Skill) -> bool {
         self.visibility.shows(skill)
     }
 
     /// The skills. A change that the kernel doesn't report may show a moment late.
     pub fn skills(&self) -> Result<Rc<Skills>, NotReady> {
-        Ok(self.visible(self.state.borrow_mut().skills(self.received)?))
+        let all = self.state.borrow_mut().skills(self.received)?;
+        Ok(self.visible(all))
     }
 
     /// The skills as they were on disk when the request came, for a name that `skills` lacks.
     pub fn skills_now(&self) -> Result<Rc<Skills>, NotReady> {
-        Ok(self.visible(self.state.borrow_mut().skills_now(self.received)?))
+        let all = self.state.borrow_mut().skills_now(self.received)?;
+        Ok(self.visible(all))
     }
 
     /// The skills, of which the one with this address, or its absence, is as on disk now.
     pub fn skill_at(&self, address: &str) -> Result<Rc<Skills>, NotReady> {
-        Ok(self.visible(self.state.borrow_mut().skill_at(address, self.received)?))
+        let all = self.state.borrow_mut().skill_at(address, self.received)?;
+        Ok(self.visible(all))
     }
 
     pub fn commands(&self) -> Result<Rc<Commands>, NotReady> {
@@ -69,26 +87,35 @@ impl<'a> CatalogView<'a> {
     }
 
     pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {
-        self.state.borrow_mut().agents(self.received)
+        self.state.borrow_mut().agents_under(self.rules, self.received)
     }
 
     /// The universal pitfalls, then those of `domain`.
     pub fn pitfalls(&self, domain: Option<&str>) -> Result<Rc<Pitfalls>, NotReady> {
         let files = self.state.borrow_mut().pitfall_files(self.received)?;
-        Ok(Rc::new(files.for_domain(domain)))
+        if !self.has_rules() {
+            return Ok(Rc::new(files.for_domain(domain, |_| true)));
+        }
+        // A domain's folder may hold nothing but hidden skills.
+        let skills = self.for_user().skills()?;
+        let has_skill = |domain: &str| skills.all().iter().any(|skill| skill.domain == domain);
+        Ok(Rc::new(files.for_domain(domain, has_skill)))
     }
 
     /// The skills that fit `query`. The first search reads every skill.
     pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
-        let ranked = self.state.borrow_mut().search_skills(query, self.received)?;
+        let ranked = self.state.borrow_mut().search_skills(query, self.rules, self.received)?;
         Ok(self.subsets.borrow_mut().ranked(ranked, self.visibility))
     }
 
     pub fn search_agents(&self, query: &str) -> Result<Ranked<Agents>, NotReady> {
-        self.state.borrow_mut().search_agents(query, self.received)
+        self.state.borrow_mut().search_agents(query, self.rules, self.received)
     }
 
-    fn visible(&self, whole: Rc<Skills>) -> Rc<Skills> {
-        self.subsets.borrow_mut().skills(whole, self.visibility)
+    fn visible(&self, mut skills: Rc<Skills>) -> Rc<Skills> {
+        if let Some(rules) = self.rules {
+            skills = self.state.borrow_mut().clients.of(rules).skills(&skills);
+        }
+        self.subsets.borrow_mut().skills(skills, self.visibility)
     }
 }

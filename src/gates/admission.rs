@@ -12,7 +12,7 @@ use super::token::Credentials;
 use crate::audit::{self, Attribution, Event, Log};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
-use crate::settings::{Project, Settings};
+use crate::settings::{Project, Settings, SkillRules};
 use crate::util::text::quote;
 
 pub struct Gates {
@@ -49,6 +49,7 @@ impl Gates {
             audience: call.audience,
             identity: Identity::Unproven,
             permissions: None,
+            skill_rules: None,
             retry_id: call.retry_id,
             received: now,
             is_recorded: false,
@@ -76,6 +77,15 @@ impl Gates {
         self.check_settings(settings).ok()?;
         let (_, client) = self.auth.client(identity, &settings.policy).ok()??;
         Some(Permissions::of(client))
+    }
+
+    /// Which skills `identity` sees, if it has [`Self::permissions`]. `None` stands for all.
+    pub fn skill_rules<'a>(
+        &self,
+        identity: &Identity,
+        settings: &'a Settings,
+    ) -> Option<&'a Rc<SkillRules>> {
+        self.auth.client(identity, &settings.policy).ok()??.1.skill_rules()
     }
 
     /// Whether the key that proved `identity` is no longer valid. Broken settings can't tell.
@@ -132,6 +142,7 @@ impl Gates {
             };
             call.attribution.handler = granted.name();
             call.permissions = Some(permissions);
+            call.skill_rules = client.skill_rules().cloned();
             self.limiter.take(id, spec.rate_class, policy, now)?;
         } else if !spec.is_public {
             return Err(self.auth.refusal(AuthFailure::TokenMissing));

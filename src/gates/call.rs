@@ -11,7 +11,7 @@ use super::token::Credentials;
 use crate::audit::{Attribution, TraceParent};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
-use crate::settings::Permission;
+use crate::settings::{Permission, SkillRules};
 
 /// A call as it arrives.
 pub struct Call {
@@ -44,6 +44,7 @@ pub struct Admitted {
     pub(super) attribution: Attribution,
     pub(super) identity: Identity,
     pub(super) permissions: Option<Permissions>,
+    pub(super) skill_rules: Option<Rc<SkillRules>>,
     pub(super) retry_id: Option<String>,
     pub(super) received: Moment,
     pub(super) is_recorded: bool,
@@ -85,6 +86,11 @@ impl Admitted {
         self.permissions.is_some_and(|permissions| permissions.has(permission))
     }
 
+    /// `None` if the caller sees every skill.
+    pub fn skill_rules(&self) -> Option<&Rc<SkillRules>> {
+        self.skill_rules.as_ref()
+    }
+
     pub fn retry_id(&self) -> Option<&str> {
         self.retry_id.as_deref()
     }
@@ -119,6 +125,7 @@ impl Admitted {
             attribution: Attribution::default(),
             identity: Identity::Unproven,
             permissions: None,
+            skill_rules: None,
             retry_id: None,
             received: Moment::default(),
             is_recorded: false,

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::context::{ReadContext, ReadResult};
 use super::fit;
+use super::hidden::EventFilter;
 use super::page::{SHORTENED_WARNING, invalid_cursor, next_page_call};
 use super::reply::{Reply, ReplyBuilder, json_size};
 use crate::audit::read::{self, Error, Page, Query, Source};
@@ -65,8 +66,15 @@ pub fn run(
     let query = query(args, action.as_deref(), room)?;
     let mut reply = ReplyBuilder::default();
     let mut page = match (args.source, context.environment.path(env::AUDIT_LOG_PATH)) {
-        (LogName::Skillgate, _) => read_page(&Source::Own(context.project.log_dir()), &query)?,
-        (LogName::Framework, Some(path)) => read_page(&Source::Foreign(&path), &query)?,
+        (LogName::Skillgate, _) => read_own_log(context, call, &query)?,
+        // Another tool's events may name a skill in any field.
+        (LogName::Framework, _) if context.catalog.has_rules() => {
+            reply.warn("the framework log isn't shown to a client that has `skills` rules");
+            Page::default()
+        }
+        (LogName::Framework, Some(path)) => {
+            read::newest(&Source::Foreign(&path), &query).map_err(unreadable)?
+        }
         (LogName::Framework, None) => {
             reply.warn(&format!("{} names no framework log", env::AUDIT_LOG_PATH.name()));
             Page::default()
@@ -119,11 +127,21 @@ fn query<'a>(
     Ok(query)
 }
 
-fn read_page(source: &Source<'_>, query: &Query<'_>) -> Result<Page, CallError> {
-    read::newest(source, query).map_err(|error| match error {
+fn read_own_log(context: &ReadContext<'_>, call: &Admitted, query: &Query<'_>) -> ReadResult<Page> {
+    let source = Source::Own(context.project.log_dir());
+    if !context.catalog.has_rules() {
+        return Ok(read::newest(&source, query).map_err(unreadable)?);
+    }
+    let skills = context.catalog.for_user().skills()?;
+    let filter = EventFilter { skills: &skills, client: call.attribution().client.as_deref() };
+    Ok(read::newest_where(&source, query, &|event| filter.apply(event)).map_err(unreadable)?)
+}
+
+fn unreadable(error: Error) -> CallError {
+    match error {
         Error::StaleCursor => invalid_cursor(),
         Error::Io(error) => {
             CallError::new(ErrorKind::Internal, format!("The log can't be read: {error}"))
         }
-    })
+    }
 }

@@ -81,7 +81,8 @@ fn build_reply(
     contents: &Contents<'_>,
 ) -> Result<SkillReply, CallError> {
     // The list of skills may be a moment behind the file.
-    let skill = Skill { header: Rc::new(contents.header(skill)), ..skill.clone() };
+    let mut skill = skill.clone();
+    skill.header = Rc::new(contents.header(&skill));
     let supporting_text;
     let (name, text) = match &args.file {
         Some(name) if !contents.is_entry(name) => {

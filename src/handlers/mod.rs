@@ -7,6 +7,7 @@ mod context;
 mod fit;
 mod get_audit_log;
 mod get_skill;
+mod hidden;
 mod list_agents;
 mod list_pitfalls;
 mod list_skills;

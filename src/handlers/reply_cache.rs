@@ -7,6 +7,7 @@ use super::reply::Reply;
 use crate::catalog::skills::Skills;
 use crate::gates::{Admitted, Audience};
 use crate::platform::stamp::FileStamps;
+use crate::settings::SkillRules;
 
 const MAX_BYTES: usize = 4 << 20;
 /// About what an entry takes besides its text.
@@ -22,6 +23,9 @@ pub struct ReplyCache {
 pub struct CacheKey {
     arguments: String,
     audience: Audience,
+    /// Keeps clients from replacing each other's entries. What keeps one from getting another's
+    /// is [`Entry::skills`].
+    rules: Option<*const SkillRules>,
 }
 
 /// A reply, with what the audit log says of its skill.
@@ -42,7 +46,11 @@ struct Entry {
 
 impl CacheKey {
     pub fn of(call: &Admitted) -> Self {
-        Self { arguments: call.arguments_as_json().to_string(), audience: call.audience() }
+        Self {
+            arguments: call.arguments_as_json().to_string(),
+            audience: call.audience(),
+            rules: call.skill_rules().map(Rc::as_ptr),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
 use crate::platform::poll::Poller;
 use crate::platform::random::Random;
-use crate::settings::{Project, Settings};
+use crate::settings::{Project, Settings, SkillRules};
 use crate::spawn::{SpawnContext, Spawner};
 
 /// What a server is given from outside, besides its project.
@@ -86,14 +86,18 @@ impl Resources {
         self.spawner = Spawner::new(self.random);
     }
 
-    /// What a read handler gets, for a request that was read at `received`.
-    pub fn for_reading(&self, received: Moment) -> ReadContext<'_> {
+    /// What a read handler gets, for a request that was read at `received` from a client with `rules`.
+    pub fn for_reading<'a>(
+        &'a self,
+        rules: Option<&'a Rc<SkillRules>>,
+        received: Moment,
+    ) -> ReadContext<'a> {
         ReadContext {
             project: &self.project,
             settings: &self.settings,
             environment: &self.environment,
             server: &self.server,
-            catalog: self.catalog.view(received),
+            catalog: self.catalog.view(received).under_rules(rules),
             skill_replies: &self.skill_replies,
             clock: self.clock,
             received,

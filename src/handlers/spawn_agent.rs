@@ -193,5 +193,9 @@ fn reply(
 }
 
 fn caller(call: &Admitted) -> Caller {
-    Caller { attribution: call.attribution().clone(), retry_id: call.retry_id().map(str::to_owned) }
+    Caller {
+        attribution: call.attribution().clone(),
+        retry_id: call.retry_id().map(str::to_owned),
+        skill_rules: call.skill_rules().cloned(),
+    }
 }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::context::{NoResult, ReadContext, ReadResult};
+use super::hidden;
 use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
 use super::resources::Resources;
@@ -91,13 +92,16 @@ impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for
         call: &mut Admitted,
         _: Phase,
     ) -> Result<Poll<Output>, CallError> {
-        let mut context = resources.for_reading(call.received());
+        let rules = call.skill_rules().cloned();
+        let mut context = resources.for_reading(rules.as_ref(), call.received());
         if call.audience() == Audience::Model {
             context.catalog = context.catalog.for_model();
         }
         match (self.0)(&context, call) {
             Ok(output) => Ok(Poll::Done(output)),
-            Err(NoResult::Failed(error)) => Err(error),
+            Err(NoResult::Failed(error)) => {
+                Err(hidden::with_true_cause(error, context.catalog, call))
+            }
             Err(NoResult::NotYet) => {
                 resources.poller.wake_now();
                 Ok(Poll::Waiting)

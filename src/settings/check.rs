@@ -7,6 +7,7 @@ use super::layers::Source;
 use super::merged::Settings;
 use super::permission::Permission;
 use super::policy::{Client, is_client_id};
+use super::skill_rules::parse_glob;
 use crate::document::violation::{self, Violation};
 use crate::error::Diagnostic;
 use crate::util::text::{self, quote};
@@ -15,8 +16,9 @@ use crate::util::text::{self, quote};
 struct Schema;
 
 const SCHEMA: &str = include_str!("../../schemas/settings.schema.json");
+const REGISTRY: &str = "mcp_client_registry";
 const TOP_LEVEL_KEYS: [&str; 5] =
-    ["mcp_client_registry", "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
+    [REGISTRY, "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
 
 /// Checks one file, and tells whether its values are valid and may be merged.
 pub fn check_file(
@@ -37,8 +39,14 @@ pub fn check_file(
         if let ValidationErrorKind::AdditionalProperties { unexpected } = error.kind() {
             let section = violation::steps(error.instance_path().as_str());
             let known = known_keys(&schema, &section);
-            for key in unexpected {
-                warnings.push(unknown_key(source, &section, key, &known));
+            let unknown = unexpected.iter().map(|key| unknown_key(source, &section, key, &known));
+            // With a misspelt `deny`, the client would see what it mustn't.
+            if matches!(&section[..], [registry, _, key] if registry == REGISTRY && key == "skills")
+            {
+                errors.extend(unknown);
+                is_valid = false;
+            } else {
+                warnings.extend(unknown);
             }
         } else {
             let Violation { path, reason } = Violation::from(&error);
@@ -73,14 +81,21 @@ fn check_top_level_key(source: &Source, key: &str) -> Option<Diagnostic> {
 pub fn merged_errors(settings: &Settings) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     for glob in &settings.policy.skillgate.skills.exclude {
-        let message = match glob::Pattern::new(glob) {
-            Err(error) => error.msg,
-            // Braces would be taken for plain text, and so would exclude nothing.
-            Ok(_) if glob.contains('{') => "a glob has no `{a,b}`",
-            Ok(_) => continue,
-        };
-        let path = ["skillgate", "skills", "exclude"];
-        errors.push(settings.diagnostic_at(&path, message, "correct the glob"));
+        if let Err(message) = parse_glob(glob) {
+            let path = ["skillgate", "skills", "exclude"];
+            errors.push(settings.diagnostic_at(&path, message, "correct the glob"));
+        }
+    }
+    for (id, client) in &settings.policy.clients {
+        for (key, globs) in client.skills.lists() {
+            for (position, glob) in globs.iter().enumerate() {
+                let Some(fault) = glob.fault() else { continue };
+                // Every caller is told of this error, so it doesn't repeat a hidden skill's name.
+                let message = format!("glob {} of `skills.{key}`: {fault}", position + 1);
+                let path = [REGISTRY, id, "skills", key];
+                errors.push(settings.diagnostic_at(&path, message, "correct the glob"));
+            }
+        }
     }
     errors
 }
@@ -116,7 +131,7 @@ fn check_client(settings: &Settings, id: &str, client: &Client, warnings: &mut V
     if !is_client_id(id) {
         let message = format!("the client id `{}` can't sign requests", quote(id));
         let fix = "use 16 lower-case hex digits";
-        warnings.push(settings.diagnostic_at(&["mcp_client_registry", id], message, fix));
+        warnings.push(settings.diagnostic_at(&[REGISTRY, id], message, fix));
     }
     if client.has_wildcard() {
         warnings.push(wildcard_diagnostic(settings, id));
@@ -125,21 +140,13 @@ fn check_client(settings: &Settings, id: &str, client: &Client, warnings: &mut V
     for name in client.unknown_handlers() {
         let message = format!("there is no handler `{}`", quote(name));
         let fix = suggestion(name, &Permission::ALL.map(Permission::name));
-        warnings.push(settings.diagnostic_at(
-            &["mcp_client_registry", id, "handlers"],
-            message,
-            fix,
-        ));
+        warnings.push(settings.diagnostic_at(&[REGISTRY, id, "handlers"], message, fix));
     }
 }
 
 pub fn wildcard_diagnostic(settings: &Settings, id: &str) -> Diagnostic {
     let message = "a wildcard in `handlers` refuses everything";
-    settings.diagnostic_at(
-        &["mcp_client_registry", id, "handlers"],
-        message,
-        "list each handler by name",
-    )
+    settings.diagnostic_at(&[REGISTRY, id, "handlers"], message, "list each handler by name")
 }
 
 /// Warns of a lock on a key that the `skillgate` section can't have, since it protects nothing.

@@ -16,6 +16,7 @@ mod permission;
 pub mod personas;
 pub mod policy;
 mod project;
+mod skill_rules;
 mod workspace;
 
 pub use cache::{Refresh, SettingsCache};
@@ -23,5 +24,6 @@ pub use check::wildcard_diagnostic;
 pub use layers::{Layer, Source, split_key};
 pub use merged::Settings;
 pub use permission::Permission;
-pub use policy::Policy;
+pub use policy::{Client, Policy};
 pub use project::{NO_ROOT_HINT, Options, Project};
+pub use skill_rules::{SkillGlob, SkillRules};

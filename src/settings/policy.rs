@@ -1,12 +1,14 @@
 //! skillgate's own keys as types. `schemas/settings.schema.json` describes each one.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::permission::Permission;
+use super::skill_rules::SkillRules;
 use crate::util::money::Money;
 
 /// The settings that skillgate itself obeys.
@@ -30,6 +32,7 @@ pub struct Client {
     pub handlers: Vec<String>,
     pub require_token: bool,
     pub cors_origins: Vec<String>,
+    pub skills: Rc<SkillRules>,
 }
 
 /// One entry of `mcp_rate_limits`: the limits of one client, for each class of handler.
@@ -275,6 +278,11 @@ impl Policy {
 }
 
 impl Client {
+    /// `None` if it sees every skill.
+    pub fn skill_rules(&self) -> Option<&Rc<SkillRules>> {
+        if self.skills.can_hide() { Some(&self.skills) } else { None }
+    }
+
     pub fn has_wildcard(&self) -> bool {
         self.handlers.iter().any(|name| memchr::memchr2(b'*', b'?', name.as_bytes()).is_some())
     }

@@ -1,9 +1,12 @@
 //! What a caller asks for, and who the caller is.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::audit::Attribution;
+use crate::settings::SkillRules;
 
 /// The optional arguments that hooks, permission rules and the audit log all see by these names.
 pub const OPTION_KEYS: [&str; 4] = ["access", "isolation", "resume", "model"];
@@ -54,6 +57,8 @@ pub struct Caller {
     pub attribution: Attribution,
     /// The request id, in dialects where a retry repeats it.
     pub retry_id: Option<String>,
+    /// `None` if the caller sees every skill.
+    pub skill_rules: Option<Rc<SkillRules>>,
 }
 
 impl SpawnRequest {

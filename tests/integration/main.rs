@@ -51,4 +51,5 @@ mod tool_list;
 mod trouble;
 mod unkillable;
 mod unserved;
+mod visibility;
 mod waiting;

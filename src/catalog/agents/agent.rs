@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::catalog::discovery::agents::Tier;
 use crate::catalog::discovery::skill_ids::address_part;
 use crate::catalog::discovery::{Plugin, Precedence};
-use crate::catalog::skills::{Filter, Skill, Skills};
+use crate::catalog::skills::{Filter, LookupError, Skill, Skills};
 use crate::util::text;
 
 const MAX_SKILLS: usize = 64;
@@ -24,6 +24,9 @@ pub struct Agent {
     /// The primary skill, then the others, each once.
     #[serde(flatten, serialize_with = "primary_and_secondary")]
     pub skills: Vec<String>,
+    /// For a client with rules, the names that lead to no skill that it sees. They aren't in `skills`.
+    #[serde(skip)]
+    pub absent_skills: Vec<String>,
     /// Its file, relative to the root.
     pub source: PathBuf,
     #[serde(skip)]
@@ -46,6 +49,30 @@ impl Agent {
             return Some(own);
         }
         skills.find_for_agent(name, &self.domain)
+    }
+
+    /// Those of its absent skills that exist, and are hidden from `skills`.
+    pub fn hidden_skills(&self, skills: &Skills) -> Vec<String> {
+        let is_hidden = |name: &&String| {
+            let slug = name.rsplit('/').next().unwrap_or_default();
+            skills.why_name_is_hidden(slug).is_some()
+        };
+        self.absent_skills.iter().filter(is_hidden).cloned().collect()
+    }
+
+    /// This agent without the names that lead to none of `skills`. A misspelt name goes as a
+    /// hidden one does, so that the two can't be told apart.
+    pub(super) fn naming_only(&self, skills: &Skills) -> Self {
+        let is_known = |name: &String| {
+            self.find_skill(name, skills).is_some()
+                || skills.unsynced_source_of(name).is_some()
+                || matches!(
+                    skills.find(name, Filter::default()),
+                    Err(LookupError::Unusable(_) | LookupError::Modified(_))
+                )
+        };
+        let (known, absent_skills) = self.skills.iter().cloned().partition(is_known);
+        Self { skills: known, absent_skills, ..self.clone() }
     }
 
     /// What goes before its name in an id: its plugin or domain, or `codex` for `.codex/agents`.

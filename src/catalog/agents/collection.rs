@@ -74,6 +74,7 @@ impl Format for AgentCollection {
             name: role.name,
             description: role.description,
             skills: role.skills,
+            absent_skills: Vec::new(),
             source: source.to_owned(),
             line: role.line,
             plugin: None,

@@ -37,6 +37,7 @@ pub fn agent(page: &Page<'_>, origin: &AgentOrigin, source: &Path) -> Option<Age
         name: name.unwrap_or_else(|| marked_stem.unwrap_or(stem).to_owned()),
         description: role.unwrap_or_else(|| page.description()),
         skills,
+        absent_skills: Vec::new(),
         line: 1,
         source: source.to_owned(),
         plugin: origin.plugin.clone(),

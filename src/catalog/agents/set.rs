@@ -1,5 +1,6 @@
 //! Every agent at one moment, and finding one among them.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -12,9 +13,11 @@ use crate::catalog::discovery::agents::Tier;
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pins::Coverage;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
+use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
 use crate::util::text;
 
+#[derive(Clone)]
 pub struct Agents {
     pub(super) layout: Rc<Layout>,
     pub agents: Vec<Agent>,
@@ -98,6 +101,19 @@ impl Agents {
     pub fn source_problems(&self) -> impl Iterator<Item = &Diagnostic> {
         let of_sources = self.problems.iter().filter(|it| self.layout.source_problems.contains(it));
         of_sources.chain(&self.modified)
+    }
+
+    /// The agents for a client that sees only `skills`.
+    pub(in crate::catalog) fn naming_only(&self, skills: &Skills) -> Self {
+        let mut narrowed = self.clone();
+        for (agent, key) in narrowed.agents.iter_mut().zip(&mut narrowed.keys) {
+            *agent = agent.naming_only(skills);
+            // The names of its skills are searched, and can now change while its file doesn't.
+            let mut hasher = DefaultHasher::new();
+            (key.serial, &agent.skills).hash(&mut hasher);
+            key.serial = hasher.finish();
+        }
+        narrowed
     }
 
     fn file(&self, agent: &Agent) -> PathBuf {

@@ -12,6 +12,7 @@ use crate::catalog::pins::SyncedSource;
 use crate::catalog::tree::Root;
 use crate::error::Diagnostic;
 use crate::platform::stamp::{FileId, Stamp};
+use crate::util::text;
 
 /// The places that hold skills, agents and commands, and what may be served from the project.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +56,7 @@ pub enum Precedence {
 /// A pinned source whose files aren't on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnsyncedSource {
+    pub name: String,
     pub slugs: Vec<String>,
     pub warning: Diagnostic,
 }
@@ -149,6 +151,13 @@ impl Layout {
         self.boundary.admit(&resolved);
         let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
         self.folders.push(SkillsFolder { path, resolved, identity, owner, precedence });
+    }
+}
+
+impl UnsyncedSource {
+    /// What a client's rules are matched against for its skill `slug`.
+    pub fn names_for_rules(&self, slug: &str) -> [String; 2] {
+        [text::fold(slug), text::fold(&format!("{}/{slug}", self.name))]
     }
 }
 

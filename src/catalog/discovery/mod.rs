@@ -18,5 +18,5 @@ pub mod skill_ids;
 mod sources;
 mod wanted;
 
-pub use self::layout::{Layout, Owner, Place, Plugin, Precedence};
+pub use self::layout::{Layout, Owner, Place, Plugin, Precedence, UnsyncedSource};
 pub use self::layout_cache::{LayoutCache, LayoutSearch};

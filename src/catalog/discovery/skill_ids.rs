@@ -57,6 +57,8 @@ pub struct SkillName {
     pub domain: String,
     pub slug: String,
     pub plugins: Vec<Rc<Plugin>>,
+    /// Whether `skillgate.skills.exclude` matches it.
+    pub is_excluded: bool,
 }
 
 /// The skills folders, in the order in which their skills take ids.
@@ -74,7 +76,7 @@ pub fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
     roots.collect()
 }
 
-/// The name of the skill in `folder`, or `None` if the settings exclude it.
+/// The name of the skill in `folder`, or `None` if no skill can lie there.
 pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Option<SkillName> {
     let is_pinned = root.origin.precedence == Precedence::Pinned;
     let below = match folder.path.strip_prefix(&root.path) {
@@ -102,10 +104,17 @@ pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Opt
         _ => {}
     }
     let names = [id.as_ref(), slug.as_ref(), below];
-    if layout.exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name))) {
-        return None;
-    }
-    Some(SkillName { id, tier, domain, slug, plugins })
+    let is_excluded =
+        layout.exclude.iter().any(|glob| names.iter().any(|name| glob.matches_path(name)));
+    Some(SkillName { id, tier, domain, slug, plugins, is_excluded })
+}
+
+/// The names of a skill that a client's rules are matched against, folded as those need them.
+pub fn names_for_rules(id: &str, slug: &str, plugins: &[Rc<Plugin>]) -> Vec<String> {
+    let mut names = vec![text::fold(slug), text::fold(id)];
+    names.extend(plugins.iter().map(|plugin| text::fold(&format!("{}/{slug}", plugin.name))));
+    names.dedup();
+    names
 }
 
 fn label(folder: &SkillsFolder, layout: &Layout) -> String {

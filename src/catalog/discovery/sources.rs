@@ -38,7 +38,7 @@ fn add_source(draft: &mut Draft, source: PinnedSource, not_synced: Diagnostic) {
         draft.report(Content::Skills, not_synced.clone());
         draft.layout.source_problems.push(not_synced.clone());
         let slugs = locked.skills.into_keys().collect();
-        return draft.layout.unsynced.push(UnsyncedSource { slugs, warning: not_synced });
+        return draft.layout.unsynced.push(UnsyncedSource { name, slugs, warning: not_synced });
     };
     let layout = &mut draft.layout;
     let plugin = Rc::new(Plugin { name: name.clone(), root: folder.clone() });

@@ -35,7 +35,8 @@ pub struct PitfallFiles {
 
 impl PitfallFiles {
     /// The universal pitfalls, then those of `wanted` if the project has such a domain.
-    pub fn for_domain(&self, wanted: Option<&str>) -> Pitfalls {
+    /// `is_shown` says whether a domain that has no pitfalls is named all the same.
+    pub fn for_domain(&self, wanted: Option<&str>, is_shown: impl Fn(&str) -> bool) -> Pitfalls {
         let mut pitfalls = Pitfalls::default();
         for (domain, file) in &self.by_domain {
             if domain.is_empty()
@@ -44,7 +45,8 @@ impl PitfallFiles {
                 pitfalls.all.extend_from_slice(&file.pitfalls);
                 pitfalls.problems.extend_from_slice(&file.problems);
             }
-            if !domain.is_empty() {
+            let has_content = !file.pitfalls.is_empty() || !file.problems.is_empty();
+            if !domain.is_empty() && (has_content || is_shown(domain)) {
                 pitfalls.domains.push(domain.clone());
             }
         }

@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use super::contents::{Contents, LargeFolders};
 use super::copies::{SkillDigest, SkillHasher};
 use super::file_digests::FileDigests;
+use super::hidden::{Hidden, Unlisted, UnlistedKind};
 use super::set::{Skills, Withheld};
 use super::skill::{ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::ReadError;
@@ -27,7 +28,8 @@ use crate::util::text;
 pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
 
 /// The folder of each skill, with its position in the snapshot. A skill that has or may have a
-/// copy has none, since an edit of it can change which skills there are.
+/// copy has none, since an edit of it can change which skills there are. Nor has one that lies in
+/// another and isn't listed.
 pub type SkillFolders = HashMap<FolderId, Option<u32>>;
 
 /// The serial of a skill that has no text to search. A tree never counts this far.
@@ -54,12 +56,22 @@ struct Candidate {
     is_copy: bool,
 }
 
+/// Whose fingerprint the files in a folder count for, by position.
+#[derive(Clone, Copy)]
+enum FileOwner {
+    Candidate(usize),
+    Unlisted(usize),
+}
+
 #[derive(Default)]
 pub struct SkillsBuilder {
     stage: Stage,
     walk: Walk,
     candidates: Vec<Candidate>,
     withheld: Vec<Withheld>,
+    unlisted: Vec<Unlisted>,
+    /// For each of `skill_folders`.
+    file_owners: foldhash::HashMap<FolderId, FileOwner>,
     problems: Vec<Diagnostic>,
     large_folders: LargeFolders,
     file_digests: Rc<FileDigests>,
@@ -100,7 +112,7 @@ impl SkillsBuilder {
                 if let Some(id) = self.walk.next(tree) {
                     self.visit(tree, id, layout);
                 } else {
-                    self.first_with_name = foldhash::HashMap::default();
+                    (self.first_with_name, self.file_owners) = Default::default();
                     self.stage = Stage::Compare(0);
                 }
             }
@@ -148,27 +160,80 @@ impl SkillsBuilder {
         if let (Owner::Source(source, _), None) = (&root.origin.owner, folder.parent) {
             self.add_modified(tree, id, source, layout);
         }
-        if let Some(document) = entry_document(&folder.listing)
+        let outer_skill =
+            tree.folders.ancestors(id).find_map(|id| self.file_owners.get(&id)).copied();
+        let document = entry_document(&folder.listing);
+        let has_refused_entry = folder.listing.refused.iter().any(|(path, _)| is_entry_file(path));
+        if (document.is_some() || has_refused_entry)
             && layout.root() != Some(&location.resolved)
             && let Some(name) = skill_ids::name(root, &location, layout)
         {
-            let file = location.path.join(&*document.name);
-            match document.parsed.as_ref().map_err(AsRef::as_ref) {
-                Ok(header) => {
-                    let skill = new_skill(name, Rc::clone(header), file, root.origin.precedence);
-                    self.add(skill, id, document.serial);
-                }
-                Err(ReadError::Modified(_)) if is_pinned => {}
-                Err(error) => self.withhold(&file, error),
+            let is_inner = outer_skill.is_some();
+            self.add_folder(id, name, document, &location, root.origin.precedence, is_inner);
+        }
+        let owner = self.file_owners.get(&id).copied().or(outer_skill);
+        for (path, error) in &folder.listing.refused {
+            if *error != ReadError::Missing && !is_entry_file(path) {
+                let below = path.strip_prefix(&location.path).unwrap_or(path);
+                let entry =
+                    Location { path: path.clone(), resolved: location.resolved.join(below) };
+                let kind = UnlistedKind::Refused { is_in_skill: owner.is_some() };
+                let name = skill_ids::name(root, &entry, layout);
+                self.unlisted.extend(name.map(|name| Unlisted::new(kind, &name, entry)));
             }
         }
-        if tree.folders.ancestors(id).any(|id| self.skill_folders.contains_key(&id)) {
-            self.files_fingerprint =
-                self.files_fingerprint.wrapping_add(folder.listing.fingerprint);
+        if let Some(owner) = owner {
+            self.count_files(owner, folder.listing.fingerprint);
             if let Some(names) = &folder.listing.first_names {
                 self.large_folders.insert(location.path, Rc::clone(names));
             }
         }
+    }
+
+    /// Adds a folder that has a `SKILL.md`. There is no `document` if that can't be followed.
+    fn add_folder(
+        &mut self,
+        id: FolderId,
+        name: SkillName,
+        document: Option<&Document<Header>>,
+        location: &Location,
+        precedence: Precedence,
+        is_inner: bool,
+    ) {
+        if let Some(document) = document
+            && !name.is_excluded
+        {
+            let file = location.path.join(&*document.name);
+            match document.parsed.as_ref().map_err(AsRef::as_ref) {
+                Ok(header) => {
+                    let mut skill = Skill::new(name, Rc::clone(header), file, precedence);
+                    if location.resolved != location.path {
+                        skill.link_target = Some(location.resolved.as_path().into());
+                    }
+                    return self.add(skill, id, document.serial);
+                }
+                Err(ReadError::Modified(_)) if precedence == Precedence::Pinned => {}
+                Err(error) => self.withhold(&file, error),
+            }
+        }
+        if is_inner {
+            self.skill_folders.insert(id, None);
+            self.file_owners.insert(id, FileOwner::Unlisted(self.unlisted.len()));
+        }
+        let kind = if name.is_excluded { UnlistedKind::Excluded } else { UnlistedKind::Unusable };
+        self.unlisted.push(Unlisted::new(kind, &name, location.clone()));
+    }
+
+    fn count_files(&mut self, owner: FileOwner, fingerprint: u64) {
+        let sum = match owner {
+            FileOwner::Candidate(position) => &mut self.candidates[position].skill.fingerprint,
+            FileOwner::Unlisted(position) => match &mut self.unlisted[position] {
+                Unlisted { kind: UnlistedKind::Excluded, .. } => return,
+                unlisted => &mut unlisted.fingerprint,
+            },
+        };
+        *sum = sum.wrapping_add(fingerprint);
+        self.files_fingerprint = self.files_fingerprint.wrapping_add(fingerprint);
     }
 
     /// Adds each skill of `source` whose `SKILL.md` is modified or gone. `top` is the source's folder.
@@ -192,9 +257,13 @@ impl SkillsBuilder {
                 let location = Location { path: folder.clone(), resolved: folder };
                 let root = &tree.folders[top].shared.root;
                 let Some(name) = skill_ids::name(root, &location, layout) else { continue };
+                if name.is_excluded {
+                    self.unlisted.push(Unlisted::new(UnlistedKind::Excluded, &name, location));
+                    continue;
+                }
                 let header = Rc::new(Header::of_modified(&name.slug, pins::modified(&file)));
                 let serial = NO_DOCUMENT | self.first_with_name.hasher().hash_one(&file);
-                let skill = new_skill(name, header, file, Precedence::Pinned);
+                let skill = Skill::new(name, header, file, Precedence::Pinned);
                 let (has_namesake, is_copy) = (false, false);
                 self.candidates.push(Candidate {
                     skill,
@@ -219,13 +288,14 @@ impl SkillsBuilder {
         self.candidates.push(Candidate { skill, folder, serial, has_namesake, is_copy: false });
         self.candidates[first].has_namesake |= has_namesake;
         self.skill_folders.insert(folder, None);
+        self.file_owners.insert(folder, FileOwner::Candidate(position));
     }
 
     fn withhold(&mut self, path: &Path, error: &ReadError) {
         let Some(warning) = error.warning(path) else { return };
         let folder = if is_entry_file(path) { path.parent().unwrap_or(path) } else { path };
         let slug = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        self.withheld.push(Withheld { slug, error: error.clone() });
+        self.withheld.push(Withheld { slug, path: path.to_owned(), error: error.clone() });
         self.problems.push(warning);
     }
 
@@ -257,9 +327,12 @@ impl SkillsBuilder {
             let turn = (skill.precedence, skill.address != skill.id);
             self.naming_order.entry(turn).or_default().push(position);
         } else {
-            let of_copy = std::mem::take(&mut skill.plugins);
-            let plugins = &mut self.candidates[original].skill.plugins;
-            *plugins = [&**plugins, &*of_copy].concat().into();
+            let (location, names) = (skill.location(), skill.names_for_rules());
+            let (of_copy, fingerprint) = (std::mem::take(&mut skill.plugins), skill.fingerprint);
+            let original = &mut self.candidates[original].skill;
+            original.plugins = [&*original.plugins, &*of_copy].concat().into();
+            let kind = UnlistedKind::CopyOf(original.folder().to_owned());
+            self.unlisted.push(Unlisted { kind, location, names, fingerprint });
             self.candidates[position].is_copy = true;
         }
         true
@@ -276,7 +349,9 @@ impl SkillsBuilder {
         }
         let file = &self.candidates[position].skill.file;
         let Self { large_folders, file_digests, .. } = self;
-        let contents = Contents::read(&layout.boundary, large_folders, file_digests, file, now)?;
+        let hidden = Hidden::default();
+        let contents =
+            Contents::read(&layout.boundary, large_folders, file_digests, &hidden, file, now)?;
         self.hasher = Some(SkillHasher::new(contents));
         Ok(None)
     }
@@ -293,6 +368,7 @@ impl SkillsBuilder {
         let id = self.ids.claim(&skill.id, label);
         if id != skill.id {
             skill.address = skill_ids::address(&id);
+            skill.label_bytes = id.len() - skill.id.len();
             skill.id = id;
         }
         skill.address = self.addresses.claim(&skill.address, label);
@@ -332,6 +408,9 @@ impl SkillsBuilder {
             by_slug,
             by_address,
             withheld: std::mem::take(&mut self.withheld),
+            unsynced: layout.unsynced.clone(),
+            hidden: Rc::new(Hidden::of_excluded(&self.unlisted)),
+            unlisted: std::mem::take(&mut self.unlisted).into(),
             large_folders: std::mem::take(&mut self.large_folders),
             file_digests: Rc::clone(&self.file_digests),
             problems,
@@ -339,18 +418,6 @@ impl SkillsBuilder {
             listing_version: self.listing_version,
         }
     }
-}
-
-fn new_skill(
-    name: SkillName,
-    header: Rc<Header>,
-    mut file: PathBuf,
-    precedence: Precedence,
-) -> Skill {
-    let SkillName { id, tier, domain, slug, plugins } = name;
-    file.shrink_to_fit();
-    let (address, plugins) = (String::new(), plugins.into());
-    Skill { id, tier, domain, slug, header, file, address, precedence, plugins }
 }
 
 fn is_entry_file(path: &Path) -> bool {

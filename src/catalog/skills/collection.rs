@@ -57,20 +57,21 @@ impl Collection for SkillCollection {
             return false;
         }
         let mut headers = Vec::new();
-        let mut fingerprint_change = 0_u64;
+        // For each folder whose files changed, the skill that it belongs to, and by how much.
+        let mut fingerprint_changes = Vec::new();
         for (id, old_fingerprint) in &changes.edited {
-            let mut is_in_skill = false;
+            let mut nearest_skill = None;
             for position in tree.folders.ancestors(*id).filter_map(|id| self.skill_folders.get(&id))
             {
-                if position.is_none() {
-                    return false;
-                }
-                is_in_skill = true;
+                let Some(position) = position else { return false };
+                nearest_skill.get_or_insert(*position as usize);
             }
             let listing = &tree.folders[*id].listing;
-            if is_in_skill {
-                let change = listing.fingerprint.wrapping_sub(*old_fingerprint);
-                fingerprint_change = fingerprint_change.wrapping_add(change);
+            let change = listing.fingerprint.wrapping_sub(*old_fingerprint);
+            if let Some(position) = nearest_skill
+                && change != 0
+            {
+                fingerprint_changes.push((position, change));
             }
             if let Some(&Some(position)) = self.skill_folders.get(id)
                 && let Some(document) = builder::entry_document(listing)
@@ -83,10 +84,14 @@ impl Collection for SkillCollection {
                 headers.push((position, header, document.serial));
             }
         }
-        if fingerprint_change != 0 || !headers.is_empty() {
+        if !fingerprint_changes.is_empty() || !headers.is_empty() {
             // This copies the snapshot if someone still holds it.
             let skills = Rc::make_mut(skills);
-            skills.version = skills.version.wrapping_add(fingerprint_change);
+            for (position, change) in fingerprint_changes {
+                let skill = &mut skills.all[position];
+                skill.fingerprint = skill.fingerprint.wrapping_add(change);
+                skills.version = skills.version.wrapping_add(change);
+            }
             for (position, header, serial) in headers {
                 skills.replace_header(position, Rc::clone(header), serial);
             }

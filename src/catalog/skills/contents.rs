@@ -8,6 +8,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::file_digests::FileDigests;
+use super::hidden::Hidden;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::{Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part};
 use crate::catalog::dependencies::is_dependency_folder;
@@ -33,6 +34,8 @@ pub type LargeFolders = HashMap<PathBuf, Rc<[Box<str>]>>;
 pub struct Contents<'catalog> {
     boundary: &'catalog Boundary,
     file_digests: &'catalog FileDigests,
+    /// The files of a hidden skill inside this one are treated as absent.
+    hidden: &'catalog Hidden,
     now: Moment,
     pinned: Option<PinnedSkill<'catalog>>,
     pub(super) folder: Location,
@@ -66,6 +69,7 @@ impl<'catalog> Contents<'catalog> {
         boundary: &'catalog Boundary,
         large_folders: &LargeFolders,
         file_digests: &'catalog FileDigests,
+        hidden: &'catalog Hidden,
         file: &Path,
         now: Moment,
     ) -> Result<Self, ReadError> {
@@ -77,7 +81,10 @@ impl<'catalog> Contents<'catalog> {
         if boundary.root() == Some(&folder.resolved) {
             return Err(ReadError::Escape);
         }
-        let pinned = boundary.pins.skill(&folder.resolved);
+        let mut pinned = boundary.pins.skill(&folder.resolved);
+        if let Some(PinnedSkill { files, .. }) = &mut pinned {
+            files.retain(|(name, _)| hidden.inside(&folder, &folder.resolved.join(name)).is_none());
+        }
         let resolved = boundary.resolve_document(&match pinned {
             Some(_) => folder.resolved.join(&entry_name),
             None => file.to_owned(),
@@ -88,6 +95,7 @@ impl<'catalog> Contents<'catalog> {
         let mut contents = Self {
             boundary,
             file_digests,
+            hidden,
             now,
             pinned,
             folder: folder.clone(),
@@ -115,8 +123,8 @@ impl<'catalog> Contents<'catalog> {
         Some(self.pinned.as_ref()?.source)
     }
 
-    /// The digest that the lock has for a pinned skill. For any other it is made in the same way,
-    /// from the files that are served.
+    /// The digest of the files that are served. For a pinned skill that is the one in the lock,
+    /// unless a skill inside it is hidden.
     pub fn digest(&self) -> String {
         if let Some(pinned) = &self.pinned {
             return digest::of_skill(pinned.files.iter().copied());
@@ -152,7 +160,14 @@ impl<'catalog> Contents<'catalog> {
             return Err(ReadError::Escape);
         }
         let shown = self.folder.path.join(&relative);
+        // This comes first, as the fault of a hidden file would show that it exists.
+        if self.is_of_hidden_skill(&shown) {
+            return Err(ReadError::Missing);
+        }
         let resolved = self.boundary.resolve(&self.folder.resolved.join(&relative))?;
+        if self.is_of_hidden_skill(&resolved) {
+            return Err(ReadError::Missing);
+        }
         if !entry::is_visible_in(&self.folder.resolved, &resolved) {
             return Err(ReadError::Escape);
         }
@@ -161,6 +176,10 @@ impl<'catalog> Contents<'catalog> {
             return Err(over_the_limits(&shown));
         }
         self.boundary.read_file(&resolved, &shown, MAX_SKILL_BYTES)
+    }
+
+    fn is_of_hidden_skill(&self, path: &Path) -> bool {
+        self.hidden.inside(&self.folder, path).is_some()
     }
 
     /// The digest of a supporting file, which is read unless it is known to have had `stamp`.
@@ -224,8 +243,13 @@ impl<'catalog> Contents<'catalog> {
         ancestors.push(folder.resolved.clone());
         let confined_to = Some(self.folder.resolved.as_path());
         let inspector = Inspector { boundary: self.boundary, folder, ancestors, confined_to };
-        let entries: Vec<Entry> =
+        let mut entries: Vec<Entry> =
             names.iter().map(|(name, entry_type)| inspector.inspect(name, *entry_type)).collect();
+        entries.retain(|Entry { path, target, .. }| match target {
+            _ if self.is_of_hidden_skill(path) => false,
+            Target::File(resolved) | Target::Folder(resolved) => !self.is_of_hidden_skill(resolved),
+            Target::Refused(_) => true,
+        });
         for Entry { path, target, .. } in &entries {
             if let Target::Refused(error) = target {
                 self.warn(path, error);

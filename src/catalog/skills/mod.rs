@@ -5,12 +5,15 @@ mod collection;
 mod contents;
 mod copies;
 mod file_digests;
+mod hidden;
+mod rules;
 mod set;
 mod skill;
 mod subset;
 
 pub(super) use self::collection::SkillCollection;
 pub use self::contents::{Contents, SupportingFile};
+pub use self::hidden::HiddenBy;
 pub use self::set::{LookupError, Skills};
 pub use self::skill::{ENTRY_FILE, Filter, Header, Skill};
 pub(super) use self::subset::{Subsets, Visibility};

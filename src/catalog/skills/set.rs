@@ -1,12 +1,14 @@
 //! Every skill at one moment, and finding one among them.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::contents::{Contents, LargeFolders};
 use super::file_digests::FileDigests;
+use super::hidden::{Hidden, HiddenBy, Unlisted};
 use super::skill::{Filter, Header, Skill};
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::{Layout, Precedence};
+use crate::catalog::discovery::{Layout, Precedence, UnsyncedSource};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
@@ -29,6 +31,9 @@ pub struct Skills {
     /// Positions in `all`, in order of address.
     pub(super) by_address: Vec<usize>,
     pub(super) withheld: Vec<Withheld>,
+    pub(super) unsynced: Vec<UnsyncedSource>,
+    pub(super) unlisted: Rc<[Unlisted]>,
+    pub(super) hidden: Rc<Hidden>,
     pub(super) large_folders: LargeFolders,
     pub(super) file_digests: Rc<FileDigests>,
     pub problems: Vec<Diagnostic>,
@@ -44,6 +49,8 @@ pub struct Skills {
 #[derive(Clone)]
 pub struct Withheld {
     pub slug: String,
+    /// The file, link or folder that is at fault.
+    pub path: PathBuf,
     pub error: ReadError,
 }
 
@@ -120,7 +127,7 @@ impl Skills {
 
     /// The warning about a source that isn't synced, if that has a skill with the slug in `name`.
     pub fn unsynced_source_of(&self, name: &str) -> Option<&Diagnostic> {
-        let mut sources = self.layout.unsynced.iter();
+        let mut sources = self.unsynced.iter();
         Some(&sources.find(|source| source.slugs.iter().any(|slug| slug == slug_of(name)))?.warning)
     }
 
@@ -142,19 +149,55 @@ impl Skills {
         Some(&self.all[self.by_address[found.ok()?]])
     }
 
+    pub fn with_id(&self, id: &str) -> Option<&Skill> {
+        self.with_slug(slug_of(id)).find(|skill| skill.id == id)
+    }
+
     pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = &Skill> {
         self.positions_with_slug(slug).iter().map(|position| &self.all[*position])
     }
 
     /// Reads a skill as it is on disk now.
     pub fn open(&self, skill: &Skill, now: Moment) -> Result<Contents<'_>, ReadError> {
-        let Self { layout, large_folders, file_digests, .. } = self;
-        Contents::read(&layout.boundary, large_folders, file_digests, &skill.file, now)
+        let Self { layout, large_folders, file_digests, hidden, .. } = self;
+        Contents::read(&layout.boundary, large_folders, file_digests, hidden, &skill.file, now)
+    }
+
+    /// What hides a skill called `name`, if there is one. The caller must never be told.
+    pub fn why_name_is_hidden(&self, name: &str) -> Option<HiddenBy> {
+        self.hidden.with_name(name)
+    }
+
+    /// The same for a path in `skill` that belongs to a hidden skill inside it.
+    pub fn why_file_is_hidden(&self, skill: &Skill, path: &str) -> Option<HiddenBy> {
+        if !self.hidden.has_folders() {
+            return None;
+        }
+        let (outer, file) = (skill.location(), skill.folder().join(path));
+        let hidden_by = self.hidden.inside(&outer, &file);
+        hidden_by.or_else(|| self.hidden.inside(&outer, &file.canonicalize().ok()?))
     }
 
     /// The text of a skill's `SKILL.md` as it is on disk now.
     pub fn text(&self, skill: &Skill) -> Result<String, ReadError> {
         self.layout.boundary.read_document(&skill.file)
+    }
+
+    /// A copy that lists only the skills to `keep`, and for each skill here its position there.
+    pub(super) fn keeping(&self, keep: impl Fn(&Skill) -> bool) -> (Self, Vec<Option<usize>>) {
+        let mut kept = self.clone();
+        kept.keys.clear();
+        let mut positions = vec![None; self.all.len()];
+        for (position, skill) in std::mem::take(&mut kept.all).into_iter().enumerate() {
+            if keep(&skill) {
+                positions[position] = Some(kept.all.len());
+                kept.all.push(skill);
+                kept.keys.push(self.keys[position]);
+            }
+        }
+        kept.by_slug = renumber(&self.by_slug, &positions);
+        kept.by_address = renumber(&self.by_address, &positions);
+        (kept, positions)
     }
 
     pub(super) fn replace_header(&mut self, position: usize, header: Rc<Header>, serial: u64) {
@@ -243,6 +286,11 @@ fn is_called(skill: &Skill, own_name: &str, wanted: &str) -> bool {
         Some(start) => skill.plugins.iter().any(|it| start.strip_suffix('/') == Some(&it.name)),
         None => false,
     }
+}
+
+/// Those of `in_whole` that [`Skills::keeping`] kept, by their new `positions`.
+pub(super) fn renumber(in_whole: &[usize], positions: &[Option<usize>]) -> Vec<usize> {
+    in_whole.iter().filter_map(|position| positions[*position]).collect()
 }
 
 /// The last part of an id.

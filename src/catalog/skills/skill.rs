@@ -7,8 +7,9 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::skill_ids::Tier;
+use crate::catalog::discovery::skill_ids::{self, SkillName, Tier};
 use crate::catalog::discovery::{Plugin, Precedence};
+use crate::catalog::entry::Location;
 use crate::catalog::frontmatter::{Page, read_flag, says};
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
@@ -44,6 +45,15 @@ pub struct Skill {
     /// The plugins that have it or a copy of it. `<plugin>/<slug>` names it for each of them.
     #[serde(skip)]
     pub plugins: Box<[Rc<Plugin>]>,
+    /// Where its folder is, if a link leads to it.
+    #[serde(skip)]
+    pub(super) link_target: Option<Box<Path>>,
+    /// The length of what was put before its id because another skill had that.
+    #[serde(skip)]
+    pub(super) label_bytes: usize,
+    /// Differs whenever any of its files does, except those of the skills inside it.
+    #[serde(skip)]
+    pub(super) fingerprint: u64,
 }
 
 /// What a skill's frontmatter says.
@@ -74,6 +84,31 @@ pub struct Filter<'a> {
 }
 
 impl Skill {
+    /// It has no address yet.
+    pub(super) fn new(
+        name: SkillName,
+        header: Rc<Header>,
+        mut file: PathBuf,
+        precedence: Precedence,
+    ) -> Self {
+        let SkillName { id, tier, domain, slug, plugins, .. } = name;
+        file.shrink_to_fit();
+        Self {
+            id,
+            tier,
+            domain,
+            slug,
+            header,
+            file,
+            address: String::new(),
+            precedence,
+            plugins: plugins.into(),
+            link_target: None,
+            label_bytes: 0,
+            fingerprint: 0,
+        }
+    }
+
     /// The plugin that it belongs to, if any.
     pub fn plugin(&self) -> Option<&Plugin> {
         self.plugins.first().map(|plugin| &**plugin)
@@ -82,6 +117,24 @@ impl Skill {
     /// The folder that holds its files, by the path that it was found at.
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
+    }
+
+    pub(super) fn resolved_folder(&self) -> &Path {
+        self.link_target.as_deref().unwrap_or(self.folder())
+    }
+
+    pub(super) fn location(&self) -> Location {
+        Location { path: self.folder().to_owned(), resolved: self.resolved_folder().to_owned() }
+    }
+
+    /// What a client's rules are matched against. A namesake doesn't take a skill out of their
+    /// reach, as the id that it would have without one counts too.
+    pub(super) fn names_for_rules(&self) -> Vec<String> {
+        let mut names = skill_ids::names_for_rules(&self.id, &self.slug, &self.plugins);
+        if self.label_bytes > 0 {
+            names.push(text::fold(&self.id[self.label_bytes..]));
+        }
+        names
     }
 
     /// A hash of its id, name and description, and of who may invoke it.

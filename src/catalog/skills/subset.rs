@@ -1,15 +1,16 @@
-//! The skills that one kind of caller may see, as a snapshot of their own.
+//! The skills that a model may choose from, as a snapshot of their own.
 
 use std::collections::HashSet;
 use std::path::Path;
 use std::rc::{Rc, Weak};
 
-use super::set::{Skills, Withheld};
+use super::set::{Skills, Withheld, renumber};
 use super::skill::Skill;
 use crate::catalog::entry;
 use crate::catalog::search::Ranked;
 
-/// Which skills a caller sees. Every reason to hide one belongs in [`Self::shows`].
+/// Which of its client's skills a caller is offered. Unlike the client's rules, this keeps no
+/// secret: whoever asks for another is told why it isn't there.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Visibility {
     /// Whether the caller is a model that chooses skills by itself.
@@ -22,13 +23,9 @@ impl Visibility {
     }
 }
 
-/// The subsets of the snapshot that was last asked for.
+/// For each snapshot that is still in use, the subset for a model, or `None` if that is all of it.
 #[derive(Default)]
-pub struct Subsets {
-    whole: Weak<Skills>,
-    /// `None` where nothing is hidden.
-    by_visibility: Vec<(Visibility, Option<Subset>)>,
-}
+pub struct Subsets(Vec<(Weak<Skills>, Option<Subset>)>);
 
 struct Subset {
     skills: Rc<Skills>,
@@ -55,15 +52,13 @@ impl Subsets {
         if visibility == Visibility::default() {
             return None;
         }
-        if self.whole.as_ptr() != Rc::as_ptr(whole) {
-            *self = Self { whole: Rc::downgrade(whole), by_visibility: Vec::new() };
-        }
-        let known = self.by_visibility.iter().position(|(known, _)| *known == visibility);
+        let known = self.0.iter().position(|(known, _)| known.as_ptr() == Rc::as_ptr(whole));
         let position = known.unwrap_or_else(|| {
-            self.by_visibility.push((visibility, Subset::new(whole, visibility)));
-            self.by_visibility.len() - 1
+            self.0.retain(|(known, _)| known.strong_count() > 0);
+            self.0.push((Rc::downgrade(whole), Subset::new(whole, visibility)));
+            self.0.len() - 1
         });
-        self.by_visibility[position].1.as_ref()
+        self.0[position].1.as_ref()
     }
 }
 
@@ -74,31 +69,19 @@ impl Subset {
         if hidden.is_empty() {
             return None;
         }
-        let mut skills = whole.clone();
-        skills.all.retain(|skill| visibility.shows(skill));
-        skills.keys.clear();
-        let mut positions = vec![None; whole.all.len()];
-        for (position, skill) in whole.all.iter().enumerate() {
-            if visibility.shows(skill) {
-                positions[position] = Some(skills.keys.len());
-                skills.keys.push(whole.keys[position]);
-            }
-        }
-        skills.by_slug = renumber(&whole.by_slug, &positions);
-        skills.by_address = renumber(&whole.by_address, &positions);
-
+        let (mut skills, positions) = whole.keeping(|skill| visibility.shows(skill));
         let hidden_files: HashSet<&Path> = hidden.iter().map(|skill| &*skill.file).collect();
         skills.problems.retain(|problem| !hidden_files.contains(&*problem.path));
         // Whoever asks for such a skill by its name is told why it isn't there.
         for skill in hidden {
             let message = "is only for the user to start";
             let error = entry::unusable(&skill.file, message, "use its slash command");
-            skills.withheld.push(Withheld { slug: skill.slug.clone(), error });
+            skills.withheld.push(Withheld {
+                slug: skill.slug.clone(),
+                path: skill.file.clone(),
+                error,
+            });
         }
         Some(Self { skills: Rc::new(skills), positions })
     }
-}
-
-fn renumber(in_whole: &[usize], positions: &[Option<usize>]) -> Vec<usize> {
-    in_whole.iter().filter_map(|position| positions[*position]).collect()
 }

@@ -112,7 +112,10 @@ fn describe(catalog: &Catalog) -> Vec<String> {
     catalog.wait_for(|view| {
         let (skills, agents) = (view.skills()?, view.agents()?);
         let pitfalls = view.pitfalls(Some("tax"))?;
-        let mut lines: Vec<_> = skills.all().iter().map(|skill| format!("{skill:?}")).collect();
+        // A fingerprint counts the edits that were seen, so it is left out.
+        let without_fingerprint = |line: String| line.split(", fingerprint").take(1).collect();
+        let mut lines: Vec<String> =
+            skills.all().iter().map(|skill| without_fingerprint(format!("{skill:?}"))).collect();
         lines.extend(agents.agents.iter().map(|agent| format!("{agent:?}")));
         let commands = view.commands()?;
         lines.push(format!("{:?} {:?}", commands.all, commands.problems));

@@ -9,9 +9,9 @@ use crate::cli::changes;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::platform::random;
-use crate::settings::Permission;
 use crate::settings::edit::EditTransaction;
 use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS};
+use crate::settings::{Permission, SkillGlob};
 
 #[derive(Args)]
 pub struct ClientAddArgs {
@@ -23,6 +23,12 @@ pub struct ClientAddArgs {
     #[arg(default_values = READ_ONLY_PERMISSIONS.map(Permission::name))]
     #[arg(value_parser = handler_parser())]
     handlers: Vec<String>,
+    /// Show it only the skills whose id or slug matches; may be repeated
+    #[arg(long = "allow-skill", value_name = "GLOB", value_delimiter = ',', value_parser = parse_glob)]
+    allowed_skills: Vec<String>,
+    /// Hide the skills whose id or slug matches; may be repeated
+    #[arg(long = "deny-skill", value_name = "GLOB", value_delimiter = ',', value_parser = parse_glob)]
+    denied_skills: Vec<String>,
     /// What it is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -56,6 +62,11 @@ pub fn run(
     if let Some(description) = &arguments.description {
         client["description"] = json!(description);
     }
+    for (key, globs) in [("allow", &arguments.allowed_skills), ("deny", &arguments.denied_skills)] {
+        if !globs.is_empty() {
+            client["skills"][key] = json!(globs);
+        }
+    }
     let mut rates = serde_json::Map::new();
     if let Some(rpm) = arguments.rpm {
         rates.insert("rpm".to_owned(), rpm.into());
@@ -70,6 +81,16 @@ pub fn run(
     changes::commit(edit, context)?;
     key::create(edit, &id, context)?;
     Ok(context.console.say(format_args!("The client {name} has the id {id}."))?)
+}
+
+/// A space after a comma is no part of the glob.
+fn parse_glob(written: &str) -> Result<String, &'static str> {
+    let glob = SkillGlob::from(written.trim().to_owned());
+    match glob.fault() {
+        Some(fault) => Err(fault),
+        None if glob.written.is_empty() => Err("a glob can't be empty"),
+        None => Ok(glob.written),
+    }
 }
 
 fn handler_parser() -> PossibleValuesParser {

@@ -8,7 +8,7 @@ use crate::cli::error::Outcome;
 use crate::cli::table::table;
 use crate::gates::key::{EXPIRY_DAYS, Key};
 use crate::platform::clock::Moment;
-use crate::settings::Project;
+use crate::settings::{Project, SkillGlob, SkillRules};
 
 #[derive(Args)]
 pub struct ClientListArgs {
@@ -25,6 +25,9 @@ struct ClientRow<'a> {
     /// `None` if this machine has no usable key for it.
     key_age_days: Option<u64>,
     handlers: &'a [String],
+    /// Absent if it sees every skill.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skills: Option<&'a SkillRules>,
 }
 
 pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> Outcome {
@@ -37,6 +40,7 @@ pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> 
             require_token: client.require_token,
             key_age_days: key_age_days(project, id),
             handlers: &client.handlers,
+            skills: client.skill_rules().map(AsRef::as_ref),
         });
     }
     rows.sort_by_key(|row| row.name);
@@ -46,7 +50,7 @@ pub fn run(arguments: &ClientListArgs, project: &Project, context: &Context) -> 
     if rows.is_empty() {
         return Ok(context.console.say("There are no clients. `skillgate init` registers one.")?);
     }
-    let headings = ["NAME", "ID", "TOKEN", "KEY AGE", "HANDLERS"];
+    let headings = ["NAME", "ID", "TOKEN", "KEY AGE", "HANDLERS", "SKILLS"];
     Ok(context.console.say(table(headings, rows.iter().map(ClientRow::cells)))?)
 }
 
@@ -56,8 +60,21 @@ fn key_age_days(project: &Project, id: &str) -> Option<u64> {
     Some(key.age_days(Moment::now()))
 }
 
+/// Such as `core/*, pdf except core/draft-*`.
+fn describe(rules: &SkillRules) -> String {
+    let join = |globs: &[SkillGlob]| {
+        globs.iter().map(|glob| glob.written.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    let allowed = match rules.allow.as_deref() {
+        None => "all".to_owned(),
+        Some([]) => return "none".to_owned(),
+        Some(globs) => join(globs),
+    };
+    if rules.deny.is_empty() { allowed } else { format!("{allowed} except {}", join(&rules.deny)) }
+}
+
 impl ClientRow<'_> {
-    fn cells(&self) -> [String; 5] {
+    fn cells(&self) -> [String; 6] {
         [
             self.name.to_owned(),
             self.id.to_owned(),
@@ -68,6 +85,7 @@ impl ClientRow<'_> {
                 None => "no usable key".to_owned(),
             },
             self.handlers.join(", "),
+            self.skills.map_or_else(|| "all".to_owned(), describe),
         ]
     }
 }

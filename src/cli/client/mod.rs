@@ -17,6 +17,7 @@ use crate::settings::edit::{EditTransaction, clients};
 const EXAMPLES: &str = "\
 Examples:
   skillgate client add ci --handler list_skills --handler get_skill --rpm 600 --burst 100
+  skillgate client add support --allow-skill 'support/*' --deny-skill 'draft-*'
   skillgate client list
   skillgate client rotate ci
   skillgate client revoke ci";
@@ -26,7 +27,7 @@ pub enum Command {
     /// Register a client in the team file and make its key
     #[command(after_help = EXAMPLES)]
     Add(add::ClientAddArgs),
-    /// List the clients, their handlers and the age of their keys
+    /// List the clients, their handlers, their skills and the age of their keys
     #[command(after_help = EXAMPLES)]
     List(list::ClientListArgs),
     /// Replace a client's key, or make it if this machine has none

@@ -1,6 +1,7 @@
-//! Checking each client's ACL and key.
+//! Checking each client's ACL, skills and key.
 
 use super::findings::Findings;
+use crate::catalog::skills::Skills;
 use crate::cli::client::key;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
@@ -8,6 +9,7 @@ use crate::platform::clock::Moment;
 use crate::settings::edit::clients::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::{self, Project, Settings};
+use crate::util::text;
 
 pub fn check_access(settings: &Settings, findings: &mut Findings) {
     let policy = &settings.policy;
@@ -36,6 +38,26 @@ pub fn check_access(settings: &Settings, findings: &mut Findings) {
         if !client.name.is_empty() && policy.find_client(&client.name).is_none() {
             findings
                 .add_warnings([at_client("another client has this name", "rename one of them")]);
+        }
+    }
+}
+
+/// Warns of each glob that matches no skill. In `deny`, a misspelt one leaves a skill in view.
+pub fn check_skill_globs(settings: &Settings, skills: &Skills, findings: &mut Findings) {
+    for (id, client) in &settings.policy.clients {
+        for (key, globs) in client.skills.lists() {
+            for glob in globs.iter().filter(|glob| !skills.has_match(glob)) {
+                let written = &glob.written;
+                let message =
+                    format!("`{}` in `skills.{key}` matches no skill", text::quote(written));
+                let names = skills.all().iter().flat_map(|skill| [&*skill.id, &*skill.slug]);
+                let fix = match text::nearest(written, names).first() {
+                    Some(nearest) => format!("did you mean `{nearest}`?"),
+                    None => "write an id or a slug, or `folder/*` for all in a folder".to_owned(),
+                };
+                let path = [REGISTRY, id, "skills", key];
+                findings.add_warnings([settings.diagnostic_at(&path, message, fix)]);
+            }
         }
     }
 }

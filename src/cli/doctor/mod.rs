@@ -104,6 +104,7 @@ fn run_checks(
     // A broken file is left out of the merged view, so what it sets would seem to be missing.
     if settings.errors.is_empty() {
         clients::check_access(settings, findings.under(Rule::ClientAccess));
+        clients::check_skill_globs(settings, &served.skills, findings.under(Rule::ClientSkills));
         clients::check_keys(project, settings, Moment::now(), findings.under(Rule::ClientKey));
         ides::check(root, settings, context, findings.under(Rule::IdeEntry));
         hooks::check(root, &context.environment, findings.under(Rule::IdeHook));

@@ -7,7 +7,7 @@ mod params;
 pub(super) mod project_resources;
 pub(super) mod prompts;
 pub(super) mod resources;
-mod skill_uri;
+pub(super) mod skill_uri;
 pub(super) mod skills;
 pub mod subscription;
 

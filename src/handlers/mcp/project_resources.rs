@@ -86,6 +86,14 @@ fn shared_settings(context: &ReadContext<'_>) -> Value {
             *path.iter().fold(&mut shared, |map, key| &mut map[key]) = value.clone();
         }
     }
+    // The globs name the skills that they hide.
+    if context.catalog.has_rules()
+        && let Some(Value::Object(clients)) = shared.get_mut("mcp_client_registry")
+    {
+        for client in clients.values_mut().filter_map(Value::as_object_mut) {
+            client.shift_remove("skills");
+        }
+    }
     redact::value(&mut shared);
     shared
 }

@@ -21,6 +21,8 @@ pub struct NamedAgent {
     pub context: String,
     /// The skills in that text.
     pub injected: Vec<InjectedSkill>,
+    /// The skills that it names and that are hidden from the caller. Only the audit log is told.
+    pub hidden_skills: Vec<String>,
     /// The digest of its file, if that is pinned.
     pub digest: Option<String>,
     pub warnings: Vec<String>,
@@ -81,6 +83,7 @@ impl NamedAgent {
             inject::subagent_context(agent, &instructions, &section)
         };
         named.injected = section.skills;
+        named.hidden_skills = agent.hidden_skills(&skills);
         named.warnings.extend(section.warnings);
         named.warnings.extend(section.modified_files.iter().map(|it| describe(it, context)));
         Ok(Some(named))

@@ -11,6 +11,7 @@ use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::spawn::governance::Outline;
 use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
+use crate::util::text;
 
 /// More would be cut by any model, and is far past what the budget admits.
 const MAX_SKILL_BYTES: usize = 1 << 20;
@@ -34,7 +35,7 @@ const DEFENSE: &str = "## PROMPT DEFENSE
 pub struct SkillSection {
     text: String,
     pub skills: Vec<InjectedSkill>,
-    /// One for each skill that is left out.
+    /// They tell of the skills that are left out.
     pub warnings: Vec<String>,
     /// The supporting files of these skills that differ from the lock.
     pub modified_files: Vec<Diagnostic>,
@@ -105,6 +106,12 @@ impl SkillSection {
     /// Reads each of `agent`'s skills.
     pub fn read(agent: &Agent, skills: &Skills, now: Moment) -> Result<Self, ModifiedSkill> {
         let mut section = Self::default();
+        if !agent.absent_skills.is_empty() {
+            // Some may be hidden from the caller, so none is named.
+            let count = text::count(agent.absent_skills.len(), "skill");
+            let source = agent.source.display();
+            section.warnings.push(format!("{source} names {count} that can't be found"));
+        }
         for name in &agent.skills {
             let skill = agent.find_skill(name, skills);
             let warning = match skill.map(|skill| (skill, skills.open(skill, now))) {

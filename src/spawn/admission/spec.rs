@@ -1,6 +1,7 @@
 //! The checks that need no waiting, and the description of the spawn that they produce.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::agent::NamedAgent;
 use super::options;
@@ -11,9 +12,9 @@ use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::env;
 use crate::platform::random::Random;
-use crate::settings::NO_ROOT_HINT;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{self, Breaker, Budget};
+use crate::settings::{NO_ROOT_HINT, SkillRules};
 use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::Commands;
@@ -28,6 +29,8 @@ pub struct SpawnSpec {
     pub spawn_id: String,
     pub request: SpawnRequest,
     pub attribution: Attribution,
+    /// Which skills the caller sees. Its agent gets no others.
+    pub(super) skill_rules: Option<Rc<SkillRules>>,
     pub root: PathBuf,
     pub plan: Plan,
     /// The plan as the caller's session is to remember it, until that is in the ledger.
@@ -109,6 +112,7 @@ impl SpawnSpec {
             spawn_id: random(8),
             request,
             attribution: caller.attribution.clone(),
+            skill_rules: caller.skill_rules.clone(),
             root,
             plan,
             unsaved_session_plan,
@@ -172,7 +176,12 @@ impl SpawnSpec {
         self.attribution.set_subject("plan_id", &self.plan.full_name);
         self.attribution.set_subject("spawn_id", &self.spawn_id);
         self.attribution.set_subject("runner", &self.runner.name);
-        self.attribution.subjects.retain(|(field, _)| !OPTION_KEYS.contains(field));
+        self.attribution
+            .subjects
+            .retain(|(field, _)| !OPTION_KEYS.contains(field) && *field != "hidden_skills");
+        if !self.agent.hidden_skills.is_empty() {
+            self.attribution.set_subject("hidden_skills", &self.agent.hidden_skills.join(", "));
+        }
         for key in OPTION_KEYS {
             // What the runner is given comes first, as a subagent may have set it.
             let given = match key {

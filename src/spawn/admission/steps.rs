@@ -113,7 +113,8 @@ fn save_session_plan(
 /// Checks the agent and the options, so that no hook runs for a call that can't work. With
 /// `inject_context`, hooks see the agent's context. Returns false while it waits for the catalog.
 fn look_up_agent(spec: &mut SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    let catalog = context.catalog.view(spec.received_at).for_model();
+    let rules = spec.skill_rules.as_ref();
+    let catalog = context.catalog.view(spec.received_at).under_rules(rules).for_model();
     let request = &mut spec.request;
     let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?
     else {
@@ -143,7 +144,8 @@ fn look_up_agent_again(
     spec: &mut SpawnSpec,
     context: &SpawnContext<'_>,
 ) -> Result<bool, CallError> {
-    let catalog = context.catalog.view(spec.received_at).for_model();
+    let rules = spec.skill_rules.as_ref();
+    let catalog = context.catalog.view(spec.received_at).under_rules(rules).for_model();
     let request = &mut spec.request;
     let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?
     else {

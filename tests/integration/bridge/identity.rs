@@ -178,3 +178,16 @@ fn kernels_with_a_shared_secret_act_as_one_client() {
     assert_eq!(request.with("x-mcp-kernel", "build-8").send(bridge.port).status, 401);
     assert_eq!(list_skills().signed().send(bridge.port).status, 401);
 }
+
+#[test]
+fn each_client_sees_its_own_skills() {
+    let rules = json!({"mcp_client_registry": {READER_ID: {"skills": {"deny": ["vault"]}}}});
+    let sandbox = sandbox_with_reader(rules);
+    sandbox.skill("skills/vault", "Opens the safe");
+    let bridge = Bridge::start(&sandbox);
+    let slugs = |request: Request| {
+        column(&request.send(bridge.port).json()["result"]["skills"], "slug").join(" ")
+    };
+    assert_eq!(slugs(list_skills().signed()), "mail vault");
+    assert_eq!(slugs(list_skills().signed_by(READER_ID, READER_KEY, now_ms())), "mail");
+}
