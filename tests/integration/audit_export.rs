@@ -79,7 +79,7 @@ fn an_event_is_exported_as_it_is_stored_with_names_added() {
 #[test]
 fn each_run_goes_on_after_the_last_across_rotations() {
     let sandbox = Sandbox::new();
-    assert_eq!(resume(&sandbox), json!([]));
+    sandbox.run_line(RESUME).assert_exit(0, "there is no log in");
     let mut exported = Vec::new();
     for count in [1, 0, 7, 19, 1, 1, 1, 1, 1, 90, 0, 3] {
         record(&mut log(&sandbox, None), count);

@@ -35,10 +35,10 @@ fn clone_for_ci(sandbox: Sandbox, init: &str) -> Sandbox {
 
 /// A project whose team file makes `program` the runner.
 fn clone_that_spawns(program: &str) -> Sandbox {
-    let sandbox = clone_for_ci(project(), "skillgate init --allow-spawn echo --yes");
-    let set = "skillgate settings set --layer team skillgate.spawn";
-    sandbox.shell(&format!("{set}.runners.own.command '[{program}]'\n{set}.runner own")).success();
-    sandbox
+    let set = "skillgate settings set --layer team skillgate.spawn.runners.own.command";
+    let init =
+        format!("{set} '[cat]'\nskillgate init --allow-spawn own --yes\n{set} '[{program}]'");
+    clone_for_ci(project(), &init)
 }
 
 #[test]

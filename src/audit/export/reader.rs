@@ -50,6 +50,10 @@ impl Reader {
         Ok(reader)
     }
 
+    pub fn has_found_a_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// The next item, or `None` at the end of the files that the reader knows of.
     pub fn next_item(&mut self) -> Result<Option<Item>, Diagnostic> {
         while self.ready.is_empty() {

@@ -71,12 +71,20 @@ pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
     let project = Rc::new(context.locate()?);
     let checkpoint = arguments.checkpoint.as_deref().map(CheckpointFile::open).transpose()?;
     let start = checkpoint.as_ref().and_then(CheckpointFile::saved);
+    let reader = Reader::open(project.log_dir(), start)?;
+    // The usual cause is a job that was started outside the project.
+    if !reader.has_found_a_file() {
+        let folder = project.log_dir().display();
+        context.console.warn(format_args!(
+            "there is no log in {folder}; if a server has run, check --root and --state-dir"
+        ));
+    }
     // Broken settings don't stop an export. They are reported, and may cost it some names.
     let settings = SettingsCache::load(Rc::clone(&project), Moment::now());
     let mut exporter = Exporter {
         format: arguments.format,
         origin: origin(&project, settings.current(), &context.environment),
-        reader: Reader::open(project.log_dir(), start)?,
+        reader,
         settings,
         checkpoint,
         output: Output {
