@@ -6,18 +6,9 @@ The queries in this folder are model-written and model-labelled.
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-CLIENT = "00000000000000e1"
-SETTINGS = {
-    "mcp_client_registry": {CLIENT: {"handlers": ["list_skills"]}},
-    "mcp_rate_limits": {CLIENT: {"readonly": {"rpm": 1_000_000, "burst": 1_000_000}}},
-    "skillgate": {"client": CLIENT},
-}
+from support import read_cases, report_ranks, search
 
 
 def main() -> None:
@@ -29,58 +20,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     for file in arguments.files:
-        cases = read_cases(file)
-        rankings = search(arguments.binary, arguments.root, [query for query, _ in cases])
-        top_1 = top_3 = 0
-        for (query, right), ranking in zip(cases, rankings, strict=True):
-            top_1 += not right.isdisjoint(ranking[:1])
-            top_3 += not right.isdisjoint(ranking)
-            if arguments.misses and right.isdisjoint(ranking):
-                print(f"{query}\n  wanted {', '.join(sorted(right))}\n  got    {', '.join(ranking)}")
-        print(f"{file}: {len(cases)} queries, top-1 {top_1 / len(cases):.1%}, top-3 {top_3 / len(cases):.1%}")
-
-
-def read_cases(file: Path) -> list[tuple[str, set[str]]]:
-    """Each query, with the ids that count as right."""
-    cases = []
-    for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), start=1):
-        if not line.strip():
-            continue
-        query, _, ids = line.partition("\t")
-        if not ids.strip():
-            sys.exit(f"{file}:{number}: expected a query, a tab and ids")
-        cases.append((query, {skill.strip() for skill in ids.split(",")}))
-    if not cases:
-        sys.exit(f"{file}: no queries")
-    return cases
-
-
-def search(binary: Path, root: Path, queries: list[str]) -> list[list[str]]:
-    """The ids of the three best skills for each query, from one run of the server."""
-    requests = [
-        {"jsonrpc": "2.0", "id": number, "method": "list_skills", "params": {"query": query, "limit": 3}}
-        for number, query in enumerate(queries)
-    ]
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = Path(scratch, "operator.yml")
-        settings.write_text(json.dumps(SETTINGS), encoding="utf-8")
-        server = subprocess.run(
-            [binary.resolve(), "--root", root, "--config", settings],
-            input="".join(json.dumps(request) + "\n" for request in requests),
-            env={"HOME": scratch, "SKILLGATE_STATE_DIR": str(Path(scratch, "state"))},
-            capture_output=True,
-            encoding="utf-8",
-            check=False,
-        )
-    if server.returncode != 0:
-        sys.exit(f"the server exited with {server.returncode}:\n{server.stderr}")
-    rankings = []
-    for line in server.stdout.removesuffix("\n").split("\n"):
-        reply = json.loads(line)
-        if "error" in reply:
-            sys.exit(f"the server refused a query: {reply['error']}")
-        rankings.append([skill["id"] for skill in reply["result"]["skills"]])
-    return rankings
+        cases = [case for case in read_cases(file) if case.right]
+        rankings = search(arguments.binary, arguments.root, [case.query for case in cases])
+        ids = [[row["id"] for row in rows] for rows in rankings]
+        report_ranks(str(file), cases, ids, arguments.misses)
 
 
 if __name__ == "__main__":
