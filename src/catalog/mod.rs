@@ -35,7 +35,7 @@ pub use self::boundary::{ReadError, is_markdown};
 pub use self::dependencies::is_dependency_folder;
 pub use self::discovery::{Layout, Place, Plugin, Precedence};
 pub use self::presence::Presence;
-pub use self::search::Ranked;
+pub use self::search::{Hit, Ranked, count_strong};
 use self::skills::Subsets;
 pub use self::state::NotReady;
 use self::state::State;

@@ -232,16 +232,5 @@ fn search<C: Corpus>(
     received: Moment,
     clock: Clock,
 ) -> Result<Ranked<C>, NotReady> {
-    if let Some(ranked) = searcher.search(current, received, query) {
-        return Ok(ranked);
-    }
-    if searcher.is_updating() {
-        return Err(NotReady);
-    }
-    let slice = TimeSlice::start(clock);
-    searcher.start_update(Rc::clone(current), received);
-    while searcher.is_updating() && !slice.is_over() {
-        searcher.step();
-    }
-    searcher.search(current, received, query).ok_or(NotReady)
+    searcher.search(current, received, query, clock).ok_or(NotReady)
 }

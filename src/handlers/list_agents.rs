@@ -6,8 +6,10 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
+use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
+use crate::catalog::Hit;
 use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
@@ -35,16 +37,14 @@ pub fn run(
     call: &mut Admitted,
     args: &ListAgentsArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let (agents, positions) = if let Some(query) = &args.query {
+    let (agents, mut hits) = if let Some(query) = &args.query {
         let ranked = context.catalog.search_agents(query)?;
-        (ranked.among, ranked.positions)
+        (ranked.among, ranked.hits)
     } else {
         let agents = context.catalog.agents()?;
-        let positions = (0..agents.agents.len()).collect();
-        (agents, positions)
+        let hits = Hit::all(agents.agents.len());
+        (agents, hits)
     };
-    let mut rows: Vec<&Agent> =
-        positions.iter().map(|position| &agents.agents[*position]).collect();
     let skill_filter = match &args.skill {
         Some(name) => Some((name, context.catalog.skills()?)),
         None => None,
@@ -64,18 +64,22 @@ pub fn run(
     warn_of_missing_personas(&mut reply, &cast, &agents);
     if let Some((name, skills)) = &skill_filter {
         let is_in_cast = |agent: &Agent| agent.tier == Tier::Persona && cast.contains(&agent.name);
-        rows.retain(|agent| is_in_cast(agent) || uses_skill(agent, name, skill, skills));
+        hits.retain(|hit| {
+            let agent = &agents.agents[hit.position];
+            is_in_cast(agent) || uses_skill(agent, name, skill, skills)
+        });
         if skill.is_none() {
             reply.warn(&format!("`{}` doesn't name exactly one skill", quote(name)));
         }
     }
-    let rows: Vec<Cow<'_, Agent>> = rows.into_iter().map(|agent| shown(context, agent)).collect();
+    let rows: Vec<Cow<'_, Agent>> =
+        hits.iter().map(|hit| shown(context, &agents.agents[hit.position])).collect();
     let list = ToolList {
         tool: "list_agents",
         key: "archetypes",
         noun: "agent",
         row_text: |agent: &Cow<'_, Agent>| row_text(agent),
-        is_search: args.query.is_some(),
+        matches: Matches::of(args.query.as_deref(), &hits, "go on without an agent"),
         cursor: args.cursor.as_deref(),
         limit: args.limit,
         extra_lists: &[("cast", &cast)],

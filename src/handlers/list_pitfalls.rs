@@ -6,8 +6,10 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
+use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
+use crate::catalog::Hit;
 use crate::catalog::pitfalls::{self, Pitfall};
 use crate::gates::Admitted;
 use crate::util::text;
@@ -27,18 +29,21 @@ pub fn run(
     args: &ListPitfallsArgs,
 ) -> ReadResult<Rc<Reply>> {
     let found = context.catalog.pitfalls(args.domain.as_deref())?;
-    let mut rows = match &args.query {
+    let mut hits = match &args.query {
         Some(query) => pitfalls::search(&found.all, query),
-        None => found.all.iter().collect(),
+        None => Hit::all(found.all.len()),
     };
     if let Some(agent) = &args.agent {
-        rows.retain(|pitfall| pitfall.concerns(agent));
+        hits.retain(|hit| found.all[hit.position].concerns(agent));
     }
+    let rows: Vec<&Pitfall> = hits.iter().map(|hit| &found.all[hit.position]).collect();
+    let matches = Matches::of(args.query.as_deref(), &hits, "go on with the task");
+    let found_nothing = matches.map_or(rows.len(), |matches| matches.strong) == 0;
 
     let mut reply = ReplyBuilder::with_warnings(context, &found.problems);
     let domains: Vec<&str> = found.domains.iter().map(String::as_str).collect();
     reply.warn_of_unknown_domain(args.domain.as_deref(), &domains);
-    if rows.is_empty() && args.domain.is_none() && !domains.is_empty() {
+    if found_nothing && args.domain.is_none() && !domains.is_empty() {
         let domains = domains.join(", ");
         let domains = text::clip(&domains, 500);
         reply.next_actions.push(format!("pass `domain` for the pitfalls of one of {domains}"));
@@ -48,7 +53,7 @@ pub fn run(
         key: "pitfalls",
         noun: "pitfall",
         row_text: |pitfall: &&Pitfall| row_text(pitfall),
-        is_search: args.query.is_some(),
+        matches,
         cursor: args.cursor.as_deref(),
         limit: args.limit,
         extra_lists: &[],

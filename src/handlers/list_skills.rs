@@ -7,8 +7,10 @@ use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
 use super::lookup;
+use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
+use crate::catalog::Hit;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::gates::Admitted;
 
@@ -26,17 +28,18 @@ pub fn run(
     call: &mut Admitted,
     args: &ListSkillsArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let (skills, positions) = if let Some(query) = &args.query {
+    let (skills, mut hits) = if let Some(query) = &args.query {
         let ranked = context.catalog.search_skills(query)?;
-        (ranked.among, ranked.positions)
+        (ranked.among, ranked.hits)
     } else {
         let skills = context.catalog.skills()?;
-        let positions = (0..skills.all().len()).collect();
-        (skills, positions)
+        let hits = Hit::all(skills.all().len());
+        (skills, hits)
     };
     let filter = Filter { tier: args.tier.as_deref(), domain: args.domain.as_deref() };
-    let mut rows: Vec<&Skill> = positions.iter().map(|position| &skills.all()[*position]).collect();
-    rows.retain(|skill| filter.admits(skill));
+    hits.retain(|hit| filter.admits(&skills.all()[hit.position]));
+    let rows: Vec<&Skill> = hits.iter().map(|hit| &skills.all()[hit.position]).collect();
+    let matches = Matches::of(args.query.as_deref(), &hits, "go on without a skill");
 
     lookup::record_modified(call, skills.modified().map(|skill| &*skill.id));
     let mut reply = if args.query.is_some() {
@@ -48,7 +51,7 @@ pub fn run(
     };
     if rows.is_empty() {
         reply.warn_of_unknown_domain(filter.domain, &domains(&skills));
-    } else {
+    } else if matches.is_none_or(|matches| matches.strong > 0) {
         reply.next_actions.push("read a skill with get_skill, passing its id as `slug`".to_owned());
     }
     let list = ToolList {
@@ -56,7 +59,7 @@ pub fn run(
         key: "skills",
         noun: "skill",
         row_text: |skill: &&Skill| row_text(skill),
-        is_search: args.query.is_some(),
+        matches,
         cursor: args.cursor.as_deref(),
         limit: args.limit,
         extra_lists: &[],

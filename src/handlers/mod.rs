@@ -12,6 +12,7 @@ mod list_agents;
 mod list_pitfalls;
 mod list_skills;
 mod lookup;
+mod matches;
 pub mod mcp;
 mod page;
 pub mod registry;

@@ -7,12 +7,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::fit::{self, RESERVED_BYTES};
+use super::matches::{LANGUAGE_ADVICE, MarkedRow, Matches, WEAK_HEADING};
 use super::reply::{Reply, ReplyBuilder, json_size};
 use crate::error::CallError;
-use crate::gates::Admitted;
+use crate::gates::{Admitted, Audience};
 use crate::util::text;
 
 const MAX_TOOL_ROWS: usize = 1_000;
+/// The rows in a page of a model's search, unless it gives a `limit`.
+const MODEL_SEARCH_ROWS: usize = 10;
+/// The longest arguments that are spelled out in the call for the next page.
+const MAX_REPEATED_BYTES: usize = 1_024;
 pub const SHORTENED_WARNING: &str = "this row is larger than a page, so its longest fields are cut; \
     `skillgate call` shows it whole";
 
@@ -31,7 +36,8 @@ pub struct ToolList<'a, Row> {
     pub key: &'static str,
     pub noun: &'static str,
     pub row_text: fn(&Row) -> String,
-    pub is_search: bool,
+    /// `None` unless it is a search.
+    pub matches: Option<Matches>,
     pub cursor: Option<&'a str>,
     pub limit: Option<usize>,
     /// Lists of names that follow the rows, each with its key.
@@ -51,7 +57,7 @@ struct ToolListBody<'a, Row> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Rows<'a, Row> {
-    Whole(&'a [Row]),
+    Whole(Vec<MarkedRow<'a, Row>>),
     /// One row that was too large for a page.
     Shortened([Value; 1]),
 }
@@ -108,10 +114,17 @@ impl<Row: Serialize> ToolList<'_, Row> {
         call: &Admitted,
         page_bytes: usize,
     ) -> Result<Rc<Reply>, CallError> {
-        let mut page = Page::at(all, self.cursor, self.limit.unwrap_or(MAX_TOOL_ROWS))?;
+        let mut page = Page::at(all, self.cursor, self.max_rows(call.audience()))?;
+        if self.matches.is_some_and(|matches| matches.strong == 0) {
+            reply.next_actions.push(LANGUAGE_ADVICE.to_owned());
+        }
+        let marked = |row, position| MarkedRow::new(row, position, self.matches);
         let mut extra_lists: BTreeMap<_, _> = self.extra_lists.iter().copied().collect();
         let next_call = |cursor: &str| next_page_call(self.tool, call, "cursor", cursor);
-        let size_of = |row: &Row| json_size(row).max(json_size(&(self.row_text)(row))) + 1;
+        let size_of = |row: &Row| {
+            let as_json = json_size(&MarkedRow::new(row, 0, self.matches));
+            as_json.max(json_size(&(self.row_text)(row))) + 1
+        };
         let mut room = usize::MAX;
         if page_bytes < usize::MAX {
             reply.limit_warnings(page_bytes / 4);
@@ -127,28 +140,28 @@ impl<Row: Serialize> ToolList<'_, Row> {
             room = page_bytes.saturating_sub(used).max(page_bytes / 4);
             page.shrink_to(room, size_of);
         }
-        let mut rows = Rows::Whole(page.rows);
+        let positions = page.rows.iter().zip(page.start..);
+        let mut rows =
+            Rows::Whole(positions.map(|(row, position)| marked(row, position)).collect());
         if let [row] = page.rows
             && size_of(row) > room
         {
             room = room.saturating_sub(SHORTENED_WARNING.len());
-            let mut shortened = json!(row);
+            let mut shortened = json!(marked(row, page.start));
             fit::shorten(&mut shortened, room);
             rows = Rows::Shortened([shortened]);
             reply.warn(SHORTENED_WARNING);
         }
 
-        reply.summary = text::count(page.total, self.noun);
-        if self.is_search {
-            reply.summary += " for the query, best first";
-        }
-        if (1..page.total).contains(&page.rows.len()) {
-            reply.summary =
-                format!("{}; this page has {} to {}", reply.summary, page.start + 1, page.end());
-        }
+        reply.summary = self.summary(&page);
         let next_cursor = page.next_cursor();
         if let Some(cursor) = &next_cursor {
-            reply.more_follows(next_call(cursor), call.audience());
+            if self.matches.is_some_and(|matches| matches.strong <= page.end()) {
+                // A model isn't urged to page through weak matches.
+                reply.next_actions.push(next_call(cursor));
+            } else {
+                reply.more_follows(next_call(cursor), call.audience());
+            }
         }
 
         let body = ToolListBody {
@@ -159,10 +172,36 @@ impl<Row: Serialize> ToolList<'_, Row> {
         };
         let extra_lines = extra_lists.iter().filter(|(_, names)| !names.is_empty());
         let extra_lines = extra_lines.map(|(key, names)| format!("{key}: {}", names.join(", ")));
-        let lines =
-            page.rows.iter().map(|row| fit::json_clip(&(self.row_text)(row), room).into_owned());
-        let lines = lines.chain(extra_lines);
+        let lines = self.lines(&page, room).chain(extra_lines);
         Ok(reply.finish_with_lines(call.audience(), body, lines))
+    }
+
+    fn max_rows(&self, audience: Audience) -> usize {
+        match self.limit {
+            Some(limit) => limit,
+            None if self.matches.is_some() && audience == Audience::Model => MODEL_SEARCH_ROWS,
+            None => MAX_TOOL_ROWS,
+        }
+    }
+
+    fn summary(&self, page: &Page<'_, Row>) -> String {
+        let summary = match self.matches {
+            Some(matches) => matches.summary(page.total, self.noun),
+            None => text::count(page.total, self.noun),
+        };
+        if (1..page.total).contains(&page.rows.len()) {
+            return format!("{summary}; this page has {} to {}", page.start + 1, page.end());
+        }
+        summary
+    }
+
+    /// The rows as text, each in at most `room` bytes.
+    fn lines(&self, page: &Page<'_, Row>, room: usize) -> impl Iterator<Item = String> {
+        let first_weak = self.matches.map(|matches| matches.strong.max(page.start));
+        page.rows.iter().zip(page.start..).map(move |(row, position)| {
+            let text = fit::json_clip(&(self.row_text)(row), room).into_owned();
+            if first_weak == Some(position) { format!("{WEAK_HEADING}\n{text}") } else { text }
+        })
     }
 }
 
@@ -174,7 +213,8 @@ pub fn invalid_offset() -> CallError {
     CallError::invalid("offset", "must be the `next_offset` that the previous page gave")
 }
 
-/// The call that gets the next page, spelled out: this one, with `argument` set to `value`.
+/// The call that gets the next page: this one, with `argument` set to `value`. It is spelled out
+/// unless it is long, as with a whole task for a query.
 pub fn next_page_call(
     tool: &str,
     call: &Admitted,
@@ -183,5 +223,10 @@ pub fn next_page_call(
 ) -> String {
     let mut arguments = call.arguments_as_json().clone();
     arguments[argument] = value.into();
-    text::clip(&format!("for the next page, call {tool} with {arguments}"), 16_384).into_owned()
+    let spelled_out = arguments.to_string();
+    if spelled_out.len() > MAX_REPEATED_BYTES {
+        let value = &arguments[argument];
+        return format!("for the next page, repeat this call with `{argument}` set to {value}");
+    }
+    format!("for the next page, call {tool} with {spelled_out}")
 }

@@ -71,7 +71,7 @@ pub static METHODS: &[Method] = &[
         role: Role::Tool(Tool {
             title: "Find skills",
             description: "Find this project's skills: its know-how for kinds of task. Before a task, \
-                search with a small `limit`, then read the best match with get_skill.",
+                search, then read the best strong match with get_skill.",
             output_schema: include_str!("../../schemas/tools/list_skills.output.json"),
             is_read_only: true,
             is_idempotent: true,

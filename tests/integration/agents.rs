@@ -27,7 +27,7 @@ fn a_codex_agent_is_listed_searched_and_a_prompt() {
         json!([{
             "id": "auditor", "tier": "subagent", "domain": "", "name": "auditor",
             "description": "Audits code", "skill_primary": "", "skill_secondary": "",
-            "source": ".codex/agents/audit.toml",
+            "source": ".codex/agents/audit.toml", "match": "weak",
         }])
     );
     let prompt = server.result("prompts/get", &json!({"name": "auditor"}));

@@ -40,6 +40,7 @@ mod paths;
 mod project_root;
 mod prompts;
 mod review;
+mod search;
 mod skill_files;
 mod smoke;
 mod snapshots;

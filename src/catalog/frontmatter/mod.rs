@@ -6,5 +6,6 @@ mod page;
 pub mod portable;
 mod recover;
 
+pub use self::block::split;
 pub use self::flags::{read_flag, says};
 pub use self::page::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, Page, one_line};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::catalog::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
-use crate::catalog::search::{Document, Index, promote};
+use crate::catalog::search::{Document, Hit, Index, promote, rank};
 use crate::document::{self, Kind, Node, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
@@ -39,7 +39,7 @@ impl Pitfall {
 }
 
 /// The `pitfalls` that fit `query`, best first.
-pub fn search<'a>(pitfalls: &'a [Pitfall], query: &str) -> Vec<&'a Pitfall> {
+pub fn search(pitfalls: &[Pitfall], query: &str) -> Vec<Hit> {
     let mut index = Index::default();
     let add = |pitfall: &Pitfall| {
         index.add(&Document {
@@ -50,13 +50,13 @@ pub fn search<'a>(pitfalls: &'a [Pitfall], query: &str) -> Vec<&'a Pitfall> {
     };
     let numbers: Vec<usize> = pitfalls.iter().map(add).collect();
     index.select(&numbers);
-    let mut ranked = index.rank(query);
+    let mut hits = rank(&index, query);
     if let Some(exact) =
         pitfalls.iter().position(|pitfall| pitfall.id.eq_ignore_ascii_case(query.trim()))
     {
-        promote(&mut ranked, exact);
+        promote(&mut hits, exact);
     }
-    ranked.into_iter().map(|position| &pitfalls[position]).collect()
+    hits
 }
 
 /// The pitfalls in `text`, which are universal if `domain` is empty.

@@ -1,8 +1,9 @@
 //! What search knows about English words. The lists are in `config/search/`.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use foldhash::{HashMap, HashSet};
 use rust_stemmers::{Algorithm, Stemmer};
 
 static STOP_WORDS: LazyLock<HashSet<&str>> =
@@ -40,9 +41,12 @@ pub fn stem(word: &str) -> String {
 ///
 /// `-ize` becomes `-ise`, since the reverse would part `revise` from `revision`. The first letters
 /// are spared, so that `tour` isn't `Tor`.
-fn respell(word: &str) -> String {
+fn respell(word: &str) -> Cow<'_, str> {
     let (start, rest) = word.split_at_checked(3).unwrap_or((word, ""));
-    start.to_owned() + &rest.replace("iz", "is").replace("yz", "ys").replace("our", "or")
+    if !rest.bytes().any(|byte| matches!(byte, b'z' | b'u')) {
+        return word.into();
+    }
+    (start.to_owned() + &rest.replace("iz", "is").replace("yz", "ys").replace("our", "or")).into()
 }
 
 /// The two sides of each `left: right` line of a list.

@@ -1,59 +1,92 @@
-//! The list of the documents that have one term. These lists are most of the index's memory, so
-//! they are packed: an entry mostly takes three bytes.
+//! Which documents have which term. This is most of the index's memory, so it is packed: an entry
+//! mostly takes three bytes.
 
 /// Name, description, headings and body.
 pub const FIELDS: usize = 4;
+/// Terms share this many lists. With a list for each, indexing would mostly wait for memory, and
+/// the many rare terms would take more of it than all the rest.
+const LISTS: u32 = 1_024;
 
 /// How often a term occurs in each field of a document.
 pub type Counts = [u8; FIELDS];
 
-/// Each entry is the gap from the last document's number in LEB128, a byte with a bit for each
-/// field that has the term, and the counts of those fields.
 #[derive(Default)]
 pub struct Postings {
+    /// A term is in the list that its number modulo [`LISTS`] gives.
+    lists: Vec<List>,
+}
+
+/// An entry starts with two numbers in LEB128. The first is the term's number divided by [`LISTS`].
+/// The second is twice the gap from the last entry's document, plus one if the counts of all fields
+/// follow. Otherwise only the body has the term, and its count follows.
+#[derive(Default)]
+struct List {
     bytes: Vec<u8>,
     last_document: usize,
 }
 
 impl Postings {
-    /// Adds a document with a higher number than any before it.
-    pub fn push(&mut self, document: usize, counts: Counts) {
-        let mut gap = document - std::mem::replace(&mut self.last_document, document);
-        while gap >= 0x80 {
-            self.bytes.push(gap.to_le_bytes()[0] | 0x80);
-            gap >>= 7;
+    /// Adds a term of a document whose number is the highest so far.
+    pub fn push(&mut self, term: u32, document: usize, counts: Counts) {
+        if self.lists.is_empty() {
+            self.lists.resize_with(LISTS as usize, List::default);
         }
-        self.bytes.push(gap.to_le_bytes()[0]);
-        let fields_at = self.bytes.len();
-        self.bytes.push(0);
-        for (field, count) in counts.into_iter().enumerate() {
-            if count > 0 {
-                self.bytes[fields_at] |= 1 << field;
-                self.bytes.push(count);
-            }
+        let list = &mut self.lists[(term % LISTS) as usize];
+        let gap = document - std::mem::replace(&mut list.last_document, document);
+        list.push_number((term / LISTS) as usize);
+        if let [0, 0, 0, in_body] = counts {
+            list.push_number(2 * gap);
+            list.bytes.push(in_body);
+        } else {
+            list.push_number(2 * gap + 1);
+            list.bytes.extend_from_slice(&counts);
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (usize, Counts)> {
-        let mut bytes = self.bytes.iter().copied();
+    /// Each document that has `term`, with its counts.
+    pub fn of(&self, term: u32) -> impl Iterator<Item = (usize, Counts)> {
+        let list = self.lists.get((term % LISTS) as usize);
+        let mut bytes = list.map_or(&[][..], |list| &list.bytes).iter().copied();
         let mut document = 0;
         std::iter::from_fn(move || {
-            for shift in (0..).step_by(7) {
-                let byte = bytes.next()?;
-                document += usize::from(byte & 0x7f) << shift;
-                if byte < 0x80 {
-                    break;
+            loop {
+                let is_wanted = read_number(&mut bytes)? == (term / LISTS) as usize;
+                let number = read_number(&mut bytes)?;
+                document += number / 2;
+                let counts = if number % 2 == 0 {
+                    [0, 0, 0, bytes.next()?]
+                } else {
+                    [bytes.next()?, bytes.next()?, bytes.next()?, bytes.next()?]
+                };
+                if is_wanted {
+                    return Some((document, counts));
                 }
             }
-            let fields = bytes.next()?;
-            let mut counts = Counts::default();
-            for (field, count) in counts.iter_mut().enumerate() {
-                if fields & (1 << field) != 0 {
-                    *count = bytes.next()?;
-                }
-            }
-            Some((document, counts))
         })
+    }
+}
+
+impl List {
+    #[inline]
+    fn push_number(&mut self, mut number: usize) {
+        while number >= 0x80 {
+            self.bytes.push(number.to_le_bytes()[0] | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number.to_le_bytes()[0]);
+    }
+}
+
+#[inline]
+fn read_number(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
+    let (mut number, mut shift) = (0, 0);
+    loop {
+        let byte = bytes.next()?;
+        number |= usize::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+        shift += 7;
     }
 }
 
@@ -62,13 +95,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn gives_back_what_was_pushed() {
-        let entries =
-            [(0, [0, 0, 0, 1]), (127, [255, 0, 2, 0]), (255, [1, 2, 3, 4]), (70_000, [0, 9, 0, 0])];
+    fn gives_back_what_was_pushed_for_each_term_of_a_list() {
+        let entries = [
+            (0, [0, 0, 0, 1]),
+            (63, [255, 0, 2, 0]),
+            (127, [0, 0, 0, 255]),
+            (255, [1, 2, 3, 4]),
+            (70_000, [0, 9, 0, 0]),
+        ];
+        let (term, neighbour) = (7, 7 + 300 * LISTS);
         let mut postings = Postings::default();
         for (document, counts) in entries {
-            postings.push(document, counts);
+            postings.push(term, document, counts);
+            if document == 127 {
+                postings.push(neighbour, document, [5, 0, 0, 0]);
+            }
         }
-        assert_eq!(postings.iter().collect::<Vec<_>>(), entries);
+        assert_eq!(postings.of(term).collect::<Vec<_>>(), entries);
+        assert_eq!(postings.of(neighbour).collect::<Vec<_>>(), [(127, [5, 0, 0, 0])]);
     }
 }

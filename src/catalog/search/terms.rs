@@ -1,96 +1,202 @@
-//! Turning text into the terms that are matched.
+//! Turning text into the terms that are matched, and numbering them.
 
-use super::english;
-use crate::util::text;
+use std::hash::BuildHasher;
+
+use super::{english, words};
 
 const MAX_WORD_BYTES: usize = 40;
+/// The length of [`Analyzer::recent`].
+const RECENT_PIECES: usize = 16_384;
+/// The number of every word that is no term, such as a stop word. Terms count from 1.
+pub const NOISE: u32 = 0;
 
-/// Numbers the terms of many texts. It remembers each word, since stemming is the slow part.
+/// Numbers the terms of many texts. It remembers each word, since stemming is slow.
 #[derive(Default)]
 pub struct Analyzer {
-    /// Looked up for every word of the catalog, where the standard hash would take most of the time.
-    words: foldhash::HashMap<Box<str>, Option<usize>>,
-    terms: foldhash::HashMap<Box<str>, usize>,
+    /// Pieces that were seen lately and are one word at most, each with its number, in the slot
+    /// that its hash chooses. Most pieces are here, and unlike `words` this is small enough
+    /// for the processor's cache.
+    recent: Vec<(ShortText, u32)>,
+    /// The number of each word's term.
+    words: NumberTable,
+    terms: NumberTable,
 }
+
+/// A map from texts to numbers.
+#[derive(Default)]
+struct NumberTable {
+    short: foldhash::HashMap<ShortText, u32>,
+    long: foldhash::HashMap<Box<str>, u32>,
+}
+
+/// A text of up to 16 bytes, padded with zeros. It is hashed and compared as one number, and
+/// needs no allocation.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))] // Or each entry of a table would take 32 bytes instead of 20.
+struct ShortText(u128);
 
 impl Analyzer {
-    /// Once `max_words` are known, new ones are passed over.
-    pub fn each_term(&mut self, text: &str, max_words: usize, mut found: impl FnMut(usize)) {
-        each_word(text, |word| {
-            let known = self.words.get(word).copied().unwrap_or_else(|| {
-                if self.words.len() >= max_words {
-                    return None;
-                }
-                let next = self.terms.len();
-                let number = term(word).map(|term| *self.terms.entry(term.into()).or_insert(next));
-                self.words.insert(word.into(), number);
-                number
-            });
-            if let Some(number) = known {
-                found(number);
-            }
-        });
-    }
-
-    pub fn number_of(&self, term: &str) -> Option<usize> {
-        self.terms.get(term).copied()
-    }
-}
-
-/// The term for `word`, unless it is noise.
-pub fn term(word: &str) -> Option<String> {
-    if word.len() > MAX_WORD_BYTES || english::is_stop_word(word) {
-        return None;
-    }
-    Some(english::stem(word))
-}
-
-/// Words in lower case and without accents. Scripts that don't put spaces between words give
-/// each character and each pair of neighbours.
-pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
-    let is_gap = |character: char| character.is_ascii() && !character.is_ascii_alphanumeric();
-    for piece in text.to_ascii_lowercase().split(is_gap).filter(|piece| !piece.is_empty()) {
-        if piece.is_ascii() {
-            found(piece);
-        } else {
-            each_word_beyond_ascii(&text::fold(piece), &mut found);
-        }
-    }
-}
-
-fn each_word_beyond_ascii(folded: &str, mut found: impl FnMut(&str)) {
-    for run in folded.split(|character: char| !character.is_alphanumeric()) {
-        run.split(is_unspaced).filter(|word| !word.is_empty()).for_each(&mut found);
-        let mut pair_start = None;
-        for (start, character) in run.char_indices() {
-            if !is_unspaced(character) {
-                pair_start = None;
+    /// The numbers of the terms of `text`, with noise among them. Once `max_words` are known,
+    /// new ones are noise.
+    pub fn read(&mut self, text: &str, max_words: usize) -> Vec<u32> {
+        self.recent.resize(RECENT_PIECES, Default::default());
+        let edges = words::piece_edges(text);
+        let mut numbers = Vec::with_capacity(edges.len() / 2);
+        for &[start, end] in edges.as_chunks().0 {
+            let Some(piece) = ShortText::of_piece(text, start, end) else {
+                self.read_piece(&text[start..end], max_words, &mut numbers);
                 continue;
+            };
+            let slot = piece.slot();
+            let (recent, number) = self.recent[slot];
+            if recent == piece {
+                numbers.push(number);
+            } else if piece.is_ascii()
+                && let Some(number) = self.words.short.get(&piece)
+            {
+                numbers.push(*number);
+                self.recent[slot] = (piece, *number);
+            } else if let Some(number) = self.read_piece(&text[start..end], max_words, &mut numbers)
+            {
+                self.recent[slot] = (piece, number);
             }
-            let end = start + character.len_utf8();
-            found(&run[start..end]);
-            if let Some(pair_start) = pair_start {
-                found(&run[pair_start..end]);
-            }
-            pair_start = Some(start);
+        }
+        numbers
+    }
+
+    pub fn number_of(&self, term: &str) -> Option<u32> {
+        self.terms.get(term)
+    }
+
+    pub fn highest_number(&self) -> usize {
+        self.terms.len()
+    }
+
+    /// Appends the numbers of a piece's words. If one number can stand for the piece from now on,
+    /// it returns that.
+    #[cold]
+    fn read_piece(&mut self, piece: &str, max_words: usize, numbers: &mut Vec<u32>) -> Option<u32> {
+        let start = numbers.len();
+        words::each_word_of_piece(piece, |word| {
+            let known = self.words.get(word);
+            numbers.push(known.unwrap_or_else(|| self.add_word(word, max_words)));
+        });
+        match numbers[start..] {
+            [] => Some(NOISE),
+            // In a full vocabulary, a word may be noise only in this field.
+            [number] if self.words.len() < max_words => Some(number),
+            _ => None,
+        }
+    }
+
+    fn add_word(&mut self, word: &str, max_words: usize) -> u32 {
+        if self.words.len() >= max_words || word.len() > MAX_WORD_BYTES {
+            return NOISE;
+        }
+        let mut number = NOISE;
+        if is_term(word) {
+            let next = u32::try_from(self.terms.len() + 1).expect("the vocabulary is limited");
+            number = self.terms.get_or_insert(&english::stem(word), next);
+        }
+        self.words.get_or_insert(word, number)
+    }
+}
+
+/// Whether the stem of `word` is a term. Otherwise it is noise.
+pub fn is_term(word: &str) -> bool {
+    word.len() <= MAX_WORD_BYTES && !english::is_stop_word(word)
+}
+
+impl NumberTable {
+    fn len(&self) -> usize {
+        self.short.len() + self.long.len()
+    }
+
+    fn get(&self, text: &str) -> Option<u32> {
+        match ShortText::of(text) {
+            Some(short) => self.short.get(&short).copied(),
+            None => self.long.get(text).copied(),
+        }
+    }
+
+    fn get_or_insert(&mut self, text: &str, number: u32) -> u32 {
+        match ShortText::of(text) {
+            Some(short) => *self.short.entry(short).or_insert(number),
+            None => *self.long.entry(text.into()).or_insert(number),
         }
     }
 }
 
-/// Thai, kana, Han and Hangul.
-fn is_unspaced(character: char) -> bool {
-    matches!(character, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+impl ShortText {
+    const BYTES: usize = 16;
+    /// The bit of each byte that only characters beyond ASCII have.
+    const TOP_BITS: u128 = u128::from_le_bytes([0x80; Self::BYTES]);
+
+    fn of(text: &str) -> Option<Self> {
+        let mut bytes = [0; Self::BYTES];
+        bytes.get_mut(..text.len())?.copy_from_slice(text.as_bytes());
+        Some(Self(u128::from_le_bytes(bytes)))
+    }
+
+    /// `text[start..end]` with its ASCII letters in lower case, without a loop over its bytes. It
+    /// is `None` for a piece that is too long, or that starts in the last 15 bytes of the text.
+    fn of_piece(text: &str, start: usize, end: usize) -> Option<Self> {
+        let bytes_past_end = Self::BYTES.checked_sub(end - start)?;
+        let bytes = u128::from_le_bytes(*text.as_bytes()[start..].first_chunk()?);
+        // Two places below the top bit is the one that makes a letter lower case. Digits have it.
+        let lower_case = bytes | (!bytes & Self::TOP_BITS) >> 2;
+        Some(Self(lower_case & (u128::MAX >> (8 * bytes_past_end))))
+    }
+
+    fn is_ascii(self) -> bool {
+        self.0 & Self::TOP_BITS == 0
+    }
+
+    #[allow(clippy::cast_possible_truncation)] // Any bits of a hash will do.
+    fn slot(self) -> usize {
+        foldhash::fast::FixedState::default().hash_one(self) as usize % RECENT_PIECES
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
     fn a_full_vocabulary_still_finds_the_words_that_it_has() {
-        let (mut analyzer, mut terms) = (Analyzer::default(), Vec::new());
-        analyzer.each_term("kiln glaze clay kiln", 2, |term| terms.push(term));
-        analyzer.each_term("clay", 3, |term| terms.push(term));
-        assert_eq!(terms, [0, 1, 0, 2]);
+        let mut analyzer = Analyzer::default();
+        let text = format!("kiln glaze clay kiln{:16}", "");
+        assert_eq!(analyzer.read(&text, 2), [1, 2, NOISE, 1]);
+        assert_eq!(analyzer.read(&text, 3), [1, 2, 3, 1]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_text_has_the_terms_that_a_query_of_it_has(
+            text in "(([aAzZ09]{1,3}|[aA]{14,18}|b{39,42}|The|[éÉŉ—漢]{1,2})[ _@`\n\0]{0,2}){0,150}"
+        ) {
+            let mut analyzer = Analyzer::default();
+            let readings = [analyzer.read(&text, usize::MAX), analyzer.read(&text, usize::MAX)];
+            let mut expected = Vec::new();
+            words::each_word(&text, |word| {
+                if is_term(word) {
+                    expected.push(analyzer.number_of(&english::stem(word)).unwrap());
+                }
+            });
+            for mut numbers in readings {
+                numbers.retain(|number| *number != NOISE);
+                prop_assert_eq!(&numbers, &expected);
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::hidden::{Hidden, HiddenBy, Unlisted};
 use super::skill::{Filter, Header, Skill};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::{Layout, Precedence, UnsyncedSource};
-use crate::catalog::frontmatter::Page;
+use crate::catalog::frontmatter::{self, Page};
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
 use crate::error::Diagnostic;
@@ -252,14 +252,23 @@ impl Corpus for Skills {
 
     fn read(&self, position: usize, add: impl FnOnce(&Document<'_>)) {
         let skill = &self.all[position];
-        let text = self.text(skill).unwrap_or_default();
-        let page = Page::parse(&skill.file, &text);
-        let tags = TAG_FIELDS.iter().filter_map(|key| page.field(key));
-        let tags = tags.flat_map(document::names).collect::<Vec<_>>().join(", ");
+        // The scan has resolved its folder. Doing so again takes a system call for each part.
+        let resolved = skill.resolved_folder().join(skill.file.file_name().unwrap_or_default());
+        let text = self.layout.boundary.read_resolved_document(&resolved, &skill.file);
+        // That fails if the file itself is a link.
+        let text = text.or_else(|_| self.text(skill)).unwrap_or_default();
+        let (yaml, body) = frontmatter::split(&text);
+        let (yaml, mut tags) = (yaml.to_ascii_lowercase(), String::new());
+        // Few skills have tags, so few need their frontmatter parsed once more.
+        if TAG_FIELDS.iter().any(|key| yaml.contains(key)) {
+            let page = Page::parse(&skill.file, &text);
+            let fields = TAG_FIELDS.iter().filter_map(|key| page.field(key));
+            tags = fields.flat_map(document::names).collect::<Vec<_>>().join(", ");
+        }
         add(&Document {
             names: &[&skill.slug, &skill.header.name, &skill.domain],
             description: &[&skill.header.description, &tags],
-            body: page.body,
+            body,
         });
     }
 
@@ -289,7 +298,7 @@ fn is_called(skill: &Skill, own_name: &str, wanted: &str) -> bool {
 }
 
 /// Those of `in_whole` that [`Skills::keeping`] kept, by their new `positions`.
-pub(super) fn renumber(in_whole: &[usize], positions: &[Option<usize>]) -> Vec<usize> {
+fn renumber(in_whole: &[usize], positions: &[Option<usize>]) -> Vec<usize> {
     in_whole.iter().filter_map(|position| positions[*position]).collect()
 }
 

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::rc::{Rc, Weak};
 
-use super::set::{Skills, Withheld, renumber};
+use super::set::{Skills, Withheld};
 use super::skill::Skill;
 use crate::catalog::entry;
-use crate::catalog::search::Ranked;
+use crate::catalog::search::{Hit, Ranked};
 
 /// Which of its client's skills a caller is offered. Unlike the client's rules, this keeps no
 /// secret: whoever asks for another is told why it isn't there.
@@ -44,8 +44,12 @@ impl Subsets {
     /// All callers share one search index, so its results are narrowed afterwards.
     pub fn ranked(&mut self, ranked: Ranked<Skills>, visibility: Visibility) -> Ranked<Skills> {
         let Some(subset) = self.subset(&ranked.among, visibility) else { return ranked };
-        let positions = renumber(&ranked.positions, &subset.positions);
-        Ranked { among: Rc::clone(&subset.skills), positions }
+        let in_subset = |mut hit: Hit| {
+            hit.position = subset.positions[hit.position]?;
+            Some(hit)
+        };
+        let hits = ranked.hits.into_iter().filter_map(in_subset).collect();
+        Ranked { among: Rc::clone(&subset.skills), hits }
     }
 
     fn subset(&mut self, whole: &Rc<Skills>, visibility: Visibility) -> Option<&Subset> {

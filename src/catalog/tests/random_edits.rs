@@ -124,8 +124,8 @@ fn describe(catalog: &Catalog) -> Vec<String> {
         let problems = skills.problems.iter().chain(&agents.problems).chain(&pitfalls.problems);
         lines.extend(problems.map(ToString::to_string));
         for query in ["mail", "kiln glaze clay", "a"] {
-            lines.push(format!("skills for {query}: {:?}", view.search_skills(query)?.positions));
-            lines.push(format!("agents for {query}: {:?}", view.search_agents(query)?.positions));
+            lines.push(format!("skills for {query}: {:?}", view.search_skills(query)?.hits));
+            lines.push(format!("agents for {query}: {:?}", view.search_agents(query)?.hits));
         }
         Ok(lines)
     })

@@ -13,7 +13,23 @@ fn a_first_search_proceeds_in_slices() {
     assert!(scanning > 10, "{scanning}");
     let (found, indexing) = count_slices(&catalog, |view| view.search_skills("mail"));
     assert!(indexing > 3, "{indexing}");
-    assert_eq!(found.positions.len(), 200);
+    assert_eq!(found.hits.len(), 200);
+}
+
+#[test]
+fn a_long_query_is_ranked_in_slices() {
+    let fixture = Fixture::with_skills(20);
+    let catalog = fixture.catalog(true);
+    count_slices(&catalog, |view| view.search_skills("mail"));
+    let long = (0..500).fold("mail".to_owned(), |query, number| format!("{query} w{number}"));
+    let (found, slices) = count_slices(&catalog, |view| {
+        let answer = view.search_skills(&long);
+        // A later caller's query doesn't take its place.
+        let _ = catalog.view(clock()).search_skills("zebra");
+        answer
+    });
+    assert!(slices > 10, "{slices}");
+    assert_eq!(found.hits.len(), 20);
 }
 
 #[test]
@@ -31,7 +47,7 @@ fn a_search_is_answered_while_the_files_keep_changing() {
             let _ = catalog.view(clock()).search_skills("mail");
             answer
         });
-        assert_eq!(found.positions.len(), 100);
+        assert_eq!(found.hits.len(), 100);
     }
 }
 
@@ -94,7 +110,7 @@ mod with_events {
         count_slices(&catalog, |view| view.search_skills("mail"));
         fixture.write("skills/s7/SKILL.md", "About zebras.");
         let (found, slices) = count_slices(&catalog, |view| view.search_skills("zebra"));
-        assert_eq!(found.among.all()[found.positions[0]].id, "s7");
+        assert_eq!(found.among.all()[found.hits[0].position].id, "s7");
         assert_eq!(slices, 0);
     }
 
