@@ -1,6 +1,7 @@
 //! `output: acp`, with a shell script that plays an agent's side of the protocol.
 
 mod conversation;
+mod damaged;
 mod faults;
 mod opencode;
 mod permissions;
