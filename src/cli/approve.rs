@@ -134,6 +134,13 @@ fn show_runners(console: &Console, settings: &Settings) -> io::Result<()> {
             escape_controls(name),
             json!(runner.command)
         ))?;
+        // An approval doesn't cover the presets, and their long lists would hide what it does cover.
+        if written[name].is_null() {
+            console.say(format_args!(
+                "    built in; `skillgate settings get skillgate.spawn.runners.{name}` has the rest"
+            ))?;
+            continue;
+        }
         console.say(format_args!(
             "    given {}, for up to {:?}, at {} in and {} out a million tokens",
             json!(runner.env),

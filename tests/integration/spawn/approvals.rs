@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{approve, project, set_hooks, shell, task};
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, assert_lacks};
 
 /// Version 0.1.0 wrote `approval.json` for the settings there, in the root `/skillgate-fixture`.
 /// `hashed.json` is the text that it hashed.
@@ -131,6 +131,15 @@ fn approve_shows_edits_models_and_caps() {
     assert_contains(&shown, "a day: $20.00; a month: $200.00");
     assert_contains(&shown, &format!("models: {models}"));
     assert_contains(&shown, "and resume: [\"--go-on\"]");
+}
+
+#[test]
+fn approve_shows_a_preset_in_full_only_if_the_settings_change_it() {
+    let spawn = json!({"runners": {"codex": {"timeout_seconds": 5}}});
+    let shown = project("true", spawn).run_line("approve").success();
+    assert_contains(&shown, "CODEX_API_KEY");
+    assert_contains(&shown, "skillgate settings get skillgate.spawn.runners.gemini");
+    assert_lacks(&shown, "GEMINI_API_KEY");
 }
 
 #[test]
