@@ -62,7 +62,9 @@ impl Charges {
     ) -> Result<Money, CallError> {
         if estimate > budget.per_spawn {
             let hint = format!(
-                "The estimate of {estimate} is over the {} that a spawn may cost. Shorten the prompt.",
+                "The estimate of {estimate} is over the {} that a spawn may cost. It covers the prompt and \
+                 the runner's `max_output_tokens`. Shorten a long prompt, choose a cheaper `model`, or \
+                 ask the user to raise `skillgate.spawn.budget.per_spawn_usd`.",
                 budget.per_spawn
             );
             return Err(CallError::new(ErrorKind::OverSpawnBudget, hint));
