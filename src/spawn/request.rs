@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::audit::Attribution;
 use crate::settings::SkillRules;
+use crate::util::{redact, text};
 
 /// The optional arguments that hooks, permission rules and the audit log all see by these names.
 pub const OPTION_KEYS: [&str; 4] = ["access", "isolation", "resume", "model"];
@@ -65,6 +66,11 @@ impl SpawnRequest {
     /// The agent's name as hooks and permission rules see it.
     pub(super) fn subagent_type(&self) -> &str {
         self.agent_name.as_deref().unwrap_or("general-purpose")
+    }
+
+    /// The description as it may be kept and shown: on one line, and without secrets.
+    pub(super) fn one_line_description(&self) -> String {
+        text::collapse_white_space(&redact::text(&self.description))
     }
 
     /// The value of one of the [`OPTION_KEYS`], if it is set.

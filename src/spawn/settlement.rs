@@ -7,8 +7,8 @@ use super::budget::{BreakerChange, LedgerWriter, RunnerHealth};
 use super::context::SpawnContext;
 use super::pending_events::PendingEvents;
 use super::request::Access;
-use super::runners::RunOutcome;
-use super::store::{CostSource, SavedConversation, SpawnRecord, SpawnState};
+use super::runners::{RunOptions, RunOutcome};
+use super::store::{CostSource, SpawnRecord, SpawnState};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
 use crate::util::money::Money;
@@ -37,18 +37,13 @@ impl Settlement {
         record.cost = outcome.cost;
         record.is_output_cut = outcome.is_output_cut;
         record.warnings.extend(outcome.warnings);
-        let mut turn = spec.turn();
-        if let Some(resume) = outcome.resume {
-            let agent_id = spec.agent_id().map(str::to_owned);
-            turn.conversation = Some(SavedConversation { resume, agent_id });
-        }
-        record.turn = Some(turn);
+        record.turn = Some(spec.turn(outcome.resume));
         if !outcome.denied_tools.is_empty() {
             let tools = text::clip(&outcome.denied_tools.join(", "), 400).into_owned();
             if record.state == SpawnState::Completed {
                 record.summary = format!("{}, but was denied {tools}", record.summary);
             }
-            let advice = advice_on_denial(spec);
+            let advice = advice_on_denial(spec, &outcome.denied_tools);
             let warning =
                 format!("the agent was denied {tools}, so its work may not be done. {advice}");
             // First, since a small page drops warnings from the end.
@@ -185,9 +180,13 @@ impl Settlement {
 }
 
 /// What a caller can do about the tools that its agent was denied.
-fn advice_on_denial(spec: &SpawnSpec) -> &'static str {
-    let access = spec.runner.options.access;
-    if access == Some(Access::Edit) {
+fn advice_on_denial(spec: &SpawnSpec, denied_tools: &[String]) -> &'static str {
+    let RunOptions { access, ref subagent, .. } = spec.runner.options;
+    // A runner that wasn't given the subagent's tools has other names for its own.
+    let has_subagents_tools = subagent.tools.is_some() || !subagent.disallowed_tools.is_empty();
+    if has_subagents_tools && denied_tools.iter().all(|tool| spec.does_subagent_lack(tool)) {
+        "The subagent's file leaves that out, whatever the `access`. Use another agent, or do that part yourself"
+    } else if access == Some(Access::Edit) {
         "The user can allow them in the runner's own permission settings. Or do that part yourself"
     } else if access.is_some() && access != spec.request.access {
         "The subagent's file keeps it read-only. Use another agent, or do that part yourself"

@@ -15,6 +15,7 @@ Examples:
   skillgate spawns list
   skillgate spawns list --limit 1000 --json";
 
+const MAX_DESCRIPTION_BYTES: usize = 40;
 const MAX_SUMMARY_BYTES: usize = 60;
 
 #[derive(Args)]
@@ -46,7 +47,17 @@ pub fn run(arguments: &SpawnsListArgs, session: &mut Session, context: &Context)
     } else if total == 0 {
         context.console.say("There are no spawns.")?;
     } else {
-        let headings = ["ID", "STATE", "TIME", "CLIENT", "COST", "BRANCH", "WARNINGS", "SUMMARY"];
+        let headings = [
+            "ID",
+            "STATE",
+            "TIME",
+            "CLIENT",
+            "COST",
+            "BRANCH",
+            "WARNINGS",
+            "DESCRIPTION",
+            "SUMMARY",
+        ];
         let rows = records.iter().map(|record| {
             let row = session.row(record);
             [
@@ -57,6 +68,7 @@ pub fn run(arguments: &SpawnsListArgs, session: &mut Session, context: &Context)
                 record.cost.amount.to_string(),
                 row.branch,
                 row.warnings.len().to_string(),
+                text::clip(&row.description, MAX_DESCRIPTION_BYTES).into_owned(),
                 text::clip(&row.summary, MAX_SUMMARY_BYTES).into_owned(),
             ]
         });

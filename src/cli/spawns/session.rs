@@ -33,6 +33,7 @@ pub struct Session {
 #[derive(Serialize)]
 pub struct SpawnRow {
     pub spawn_id: String,
+    pub description: String,
     pub state: SpawnState,
     pub summary: String,
     pub client: String,
@@ -84,13 +85,18 @@ impl Session {
     }
 
     pub fn row(&self, record: &SpawnRecord) -> SpawnRow {
-        let saved_at = self.store().saved_at_ms(&record.spawn_id).unwrap_or_default();
+        let time_ms = if record.state == SpawnState::Running {
+            Moment::now().unix_ms.saturating_sub_unsigned(record.duration_ms)
+        } else {
+            self.store().saved_at_ms(&record.spawn_id).unwrap_or_default()
+        };
         SpawnRow {
             spawn_id: record.spawn_id.clone(),
+            description: record.description.clone(),
             state: record.state,
             summary: record.summary.clone(),
             client: self.client_names.name_of(&record.client).to_owned(),
-            time: format!("{:.0}", Timestamp::from_millisecond(saved_at).unwrap_or_default()),
+            time: format!("{:.0}", Timestamp::from_millisecond(time_ms).unwrap_or_default()),
             duration_ms: record.duration_ms,
             plan_id: record.plan_id.clone(),
             cost_usd: record.cost.amount.usd(),

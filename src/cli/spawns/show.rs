@@ -50,6 +50,7 @@ pub fn run(arguments: &SpawnsShowArgs, session: &mut Session, context: &Context)
     let SpawnDetails { row, output, truncated, artifacts } = details;
     let mut facts = vec![
         ("id", row.spawn_id),
+        ("description", row.description),
         ("state", word(row.state)),
         ("summary", row.summary),
         ("client", row.client),

@@ -52,10 +52,7 @@ pub fn reserve(
         None => store.claim(spawn_id),
     };
     let output_file = output_file.map_err(|error| not_stored(&error))?;
-    let mut record = spec.running_record(amount, now);
-    // This record stands for the whole run, so it can't say how long that has lasted.
-    record.summary = format!("`{}` is running", runner.name);
-    store.save(&record).map_err(|error| not_stored(&error))?;
+    store.save(&spec.stored_running_record(amount, now)).map_err(|error| not_stored(&error))?;
     let deadline = now + runner.settings.timeout;
     ledger.charges.reserve(spawn_id, &plan.full_name, amount, deadline, deadline + budget.window);
     ledger.breakers.record_start(&runner.name, spawn_id);

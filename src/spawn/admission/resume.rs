@@ -25,6 +25,16 @@ pub struct Resumed {
     pub conversation: SavedConversation,
     pub worktree_id: Option<String>,
     last_spawn_id: String,
+    later_run_id: Option<String>,
+}
+
+/// Where the chain of a spawn's record leads.
+struct ChainEnd {
+    last: SpawnRecord,
+    /// The worktree that the conversation is in.
+    worktree_id: Option<String>,
+    /// The last of the later spawns whose agent ran. One that failed before that added no turn.
+    later_run_id: Option<String>,
 }
 
 impl Resumed {
@@ -41,7 +51,7 @@ impl Resumed {
             Some(record) if Some(record.client.as_str()) == client => record,
             _ => return Err(store::not_found(&spawn_id)),
         };
-        let (last, worktree_id) = follow_chain(named.clone(), store)?;
+        let ChainEnd { last, worktree_id, later_run_id } = follow_chain(named.clone(), store)?;
         let (Some(turn), Some(last_turn)) = (named.turn, last.turn) else {
             return Err(refuse(
                 &spawn_id,
@@ -64,7 +74,8 @@ impl Resumed {
         if worktree_id.is_some() {
             request.isolation = Some(Isolation::Worktree);
         }
-        Ok(Some(Self { spawn_id, turn, conversation, worktree_id, last_spawn_id: last.spawn_id }))
+        let last_spawn_id = last.spawn_id;
+        Ok(Some(Self { spawn_id, turn, conversation, worktree_id, last_spawn_id, later_run_id }))
     }
 
     pub fn check_runner(&self, runner: &str) -> Result<(), CallError> {
@@ -77,12 +88,10 @@ impl Resumed {
 
     /// Says so if the agent remembers more than the turns up to the one that the caller named.
     pub fn warning(&self) -> Option<String> {
-        if self.spawn_id == self.last_spawn_id {
-            return None;
-        }
+        let later_run_id = self.later_run_id.as_ref()?;
         Some(format!(
-            "the conversation had gone on since {}, so this follows its last turn, {}",
-            self.spawn_id, self.last_spawn_id
+            "the conversation had gone on since {}, so this follows its last turn, {later_run_id}",
+            self.spawn_id
         ))
     }
 
@@ -110,13 +119,10 @@ pub fn link(mut last: SpawnRecord, next: &str, store: &SpawnStore<'_>) -> Result
     })
 }
 
-/// The end of the chain that `record` is in, if that spawn has finished, and the id of the worktree
-/// that the conversation is in.
-fn follow_chain(
-    mut record: SpawnRecord,
-    store: &SpawnStore<'_>,
-) -> Result<(SpawnRecord, Option<String>), CallError> {
+/// The end of the chain that `record` is in, if that spawn has finished.
+fn follow_chain(mut record: SpawnRecord, store: &SpawnStore<'_>) -> Result<ChainEnd, CallError> {
     let mut worktree_id = record.worktree_id.clone();
+    let mut later_run_id = None;
     let named_id = record.spawn_id.clone();
     for _ in 0..MAX_TURNS {
         let Some(next) = next_spawn_id(&record) else {
@@ -124,12 +130,13 @@ fn follow_chain(
             if record.state == SpawnState::Running || store.is_claimed(&record.spawn_id) {
                 return Err(busy(&record.spawn_id));
             }
-            return Ok((record, worktree_id));
+            return Ok(ChainEnd { last: record, worktree_id, later_run_id });
         };
         let Some(next) = store.load(next) else { break };
         // Gemini CLI can't take a conversation to another folder. A failed try mustn't leave it there.
         if next.cost.source != CostSource::None {
             worktree_id.clone_from(&next.worktree_id);
+            later_run_id = Some(next.spawn_id.clone());
         }
         record = next;
     }

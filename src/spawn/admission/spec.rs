@@ -20,9 +20,10 @@ use crate::spawn::context::SpawnContext;
 use crate::spawn::governance::Commands;
 use crate::spawn::isolation;
 use crate::spawn::request::{Access, Caller, OPTION_KEYS, SpawnRequest};
-use crate::spawn::runners::Runner;
-use crate::spawn::store::{Cost, FORMAT_VERSION, SpawnRecord, SpawnState, Turn};
+use crate::spawn::runners::{Resume, Runner};
+use crate::spawn::store::{Cost, FORMAT_VERSION, SavedConversation, SpawnRecord, SpawnState, Turn};
 use crate::util::money::Money;
+use crate::util::text;
 
 /// A spawn with the settings that were approved for it. A later change of them doesn't reach it.
 pub struct SpawnSpec {
@@ -151,11 +152,6 @@ impl SpawnSpec {
         Ok(())
     }
 
-    /// The id of the project's agent that runs, if one does.
-    pub fn agent_id(&self) -> Option<&str> {
-        self.agent.id.as_deref()
-    }
-
     /// The audit event of the skill at `position` among those in the agent's prompt.
     pub fn injection_event(&self, position: usize) -> Option<Event> {
         let skill = self.agent.injected.get(position)?;
@@ -206,6 +202,7 @@ impl SpawnSpec {
             format_version: FORMAT_VERSION,
             spawn_id: self.spawn_id.clone(),
             client: self.attribution.client.as_deref().unwrap_or_default().to_owned(),
+            description: text::clip(&self.request.one_line_description(), 200).into_owned(),
             state,
             summary: summary.into(),
             warnings: [&self.warnings[..], &self.option_warnings, &self.agent.warnings].concat(),
@@ -221,15 +218,19 @@ impl SpawnSpec {
         }
     }
 
-    /// This spawn as a turn of its conversation, which it hasn't changed yet.
-    pub fn turn(&self) -> Turn {
+    /// This spawn as a turn of its conversation. Without `resume`, it hasn't changed that.
+    pub fn turn(&self, resume: Option<Resume>) -> Turn {
+        let conversation = match resume {
+            Some(resume) => Some(SavedConversation { resume, agent_id: self.agent.id.clone() }),
+            None => self.resumed.as_ref().map(|resumed| resumed.conversation.clone()),
+        };
         Turn {
             runner: self.runner.name.clone(),
             root: self.root.to_string_lossy().into_owned(),
             agent_name: self.request.agent_name.clone(),
             access: self.request.access,
             model: self.request.model.clone(),
-            conversation: self.resumed.as_ref().map(|resumed| resumed.conversation.clone()),
+            conversation,
             next_spawn_id: None,
         }
     }
@@ -246,7 +247,19 @@ impl SpawnSpec {
         let seconds = now.since(self.received_at).as_secs();
         let summary = format!("`{}` has been running for {seconds} s", self.runner.name);
         let record = self.record(SpawnState::Running, summary, now);
-        SpawnRecord { cost: Cost::reserved(reserved), turn: Some(self.turn()), ..record }
+        SpawnRecord { cost: Cost::reserved(reserved), turn: Some(self.turn(None)), ..record }
+    }
+
+    /// As [`Self::running_record`], for the store. There it stands for the rest of the run, so its
+    /// summary can't say how long that has lasted.
+    pub fn stored_running_record(&self, reserved: Money, now: Moment) -> SpawnRecord {
+        let summary = format!("`{}` is running", self.runner.name);
+        SpawnRecord { summary, ..self.running_record(reserved, now) }
+    }
+
+    /// Whether the file of its subagent keeps `tool` from the agent.
+    pub fn does_subagent_lack(&self, tool: &str) -> bool {
+        self.agent.limits.leaves_out(tool)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::CallError;
 use crate::spawn::admission::SpawnSpec;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::store::{SpawnRecord, WorktreeLock};
-use crate::util::{redact, text};
+use crate::util::text;
 
 pub struct SpawnWorktree {
     id: String,
@@ -97,6 +97,6 @@ impl SpawnWorktree {
 }
 
 fn commit_message(spec: &SpawnSpec) -> String {
-    let subject = text::collapse_white_space(&redact::text(&spec.request.description));
+    let subject = spec.request.one_line_description();
     format!("{}\n\nSkillgate-Spawn: {}", text::escape_controls(&subject), spec.spawn_id)
 }

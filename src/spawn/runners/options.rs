@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::usage::Totals;
 use crate::spawn::request::Access;
+use crate::util::text;
 
 const MAX_WORD_BYTES: usize = 200;
 
@@ -26,6 +27,13 @@ pub struct SubagentLimits {
     pub model: Option<String>,
     /// Whether it asks for a read-only sandbox, as the files of Codex and Cursor can.
     pub is_read_only: bool,
+}
+
+impl SubagentLimits {
+    pub fn leaves_out(&self, tool: &str) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|name| text::wildcard_match(name, tool));
+        is_in(&self.disallowed_tools) || self.tools.as_deref().is_some_and(|tools| !is_in(tools))
+    }
 }
 
 /// What a later run needs to continue a conversation. It is stored in the spawn's record.

@@ -196,6 +196,11 @@ impl Conversation {
         let is_behind = !self.has_new_total && (self.has_called_model || self.earlier.is_behind);
         Some(Resume { conversation_id: id.clone(), totals: Totals { is_behind, ..self.totals } })
     }
+
+    /// As [`Self::resume`], for the case that nothing more of this run is ever recorded.
+    pub(super) fn resume_if_cut_off(&self) -> Option<Resume> {
+        Some(Resume { totals: Totals { is_behind: true, ..self.earlier }, ..self.resume()? })
+    }
 }
 
 /// The start of an agent's text, on one line and without secrets.

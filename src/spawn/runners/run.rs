@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::formats::protocol_for;
 use super::hints;
+use super::options::Resume;
 use super::outcome::{EndedRun, RunOutcome, Stop};
 use super::program::Runner;
 use super::protocol::{Conversation, PermissionDecision, Protocol, Report};
@@ -37,6 +38,7 @@ pub struct AgentRun {
     /// Words on standard error that show that the program ignores its access mode.
     ignored_access_notice: Option<String>,
     stop: Option<Stop>,
+    is_resume_taken: bool,
     started_at: Duration,
     clock: Clock,
 }
@@ -89,6 +91,7 @@ impl AgentRun {
                 .access_mode()
                 .and_then(|mode| mode.fail_on_stderr.clone()),
             stop: None,
+            is_resume_taken: false,
             started_at: clock().monotonic,
             clock,
         };
@@ -130,6 +133,17 @@ impl AgentRun {
     /// The answers to the agent's requests for permission since the last call, for the audit log.
     pub fn take_decisions(&mut self) -> Vec<PermissionDecision> {
         std::mem::take(&mut self.conversation.decisions)
+    }
+
+    /// What a follow-up needs if this process dies. It is returned once, when the agent has named its
+    /// conversation, and not if the agent's result is already there.
+    pub fn take_resume_if_cut_off(&mut self) -> Option<Resume> {
+        if self.is_resume_taken || self.conversation.is_finished {
+            return None;
+        }
+        let resume = self.conversation.resume_if_cut_off()?;
+        self.is_resume_taken = true;
+        Some(resume)
     }
 
     pub fn cancel(&mut self) {

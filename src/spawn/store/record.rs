@@ -14,6 +14,9 @@ pub struct SpawnRecord {
     pub spawn_id: String,
     /// The client that made the spawn, as the audit log names it.
     pub client: String,
+    /// The start of the call's `description`, on one line and without secrets.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
     pub state: SpawnState,
     pub summary: String,
     pub warnings: Vec<String>,

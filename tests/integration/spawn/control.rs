@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     WAITS, check_no_process_is_left, final_result, project, set_hooks, shell, task, wait_for_runs,
 };
-use crate::support::{Sandbox, Server, assert_contains, column};
+use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column};
 
 fn waiting_project() -> Sandbox {
     project(WAITS, json!({"reply_within_seconds": 0.05}))
@@ -98,6 +98,18 @@ fn the_commands_list_cancel_and_show_the_spawn_of_a_server() {
     assert_eq!(sandbox.events_of("spawn_cancel_requested")[0]["transport"], "cli");
     assert_contains(&sandbox.run_line("spawns list").success(), &format!("{id}  cancelled"));
     sandbox.run_line("spawns show nothing").assert_exit(1, "there is no spawn `nothing`");
+}
+
+#[test]
+fn the_commands_tell_spawns_apart_by_their_descriptions() {
+    let sandbox = project("cat", json!({}));
+    let arguments = task(json!({"description": "Sort the\nmail \u{1b}[31m"}));
+    let id = sandbox.serve().result("spawn_agent", &arguments)["spawn_id"].take();
+    for command in ["spawns list".to_owned(), format!("spawns show {}", id.as_str().unwrap())] {
+        let printed = sandbox.run_line(&command).success();
+        assert_contains(&printed, "Sort the mail");
+        assert_lacks(&printed, "\u{1b}");
+    }
 }
 
 #[test]

@@ -173,6 +173,38 @@ fn a_turn_whose_server_died_does_not_end_the_conversation() {
 }
 
 #[test]
+fn a_first_turn_whose_server_died_can_be_followed_up() {
+    let names_conversation = r#"echo '{"type":"system","subtype":"init","session_id":"c1"}'"#;
+    let sandbox = project(&format!("{names_conversation}\n{AGENT}"), settings());
+    set(&sandbox, "reply_within_seconds", "0.01");
+    let hold = sandbox.write("hold", "");
+    let mut server = sandbox.serve();
+    let first = server.result("spawn_agent", &task(json!({})))["spawn_id"].take();
+    let record = format!("../state/spawns/{}.json", first.as_str().unwrap());
+    wait_until("the conversation is stored", || sandbox.read(&record).contains(r#""c1""#));
+    server.signal(rustix::process::Signal::KILL);
+    server.wait();
+    std::fs::remove_file(hold).unwrap();
+    let mut server = sandbox.serve();
+    assert_eq!(final_result(&mut server, &json!({"spawn_id": first}))["state"], "failed");
+
+    let second = server.result("spawn_agent", &task(json!({"resume": first})))["spawn_id"].take();
+    let second = final_result(&mut server, &json!({"spawn_id": second}));
+    assert_eq!(second["output"], "--resume=c1");
+    assert_contains(&second["warnings"].to_string(), "the earlier run that was cut off");
+}
+
+#[test]
+fn a_follow_up_that_failed_before_its_agent_ran_is_no_later_turn() {
+    let sandbox = project(&format!("[ -e broken ] && exit 1\n{AGENT}"), settings());
+    let first = spawn_id(&sandbox, json!({}));
+    let broken = sandbox.write("broken", "");
+    assert_eq!(spawn(&sandbox, json!({"resume": first}))["state"], "failed");
+    std::fs::remove_file(broken).unwrap();
+    assert_eq!(spawn(&sandbox, json!({"resume": first}))["warnings"], json!([]));
+}
+
+#[test]
 fn a_conversation_moves_to_a_worktree_only_if_its_agent_ran_there() {
     let needs_file = format!("[ -e here ] || exit 1\n{AGENT}");
     let sandbox = project(&needs_file, settings());

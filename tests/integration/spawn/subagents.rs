@@ -66,6 +66,40 @@ fn a_missing_skill_is_one_warning() {
 }
 
 #[test]
+fn a_name_that_two_plugins_have_is_a_warning() {
+    let sandbox = with_subagents();
+    for plugin in ["api", "web"] {
+        sandbox.write(format!("plugins/{plugin}/.claude-plugin/plugin.json"), "{}");
+        sandbox.write(format!("plugins/{plugin}/agents/fixer.md"), "---\nname: fixer\n---\nFix.\n");
+    }
+    let warnings = |name| spawn(&sandbox, json!({"agent_name": name}))["warnings"].take();
+    assert_contains(&warnings("fixer").to_string(), "`api/fixer` was taken");
+    assert_eq!(warnings("web/fixer"), json!([]));
+}
+
+#[test]
+fn the_advice_on_a_denied_tool_says_whether_the_file_or_the_access_withheld_it() {
+    let result = json!({"result": "no", "permission_denials": [{"tool_name": "Edit"}]});
+    let runner = json!({
+        "output": "claude-json",
+        "access": {"read_only": {"tools": ["Read"]}, "edit": {"args": ["--edit"]}},
+        "tools_args": ["--tools={tools}"],
+        "disallowed_tools_args": ["--without={tools}"],
+    });
+    let settings = json!({"allow_edits": true, "runners": {"local": runner}});
+    let sandbox = project(&format!("echo '{result}'"), settings);
+    for (limit, access, advice) in [
+        ("tools: Read", "read_only", "file leaves that out"),
+        ("disallowedTools: Edit", "edit", "file leaves that out"),
+        ("tools: Read, Edit", "read_only", "pass `access: edit`"),
+    ] {
+        sandbox.write(".claude/agents/a.md", format!("---\nname: a\n{limit}\n---\nWork.\n"));
+        let result = spawn(&sandbox, json!({"agent_name": "a", "access": access}));
+        assert_contains(result["warnings"][0].as_str().unwrap(), advice);
+    }
+}
+
+#[test]
 fn its_tools_and_model_apply() {
     let sandbox = with_subagents();
     let result = spawn(&sandbox, json!({"agent_name": "reviewer"}));
