@@ -9,6 +9,7 @@ mod machine;
 mod measure;
 mod process;
 mod project;
+mod prose_generator;
 mod reply;
 mod report;
 mod request;
@@ -33,7 +34,7 @@ use crate::setup::Setup;
 #[command(bin_name = "tests/bench/run")]
 struct BenchOptions {
     /// What to measure
-    #[arg(default_values = ["speed", "scale", "responsiveness", "audit", "soak"])]
+    #[arg(default_values = ["speed", "scale", "first-search", "responsiveness", "audit", "soak"])]
     sections: Vec<Section>,
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
@@ -44,6 +45,12 @@ struct BenchOptions {
     /// Leave out the TypeScript and Python servers
     #[arg(long)]
     rust_only: bool,
+    /// An earlier skillgate to compare the first search with
+    #[arg(long, value_name = "PATH")]
+    earlier: Option<PathBuf>,
+    /// Measure the first search on copies of the skills in this folder instead of generated ones
+    #[arg(long, value_name = "FOLDER")]
+    real_skills: Option<PathBuf>,
     /// Where `run` put the baselines
     #[arg(long, hide = true)]
     build_dir: PathBuf,
@@ -55,6 +62,8 @@ enum Section {
     Speed,
     /// Catalogs of up to 10,000 skills
     Scale,
+    /// From launch to the first search of 10,000 skills, against `grep -r`
+    FirstSearch,
     /// Delays and CPU time during long work and while files change
     Responsiveness,
     /// An audit log of 1,000,000 events
@@ -72,6 +81,7 @@ fn main() -> Result<()> {
         Some(path) => find_binary(path)?,
         None => skillgate.clone(),
     };
+    let earlier = options.earlier.as_deref().map(find_binary).transpose()?;
 
     watchdog::start();
     let setup = Setup::new(skillgate, skillgate_with_bridge, options.build_dir)?;
@@ -80,6 +90,13 @@ fn main() -> Result<()> {
         match section {
             Section::Speed => sections::speed::run(&setup, baselines)?,
             Section::Scale => sections::scale::run(&setup)?,
+            Section::FirstSearch => {
+                sections::first_search::run(
+                    &setup,
+                    earlier.as_deref(),
+                    options.real_skills.as_deref(),
+                )?;
+            }
             Section::Responsiveness => sections::responsiveness::run(&setup)?,
             Section::Audit => sections::audit::run(&setup)?,
             Section::Soak => sections::soak::run(&setup)?,
