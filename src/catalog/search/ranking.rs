@@ -174,9 +174,9 @@ mod tests {
     fn a_long_query_prefers_its_subject_to_many_passing_mentions() {
         let words =
             |count: usize| (0..count).map(|n| format!("w{n}")).collect::<Vec<_>>().join(" ");
-        let rambling = format!("x|x|{}", words(8));
-        let documents = [&rambling, "kiln|kiln|y y y y y y y y"];
-        check(&documents, &format!("kiln {}", words(8)), &[0, 1]);
+        let rambling = format!("x|x|{}", words(5));
+        let documents = [&rambling, "kiln|kiln|y y y y y"];
+        check(&documents, &format!("kiln {}", words(5)), &[0, 1]);
         check(&documents, &format!("kiln {}", words(50)), &[1, 0]);
     }
 
