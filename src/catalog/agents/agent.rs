@@ -63,13 +63,14 @@ impl Agent {
     /// This agent without the names that lead to none of `skills`. A misspelt name goes as a
     /// hidden one does, so that the two can't be told apart.
     pub(super) fn naming_only(&self, skills: &Skills) -> Self {
+        // A skill that isn't served is known by its slug alone, which a hidden one may share.
+        let is_unserved = |slug: &str| {
+            let found = skills.find(slug, Filter::default());
+            matches!(found, Err(LookupError::Unusable(_) | LookupError::Modified(_)))
+                || skills.unsynced_source_of(slug).is_some()
+        };
         let is_known = |name: &String| {
-            self.find_skill(name, skills).is_some()
-                || skills.unsynced_source_of(name).is_some()
-                || matches!(
-                    skills.find(name, Filter::default()),
-                    Err(LookupError::Unusable(_) | LookupError::Modified(_))
-                )
+            self.find_skill(name, skills).is_some() || (!name.contains('/') && is_unserved(name))
         };
         let (known, absent_skills) = self.skills.iter().cloned().partition(is_known);
         Self { skills: known, absent_skills, ..self.clone() }

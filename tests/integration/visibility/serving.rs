@@ -140,6 +140,16 @@ fn an_agent_is_listed_and_spawned_without_its_hidden_skill() {
 }
 
 #[test]
+fn a_broken_namesake_does_not_keep_a_hidden_id_in_an_agents_row() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("skills/core/ledger", "Keeps books");
+    sandbox.write("skills/frontend/ledger/SKILL.md", b"caf\xe9");
+    sandbox.write(".claude/agents/ops.md", "---\nname: ops\nskills: [core/ledger]\n---\nHelp.\n");
+    set_rules(&sandbox, &json!({"deny": ["core/*"]}));
+    assert_lacks(&sandbox.serve().result("list_agents", &json!({})).to_string(), "core/ledger");
+}
+
+#[test]
 fn a_search_of_agents_follows_the_skills_that_are_shown() {
     let sandbox = with_hidden_skills();
     sandbox.write(".claude/agents/ops.md", "---\nname: ops\nskills: [vault, kiln]\n---\nHelp.\n");
