@@ -139,7 +139,6 @@ fn handler_calls() -> Vec<(&'static str, Value)> {
         ("list_skills", json!({"domain": "none"})),
         ("list_skills", json!({"query": "ledger"})),
         ("list_skills", json!({"query": "vault"})),
-        ("list_pitfalls", json!({})),
         ("get_skill", json!({"slug": "ledger"})),
         ("get_skill", json!({"slug": "ledger", "tier": "core"})),
         ("get_skill", json!({"slug": "vault", "tier": "frontend"})),
@@ -183,8 +182,10 @@ fn calls_about_skills() -> Vec<(&'static str, Value)> {
     calls
 }
 
-fn calls_about_agents() -> Vec<(&'static str, Value)> {
+/// Under any rules, these leave out the names of absent skills and of empty domains.
+fn calls_about_the_rest() -> Vec<(&'static str, Value)> {
     vec![
+        ("list_pitfalls", json!({})),
         ("list_agents", json!({})),
         ("list_agents", json!({"query": "vault levy horn"})),
         ("list_agents", json!({"skill": "core/vault"})),
@@ -217,7 +218,7 @@ fn replies(sandbox: &Sandbox) -> Replies {
     // The client that sees all comes first, and fills every cache.
     let mut calls = calls_about_skills();
     let to_other = calls.iter().map(|call| ask(server, call.0, &as_other(&call.1))).collect();
-    calls.extend(calls_about_agents());
+    calls.extend(calls_about_the_rest());
     let mut to_tester: Vec<_> = calls.iter().map(|call| ask(server, call.0, &call.1)).collect();
 
     let log = server.result("get_audit_log", &json!({"limit": 1000}));
