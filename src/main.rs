@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    skillgate::cli::run()
+    skillgate::platform::process::run_main(skillgate::cli::run)
 }

@@ -11,6 +11,7 @@ use super::files::{self, ReverseLines};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs::{self, RegularFile};
+use crate::platform::path::PathExt;
 use crate::platform::random::Random;
 use crate::platform::stamp::{self, FileId, Stamp};
 
@@ -154,7 +155,7 @@ impl Log {
     }
 
     fn unavailable(&self, error: &io::Error) -> CallError {
-        let cause = format!("The audit log in {} can't be written: {error}", self.folder.display());
+        let cause = format!("The audit log in {} can't be written: {error}", self.folder.text());
         let (advice, retry) = if is_lock_busy(error) {
             ("", Retry::AfterWait(None))
         } else {
@@ -173,7 +174,7 @@ impl Log {
         if result.is_err() {
             open.current = None;
         }
-        open.lock.unlock()?;
+        fs::unlock(&open.lock)?;
         self.open = Some(open);
         result
     }
@@ -197,12 +198,12 @@ impl Log {
             if is_same_file || self.is_same_folder(&open) {
                 return Ok((open, on_disk));
             }
-            tracing::warn!("the audit log in {} was removed or replaced", self.folder.display());
+            tracing::warn!("the audit log in {} was removed or replaced", self.folder.text());
         }
         fs::create_private_folder(&self.folder)?;
         let lock = fs::open_private(&self.folder.join(files::LOCK))?;
         fs::lock(&lock, timeout)?;
-        let lock_identity = Stamp::from(&lock.metadata()?).identity;
+        let lock_identity = Stamp::of_file(&lock)?.identity;
         let key = self.load_or_create_key()?;
         let open = OpenLog { lock, lock_identity, key, head: Head::EMPTY, current: None };
         Ok((open, stamp::identity_and_size(&self.current_path)))
@@ -241,8 +242,12 @@ impl Log {
         let ends_cleanly = current.torn_lines == 0 && !current.lacks_line_break;
         if current.size >= self.retention.rotate_bytes && ends_cleanly {
             let rotated = self.folder.join(files::rotated_name(open.head.seq));
-            std::fs::rename(&self.current_path, rotated)?;
-            current = self.take_current_file(open, None)?;
+            match std::fs::rename(&self.current_path, rotated) {
+                Ok(()) => current = self.take_current_file(open, None)?,
+                // On Windows, a program that is reading the log can put its rotation off.
+                Err(error) if fs::is_in_use(&error) => {}
+                Err(error) => return Err(error),
+            }
         }
         let housekeeping = self.housekeeping(&open.head, &current)?;
 
@@ -262,7 +267,7 @@ impl Log {
         head = chain::write_line(&mut self.buffer, &open.key, &head, event, &common)?;
         if let Err(error) = current.file.write_all(&self.buffer) {
             // Take back a partial line. If that fails too, the next writer notes it as torn.
-            let _ = current.file.set_len(current.size);
+            let _ = fs::truncate(&current.file, current.size);
             return Err(error);
         }
         open.head = head;
@@ -271,7 +276,7 @@ impl Log {
             Some(CurrentFile { size, torn_lines: 0, lacks_line_break: false, ..current });
         for path in housekeeping.expired_files {
             if let Err(error) = std::fs::remove_file(&path) {
-                tracing::warn!("{} can't be removed: {error}", path.display());
+                tracing::warn!("{} can't be removed: {error}", path.text());
             }
         }
         Ok(())
@@ -288,11 +293,10 @@ impl Log {
             }
             _ => fs::open_private(&self.current_path)?,
         };
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
+        if !file.metadata()?.is_file() {
             return Err(io::Error::other(format!("{} is not a regular file", files::CURRENT)));
         }
-        let Stamp { identity, size, .. } = Stamp::from(&metadata);
+        let Stamp { identity, size, .. } = Stamp::of_file(&file)?;
         let (head, torn_lines) = last_event(&file, size)?;
         if let Some(head) = head {
             open.head = head;
@@ -317,7 +321,7 @@ impl Log {
 
     fn head_of_rotated_files(&self) -> io::Result<Option<Head>> {
         let Some(newest) = self.rotated_files()?.pop() else { return Ok(None) };
-        let RegularFile { file, metadata } = RegularFile::open(&newest)?;
+        let RegularFile { file, metadata, .. } = RegularFile::open(&newest)?;
         let (head, _) = last_event(&file, metadata.len())?;
         Ok(head)
     }

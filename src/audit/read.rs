@@ -79,7 +79,7 @@ pub fn newest_where(source: &Source<'_>, query: &Query<'_>, keep: Keep<'_>) -> R
             Err(error) if fs::is_absent(&error) => continue,
             Err(error) => return Err(Error::Io(error)),
         };
-        let Stamp { identity, size, .. } = Stamp::from(&opened.metadata);
+        let Stamp { identity, size, .. } = opened.stamp;
         let is_before_cursor = cursor.is_some_and(|cursor| cursor.file_number != identity.number());
         // A rotation during this call shows us one file under two names.
         if is_before_cursor || files_read.contains(&identity) {

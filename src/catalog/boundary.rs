@@ -8,6 +8,7 @@ use super::pins::{self, Coverage, PinnedFiles};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::fs::{self, RegularFile};
+use crate::platform::path::PathExt;
 use crate::platform::stamp::Stamp;
 use crate::settings::Project;
 use crate::sources::digest;
@@ -50,7 +51,7 @@ impl Boundary {
         let state_dirs =
             [project.state_dir.as_path()].into_iter().chain(project.earlier_state_dir());
         let secret = project.keys_folders().chain(state_dirs.map(Path::to_owned));
-        let secret_folders = secret.map(|folder| folder.canonicalize().unwrap_or(folder)).collect();
+        let secret_folders = secret.map(|folder| folder.resolve().unwrap_or(folder)).collect();
         let pins = PinnedFiles::new(project);
         Self { root: project.root.clone(), admitted: HashSet::new(), secret_folders, pins }
     }
@@ -68,7 +69,7 @@ impl Boundary {
 
     /// Where `path` leads, if that may be served.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf, ReadError> {
-        let resolved = path.canonicalize();
+        let resolved = path.resolve();
         match self.pins.coverage(path) {
             Coverage::Outside => {}
             Coverage::Uncovered => return Err(ReadError::Missing),
@@ -210,7 +211,7 @@ impl Boundary {
     }
 
     fn is_hard_link_to_secret(&self, regular: &RegularFile) -> bool {
-        let identity = Stamp::from(&regular.metadata).identity;
+        let identity = regular.stamp.identity;
         let mut secrets = self
             .secret_folders
             .iter()

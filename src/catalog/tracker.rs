@@ -148,7 +148,7 @@ impl<C: Collection> Tracker<C> {
                 } else {
                     self.tree.poll();
                 }
-                self.tree.set_roots(C::roots(&layout));
+                self.tree.set_roots(C::roots(&layout), layout.root());
                 self.layout = Some(layout);
             }
         }

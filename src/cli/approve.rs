@@ -8,6 +8,7 @@ use serde_json::json;
 use super::console::{Colour, Console};
 use super::context::Context;
 use super::error::{Error, Outcome};
+use crate::platform::path::PathExt;
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
@@ -80,7 +81,7 @@ pub fn review(
     let folder = &project.state_dir;
     commands
         .approve(folder)
-        .map_err(|error| Error::failed(format!("{}: {error}", folder.display())))?;
+        .map_err(|error| Error::failed(format!("{}: {error}", folder.text())))?;
     let limit = "until any of the above changes. The contents of scripts aren't covered";
     Ok(console.label(Colour::Green, "approved", limit)?)
 }
@@ -94,7 +95,7 @@ fn show_hooks(
 ) -> io::Result<()> {
     console.say(if governance.hooks.is_empty() { "Hooks: none" } else { "Hooks:" })?;
     for hook in &governance.hooks {
-        let file = project.relative(&hook.file).display();
+        let file = project.relative(&hook.file).text();
         console.say(format_args!("  {file}:{}: {}", hook.line, hook.definition))?;
     }
     for (name, value) in &governance.env {

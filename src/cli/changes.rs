@@ -9,6 +9,7 @@ use super::console::Colour;
 use super::context::Context;
 use super::error::Outcome;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::settings::edit::{EditTransaction, FileChange};
 use crate::util::redact;
@@ -54,7 +55,7 @@ pub fn commit(edit: &EditTransaction<'_>, context: &Context) -> Outcome {
             (None, _) => "created",
             _ => "updated",
         };
-        context.console.label(Colour::Green, verb, edit.project().relative(path).display())?;
+        context.console.label(Colour::Green, verb, edit.project().relative(path).text())?;
     }
     Ok(())
 }
@@ -66,8 +67,8 @@ fn diff(change: &FileChange, project: &Project) -> String {
     };
     let ((old_path, old), (new_path, new)) = (side(&change.before), side(&change.after));
     let diff = DiffOptions::new()
-        .set_original_filename(old_path.display().to_string())
-        .set_modified_filename(new_path.display().to_string())
+        .set_original_filename(old_path.text().into_owned())
+        .set_modified_filename(new_path.text().into_owned())
         .create_patch(&old, &new)
         .to_string();
     redact::text(&diff).into_owned()

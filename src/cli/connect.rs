@@ -33,7 +33,11 @@ pub fn run(arguments: &ConnectArgs, context: &super::context::Context) -> super:
         && crate::platform::fs::is_readable_by_others(file)
     {
         let message = "other users can read this key, and so act as its client";
-        context.console.warn(crate::error::Diagnostic::new(file, message, "`chmod 600` it"));
+        context.console.warn(crate::error::Diagnostic::new(
+            file,
+            message,
+            crate::platform::fs::MAKE_PRIVATE,
+        ));
     }
     let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));
     let client = BridgeClient::new(url, signer, key_file)?;

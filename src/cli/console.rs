@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal, Write};
 use serde::Serialize;
 
 use crate::platform::env::{self, Environment};
+use crate::platform::stdio;
 use crate::util::text;
 
 pub struct Console {
@@ -71,7 +72,7 @@ impl Console {
     ) -> io::Result<()> {
         let message = message.to_string();
         let message = text::escape_controls_keeping_lines(&message);
-        if self.may_colour && stream.is_terminal() {
+        if self.may_colour && stream.is_terminal() && stdio::enable_colours() {
             writeln!(stream, "\x1b[1;{}m{label}:\x1b[0m {message}", colour as u8)
         } else {
             writeln!(stream, "{label}: {message}")

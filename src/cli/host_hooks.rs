@@ -147,6 +147,8 @@ fn own_program(handler: &Value) -> Option<String> {
     let command = handler["command"].as_str()?.replace(['"', '\''], "");
     let mut words = command.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
     words.extend(document::names(&handler["args"]));
-    let start = words.iter().position(|word| Path::new(word).ends_with(SERVER_NAME))?;
+    let start = words
+        .iter()
+        .position(|word| Path::new(word.trim_end_matches(".exe")).ends_with(SERVER_NAME))?;
     if words[start..].iter().any(|word| word == "hook") { Some(words.remove(start)) } else { None }
 }

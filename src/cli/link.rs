@@ -11,6 +11,7 @@ use super::error::{Error, Outcome};
 use super::table::table;
 use crate::document;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::settings::edit::{EditTransaction, links};
 use crate::settings::linked::{self, Decision, Sibling};
@@ -97,7 +98,7 @@ fn list(siblings: &[SiblingRow], context: &Context) -> Outcome {
     }
     let rows = siblings.iter().map(|row| {
         let Sibling { decision, source, .. } = &row.sibling;
-        [row.label(), decision.name().to_owned(), source.display().to_string()]
+        [row.label(), decision.name().to_owned(), source.text().into_owned()]
     });
     Ok(context.console.say(table(["PATH", "DECISION", "NAMED IN"], rows))?)
 }
@@ -136,16 +137,16 @@ fn record_decision(
 ) -> Outcome {
     let absolute = context.environment.working_directory().join(path);
     let sibling = linked::resolve_sibling(project.require_root()?, &absolute).ok_or_else(|| {
-        Error::failed(format_args!("{} is no Git repository outside this project", path.display()))
+        Error::failed(format_args!("{} is no Git repository outside this project", path.text()))
     })?;
     let mut edit = EditTransaction::begin(project, Moment::now())?;
     links::record(&mut edit, &sibling, decision)?;
     changes::commit(&edit, context)?;
-    Ok(context.console.say(format_args!("{} is {}.", sibling.display(), decision.name()))?)
+    Ok(context.console.say(format_args!("{} is {}.", sibling.text(), decision.name()))?)
 }
 
 impl SiblingRow {
     fn label(&self) -> String {
-        format!("{}{}", self.sibling.path.display(), if self.large { " (large)" } else { "" })
+        format!("{}{}", self.sibling.path.text(), if self.large { " (large)" } else { "" })
     }
 }

@@ -5,6 +5,7 @@ use clap::Args;
 use super::context::Context;
 use super::error::Outcome;
 use super::table::table;
+use crate::platform::path::PathExt;
 use crate::settings::modules::{self, Module};
 
 pub const EXAMPLES: &str = "\
@@ -33,7 +34,7 @@ pub fn run(arguments: &ModulesArgs, context: &Context) -> Outcome {
         return Ok(context.console.say(hint)?);
     }
     let rows = modules.into_iter().map(|Module { name, path, namespace, agent_folder }| {
-        [name, path.display().to_string(), namespace, agent_folder.display().to_string()]
+        [name, path.text().into_owned(), namespace, agent_folder.text().into_owned()]
     });
     Ok(context.console.say(table(["NAME", "PATH", "NAMESPACE", "AGENT FOLDER"], rows))?)
 }

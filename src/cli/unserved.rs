@@ -13,6 +13,7 @@ use crate::catalog::skills::Skills;
 use crate::catalog::{Catalog, Layout};
 use crate::error::Diagnostic;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 use crate::settings::{Project, Settings};
 use crate::util::text;
 
@@ -66,11 +67,11 @@ impl Served {
     pub fn missing(&self, files: &[FoundFile]) -> Vec<Group> {
         let served = self.files();
         let resolved: HashSet<PathBuf> =
-            served.iter().filter_map(|(_, path)| path.canonicalize().ok()).collect();
+            served.iter().filter_map(|(_, path)| path.resolve().ok()).collect();
         let mut groups: BTreeMap<_, Vec<String>> = BTreeMap::new();
         for file in files {
             let path = self.root.join(&file.path);
-            if path.canonicalize().is_ok_and(|path| resolved.contains(&path)) {
+            if path.resolve().is_ok_and(|path| resolved.contains(&path)) {
                 continue;
             }
             let is_original = |(kind, other): &(Kind, PathBuf)| {

@@ -7,6 +7,7 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::search::Ignore;
 
 use super::encoding::without_bom;
+use crate::platform::path::PathExt;
 
 pub struct Patterns(Search);
 
@@ -28,6 +29,7 @@ impl Patterns {
 
     /// Whether the last pattern that matches `path` itself ignores it. `None` if none matches.
     pub fn verdict(&self, path: &Path, is_folder: bool) -> Option<bool> {
+        let path = path.with_slashes();
         let bytes = path.as_os_str().as_encoded_bytes();
         let found =
             self.0.pattern_matching_relative_path(bytes.into(), Some(is_folder), Case::Sensitive);

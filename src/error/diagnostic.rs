@@ -3,11 +3,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+
+use crate::platform::path::PathExt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
-    #[serde(rename = "file", serialize_with = "even_if_not_unicode")]
+    #[serde(rename = "file", serialize_with = "crate::platform::path::serialize")]
     pub path: PathBuf,
     /// Counted from 1. `None` when the file as a whole is at fault.
     pub line: Option<usize>,
@@ -39,7 +41,7 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}", self.path.display())?;
+        write!(formatter, "{}", self.path.text())?;
         if let Some(line) = self.line {
             write!(formatter, ":{line}")?;
         }
@@ -48,7 +50,3 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
-
-fn even_if_not_unicode<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
-}

@@ -44,11 +44,7 @@ impl Key {
         };
         let regular = RegularFile::open_no_follow(path).map_err(unusable)?;
         if !regular.is_private() {
-            return Err(Diagnostic::new(
-                path,
-                "isn't private to this user",
-                "own it, and `chmod 600` it",
-            ));
+            return Err(Diagnostic::new(path, "isn't private to this user", fs::MAKE_PRIVATE));
         }
         let bytes = regular.read(MAX_BYTES).map_err(unusable)?;
         if bytes.len() < MIN_BYTES {

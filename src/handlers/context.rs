@@ -11,6 +11,7 @@ use crate::error::{CallError, Diagnostic};
 use crate::gates::{Audience, MethodSpec, Trust};
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
+use crate::platform::path::PathExt;
 use crate::settings::{Project, Settings};
 
 pub struct ReadContext<'a> {
@@ -58,7 +59,7 @@ impl ReadContext<'_> {
         if self.server.trust != Trust::Launcher {
             return String::new();
         }
-        skill.folder().to_string_lossy().into_owned()
+        skill.folder().text().into_owned()
     }
 
     /// What a remote caller is told in place of a path outside the project: its last two names.

@@ -15,6 +15,7 @@ use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::gates::Admitted;
+use crate::platform::path::PathExt;
 use crate::settings::personas::{self, CastInputs};
 use crate::sources::place;
 use crate::util::text::{self, quote};
@@ -142,5 +143,5 @@ fn row_text(agent: &Agent) -> String {
     let kind = format!("{tier:?} {domain}").to_lowercase();
     let skills =
         if skills.is_empty() { String::new() } else { format!("; skills: {}", skills.join(", ")) };
-    format!("- {id} ({}; {}{skills}): {description}", kind.trim_end(), source.display())
+    format!("- {id} ({}; {}{skills}): {description}", kind.trim_end(), source.text())
 }

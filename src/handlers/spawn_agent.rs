@@ -13,6 +13,7 @@ use super::resources::Resources;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
+use crate::platform::path::PathExt;
 use crate::spawn::{
     Caller, SpawnHandle, SpawnRecord, SpawnRequest, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
 };
@@ -118,7 +119,7 @@ fn reply(
     let limit = offset + page_bytes.min(MAX_OUTPUT_BYTES) + char::MAX.len_utf8();
     let output = SpawnStore::of_project(&resources.project).output(record, limit);
     let rest = output.text.get(offset..).ok_or_else(invalid_offset)?;
-    let artifacts: Vec<_> = output.file.iter().map(|file| file.to_string_lossy()).collect();
+    let artifacts: Vec<_> = output.file.iter().map(|file| file.text()).collect();
 
     let mut reply = ReplyBuilder::default();
     reply.summary.clone_from(&record.summary);

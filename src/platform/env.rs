@@ -2,6 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::os;
 
 /// A variable that skillgate itself reads. The constants below are all there are.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +16,7 @@ pub const CACHE_HOME: Variable = Variable("XDG_CACHE_HOME");
 pub const CLIENT: Variable = Variable("SKILLGATE_CLIENT");
 pub const CONFIG: Variable = Variable("SKILLGATE_CONFIG");
 pub const GIT_ALLOW_PROTOCOL: Variable = Variable("GIT_ALLOW_PROTOCOL");
-pub const HOME: Variable = Variable("HOME");
+pub const HOME: Variable = Variable(os::env::HOME);
 pub const HOST_SESSION_ID: Variable = Variable("CLAUDE_CODE_SESSION_ID");
 pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");
 pub const KILL_SWITCH: Variable = Variable("CEO_SOTA_DISABLE");
@@ -26,7 +29,7 @@ pub const SPAWN_DEPTH: Variable = Variable("SKILLGATE_SPAWN_DEPTH");
 pub const STATE_DIR: Variable = Variable("SKILLGATE_STATE_DIR");
 pub const STATE_HOME: Variable = Variable("XDG_STATE_HOME");
 pub const TMPDIR: Variable = Variable("TMPDIR");
-pub const USER: Variable = Variable("USER");
+pub const USER: Variable = Variable(os::env::USER);
 
 impl Variable {
     pub const fn name(self) -> &'static str {
@@ -45,7 +48,7 @@ impl Environment {
     pub fn capture() -> Self {
         Self {
             variables: std::env::vars_os().collect(),
-            working_directory: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+            working_directory: os::env::working_directory().unwrap_or_else(|_| "/".into()),
         }
     }
 
@@ -65,7 +68,8 @@ impl Environment {
 
     /// The value of a variable that the settings pass through to a child process.
     pub fn for_child(&self, name: &str) -> Option<&OsStr> {
-        self.variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_os_str())
+        let (_, value) = self.variables.iter().find(|(key, _)| os::env::is_same_name(key, name))?;
+        Some(value)
     }
 
     /// Those of `names` that are set, with their values.
@@ -74,6 +78,18 @@ impl Environment {
         names: impl Iterator<Item = &'a str>,
     ) -> impl Iterator<Item = (&'a str, &'a OsStr)> {
         names.filter_map(|name| Some((name, self.for_child(name)?)))
+    }
+
+    /// Gives `command` those of `names` that are set, the variables that stand for them on this
+    /// system, and what no program can do without.
+    pub fn pass_to<'a>(&self, command: &mut Command, names: impl IntoIterator<Item = &'a str>) {
+        let mut passed = os::env::NEEDED_BY_CHILDREN.to_vec();
+        for name in names {
+            passed.push(name);
+            passed.extend(os::env::passed_with(name));
+        }
+        command.envs(self.select(passed.into_iter()));
+        command.envs(os::env::SET_FOR_CHILDREN.iter().copied());
     }
 
     pub fn working_directory(&self) -> &Path {

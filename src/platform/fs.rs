@@ -1,20 +1,26 @@
 //! Reading, replacing and locking files without trusting what a path leads to.
 
-use std::fs::{File, Metadata, Permissions, TryLockError};
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
+#[cfg(test)]
+pub use super::os::fs::symlink;
 pub use super::os::fs::{
-    create_new, create_private_folder, executable_bit, is_executable, is_readable_by_others,
-    is_writable, open_private, read_exact_at,
+    MAKE_PRIVATE, create_new, create_private_folder, executable_bit, is_in_use,
+    is_readable_by_others, is_writable, open_private, read_exact_at, rename, truncate,
 };
+pub use super::os::lock::{FolderLock, try_lock, unlock};
+use super::path::PathExt;
+use super::stamp::Stamp;
 use super::{os, random};
 
 /// A file that is open for reading, and is not a folder, a pipe or a device.
 pub struct RegularFile {
     pub file: File,
     pub metadata: Metadata,
+    pub stamp: Stamp,
 }
 
 impl RegularFile {
@@ -38,7 +44,7 @@ impl RegularFile {
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
-        Ok(Self { file, metadata })
+        Ok(Self { stamp: Stamp::with_metadata(&file, &metadata)?, file, metadata })
     }
 
     /// The whole file, unless it holds more than `limit` bytes.
@@ -57,12 +63,12 @@ impl RegularFile {
 
     /// Whether this user owns the file and nobody else may use it.
     pub fn is_private(&self) -> bool {
-        os::fs::is_private(&self.metadata)
+        os::fs::is_private(&self.file, &self.metadata)
     }
 
     /// Whether the file has more than one hard link.
     pub fn has_hard_links(&self) -> bool {
-        os::fs::link_count(&self.metadata) > 1
+        os::fs::has_hard_links(&self.file, &self.metadata)
     }
 }
 
@@ -81,11 +87,13 @@ pub fn is_absent(error: &io::Error) -> bool {
 }
 
 /// Who may use a file that [`replace`] writes.
-enum Access {
+#[derive(Clone, Copy)]
+enum Access<'a> {
     /// As for any new file of this user.
     Default,
     OwnerOnly,
-    Exactly(Permissions),
+    /// As for this other file.
+    Like(&'a Path),
 }
 
 /// Replaces `path` in one step with a file that only this user can ever have read.
@@ -95,7 +103,7 @@ pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Replaces what `path` leads to in one step, keeping its permissions.
 pub fn replace_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    match path.canonicalize() {
+    match path.resolve() {
         Ok(target) => replace_like(&target, bytes, &target),
         Err(_) => replace(path, bytes, Access::Default),
     }
@@ -103,26 +111,24 @@ pub fn replace_keeping_mode(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Replaces `path` in one step with a file that has the permissions of `model`.
 pub fn replace_like(path: &Path, bytes: &[u8], model: &Path) -> io::Result<()> {
-    replace(path, bytes, Access::Exactly(model.metadata()?.permissions()))
+    replace(path, bytes, Access::Like(model))
 }
 
 /// Writes a temporary file beside `path`, and renames it over `path`.
-fn replace(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], access: Access<'_>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let temporary = path.with_file_name(format!(".{name}.{}.tmp", random::hex(4)));
     let mut file = match access {
         Access::Default => File::create_new(&temporary)?,
-        Access::OwnerOnly | Access::Exactly(_) => os::fs::create_new_private(&temporary)?,
+        Access::OwnerOnly => os::fs::create_new_private(&temporary)?,
+        Access::Like(model) => os::fs::create_new_like(&temporary, model)?,
     };
     // The lock keeps the file from being removed as a leftover, however long this takes.
-    let _ = file.try_lock();
-    let write_and_rename = || {
+    let _ = try_lock(&file);
+    let mut write_and_rename = || {
         file.write_all(bytes)?;
-        if let Access::Exactly(permissions) = access {
-            file.set_permissions(permissions)?;
-        }
         file.sync_all()?;
-        std::fs::rename(&temporary, path)
+        rename(&temporary, path)
     };
     if let Err(error) = write_and_rename() {
         let _ = std::fs::remove_file(&temporary);
@@ -145,22 +151,28 @@ pub fn is_temporary(path: &Path) -> bool {
     start.starts_with('.') && tag.len() == 8 && tag.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Takes the exclusive lock on `file` if it is free, and tells whether it was. It never waits.
-pub fn try_lock(file: &File) -> io::Result<bool> {
-    match file.try_lock() {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
-
 /// Takes the exclusive lock on `file`, giving up after about `timeout`.
 ///
 /// A blocking lock would hang the server for as long as a stopped process holds it.
 pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
+    wait_for_lock(timeout, || Ok(if try_lock(file)? { Some(()) } else { None }))
+}
+
+/// As [`lock`], for a folder.
+pub fn lock_folder(folder: &Path, timeout: Duration) -> io::Result<FolderLock> {
+    wait_for_lock(timeout, || os::lock::try_lock_folder(folder))
+}
+
+fn wait_for_lock<Lock>(
+    timeout: Duration,
+    attempt: impl Fn() -> io::Result<Option<Lock>>,
+) -> io::Result<Lock> {
     let mut waited = Duration::ZERO;
     let mut pause = Duration::from_micros(20);
-    while !try_lock(file)? {
+    loop {
+        if let Some(lock) = attempt()? {
+            return Ok(lock);
+        }
         if waited >= timeout {
             let message = "another process holds its lock and doesn't let go";
             return Err(io::Error::new(io::ErrorKind::TimedOut, message));
@@ -169,12 +181,11 @@ pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
         waited += pause;
         pause = (pause * 2).min(Duration::from_millis(1));
     }
-    Ok(())
 }
 
 /// Whether some process holds the lock on the file at `path`.
 pub fn is_locked(path: &Path) -> bool {
-    RegularFile::open(path).is_ok_and(|opened| opened.file.try_lock_shared().is_err())
+    RegularFile::open(path).is_ok_and(|opened| os::lock::is_locked(&opened.file))
 }
 
 #[cfg(test)]
@@ -188,7 +199,7 @@ mod tests {
         let other = open_private(&folder.path().join("lock")).unwrap();
         assert!(try_lock(&holder).unwrap());
         assert!(!try_lock(&other).unwrap());
-        holder.unlock().unwrap();
+        unlock(&holder).unwrap();
         assert!(try_lock(&other).unwrap());
     }
 }

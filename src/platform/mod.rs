@@ -1,17 +1,30 @@
 //! Every call that depends on the operating system. Knows nothing of the rest of the crate.
 //!
-//! The files here are the same on every system, and `unix/` holds the rest. Another system gets a
-//! folder beside it with the same modules and public items. None of those takes or returns a
-//! descriptor, a process id or another type that only one system has.
+//! The files here are the same on every system. `unix/` and `windows/` hold the rest, with the same
+//! modules and public items. None of those takes or returns a descriptor, a process id or another
+//! type that only one system has.
 
 pub mod clock;
 pub mod env;
 pub mod fs;
+pub mod path;
+pub mod program;
 pub mod random;
 pub mod stamp;
 #[cfg(unix)]
 mod unix;
+mod watch_event;
+#[cfg(windows)]
+mod windows;
 
-pub use self::os::{machine, poll, process, signals, stdio, watch};
+pub use self::os::{machine, poll, process, shell, signals, stdio};
 #[cfg(unix)]
 use self::unix as os;
+#[cfg(windows)]
+use self::windows as os;
+
+/// Learning what changed in a set of files and folders, without looking at each.
+pub mod watch {
+    pub use super::os::watch::Watcher;
+    pub use super::watch_event::{Event, WatchId};
+}

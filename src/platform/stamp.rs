@@ -1,6 +1,7 @@
 //! Telling from `stat` alone whether a file has changed since it was read.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::clock::Moment;
@@ -21,7 +22,25 @@ pub struct Stamp {
 impl Stamp {
     /// The stamp of whatever `path` leads to, if anything.
     pub fn of(path: &Path) -> Option<Self> {
-        std::fs::metadata(path).ok().as_ref().map(Self::from)
+        Self::read(path).ok()
+    }
+
+    /// As [`Self::of`], with the reason if there is none.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        os::fs::status(path).map(Self::new)
+    }
+
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        Self::with_metadata(file, &file.metadata()?)
+    }
+
+    /// As [`Self::of_file`], without asking again for what `metadata` has.
+    pub(super) fn with_metadata(file: &File, metadata: &Metadata) -> io::Result<Self> {
+        os::fs::status_of_file(file, metadata).map(Self::new)
+    }
+
+    fn new((identity, size, changed): os::fs::Status) -> Self {
+        Self { identity, size, changed }
     }
 
     /// Whether any further edit is sure to give another stamp.
@@ -33,16 +52,6 @@ impl Stamp {
         let tick_ms = if nanoseconds == 0 { 2_000 } else { 20 };
         let changed_ms = seconds.saturating_mul(1_000).saturating_add(nanoseconds / 1_000_000);
         now.unix_ms.abs_diff(changed_ms) > tick_ms
-    }
-}
-
-impl From<&Metadata> for Stamp {
-    fn from(metadata: &Metadata) -> Self {
-        Self {
-            identity: FileId::of(metadata),
-            size: metadata.len(),
-            changed: os::fs::change_time(metadata),
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use super::finding::{Finding, Severity};
 use super::rule::Rule;
 use crate::document::{self, Kind, Node};
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::settings::layers::TEAM_FILE;
 use crate::settings::{Settings, Source};
 use crate::sources::place;
@@ -108,7 +109,7 @@ impl Acceptance {
         }
         let ids = || Rule::ALL.iter().map(|rule| rule.id());
         if ids().any(|id| id == self.rule) {
-            let path = quote(&self.path.to_string_lossy());
+            let path = quote(&self.path.text());
             let fix = "remove this, or name a file or folder as `doctor` prints it";
             return (
                 format!("`{}` finds nothing to accept in `{path}`", self.rule),

@@ -10,6 +10,7 @@ use super::{hidden_text, links, running, secrets};
 use crate::catalog::is_markdown;
 use crate::document;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::util::text;
 
 /// For each rule in one file. One more finding then counts the rest.
@@ -21,7 +22,7 @@ const MAX_FINDINGS: usize = 20;
 pub fn check_file(path: &Path, bytes: &[u8], exists: impl Fn(&Path) -> bool) -> Vec<Finding> {
     let mut file = FileFindings { path, text: "", findings: Vec::new() };
     // The model is given the names of a skill's files too.
-    for found in hidden_text::find(&path.to_string_lossy()) {
+    for found in hidden_text::find(&path.text()) {
         let diagnostic = Diagnostic::new(path, format!("its path {}", found.message), "rename it");
         file.findings.push(Finding::new(Rule::HiddenText, Severity::Warning, diagnostic));
     }

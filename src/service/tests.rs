@@ -120,7 +120,6 @@ fn a_panic_fails_one_call_and_is_recorded() {
 }
 
 /// Starts an agent, and returns the result of its call after the clock has panicked.
-#[cfg(unix)]
 fn result_after_panic(folder: &Path, reading: u32) -> Result<Output, CallError> {
     let mut service = service_in(folder);
     let task = json!({"description": "d", "prompt": "p"});
@@ -138,7 +137,6 @@ fn result_after_panic(folder: &Path, reading: u32) -> Result<Output, CallError> 
     result
 }
 
-#[cfg(unix)]
 #[test]
 fn a_panic_in_the_spawner_fails_the_calls_that_wait_for_it() {
     let folder = tempfile::tempdir().unwrap();
@@ -146,7 +144,6 @@ fn a_panic_in_the_spawner_fails_the_calls_that_wait_for_it() {
     assert_eq!(error.kind, ErrorKind::Internal);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_panic_in_a_job_fails_its_spawn_at_the_cost_of_its_reservation() {
     let folder = tempfile::tempdir().unwrap();

@@ -11,7 +11,8 @@ use super::layers::CLAUDE_FILE;
 use super::project::Project;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
-use crate::platform::process::DEFAULT_SHELL;
+use crate::platform::program::Shell;
+use crate::platform::shell::HAS_POWERSHELL;
 use crate::util::text;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";
@@ -45,7 +46,7 @@ pub struct Hook {
 /// How a hook is run.
 pub enum Invocation<'a> {
     /// A shell, and the line for it.
-    Shell(&'static str, &'a str),
+    Shell(Shell, &'a str),
     Program(&'a str, Vec<String>),
 }
 
@@ -110,10 +111,13 @@ impl Hook {
         let command = self.definition["command"].as_str()?;
         match &self.definition["args"] {
             Value::Null if self.definition["shell"].is_null() => {
-                Some(Invocation::Shell(DEFAULT_SHELL, command))
+                Some(Invocation::Shell(Shell::Default, command))
             }
             Value::Null if self.definition["shell"] == "bash" => {
-                Some(Invocation::Shell("bash", command))
+                Some(Invocation::Shell(Shell::Bash, command))
+            }
+            Value::Null if self.definition["shell"] == "powershell" && HAS_POWERSHELL => {
+                Some(Invocation::Shell(Shell::PowerShell, command))
             }
             Value::Array(args) => Some(Invocation::Program(
                 command,

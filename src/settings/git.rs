@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 
 const MAX_LINK_BYTES: u64 = 8 << 10;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
@@ -41,9 +42,9 @@ impl Checkout {
             });
         }
         let git_dir = if dot_git.is_dir() {
-            dot_git.canonicalize().ok()?
+            dot_git.resolve().ok()?
         } else {
-            top.join(read_link(&dot_git)?.strip_prefix("gitdir: ")?).canonicalize().ok()?
+            top.join(read_link(&dot_git)?.strip_prefix("gitdir: ")?).resolve().ok()?
         };
         let common_dir = repository_that_lists(top, &git_dir);
         let is_linked_worktree = common_dir.is_some();
@@ -92,13 +93,13 @@ impl Checkout {
 
 /// The common folder that has `git_dir` among its `worktrees`, if that entry points back at `top`.
 fn repository_that_lists(top: &Path, git_dir: &Path) -> Option<PathBuf> {
-    let common_dir = git_dir.join(read_link(&git_dir.join("commondir"))?).canonicalize().ok()?;
+    let common_dir = git_dir.join(read_link(&git_dir.join("commondir"))?).resolve().ok()?;
     // An entry anywhere else could have come with the folder too.
     if git_dir.parent()? != common_dir.join("worktrees") {
         return None;
     }
     let listed_dot_git = git_dir.join(read_link(&git_dir.join("gitdir"))?);
-    let listed_top = listed_dot_git.parent()?.canonicalize().ok()?;
+    let listed_top = listed_dot_git.parent()?.resolve().ok()?;
     if listed_top == top { Some(common_dir) } else { None }
 }
 
@@ -107,7 +108,7 @@ fn configured_checkout(common_dir: &Path) -> Option<PathBuf> {
     let config = read_text(&common_dir.join("config"), MAX_CONFIG_BYTES)?;
     let mut entries = config.lines().filter_map(|line| line.split_once('='));
     let (_, folder) = entries.find(|(key, _)| key.trim() == "worktree")?;
-    common_dir.join(folder.trim().trim_matches('"')).canonicalize().ok()
+    common_dir.join(folder.trim().trim_matches('"')).resolve().ok()
 }
 
 /// The one line of a file in which Git keeps a path.

@@ -11,6 +11,7 @@ use super::merged::Settings;
 use super::project::Project;
 use super::workspace;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 
 pub const KEY: &str = "linked_projects";
 pub const LIMIT_KEY: &str = "linked_projects_max_files";
@@ -19,9 +20,11 @@ pub const LIMIT_KEY: &str = "linked_projects_max_files";
 #[derive(Debug, Serialize)]
 pub struct Sibling {
     /// Absolute, with symlinks resolved.
+    #[serde(serialize_with = "crate::platform::path::serialize")]
     pub path: PathBuf,
     pub decision: Decision,
     /// The file that attaches it, relative to the root.
+    #[serde(serialize_with = "crate::platform::path::serialize")]
     pub source: PathBuf,
 }
 
@@ -86,7 +89,7 @@ pub fn siblings(project: &Project, settings: &Settings) -> (Vec<Sibling>, Vec<Di
 
 /// The resolved form of `path`, if it is a repository that neither holds nor lies in `root`.
 pub fn resolve_sibling(root: &Path, path: &Path) -> Option<PathBuf> {
-    let path = root.join(path).canonicalize().ok()?;
+    let path = root.join(path).resolve().ok()?;
     let overlaps_root = path.starts_with(root) || root.starts_with(&path);
     if !overlaps_root && path.join(".git").exists() { Some(path) } else { None }
 }
@@ -99,7 +102,7 @@ fn recorded_decisions(root: &Path, settings: &Settings) -> Vec<(PathBuf, Decisio
     let Value::Array(entries) = &local.values[KEY] else { return decisions };
     for entry in entries {
         let Some(written) = entry["path"].as_str() else { continue };
-        let Ok(path) = root.join(written).canonicalize() else { continue };
+        let Ok(path) = root.join(written).resolve() else { continue };
         match entry["include"].as_bool() {
             Some(true) => decisions.push((path, Decision::Included)),
             Some(false) => decisions.push((path, Decision::Declined)),

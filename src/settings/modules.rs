@@ -13,8 +13,10 @@ use crate::error::Diagnostic;
 pub struct Module {
     pub name: String,
     /// Relative to the root, like `agent_folder`.
+    #[serde(serialize_with = "crate::platform::path::serialize")]
     pub path: PathBuf,
     pub namespace: String,
+    #[serde(serialize_with = "crate::platform::path::serialize")]
     pub agent_folder: PathBuf,
 }
 

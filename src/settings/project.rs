@@ -12,6 +12,7 @@ use crate::audit::files;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
+use crate::platform::path::PathExt;
 
 pub const NO_ROOT_HINT: &str = "skillgate was started in / or the home folder, which is no project. Pass --root with the project's folder.";
 const KEYS_FOLDER: &str = "state/mcp_client_secrets";
@@ -80,7 +81,7 @@ impl Project {
             Some(path) => ConfiguredPaths::read(path)?,
             None => ConfiguredPaths::default(),
         };
-        let home = environment.path(env::HOME).map(|home| home.canonicalize().unwrap_or(home));
+        let home = environment.path(env::HOME).map(|home| home.resolve().unwrap_or(home));
         let root = if let Some(root) = &options.root
             && !is_unexpanded(root, environment)
         {
@@ -180,7 +181,7 @@ impl Project {
     pub fn resolve_inside_root(&self, path: &Path) -> Option<PathBuf> {
         let root = self.root.as_ref()?;
         let joined = root.join(path);
-        let resolved = joined.canonicalize().unwrap_or_else(|_| normalize(&joined));
+        let resolved = joined.resolve().unwrap_or_else(|_| normalize(&joined));
         if resolved.starts_with(root) { Some(resolved) } else { None }
     }
 
@@ -262,7 +263,7 @@ fn configured_path(config: &Path, values: &Value, key: &str) -> Option<PathBuf> 
 
 /// Resolves a root that was named outright. It must be a folder.
 fn resolve_root(path: &Path) -> Result<PathBuf, Diagnostic> {
-    let message = match path.canonicalize() {
+    let message = match path.resolve() {
         Ok(folder) if folder.is_dir() => return Ok(folder),
         Ok(_) => "is not a folder".to_owned(),
         Err(error) => format!("can't be the root: {error}"),
@@ -352,7 +353,8 @@ fn default_state_dir(
         (Some(folder), _) if folder.is_absolute() => folder,
         (_, Some(home)) => home.join(".local/state"),
         (_, None) => {
-            let message = "there is no place for the audit log, since HOME is not set";
+            let home = env::HOME.name();
+            let message = format!("there is no place for the audit log, since {home} is not set");
             return Err(Diagnostic::new(Path::new("$XDG_STATE_HOME"), message, "pass --state-dir"));
         }
     };

@@ -8,6 +8,7 @@ use super::file;
 use super::project::Project;
 use crate::document;
 use crate::error::Diagnostic;
+use crate::platform::path::from_url_path;
 
 const JETBRAINS_FILES: [&str; 2] = [".idea/modules.xml", ".idea/vcs.xml"];
 
@@ -96,7 +97,7 @@ fn module_folder(element: roxmltree::Node<'_, '_>, project: &Project) -> Option<
 
 fn path_from_url(written: &str) -> PathBuf {
     match written.strip_prefix("file://") {
-        Some(path) => percent_decode_str(path).decode_utf8_lossy().into_owned().into(),
+        Some(path) => from_url_path(&percent_decode_str(path).decode_utf8_lossy()),
         None => written.into(),
     }
 }

@@ -1,7 +1,6 @@
 //! A folder that holds one revision of a source, in a project or in the cache.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -95,9 +94,9 @@ pub fn write(folder: &Path, locked: &LockedSource, files: &Files) -> io::Result<
         return Err(error);
     }
     if folder.symlink_metadata().is_ok() {
-        std::fs::rename(folder, &old)?;
+        fs::rename(folder, &old)?;
     }
-    std::fs::rename(&new, folder)?;
+    fs::rename(&new, folder)?;
     remove_any(&old)
 }
 
@@ -106,7 +105,7 @@ pub fn remove(folder: &Path) -> io::Result<()> {
     let _lock = lock_parent(folder)?;
     let old = folder.with_file_name(OLD_FOLDER);
     remove_any(&old)?;
-    std::fs::rename(folder, &old)?;
+    fs::rename(folder, &old)?;
     remove_any(&old)
 }
 
@@ -129,10 +128,8 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     RegularFile::open_no_follow(path)?.read(MAX_SKILL_BYTES)
 }
 
-fn lock_parent(folder: &Path) -> io::Result<File> {
-    let parent = File::open(folder.parent().unwrap_or(folder))?;
-    fs::lock(&parent, LOCK_TIMEOUT)?;
-    Ok(parent)
+fn lock_parent(folder: &Path) -> io::Result<fs::FolderLock> {
+    fs::lock_folder(folder.parent().unwrap_or(folder), LOCK_TIMEOUT)
 }
 
 /// Removes whatever is at `path`, without following a link.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::url::{SCHEMES, Url};
 use super::{digest, names};
 use crate::platform::env::{self, Environment};
-use crate::platform::process::NULL_DEVICE;
+use crate::platform::process::NOWHERE;
 use crate::util::text;
 
 const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
@@ -108,7 +108,7 @@ impl Repository {
         git.env(env::GIT_ALLOW_PROTOCOL.name(), &self.protocols).env("LC_ALL", "C");
         git.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_NO_LAZY_FETCH", "1");
         git.current_dir(&self.folder).arg("--git-dir").arg(&self.folder);
-        let no_hooks = format!("core.hooksPath={NULL_DEVICE}");
+        let no_hooks = format!("core.hooksPath={NOWHERE}");
         for setting in [&no_hooks, "gc.auto=0", "maintenance.auto=false", "fetch.unpackLimit=1"] {
             git.args(["-c", setting]);
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::lock::LockedSource;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 
 pub const FOLDER: &str = ".skillgate/sources";
@@ -34,13 +35,13 @@ pub fn candidates(project: &Project, name: &str, source: &LockedSource) -> Vec<P
 
 /// Whether `folder` is a folder that no link leads to. A cloned project can bring links.
 pub fn is_real_folder(folder: &Path) -> bool {
-    folder.is_dir() && folder.canonicalize().is_ok_and(|resolved| resolved == folder)
+    folder.is_dir() && folder.resolve().is_ok_and(|resolved| resolved == folder)
 }
 
 /// The [`stable_path`] of each file that `problems` name, with commas between.
 pub fn stable_paths<'a>(problems: impl IntoIterator<Item = &'a Diagnostic>) -> String {
     let paths = problems.into_iter().filter_map(|problem| stable_path(&problem.path));
-    paths.map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    paths.map(|path| path.text().into_owned()).collect::<Vec<_>>().join(", ")
 }
 
 /// The path of a synced file without its revision, which stays the same through updates:

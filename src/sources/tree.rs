@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use super::git::{Blobs, Progress, Repository};
 use super::url::Url;
 use crate::platform::env::{self, Environment};
+use crate::platform::path::PathExt;
 
 const MAX_LINK_BYTES: u64 = 4_096;
 const MAX_LINK_HOPS: usize = 40;
@@ -63,7 +64,7 @@ impl Tree {
         progress: Progress<'_>,
     ) -> io::Result<Self> {
         let parent = environment.path(env::TMPDIR).unwrap_or_else(std::env::temp_dir);
-        let scratch = TempDir::with_prefix_in("skillgate-", parent.canonicalize()?)?;
+        let scratch = TempDir::with_prefix_in("skillgate-", parent.resolve()?)?;
         let (repository, commit) =
             Repository::fetch(url, reference, scratch.path(), environment, progress)?;
         let listing = repository.list(&commit)?;

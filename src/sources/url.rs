@@ -1,9 +1,11 @@
 //! The address of a source: what is given to Git, what is stored, and what `allowed_sources` sees.
 
 use std::fmt;
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
+use crate::platform::path::PathExt;
 use crate::util::{redact, text};
 
 /// Git's other transports run a program that the URL names.
@@ -87,6 +89,17 @@ impl Url {
         }
         let (host, path) = (parts.host.to_ascii_lowercase(), trim_path(&path).to_owned());
         Ok(Self { stored, secret, scheme: parts.scheme, host, path })
+    }
+
+    /// A repository on this machine, by its absolute path.
+    pub fn of_folder(folder: &Path) -> Result<Self, &'static str> {
+        let path = folder.text();
+        // A path that starts with a drive would be a host's name to Git on other systems.
+        if path.starts_with('/') {
+            Self::parse(&path)
+        } else {
+            Self::parse(&format!("file:///{path}"))
+        }
     }
 
     /// The text for Git, and for nothing else.
@@ -178,6 +191,10 @@ impl<'text> Parts<'text> {
             // Git's short form for SSH. With two colons, it would name a program to run.
             let (authority, path) = text.split_once(':')?;
             if authority.contains('/') || path.starts_with(':') || path.contains('@') {
+                return None;
+            }
+            // On Windows, Git takes one letter for a drive.
+            if authority.len() == 1 && authority != "*" {
                 return None;
             }
             ("ssh", authority, path)

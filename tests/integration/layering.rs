@@ -310,3 +310,23 @@ fn the_checks_follow_reexports_and_ignore_comments_strings_and_tests() {
     assert_eq!(upward_imports(&modules), ["util/mod.rs uses crate::cli::B of `cli`"]);
     assert_eq!(mutual_imports(&modules), ["cli/a.rs uses super::B, and cli/b.rs uses cli::a::A"]);
 }
+
+#[test]
+fn only_the_platform_layer_knows_the_operating_system() {
+    // `canonicalize` gives a path on Windows that equals no other; `PathExt::resolve` doesn't.
+    let marks =
+        ["(unix", "unix)", "(windows", "windows)", "target_os", "std::os::", ".canonicalize("];
+    let mut found = Vec::new();
+    let mut unread = vec![Path::new("src").to_owned()];
+    while let Some(path) = unread.pop() {
+        if path.is_file() {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let text = text.replace("unix_", "");
+            let used = marks.iter().filter(|mark| text.contains(**mark));
+            found.extend(used.map(|mark| format!("{}: {mark}", path.display())));
+        } else if !path.ends_with("platform") {
+            unread.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        }
+    }
+    assert_eq!(found, Vec::<String>::new());
+}

@@ -49,14 +49,14 @@ pub enum Found {
 impl LogFile {
     /// `None` if the file is gone. The numbers of the next event then show what is missing.
     fn open(path: &Path) -> Result<Option<Self>, Diagnostic> {
-        let RegularFile { file, metadata } = match RegularFile::open(path) {
+        let RegularFile { file, stamp, .. } = match RegularFile::open(path) {
             Ok(opened) => opened,
             Err(error) if fs::is_absent(&error) => return Ok(None),
             Err(error) => return Err(Diagnostic::unreadable(path, &error)),
         };
         Ok(Some(Self {
             path: path.to_owned(),
-            identity: FileId::of(&metadata),
+            identity: stamp.identity,
             lines: ForwardLines::new(file),
             line_number: 0,
             awaits_line_break: false,

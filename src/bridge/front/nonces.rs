@@ -16,6 +16,7 @@ use super::auth::WINDOW_MS;
 use crate::gates::replay::{NonceRejected, UsedNonces};
 use crate::platform::clock::Moment;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 
 /// The last part is the version of the journals' format.
 const FOLDER: &str = "bridge-nonces/v1";
@@ -52,7 +53,7 @@ impl NonceStore {
         let folder = state_dir.join(FOLDER);
         let mut nonces = Self { folder, journals: BTreeMap::new(), spent: HashMap::new() };
         nonces.load(now).map_err(|error| {
-            let folder = nonces.folder.display();
+            let folder = nonces.folder.text();
             io::Error::other(format!(
                 "{folder} can't be used: {error}; mend that, or pass another --state-dir"
             ))
@@ -81,7 +82,7 @@ impl NonceStore {
             }
             Ok(status)
         });
-        journal.unlock()?;
+        fs::unlock(journal)?;
         status
     }
 

@@ -25,6 +25,7 @@ use crate::error::ErrorKind;
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::protocol::envelope::{self, Line, Message};
 use crate::protocol::error::Error;
 use crate::settings::Policy;
@@ -299,7 +300,7 @@ fn spend_nonce(
         Ok(NonceStatus::Replayed) => Err(Refusal::unauthorized("auth_replay")),
         Ok(NonceStatus::Full(wait)) => Err(Refusal::too_many_nonces(wait)),
         Err(error) => {
-            let folder = state.project.state_dir.display();
+            let folder = state.project.state_dir.text();
             tracing::error!("a nonce can't be written to {folder} (--state-dir): {error}");
             let hint = "The bridge can't write to its --state-dir, and so can't rule out a replay.";
             Err(Refusal::unavailable(ErrorKind::NoncesUnavailable, hint))

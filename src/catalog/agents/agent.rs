@@ -28,6 +28,7 @@ pub struct Agent {
     #[serde(skip)]
     pub absent_skills: Vec<String>,
     /// Its file, relative to the root.
+    #[serde(serialize_with = "crate::platform::path::serialize")]
     pub source: PathBuf,
     #[serde(skip)]
     pub line: usize,

@@ -10,6 +10,7 @@ use crate::catalog::entry::is_visible_in;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::platform::stamp::Stamp;
 
 /// The most skills folders, and the most places of agents or of commands.
@@ -86,7 +87,7 @@ impl Draft {
             return Ok(None);
         }
         let boundary = &self.layout.boundary;
-        let text = match file.canonicalize() {
+        let text = match file.resolve() {
             Ok(resolved)
                 if self.is_in_project(&resolved)
                     && !boundary.is_secret(&resolved)
@@ -137,7 +138,7 @@ impl Draft {
     }
 
     fn try_add(&mut self, wanted: &Wanted, path: &Path) -> Result<(), Diagnostic> {
-        let resolved = path.canonicalize().map_err(|error| Diagnostic::unreadable(path, &error))?;
+        let resolved = path.resolve().map_err(|error| Diagnostic::unreadable(path, &error))?;
         if wanted.content == Content::Skills && self.layout.root() == Some(&resolved) {
             let file = resolved.join("SKILL.md");
             if file.is_file() {

@@ -12,6 +12,7 @@ use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
 use super::{hosts, primary, sources};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::settings::{Project, Settings};
 
 pub struct Finder {
@@ -111,7 +112,7 @@ impl Finder {
             }
             Task::Plugin(folder) => {
                 if draft.look_at(&folder.join(PLUGIN_FILE))
-                    && let Ok(root) = folder.canonicalize()
+                    && let Ok(root) = folder.resolve()
                     && !self.seen.contains(&root)
                 {
                     return self.add_plugin(root, None);
@@ -194,7 +195,7 @@ fn use_match(draft: &mut Draft, wanted: &Wanted, purpose: Purpose, path: PathBuf
     match purpose {
         Purpose::Places => draft.add_match(wanted, &path),
         Purpose::Plugins => return Some(Task::Plugin(path)),
-        Purpose::LinkedSkills => draft.layout.boundary.admit(&path.parent()?.canonicalize().ok()?),
+        Purpose::LinkedSkills => draft.layout.boundary.admit(&path.parent()?.resolve().ok()?),
     }
     None
 }

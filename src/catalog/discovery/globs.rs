@@ -12,6 +12,7 @@ use crate::catalog::entry::is_hidden;
 use crate::catalog::is_dependency_folder;
 use crate::error::Diagnostic;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 
 /// How many folders and entries are read for one glob.
 const MAX_FOLDERS: usize = 10_000;
@@ -116,7 +117,7 @@ impl GlobSearch {
         if self.folders_read >= MAX_FOLDERS || self.entries_read >= MAX_ENTRIES {
             return self.report_limit(draft);
         }
-        let Ok(resolved) = folder.canonicalize() else { return };
+        let Ok(resolved) = folder.resolve() else { return };
         if !resolved.is_dir() || draft.layout.boundary.is_secret(&resolved) {
             return;
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::draft::Draft;
 use super::wanted::{Mention, is_url, shown};
 use crate::document::{Kind, Node};
+use crate::platform::path::PathExt;
 use crate::settings::layers::CLAUDE_FILE;
 
 pub const MARKETPLACE_FILE: &str = ".claude-plugin/marketplace.json";
@@ -35,7 +36,7 @@ pub fn from_claude_settings(draft: &mut Draft, root: &Path) -> Vec<PathBuf> {
             _ => continue,
         };
         draft.look_at(&manifest);
-        match manifest.canonicalize() {
+        match manifest.resolve() {
             Ok(resolved) if draft.is_in_project(&resolved) => files.push(resolved),
             _ => {
                 let name = shown(&marketplace.key);

@@ -11,6 +11,7 @@ use super::marketplaces::{Listing, text, text_at};
 use super::skill_ids::address_part;
 use super::wanted::{Content, Mention, SUBMODULE_FIX, Wanted, is_in_empty_folder, shown};
 use crate::document::{Kind, Node};
+use crate::platform::path::PathExt;
 
 pub const PLUGIN_FILE: &str = ".claude-plugin/plugin.json";
 const MAX_NAME_BYTES: usize = 128;
@@ -26,7 +27,7 @@ struct Definition<'a> {
 pub fn locate(draft: &mut Draft, listing: &Listing) -> Option<PathBuf> {
     let found = listing.folders.iter().find(|folder| draft.look_at(folder) && folder.is_dir());
     let folder = found.unwrap_or(&listing.folders[0]);
-    let (fault, fix) = match folder.canonicalize() {
+    let (fault, fix) = match folder.resolve() {
         Ok(resolved) if !draft.is_in_project(&resolved) => {
             ("is outside the project", "move it inside")
         }

@@ -9,6 +9,7 @@ use super::layout::{Layout, Owner, Precedence};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
 use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::settings::{self, Project, Settings};
 
 /// The usual folders, those that the settings and `--skills` name outright, and those of modules.
@@ -67,10 +68,9 @@ fn check_named_folder(wanted: &Wanted) -> Option<Diagnostic> {
 
 /// Adds a folder that the project names, which must not lead outside it.
 fn add_from_project(layout: &mut Layout, project: &Project, path: PathBuf, owner: Owner) {
-    match path.canonicalize() {
+    match path.resolve() {
         Ok(resolved) => {
-            let is_named =
-                |own: &PathBuf| own.canonicalize().is_ok_and(|own| resolved.starts_with(own));
+            let is_named = |own: &PathBuf| own.resolve().is_ok_and(|own| resolved.starts_with(own));
             if project.resolve_inside_root(&resolved).is_some()
                 || project.skills.iter().any(is_named)
             {
@@ -88,7 +88,7 @@ fn add_from_project(layout: &mut Layout, project: &Project, path: PathBuf, owner
 }
 
 fn add(layout: &mut Layout, path: PathBuf, owner: Owner) {
-    let Ok(resolved) = path.canonicalize() else { return };
+    let Ok(resolved) = path.resolve() else { return };
     if resolved.is_dir() && layout.folders.iter().all(|folder| folder.resolved != resolved) {
         layout.add_folder(path, resolved, owner, Precedence::Primary);
     }

@@ -17,6 +17,7 @@ use crate::catalog::pins::PinnedSkill;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::platform::stamp::{FileStamps, Stamp};
 use crate::sources::digest;
 use crate::sources::folder::MAX_SKILL_BYTES;
@@ -156,7 +157,7 @@ impl<'catalog> Contents<'catalog> {
     /// The bytes of a supporting file, by a path as a caller wrote it.
     pub fn read_file(&self, path: &str) -> Result<Vec<u8>, ReadError> {
         let relative = without_current_folder(path);
-        if relative.is_absolute() || has_hidden_part(&relative) || path.contains("..\\") {
+        if !relative.stays_below() || has_hidden_part(&relative) || path.contains("..\\") {
             return Err(ReadError::Escape);
         }
         let shown = self.folder.path.join(&relative);
@@ -213,7 +214,7 @@ impl<'catalog> Contents<'catalog> {
     fn add_pinned_file(&mut self, name: &str, expected: &str) -> Result<(), ReadError> {
         let resolved = self.folder.resolved.join(name);
         self.stamps.record(&resolved);
-        let stamp = Stamp::from(&self.boundary.open_file(&resolved)?.metadata);
+        let stamp = self.boundary.open_file(&resolved)?.stamp;
         if self.digest_of_file(name, stamp)? != expected {
             return Err(ReadError::modified(&resolved));
         }
@@ -314,12 +315,12 @@ impl<'catalog> Contents<'catalog> {
     }
 
     fn add_file(&mut self, path: &Path, resolved: &Path) -> Result<(), ReadError> {
-        let relative = path.strip_prefix(&self.folder.path).unwrap_or(path).to_string_lossy();
+        let relative = path.strip_prefix(&self.folder.path).unwrap_or(path).text();
         if self.is_truncated || self.is_entry(&relative) {
             return Ok(());
         }
         self.stamps.record(path);
-        let stamp = Stamp::from(&self.boundary.open_file(resolved)?.metadata);
+        let stamp = self.boundary.open_file(resolved)?.stamp;
         self.add_within_limits(path, &relative, stamp)
     }
 

@@ -14,6 +14,7 @@ use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::util::text;
 
 /// The fields of a frontmatter that count in a search as the description does.
@@ -175,7 +176,7 @@ impl Skills {
         }
         let (outer, file) = (skill.location(), skill.folder().join(path));
         let hidden_by = self.hidden.inside(&outer, &file);
-        hidden_by.or_else(|| self.hidden.inside(&outer, &file.canonicalize().ok()?))
+        hidden_by.or_else(|| self.hidden.inside(&outer, &file.resolve().ok()?))
     }
 
     /// The text of a skill's `SKILL.md` as it is on disk now.

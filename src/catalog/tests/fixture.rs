@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::catalog::state::State;
 use crate::catalog::{Catalog, CatalogView, NotReady};
 use crate::platform::clock::{Moment, TimeSlice};
+use crate::platform::path::PathExt;
 use crate::settings::{Project, Settings};
 
 thread_local! {
@@ -33,7 +34,7 @@ pub struct Fixture {
 impl Fixture {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
+        let top = folder.path().resolve().unwrap();
         std::fs::create_dir(top.join("project")).unwrap();
         let project = Project {
             root: Some(top.join("project")),

@@ -70,7 +70,7 @@ impl Edit {
             Self::Rename(from, to) => fs::rename(fixture.path(from), with_parent(to)?),
             Self::HardLink(from, to) => fs::hard_link(fixture.path(from), with_parent(to)?),
             Self::Symlink(from, to) => {
-                std::os::unix::fs::symlink(fixture.path(from), with_parent(to)?)
+                crate::platform::fs::symlink(fixture.path(from), with_parent(to)?)
             }
         }
     }

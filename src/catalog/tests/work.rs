@@ -96,7 +96,6 @@ fn a_very_large_skill_is_cut_after_its_first_files() {
     assert_eq!(contents.problems[0].path, fixture.path("skills/s0/data/0511"));
 }
 
-#[cfg(target_os = "linux")]
 mod with_events {
     use std::fs::File;
     use std::io::Write;

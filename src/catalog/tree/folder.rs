@@ -43,7 +43,7 @@ pub struct LinkStamp(Result<Stamp, std::io::ErrorKind>);
 
 impl LinkStamp {
     pub fn of(link: &Path) -> Self {
-        Self(link.metadata().map(|metadata| Stamp::from(&metadata)).map_err(|error| error.kind()))
+        Self(Stamp::read(link).map_err(|error| error.kind()))
     }
 }
 

@@ -10,6 +10,7 @@ mod watches;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
 use std::rc::Rc;
 
 pub use self::folder::{Document, FolderId, Folders, Format, Listing};
@@ -177,13 +178,13 @@ impl<F: Format> Tree<F> {
     }
 
     /// Replaces the roots, keeping what is known of those that stay. It comes last in an update.
-    pub fn set_roots(&mut self, roots: Vec<Root<F::Origin>>) {
+    pub fn set_roots(&mut self, roots: Vec<Root<F::Origin>>, project_root: Option<&Path>) {
         let old_roots = std::mem::take(&mut self.roots);
         let mut unused = old_roots.clone();
         for root in roots {
             let id = match unused.iter().position(|id| self.folders[*id].shared.root == root) {
                 Some(position) => unused.remove(position),
-                None => self.add_root(root),
+                None => self.add_root(root, project_root),
             };
             self.roots.push(id);
         }
@@ -215,10 +216,10 @@ impl<F: Format> Tree<F> {
         }
     }
 
-    fn add_root(&mut self, root: Root<F::Origin>) -> FolderId {
+    fn add_root(&mut self, root: Root<F::Origin>, project_root: Option<&Path>) -> FolderId {
         let mut name = String::new();
         if let Target::Folder(resolved) = &root.target {
-            self.watches.start_for(resolved);
+            self.watches.start_for(resolved, project_root);
             name = resolved.file_name().unwrap_or_default().to_string_lossy().into_owned();
         }
         let shared = SharedRoot { root, entries: Cell::new(0), is_full: Cell::new(false) };

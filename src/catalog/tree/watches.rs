@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::folder::FolderId;
 use crate::platform::watch::{Event, WatchId, Watcher};
+use crate::sources::place;
 
 pub struct Watches {
     /// Started for the first folder, since a user may have only a few watchers.
@@ -25,9 +26,12 @@ impl Watches {
     }
 
     /// Prepares to watch what lies below the folder `root`.
-    pub fn start_for(&mut self, root: &Path) {
+    pub fn start_for(&mut self, root: &Path, project_root: Option<&Path>) {
         if self.is_allowed {
-            self.watcher.get_or_insert_with(Watcher::start).require_local(root);
+            // Windows keeps this folder open, so it must be one that Git and a sync never remove.
+            let is_top = |top: &&Path| Some(*top) == project_root || top.ends_with(place::FOLDER);
+            let top = root.ancestors().filter(is_top).last().unwrap_or(root);
+            self.watcher.get_or_insert_with(Watcher::start).prepare(root, top);
         }
     }
 

@@ -17,6 +17,7 @@ use crate::cli::error::{Error, Outcome};
 use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::machine;
+use crate::platform::path::PathExt;
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
 use crate::platform::stdio::OutputStream;
@@ -74,7 +75,7 @@ pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
     let reader = Reader::open(project.log_dir(), start)?;
     // The usual cause is a job that was started outside the project.
     if !reader.has_found_a_file() {
-        let folder = project.log_dir().display();
+        let folder = project.log_dir().text();
         context.console.warn(format_args!(
             "there is no log in {folder}; if a server has run, check --root and --state-dir"
         ));

@@ -7,6 +7,7 @@ use crate::audit::verify::verify;
 use crate::cli::console::Colour;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
+use crate::platform::path::PathExt;
 use crate::util::text;
 
 pub const EXAMPLES: &str = "\
@@ -32,10 +33,10 @@ pub fn run(arguments: &AuditVerifyArgs, context: &Context) -> Outcome {
         context.console.warn(torn);
     }
     let Some(head) = summary.head else {
-        return Ok(context.console.say(format_args!("There is no log in {}", folder.display()))?);
+        return Ok(context.console.say(format_args!("There is no log in {}", folder.text()))?);
     };
     let (events, files) = (summary.events, text::count(summary.files, "file"));
-    let found = format_args!("{events} events in {files} under {}", folder.display());
+    let found = format_args!("{events} events in {files} under {}", folder.text());
     context.console.label(Colour::Green, "intact", found)?;
     Ok(context.console.say(format_args!("head: {head}"))?)
 }

@@ -8,6 +8,7 @@ use crate::cli::console::Colour;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::platform::{fs, random};
 use crate::settings::Project;
 use crate::settings::edit::{self, EditTransaction, gitignore};
@@ -21,7 +22,7 @@ pub fn create(edit: &EditTransaction<'_>, id: &str, context: &Context) -> Outcom
         Error::failed(format_args!("the id `{id}` can't have a key; use 16 lower-case hex digits"))
     })?;
     write_new_key(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
-    Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).display())?)
+    Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).text())?)
 }
 
 /// Fails if [`create`] is known to fail for the place of the key.

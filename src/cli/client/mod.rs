@@ -11,6 +11,7 @@ use super::console::Colour;
 use super::context::Context;
 use super::error::{Error, Outcome};
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::settings::Settings;
 use crate::settings::edit::{EditTransaction, clients};
 
@@ -66,11 +67,7 @@ fn revoke(name: &str, edit: &mut EditTransaction<'_>, context: &Context) -> Outc
     let deleted = key::delete(edit, &id)?;
     changes::commit(edit, context)?;
     for path in deleted {
-        context.console.label(
-            Colour::Green,
-            "removed",
-            edit.project().relative(&path).display(),
-        )?;
+        context.console.label(Colour::Green, "removed", edit.project().relative(&path).text())?;
     }
     Ok(())
 }

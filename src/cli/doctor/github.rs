@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::report::{self, Report};
 use crate::cli::console::Console;
+use crate::platform::path::PathExt;
 use crate::review::Severity;
 
 /// `project_folder` is the project's root, as a path from the top of its repository.
@@ -16,7 +17,7 @@ pub fn print(report: &Report, project_folder: &Path, console: &Console) -> io::R
             Severity::Error => "error",
         };
         let file = project_folder.join(&finding.diagnostic.path);
-        let mut properties = vec![format!("file={}", escape_property(&file.to_string_lossy()))];
+        let mut properties = vec![format!("file={}", escape_property(&file.text()))];
         properties.extend(finding.diagnostic.line.map(|line| format!("line={line}")));
         properties.push(format!("title={}", finding.rule.id()));
         // The job's log shows only the message, so that has the place too.

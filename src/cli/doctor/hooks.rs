@@ -9,8 +9,8 @@ use crate::cli::host_hooks::HookFile;
 use crate::cli::ide::{Ide, SERVER_NAME};
 use crate::error::Diagnostic;
 use crate::platform::env::Environment;
+use crate::platform::program;
 use crate::settings::file;
-use crate::spawn::runners;
 
 pub(super) fn check(root: &Path, environment: &Environment, findings: &mut Findings) {
     for ide in Ide::value_variants() {
@@ -47,9 +47,9 @@ fn check_file(
     };
     let mut programs = handlers.iter().map(|handler| handler.program.as_str());
     // A variable, or a path that had a space in it, is for the shell to resolve.
-    let is_checkable = |program: &str| program == SERVER_NAME || program.starts_with('/');
+    let is_checkable = |program: &str| program == SERVER_NAME || Path::new(program).is_absolute();
     if let Some(program) =
-        programs.find(|it| is_checkable(it) && runners::locate(it, root, environment).is_none())
+        programs.find(|it| is_checkable(it) && program::locate(it, root, environment).is_none())
     {
         let message = format!("the hook's `{program}` isn't found, so every subagent passes");
         let fix = "install it in a folder on the PATH that the IDE has";

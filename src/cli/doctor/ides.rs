@@ -11,8 +11,8 @@ use crate::cli::ide::{CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME, hidden_
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
+use crate::platform::program;
 use crate::settings::Settings;
-use crate::spawn::runners;
 
 const RECREATE_ENTRY: &str = "remove the entry and run `skillgate init`";
 
@@ -114,10 +114,14 @@ pub fn entry_warnings(
     let mut warnings = Vec::new();
     if let Some(command) = installed.entry["command"].as_str()
         && !command.contains('$')
-        && runners::locate(command, root, environment).is_none()
+        && program::locate(command, root, environment).is_none()
     {
         let fix = "install it in a folder on the PATH that the IDE has";
-        let cause = if command.contains('/') { "is not an executable" } else { "is not on PATH" };
+        let cause = if command.contains(std::path::is_separator) {
+            "is not an executable"
+        } else {
+            "is not on PATH"
+        };
         warnings.push(installed.diagnostic(&format!("`{command}` {cause}"), fix));
     }
     if installed.entry["enabled"] == false || installed.entry["disabled"] == true {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::report::Report;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::review::{Finding, Rule};
 use crate::util::text;
 
@@ -44,7 +45,7 @@ fn rule(rule: Rule) -> Value {
 
 fn result(finding: &Finding, project_folder: &Path) -> Value {
     let Diagnostic { path, line, message, fix } = &finding.diagnostic;
-    let name = crate::review::for_display(&path.to_string_lossy());
+    let name = crate::review::for_display(&path.text());
     json!({
         "ruleId": finding.rule,
         "level": finding.severity,
@@ -58,8 +59,15 @@ fn result(finding: &Finding, project_folder: &Path) -> Value {
 }
 
 fn uri(path: &Path) -> String {
+    let path = path.with_slashes();
     let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), ENCODED_IN_PATH);
-    if path.is_absolute() { format!("file://{encoded}") } else { encoded.to_string() }
+    let encoded = encoded.to_string();
+    // A path on Windows starts with its drive.
+    if path.is_absolute() {
+        format!("file:///{}", encoded.strip_prefix('/').unwrap_or(&encoded))
+    } else {
+        encoded
+    }
 }
 
 /// In a message, brackets would make a link and braces a placeholder.

@@ -6,12 +6,13 @@ use super::findings::Collector;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
+use crate::platform::program;
 use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::{Permission, Project, Settings};
 use crate::spawn::budget::Ledger;
 use crate::spawn::governance::Commands;
-use crate::spawn::runners::{self, Runner};
+use crate::spawn::runners::Runner;
 
 const RUNNER_KEY: [&str; 3] = ["skillgate", "spawn", "runner"];
 const PROJECT_DIR: &str = "${CLAUDE_PROJECT_DIR}";
@@ -83,7 +84,7 @@ fn hook_start_error(hook: &Hook, root: &Path, environment: &Environment) -> Opti
             "make it a `command` hook, or narrow its matcher",
         )),
         Some(Invocation::Program(program, _)) => {
-            let found = runners::locate(&program.replace(PROJECT_DIR, "."), root, environment);
+            let found = program::locate(&program.replace(PROJECT_DIR, "."), root, environment);
             if found.is_some() {
                 return None;
             }

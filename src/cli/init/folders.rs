@@ -11,6 +11,7 @@ use crate::cli::unserved::{Cause, Group, Served};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::settings::edit::EditTransaction;
 use crate::settings::edit::set::set;
 use crate::settings::{Layer, Project, Settings};
@@ -55,7 +56,7 @@ pub fn add(edit: &mut EditTransaction<'_>) -> Result<Folders, Diagnostic> {
 impl Folders {
     pub fn print(&self, is_dry_run: bool, console: &Console) -> std::io::Result<()> {
         for group in &self.added {
-            let (folder, key) = (group.folder.display(), group.key().join("."));
+            let (folder, key) = (group.folder.text(), group.key().join("."));
             let line = format!("{folder} ({}) to `{key}`", group.count());
             let verb = if is_dry_run { "would add" } else { "added" };
             console.label(Colour::Green, verb, text::escape_controls(&line))?;

@@ -1,7 +1,5 @@
 //! `skillgate settings show` and `get`.
 
-use std::path::Path;
-
 use clap::Args;
 use serde::Serialize;
 use serde_json::Value;
@@ -9,6 +7,7 @@ use serde_json::Value;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::document::{self, yaml};
+use crate::platform::path::PathExt;
 use crate::settings::{Layer, Project, Settings};
 use crate::util::{redact, text};
 
@@ -44,7 +43,7 @@ struct ExplainedValue<'a> {
     value: &'a Value,
     layer: &'static str,
     /// `None` for a default, like `line`.
-    file: Option<&'a Path>,
+    file: Option<String>,
     line: Option<usize>,
     locked_by: Option<&'a str>,
 }
@@ -89,7 +88,7 @@ fn explain<'a>(
     for (path, value) in document::leaves(values) {
         let (layer, file, line) = match settings.origin(&path) {
             Some((source, line)) if source.layer != Layer::Defaults => {
-                (source.layer, Some(project.relative(&source.path)), Some(line))
+                (source.layer, Some(project.relative(&source.path).text().into_owned()), Some(line))
             }
             _ => (Layer::Defaults, None, None),
         };
@@ -103,8 +102,8 @@ fn explain<'a>(
 impl ExplainedValue<'_> {
     fn to_line(&self) -> String {
         let mut notes = vec![self.layer.to_owned()];
-        if let (Some(file), Some(line)) = (self.file, self.line) {
-            notes.push(format!("{}:{line}", file.display()));
+        if let (Some(file), Some(line)) = (&self.file, self.line) {
+            notes.push(format!("{file}:{line}"));
         }
         if let Some(lock) = self.locked_by {
             notes.push(format!("locked by {lock}"));

@@ -11,6 +11,7 @@ use super::{fetch, find};
 use crate::cli::console::Colour;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::settings::policy::SourceSpec;
 use crate::sources::folder::Files;
@@ -161,9 +162,9 @@ impl ChoiceArgs {
 /// The URL on the command line. A relative path is made absolute, so that a clone can use it too.
 fn parse_argument(given: &str, context: &Context) -> Result<Url, Error> {
     let parsed = Url::parse(given);
-    let folder = context.environment.working_directory().join(given).canonicalize();
+    let folder = context.environment.working_directory().join(given).resolve();
     let parsed = match (parsed, folder) {
-        (Err(_), Ok(folder)) if !given.is_empty() => Url::parse(&folder.to_string_lossy()),
+        (Err(_), Ok(folder)) if !given.is_empty() => Url::of_folder(&folder),
         (Err(_), Err(_)) if given.starts_with('.') => Err("is a path that doesn't exist"),
         (parsed, _) => parsed,
     };

@@ -73,7 +73,7 @@ pub fn find(tree: &mut Tree, top_name: &str) -> io::Result<Found> {
 /// Whether the last part of `path` is a name that package managers give their folders.
 pub fn has_dependency_name(path: &str) -> bool {
     // Below this, no marker file on this machine can have a say.
-    let nowhere = Path::new(crate::platform::process::NULL_DEVICE);
+    let nowhere = Path::new(crate::platform::process::NOWHERE);
     is_dependency_folder(&nowhere.join(path.rsplit('/').next().unwrap_or(path)))
 }
 

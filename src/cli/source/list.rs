@@ -12,6 +12,7 @@ use crate::catalog::is_dependency_folder;
 use crate::cli::context::Context;
 use crate::cli::error::Outcome;
 use crate::cli::table::table;
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::sources::url::Url;
 use crate::sources::{LockedSource, PinnedSource, Pins, disagreement, folder};
@@ -94,7 +95,7 @@ impl<'a> SourceRow<'a> {
             include,
             commit: locked.map(|locked| &*locked.commit),
             status,
-            folder: synced.map(|path| path.display().to_string()),
+            folder: synced.map(|path| path.text().into_owned()),
             skills,
             agents,
         }

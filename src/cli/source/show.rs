@@ -9,6 +9,7 @@ use super::diff;
 use super::pin::Taken;
 use crate::cli::console::{Colour, Console};
 use crate::cli::doctor::{print_accepted, print_finding};
+use crate::platform::path::PathExt;
 use crate::review::{self, Acceptances};
 use crate::settings::Settings;
 use crate::sources::folder::Files;
@@ -158,7 +159,7 @@ impl<'a> Comparison<'a> {
             }
             if needs_plugin_files(bytes) {
                 let fault = "names files of its plugin outside any skill, which aren't taken";
-                console.label(Colour::Cyan, "note", format_args!("{}: {fault}", path.display()))?;
+                console.label(Colour::Cyan, "note", format_args!("{}: {fault}", path.text()))?;
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use super::{fetch, list, show};
 use crate::cli::console::Colour;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::sources::store::{SPARE_REVISIONS, Store};
 use crate::sources::url::Url;
@@ -59,7 +60,7 @@ fn sync(
             return Ok(("up to date", lines.concat()));
         }
         for (path, how) in differences {
-            lines.push(format!("  {how}: {}", text::escape_controls(&path.to_string_lossy())));
+            lines.push(format!("  {how}: {}", text::escape_controls(&path.text())));
         }
     }
     let mut files = store.read(name, locked);

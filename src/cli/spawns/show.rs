@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::session::{Session, SpawnRow, word};
 use crate::cli::context::Context;
 use crate::cli::error::Outcome;
+use crate::platform::path::PathExt;
 use crate::util::text;
 
 pub const EXAMPLES: &str = "\
@@ -41,7 +42,7 @@ pub fn run(arguments: &SpawnsShowArgs, session: &mut Session, context: &Context)
         row: session.row(&record),
         output: output.text,
         truncated: output.is_truncated,
-        artifacts: output.file.iter().map(|file| file.display().to_string()).collect(),
+        artifacts: output.file.iter().map(|file| file.text().into_owned()).collect(),
     };
     if arguments.json {
         return Ok(context.console.json(&details)?);

@@ -4,6 +4,7 @@ use super::empty_tools::empty_tools;
 use crate::gates::Trust;
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
+use crate::platform::path::PathExt;
 use crate::settings::linked::{self, Decision};
 use crate::settings::{NO_ROOT_HINT, Permission};
 use crate::util::text;
@@ -42,7 +43,7 @@ pub fn instructions(context: &ReadContext<'_>, permissions: Option<Permissions>)
         [(Decision::Included, INCLUDED_ADVICE), (Decision::Undecided, UNDECIDED_ADVICE)]
     {
         let decided = siblings.iter().filter(|sibling| sibling.decision == decision);
-        let paths: Vec<_> = decided.map(|sibling| sibling.path.to_string_lossy()).collect();
+        let paths: Vec<_> = decided.map(|sibling| sibling.path.text()).collect();
         if !paths.is_empty() {
             let paths = text::escape_controls(&paths.join(", ")).into_owned();
             paragraphs.push(format!("{advice}: {}", text::clip(&paths, MAX_LIST_BYTES)));

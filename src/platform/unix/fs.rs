@@ -2,6 +2,8 @@
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
+#[cfg(test)]
+pub use std::os::unix::fs::symlink;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -13,6 +15,9 @@ const READ: OFlags =
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_FOLDER: u32 = 0o700;
 
+/// How to make a file private, as the fix in a message.
+pub const MAKE_PRIVATE: &str = "own it, and `chmod 600` it";
+
 /// Identifies a file, whichever of its names it is reached by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -21,7 +26,7 @@ pub struct FileId {
 }
 
 impl FileId {
-    pub fn of(metadata: &Metadata) -> Self {
+    fn of(metadata: &Metadata) -> Self {
         Self { device: metadata.dev(), inode: metadata.ino() }
     }
 
@@ -31,9 +36,20 @@ impl FileId {
     }
 }
 
-/// When the file's content or attributes last changed, in seconds since 1970 and nanoseconds.
-pub fn change_time(metadata: &Metadata) -> (i64, i64) {
-    (metadata.ctime(), metadata.ctime_nsec())
+/// A file's identity, its size, and when its content or attributes last changed, in seconds since
+/// 1970 and nanoseconds.
+pub type Status = (FileId, u64, (i64, i64));
+
+pub fn status(path: &Path) -> io::Result<Status> {
+    Ok(status_in(&path.metadata()?))
+}
+
+pub fn status_of_file(_file: &File, metadata: &Metadata) -> io::Result<Status> {
+    Ok(status_in(metadata))
+}
+
+fn status_in(metadata: &Metadata) -> Status {
+    (FileId::of(metadata), metadata.len(), (metadata.ctime(), metadata.ctime_nsec()))
 }
 
 /// The identity and size of whatever `path` leads to, for a file that we keep writing.
@@ -78,7 +94,7 @@ pub fn open_without_symlinks(path: &Path) -> io::Result<File> {
 }
 
 /// Whether this user owns the file and nobody else may use it.
-pub fn is_private(metadata: &Metadata) -> bool {
+pub fn is_private(_file: &File, metadata: &Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw()
         && metadata.mode() & 0o7777 == PRIVATE_FILE
 }
@@ -88,19 +104,14 @@ pub fn is_readable_by_others(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o044 != 0)
 }
 
-/// How many hard links the file has.
-pub fn link_count(metadata: &Metadata) -> u64 {
-    metadata.nlink()
+/// Whether the file has more than one hard link.
+pub fn has_hard_links(_file: &File, metadata: &Metadata) -> bool {
+    metadata.nlink() > 1
 }
 
 /// Fills `buffer` from `offset` on, without moving the file's position.
 pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     file.read_exact_at(buffer, offset)
-}
-
-/// Whether `path` leads to a file that this user may run.
-pub fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
 /// Whether the file at `path` is marked as executable. `None` if that can't be told.
@@ -133,13 +144,36 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 
 /// Creates a file for writing, for this user alone. It fails if anything is at `path`.
 pub fn create_new_private(path: &Path) -> io::Result<File> {
+    create_new_with(path, Permissions::from_mode(PRIVATE_FILE))
+}
+
+/// Creates a file for writing, with the permissions of `model`. It fails if anything is at `path`.
+pub fn create_new_like(path: &Path, model: &Path) -> io::Result<File> {
+    create_new_with(path, model.metadata()?.permissions())
+}
+
+fn create_new_with(path: &Path, permissions: Permissions) -> io::Result<File> {
     let file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE_FILE).open(path)?;
     // The umask may have taken away even the owner's rights.
-    if let Err(error) = file.set_permissions(Permissions::from_mode(PRIVATE_FILE)) {
+    if let Err(error) = file.set_permissions(permissions) {
         let _ = std::fs::remove_file(path);
         return Err(error);
     }
     Ok(file)
+}
+
+/// Cuts a file from [`open_private`] to `length`.
+pub fn truncate(file: &File, length: u64) -> io::Result<()> {
+    file.set_len(length)
+}
+
+/// Whether a rename may have failed only because some program has a file open.
+pub fn is_in_use(_error: &io::Error) -> bool {
+    false
+}
+
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to)
 }
 
 /// Makes a rename in `folder` survive a loss of power.

@@ -86,9 +86,7 @@ impl Poller {
         }
         let output_index = watched.len();
         if let Some(output) = streams.output {
-            // macOS reports nothing for an empty set of events, and needs the hang-up asked for.
-            let flags = if streams.wants_room_in_output { PollFlags::OUT } else { PollFlags::HUP };
-            watched.push(PollFd::from_borrowed_fd(output.fd(), flags));
+            watched.extend(output.poll_request(streams.wants_room_in_output));
         }
 
         let deadline = if may_sleep { self.0.deadline.get() } else { Some(Duration::ZERO) };

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process_group};
 
@@ -11,12 +11,8 @@ use super::orphans::OrphanGuard;
 use super::poll::{PipeReader, PipeWriter, Poller};
 use super::reaper::{self, Target};
 
-/// The shell that runs a command line which names none.
-pub const DEFAULT_SHELL: &str = "/bin/sh";
-/// The `PATH` of a child that isn't given this process's.
-pub const DEFAULT_PATH: &str = "/usr/bin:/bin";
 /// A path that nothing can be below.
-pub const NULL_DEVICE: &str = "/dev/null";
+pub const NOWHERE: &str = "/dev/null";
 
 /// A child in a process group of its own. Dropping it kills the whole group, and waits a short,
 /// bounded time for it to end.
@@ -102,6 +98,11 @@ pub fn describe(status: ExitStatus) -> String {
         (Some(code), _) => format!("exited with code {code}"),
         (None, signal) => format!("was killed by signal {}", signal.unwrap_or(0)),
     }
+}
+
+/// Runs the program on a stack of the usual size, which the first thread has here.
+pub fn run_main(main: fn() -> ExitCode) -> ExitCode {
+    main()
 }
 
 fn piped(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {

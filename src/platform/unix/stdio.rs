@@ -23,6 +23,8 @@ pub fn read_input(buffer: &mut [u8]) -> io::Result<usize> {
 pub struct OutputStream {
     fd: BorrowedFd<'static>,
     strategy: Strategy,
+    /// Whether it is a pipe or a socket, whose reader can go away.
+    can_hang_up: bool,
 }
 
 /// How a write is kept from blocking.
@@ -56,11 +58,20 @@ impl OutputStream {
             Ok(FileType::Fifo | FileType::Socket) => Strategy::NoWait,
             _ => Strategy::Polled,
         };
-        Self { fd, strategy }
+        Self { fd, strategy, can_hang_up: matches!(kind, Ok(FileType::Fifo | FileType::Socket)) }
     }
 
-    pub(super) fn fd(&self) -> BorrowedFd<'static> {
-        self.fd
+    /// What to ask `poll` about it, if anything.
+    ///
+    /// macOS reports nothing for an empty set of events, and needs the hang-up asked for. If that
+    /// is asked of a file or a device, it returns at once, and the caller would never sleep.
+    pub(super) fn poll_request(&self, wants_room: bool) -> Option<PollFd<'static>> {
+        let flags = match (wants_room, self.can_hang_up) {
+            (true, _) => PollFlags::OUT,
+            (false, true) => PollFlags::HUP,
+            (false, false) => return None,
+        };
+        Some(PollFd::from_borrowed_fd(self.fd, flags))
     }
 
     /// Writes as much of `bytes` as fits right now, which may be nothing.
@@ -126,6 +137,11 @@ fn widen_pipe(fd: BorrowedFd<'_>) {
     }
 }
 
+/// Has the terminal understand the codes for colours, and tells whether it does.
+pub fn enable_colours() -> bool {
+    true
+}
+
 /// Closes every descriptor above 2. Call it before anything opens one.
 pub fn close_inherited() {
     // SAFETY: the caller has opened nothing yet, so no Rust value owns one of these descriptors.
@@ -147,5 +163,25 @@ pub(super) unsafe fn close_from(first: i32) {
         for fd in first..libc::getdtablesize().min(16_384) {
             libc::close(fd);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::{AsFd, OwnedFd};
+
+    use super::*;
+
+    fn stream(fd: impl Into<OwnedFd>) -> OutputStream {
+        let fd: &'static OwnedFd = Box::leak(Box::new(fd.into()));
+        OutputStream::new(fd.as_fd())
+    }
+
+    #[test]
+    fn only_a_pipe_is_polled_for_a_hang_up() {
+        let (_reader, pipe) = io::pipe().unwrap();
+        let device = File::create("/dev/null").unwrap();
+        let streams = [stream(pipe), stream(device), stream(tempfile::tempfile().unwrap())];
+        assert_eq!(streams.map(|it| it.poll_request(false).is_some()), [true, false, false]);
     }
 }

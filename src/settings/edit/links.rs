@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::set::set;
 use super::transaction::EditTransaction;
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::settings::layers::Layer;
 use crate::settings::linked::{self, Decision};
 
@@ -26,11 +27,10 @@ pub fn record(
             return Err(file.diagnostic_at(&[linked::KEY], message, "correct it, or remove it"));
         }
     };
-    let leads_to_sibling =
-        |path: &str| edit.path(path).canonicalize().is_ok_and(|path| path == sibling);
+    let leads_to_sibling = |path: &str| edit.path(path).resolve().is_ok_and(|path| path == sibling);
     match entries.iter_mut().rfind(|entry| entry["path"].as_str().is_some_and(leads_to_sibling)) {
         Some(entry) => entry["include"] = include.into(),
-        None => entries.push(json!({"path": sibling.to_string_lossy(), "include": include})),
+        None => entries.push(json!({"path": sibling.text(), "include": include})),
     }
     set(edit, Layer::Local, &[linked::KEY], &entries.into())?;
     Ok(())

@@ -1,6 +1,5 @@
 //! Collecting changes to several files, and writing them together.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,7 +7,9 @@ use std::time::Duration;
 use super::editable_file::EditableFile;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::env;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 use crate::settings::file;
 use crate::settings::layers::{
     DEVELOPER_FILE, LOCAL_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES,
@@ -27,7 +28,7 @@ pub struct EditTransaction<'project> {
     folder: &'project Path,
     now: Moment,
     changes: Vec<FileChange>,
-    _lock: File,
+    _lock: fs::FolderLock,
 }
 
 /// One file's text before and after, with `None` for no file.
@@ -55,7 +56,11 @@ impl<'project> EditTransaction<'project> {
             return Self::begin(project, now);
         }
         let Some(home) = &project.home else {
-            return Err(Diagnostic::new(Path::new("$HOME"), "is not set", "set it to your folder"));
+            return Err(Diagnostic::new(
+                Path::new(&format!("${}", env::HOME.name())),
+                "is not set",
+                "set it to your folder",
+            ));
         };
         Self::begin_in(home, project, now)
     }
@@ -67,11 +72,9 @@ impl<'project> EditTransaction<'project> {
     ) -> Result<Self, Diagnostic> {
         // The lock is on the folder. One on a file would be lost when the file is replaced, and a
         // lock file would litter the project.
-        let lock = File::open(folder)
-            .and_then(|lock| fs::lock(&lock, LOCK_TIMEOUT).map(|()| lock))
-            .map_err(|error| {
-                Diagnostic::new(folder, format!("can't be locked: {error}"), "retry")
-            })?;
+        let lock = fs::lock_folder(folder, LOCK_TIMEOUT).map_err(|error| {
+            Diagnostic::new(folder, format!("can't be locked: {error}"), "retry")
+        })?;
         Ok(Self { project, folder, now, changes: Vec::new(), _lock: lock })
     }
 
@@ -166,7 +169,7 @@ impl<'project> EditTransaction<'project> {
     pub fn check_targets(&self) -> Result<(), Diagnostic> {
         for change in &self.changes {
             // A link is written through, so what counts is the folder of the file that it leads to.
-            match change.path.canonicalize() {
+            match change.path.resolve() {
                 Ok(target) if change.after.is_some() => check_can_create(&target)?,
                 _ => check_can_create(&change.path)?,
             }
@@ -219,7 +222,7 @@ impl<'project> EditTransaction<'project> {
 pub fn check_can_create(path: &Path) -> Result<(), Diagnostic> {
     let nearest = path.ancestors().skip(1).find(|folder| folder.symlink_metadata().is_ok());
     let Some(folder) = nearest else { return Ok(()) };
-    let name = path.strip_prefix(folder).unwrap_or(path).display();
+    let name = path.strip_prefix(folder).unwrap_or(path).text();
     if !folder.is_dir() {
         let message = format!("is not a folder, so {name} can't be written in it");
         return Err(Diagnostic::new(folder, message, "remove it or rename it"));
@@ -247,7 +250,7 @@ impl FileChange {
 /// Fails if a link leads `path` out of `root`, which needn't exist yet.
 pub fn check_within(root: &Path, path: &Path) -> Result<(), Diagnostic> {
     let mut below_root = path.ancestors().take_while(|ancestor| ancestor.starts_with(root));
-    let target = below_root.find_map(|ancestor| ancestor.canonicalize().ok());
+    let target = below_root.find_map(|ancestor| ancestor.resolve().ok());
     if path.starts_with(root) && target.is_none_or(|target| target.starts_with(root)) {
         return Ok(());
     }

@@ -5,6 +5,7 @@ use super::resume::Resumed;
 use crate::catalog::agents::{Agent, Agents, Definition, Tier};
 use crate::catalog::{CatalogView, ReadError};
 use crate::error::{CallError, Diagnostic};
+use crate::platform::path::PathExt;
 use crate::sources::place;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::request::SpawnRequest;
@@ -109,7 +110,7 @@ fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> C
             return modified(&place::stable_paths([problem]), problem, context);
         }
     };
-    CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.display()))
+    CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.text()))
 }
 
 /// `subject` is what the audit log names: a skill's id, or the paths of agents' files.

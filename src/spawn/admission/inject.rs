@@ -9,6 +9,7 @@ use crate::catalog::pitfalls::Pitfalls;
 use crate::catalog::skills::{Filter, LookupError, Skills};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::spawn::governance::Outline;
 use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
 use crate::util::text;
@@ -109,7 +110,7 @@ impl SkillSection {
         if !agent.absent_skills.is_empty() {
             // Some may be hidden from the caller, so none is named.
             let count = text::count(agent.absent_skills.len(), "skill");
-            let source = agent.source.display();
+            let source = agent.source.text();
             section.warnings.push(format!("{source} names {count} that can't be found"));
         }
         for name in &agent.skills {
@@ -147,7 +148,7 @@ impl SkillSection {
                         }
                         _ => "isn't there",
                     };
-                    format!("{} names the skill `{name}`, which {reason}", agent.source.display())
+                    format!("{} names the skill `{name}`, which {reason}", agent.source.text())
                 }
             };
             section.warnings.push(warning);

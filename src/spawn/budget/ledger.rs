@@ -16,6 +16,7 @@ use super::sessions::SessionPlans;
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 use crate::settings::Project;
 use crate::settings::policy::Budget;
 use crate::spawn::context::SpawnContext;
@@ -232,6 +233,6 @@ fn open_lock(state_dir: &Path) -> Result<File, CallError> {
 /// Without the ledger nobody knows what is left, so nothing is admitted.
 fn unusable(state_dir: &Path, cause: impl Display) -> CallError {
     let file = state_dir.join(FILE);
-    let hint = format!("The budget ledger {} can't be used: {cause}.", file.display());
+    let hint = format!("The budget ledger {} can't be used: {cause}.", file.text());
     CallError::new(ErrorKind::Internal, hint)
 }

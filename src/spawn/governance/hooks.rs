@@ -1,5 +1,6 @@
 //! Running the project's `PreToolUse` hooks on a spawn, as Claude Code would.
 
+use std::io;
 use std::path::Path;
 use std::process::Command;
 
@@ -8,7 +9,9 @@ use serde_json::json;
 use super::permission_rules;
 use super::verdict::{self, Verdict};
 use crate::error::{CallError, ErrorKind};
-use crate::platform::{env, process};
+use crate::platform::env::{self, Environment};
+use crate::platform::path::PathExt;
+use crate::platform::{process, program, shell};
 use crate::settings::claude::{Governance, Hook, Invocation, TOOL_NAMES};
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
 use crate::spawn::context::SpawnContext;
@@ -128,12 +131,15 @@ impl HookState {
         let Some(invocation) = hook.invocation() else {
             return Self::Failed("is of a type that only Claude Code can run".to_owned());
         };
-        let mut command = command_for(invocation, input.root);
+        let mut command = match command_for(invocation, input.root, context.environment) {
+            Ok(command) => command,
+            Err(error) => return Self::Failed(format!("can't be started: {error}")),
+        };
         let usual = [env::PATH, env::HOME, env::TMPDIR, env::STATE_HOME].map(env::Variable::name);
         let passed = usual.into_iter().chain(input.extra_variables.iter().map(String::as_str));
         command.current_dir(input.root).env_clear();
-        command.envs(context.environment.select(passed));
-        command.envs(&governance.env).env(env::PROJECT_DIR.name(), input.root);
+        context.environment.pass_to(&mut command, passed);
+        command.envs(&governance.env).env(env::PROJECT_DIR.name(), &*input.root.with_slashes());
 
         let limits = ChildLimits { timeout: hook.timeout(), max_output_bytes: MAX_OUTPUT_BYTES };
         match ChildProcess::start(&mut command, limits, context.poller, context.clock) {
@@ -194,20 +200,25 @@ impl HookInput<'_> {
     }
 }
 
-fn command_for(invocation: Invocation<'_>, root: &Path) -> Command {
+fn command_for(
+    invocation: Invocation<'_>,
+    root: &Path,
+    environment: &Environment,
+) -> io::Result<Command> {
     match invocation {
         // The only shell that skillgate starts. The line is the project's own, as approved.
-        Invocation::Shell(shell, line) => {
-            let mut command = Command::new(shell);
-            command.args(["-c", line]);
-            command
-        }
-        Invocation::Program(program, arguments) => {
-            let expand =
-                |text: &str| text.replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy());
-            let mut command = Command::new(expand(program));
+        Invocation::Shell(kind, line) => shell::command(kind, line, environment),
+        Invocation::Program(name, arguments) => {
+            let expand = |text: &str| text.replace("${CLAUDE_PROJECT_DIR}", &root.text());
+            let name = expand(name);
+            let mut command = Command::new(&name);
+            // Windows would look for a relative path in the server's folder, and not in the hook's.
+            if name.contains(std::path::is_separator) {
+                let path = root.join(&name);
+                command = Command::new(program::executable_at(&path, environment).unwrap_or(path));
+            }
             command.args(arguments.iter().map(|argument| expand(argument)));
-            command
+            Ok(command)
         }
     }
 }

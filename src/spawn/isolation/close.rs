@@ -10,6 +10,7 @@ use super::commit;
 use super::git::{self, Git};
 use super::steps::StepContext;
 use crate::platform::fs;
+use crate::platform::path::PathExt;
 use crate::spawn::store::{SpawnRecord, UNCOMMITTED, WorktreeRecord};
 use crate::util::text;
 
@@ -89,7 +90,7 @@ async fn try_close(
         0,
         format!(
             "the worktree {} is kept until you run `git worktree remove --force` on it, since {reason}",
-            path.display()
+            path.text()
         ),
     );
     Ok(())

@@ -7,6 +7,7 @@ use super::close;
 use super::git::{self, Git};
 use super::steps::StepContext;
 use crate::error::{CallError, ErrorKind};
+use crate::platform::path::PathExt;
 use crate::spawn::store::WorktreeRecord;
 
 /// Worktrees are inside the project, because agents' programs trust a folder by its place.
@@ -84,12 +85,12 @@ async fn new_record(request: &WorktreeRequest, checkout: &Git) -> io::Result<Wor
     for name in FOLDER {
         path.push(name);
         if path.is_symlink() {
-            return Err(io::Error::other(format!("{} is a link; remove it", path.display())));
+            return Err(io::Error::other(format!("{} is a link; remove it", path.text())));
         }
     }
     let subfolder = checkout.text(&["rev-parse", "--show-prefix"]).await?;
     let repository = checkout.text(&["rev-parse", "--git-common-dir"]).await?;
-    let repository = request.root.join(repository).canonicalize()?;
+    let repository = request.root.join(repository).resolve()?;
     Ok(WorktreeRecord::new(&request.id, path.join(&request.id), subfolder, repository))
 }
 
@@ -126,7 +127,7 @@ async fn return_to_branch(git: &Git, branch: &str, tip: Option<&str>) -> io::Res
 async fn add(record: &mut WorktreeRecord, context: &StepContext) -> io::Result<Git> {
     let repository = Git::in_repository(&record.repository, context).await?;
     if record.path.exists() && context.worktrees.load(&record.id)?.is_none() {
-        let path = record.path.display();
+        let path = record.path.text();
         return Err(io::Error::other(format!("{path} is in the way; move it")));
     }
     record.git_folder = None;
@@ -163,9 +164,9 @@ fn hide_folder_of(worktree: &Path) -> io::Result<()> {
     if rules.symlink_metadata().is_ok() {
         return Ok(());
     }
-    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(rules, "*\n")).map_err(|error| {
-        io::Error::other(format!("{} can't be written: {error}", folder.display()))
-    })
+    std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(rules, "*\n"))
+        .map_err(|error| io::Error::other(format!("{} can't be written: {error}", folder.text())))
 }
 
 async fn uncommitted_changes_warning(checkout: &Git) -> io::Result<Option<String>> {

@@ -10,9 +10,10 @@ use std::process::Command;
 
 use super::steps::{StepContext, TIMEOUT, until};
 use crate::platform::env::Environment;
-use crate::platform::process::{self, NULL_DEVICE};
+use crate::platform::path::PathExt;
+use crate::platform::process::{self, NOWHERE};
+use crate::platform::program;
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
-use crate::spawn::runners;
 use crate::util::text::quote;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
@@ -62,7 +63,7 @@ pub struct Git {
 }
 
 fn locate(environment: &Environment) -> io::Result<PathBuf> {
-    runners::locate("git", Path::new(""), environment)
+    program::locate("git", Path::new(""), environment)
         .ok_or_else(|| io::Error::other("`git` isn't on PATH; install Git"))
 }
 
@@ -84,7 +85,7 @@ impl Git {
         git_folder: &Path,
         context: &StepContext,
     ) -> io::Result<Self> {
-        let work_tree = format!("--work-tree={}", path.display());
+        let work_tree = format!("--work-tree={}", path.text());
         Self::open(path, vec![git_folder_option(git_folder), work_tree], context).await
     }
 
@@ -188,8 +189,9 @@ impl Git {
         let StepContext { environment, poller, clock, .. } = &self.context;
         let mut command = Command::new(&self.program);
         command.current_dir(&self.folder).env_clear();
-        command.envs(environment.select(PASSED_VARIABLES.into_iter())).envs(FIXED_VARIABLES);
-        command.arg("-c").arg(format!("core.hooksPath={NULL_DEVICE}"));
+        environment.pass_to(&mut command, PASSED_VARIABLES);
+        command.envs(FIXED_VARIABLES);
+        command.arg("-c").arg(format!("core.hooksPath={NOWHERE}"));
         for setting in FIXED_SETTINGS {
             command.args(["-c", setting]);
         }
@@ -198,7 +200,7 @@ impl Git {
         let limits = ChildLimits { timeout: TIMEOUT, max_output_bytes: MAX_OUTPUT_BYTES };
         let mut child =
             ChildProcess::start(&mut command, limits, poller, *clock).map_err(|error| {
-                let folder = self.folder.display();
+                let folder = self.folder.text();
                 io::Error::other(format!("`git` can't be started in {folder}: {error}"))
             })?;
         child.send(input);
@@ -241,7 +243,7 @@ pub fn some_of(names: &[String]) -> String {
 }
 
 fn git_folder_option(git_folder: &Path) -> String {
-    format!("--git-dir={}", git_folder.display())
+    format!("--git-dir={}", git_folder.text())
 }
 
 fn to_text(output: Vec<u8>) -> io::Result<String> {

@@ -6,6 +6,7 @@ use super::input::{Host, Mention};
 use crate::audit::Event;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::CallError;
+use crate::platform::path::PathExt;
 use crate::spawn::context::SpawnContext;
 
 /// A name that is no skill of the catalog is not recorded, since it may be any word of a prompt.
@@ -26,8 +27,7 @@ pub fn record_skill_use(
 }
 
 fn find<'a>(mention: &Mention, skills: &'a Skills) -> Option<&'a Skill> {
-    let is_in_place =
-        |skill: &&Skill| skill.file.to_string_lossy().replace('\\', "/").contains(&mention.place);
+    let is_in_place = |skill: &&Skill| skill.file.text().contains(&mention.place);
     let in_place = skills.with_slug(&mention.name).find(is_in_place);
     in_place.or_else(|| skills.find(&mention.name, Filter::default()).ok())
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::input::{Host, Input};
 use crate::document;
 use crate::platform::fs::{self, RegularFile};
+use crate::platform::path::PathExt;
 use crate::spawn::runners::Tokens;
 
 const MAX_TRANSCRIPT_BYTES: u64 = 256 << 20;
@@ -213,7 +214,7 @@ fn parse(bytes: &[u8]) -> Value {
 }
 
 fn with_path(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+    io::Error::new(error.kind(), format!("{}: {error}", path.text()))
 }
 
 fn count(value: &Value) -> u64 {

@@ -24,7 +24,7 @@ pub use self::description::describe_options;
 pub use self::formats::protocol_for;
 pub use self::options::{Resume, RunOptions, SubagentLimits};
 pub(super) use self::outcome::RunOutcome;
-pub use self::program::{Runner, locate};
+pub use self::program::Runner;
 pub use self::protocol::{Conversation, PermissionDecision, Protocol, Report};
 pub(super) use self::run::{AgentRun, RunInput};
 pub use self::usage::{Tokens, Totals, Usage};

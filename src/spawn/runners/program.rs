@@ -10,7 +10,7 @@ use super::usage::{Tokens, estimate_tokens};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
-use crate::platform::process::DEFAULT_PATH;
+use crate::platform::program::{default_path, locate};
 use crate::settings::policy::{self, AccessMode, EnvEntry, OutputFormat, Spawn};
 use crate::spawn::digest::digest;
 use crate::util::money::Money;
@@ -126,8 +126,8 @@ impl Runner {
         let mut command = Command::new(&self.program);
         command.args(arguments);
         command.current_dir(folder).env_clear();
-        command.env(env::PATH.name(), DEFAULT_PATH).env(env::HOME.name(), folder);
-        command.envs(environment.select(self.passed_variables(environment).into_iter()));
+        command.env(env::PATH.name(), default_path()).env(env::HOME.name(), folder);
+        environment.pass_to(&mut command, self.passed_variables(environment));
         if let Some(mode) = self.access_mode() {
             command.envs(&mode.set_env);
         }
@@ -171,16 +171,4 @@ impl Runner {
         }
         names
     }
-}
-
-/// Where `program` is: below the root if it is a path, else on this process's `PATH`.
-pub fn locate(program: &str, root: &Path, environment: &Environment) -> Option<PathBuf> {
-    if program.contains(std::path::is_separator) {
-        let path = root.join(program);
-        return if fs::is_executable(&path) { Some(path) } else { None };
-    }
-    let paths = environment.get(env::PATH).into_iter().chain([DEFAULT_PATH.as_ref()]);
-    // A relative entry would let a file in the project stand in for an approved command.
-    let folders = paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(program)).find(|path| fs::is_executable(path))
 }

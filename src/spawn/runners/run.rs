@@ -13,6 +13,7 @@ use super::outcome::{EndedRun, RunOutcome, Stop};
 use super::program::Runner;
 use super::protocol::{Conversation, PermissionDecision, Protocol, Report};
 use crate::platform::clock::Clock;
+use crate::platform::fs;
 use crate::platform::poll::Poller;
 use crate::settings::policy::Prices;
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
@@ -213,13 +214,13 @@ impl AgentRun {
     }
 
     fn replace_output(&mut self, output: &str) -> io::Result<()> {
-        self.output_file.set_len(0)?;
+        fs::truncate(&self.output_file, 0)?;
         self.output_file.rewind()?;
         self.output_file.write_all(output.as_bytes())
     }
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::platform::clock::Moment;

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::platform::fs;
-use crate::platform::stamp::FileId;
+use crate::platform::path::PathExt;
+use crate::platform::stamp::Stamp;
 
 pub const FOLDER: &str = "worktrees";
 /// How each warning starts that says where uncommitted work is. It goes once that is committed.
@@ -71,7 +72,7 @@ impl WorktreeRecord {
     pub fn uncommitted_warning(&self) -> String {
         format!(
             "{UNCOMMITTED}. It is in {}, and `skillgate spawns show {}` tries to commit it",
-            self.path.display(),
+            self.path.text(),
             self.spawn_id
         )
     }
@@ -105,7 +106,7 @@ impl WorktreeStore {
     pub fn load(&self, id: &str) -> io::Result<Option<WorktreeRecord>> {
         let path = self.record_path(id);
         let unreadable =
-            |cause: &str| io::Error::other(format!("{} can't be read: {cause}", path.display()));
+            |cause: &str| io::Error::other(format!("{} can't be read: {cause}", path.text()));
         let bytes = fs::read_optional(&path, MAX_RECORD_BYTES);
         let Some(bytes) = bytes.map_err(|error| unreadable(&error.to_string()))? else {
             return Ok(None);
@@ -143,8 +144,8 @@ impl WorktreeStore {
             return Ok(None);
         }
         // The last holder may have removed the file since it was opened here.
-        let locked = FileId::of(&file.metadata()?);
-        if !path.metadata().is_ok_and(|current| FileId::of(&current) == locked) {
+        let locked = Stamp::of_file(&file)?.identity;
+        if Stamp::of(&path).is_none_or(|current| current.identity != locked) {
             return Ok(None);
         }
         Ok(Some(WorktreeLock { _file: file, path, was_unfinished }))

@@ -23,6 +23,7 @@ use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
 use crate::handlers::page::Page;
 use crate::platform::env;
+use crate::platform::path::PathExt;
 use crate::settings::Permission;
 
 const NOT_FOUND_HINT: &str = "`prompts/list` has the prompts.";
@@ -179,7 +180,7 @@ fn variables(
         ("CLAUDE_PROJECT_DIR", context.project.root.as_deref()),
     ] {
         if let Some(folder) = folder {
-            variables.push((name, folder.to_string_lossy().into_owned()));
+            variables.push((name, folder.text().into_owned()));
         }
     }
     if let Some(id) = context.environment.text(env::HOST_SESSION_ID) {

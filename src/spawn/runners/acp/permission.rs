@@ -1,11 +1,13 @@
 //! What is known of an agent's tool calls, and which of them `access` allows.
 
 use std::collections::VecDeque;
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::messages::{PermissionOption, ToolCallUpdate};
+use crate::platform::path::PathExt;
 use crate::spawn::request::Access;
 use crate::util::text;
 
@@ -139,14 +141,16 @@ fn path_in_folder<'a>(path: &'a str, folder: &Path) -> Option<&'a Path> {
     }
     let path = Path::new(path);
     let inner = path.strip_prefix(folder).unwrap_or(path);
-    if inner.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+    if inner.stays_below() {
         return Some(inner);
     }
     None
 }
 
 fn is_protected(inner: &Path) -> bool {
-    inner.file_name().is_none() || inner.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+    // The second is the short name that Windows gives the first.
+    let is_git = |name: &OsStr| [".git", "git~1"].iter().any(|git| name.eq_ignore_ascii_case(git));
+    inner.file_name().is_none() || inner.iter().any(is_git)
 }
 
 /// Shortens a title that is a path in `folder`, so that the file's name isn't what gets cut.

@@ -1,32 +1,17 @@
-//! Learning what changed in a set of files and folders, without looking at each.
+//! Watching on Linux, where one watch covers a folder and its direct children.
 
 use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::path::Path;
+
+use crate::platform::watch_event::{Event, WatchId};
 
 /// Change notifications from the kernel. Where there are none, or they can't be relied on,
 /// [`Watcher::is_active`] says so and the caller has to look for itself.
 pub struct Watcher {
-    #[cfg(target_os = "linux")]
-    inotify: Option<std::os::fd::OwnedFd>,
+    inotify: Option<OwnedFd>,
 }
 
-/// A watched file or folder. It is the same under each of that file's names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WatchId(i32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event<'a> {
-    /// The watched file or folder itself was changed, moved or removed.
-    Itself(WatchId),
-    /// A file in the watched folder has other contents or permissions.
-    FileEdited(WatchId, &'a OsStr),
-    /// A name in the watched folder came or went, or a subfolder has other permissions.
-    EntryChanged(WatchId, &'a OsStr),
-    /// The kernel dropped events, so anything may have changed.
-    Overflow,
-}
-
-#[cfg(target_os = "linux")]
 impl Watcher {
     pub fn start() -> Self {
         use rustix::fs::inotify::{CreateFlags, init};
@@ -37,9 +22,9 @@ impl Watcher {
         self.inotify.is_some()
     }
 
-    /// Gives up on notifications if `folder` may be on a file system that other machines change.
-    /// A folder that is gone says nothing about that.
-    pub fn require_local(&mut self, folder: &Path) {
+    /// Prepares to watch what is below `folder`. It gives up on notifications if that may be on a
+    /// file system that other machines change. A folder that is gone says nothing about that.
+    pub fn prepare(&mut self, folder: &Path, _top: &Path) {
         // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
         const LOCAL: [i128; 8] = [
             0xEF53,
@@ -115,29 +100,7 @@ impl Watcher {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-#[allow(clippy::unused_self)]
-impl Watcher {
-    pub fn start() -> Self {
-        Self {}
-    }
-
-    pub fn is_active(&self) -> bool {
-        false
-    }
-
-    pub fn require_local(&mut self, _folder: &Path) {}
-
-    pub fn add(&mut self, _path: &Path) -> Option<WatchId> {
-        None
-    }
-
-    pub fn remove(&mut self, _watch: WatchId) {}
-
-    pub fn read_events(&self, _handle: impl FnMut(Event<'_>)) {}
-}
-
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
@@ -162,7 +125,7 @@ mod tests {
     fn a_missing_folder_leaves_the_watcher_active() {
         let folder = tempfile::tempdir().unwrap();
         let mut watcher = Watcher::start();
-        watcher.require_local(&folder.path().join("gone"));
+        watcher.prepare(&folder.path().join("gone"), folder.path());
         assert!(watcher.is_active());
     }
 }
