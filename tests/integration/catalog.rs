@@ -108,7 +108,7 @@ fn one_bad_file_hides_nothing_else() {
     sandbox.write("skills/latin/SKILL.md", b"---\ndescription: caf\xe9\n---\n");
     sandbox.write("skills/huge/SKILL.md", vec![b'x'; (1 << 20) + 1]);
     for (link, target) in [("dangling", "nowhere"), ("circle", "circle"), ("parent", ".")] {
-        std::os::unix::fs::symlink(target, sandbox.path("skills").join(link)).unwrap();
+        crate::support::symlink(target, sandbox.path("skills").join(link)).unwrap();
     }
     let mut server = sandbox.serve();
     let listed = server.result("list_skills", &json!({}));

@@ -1,11 +1,10 @@
 //! `settings set` and `settings sync`.
 
-use std::os::unix::fs::symlink;
-
 use serde_json::json;
 use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE, USER_FILES};
 
 use crate::support::Sandbox;
+use crate::support::symlink;
 
 /// Checks that `arguments` turn the team file into `after`, and that a rerun changes nothing.
 #[track_caller]

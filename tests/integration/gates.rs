@@ -105,7 +105,7 @@ fn a_key_must_be_a_private_regular_file_of_the_right_size() {
     }
     std::fs::remove_file(sandbox.path(KEY_FILE)).unwrap();
     assert_auth_fails(&sandbox, &mut server, &fresh_token(), "auth_key_unusable");
-    std::os::unix::fs::symlink(
+    crate::support::symlink(
         sandbox.write_with_mode("elsewhere", KEY, 0o600),
         sandbox.path(KEY_FILE),
     )

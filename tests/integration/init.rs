@@ -186,7 +186,7 @@ fn a_file_with_the_name_of_an_ides_folder_is_no_sign_of_it() {
 #[test]
 fn a_link_to_nowhere_among_the_targets_stops_it_before_any_write() {
     let sandbox = Sandbox::empty();
-    std::os::unix::fs::symlink("gone", sandbox.path(".zed")).unwrap();
+    crate::support::symlink("gone", sandbox.path(".zed")).unwrap();
     sandbox.run_line("init --ide claude,zed").assert_exit(1, ".zed: is not a folder");
     assert_eq!(sandbox.root().read_dir().unwrap().count(), 2);
 }

@@ -102,7 +102,7 @@ fn a_command_that_cannot_be_served_is_named_by_doctor() {
     sandbox.write(".claude/commands/empty.md", "---\ndescription: Nothing\n---\n");
     sandbox.write(".claude/commands/latin.md", b"caf\xe9");
     let outside = sandbox.write("../outside.md", "Private.\n");
-    std::os::unix::fs::symlink(outside, sandbox.path(".claude/commands/link.md")).unwrap();
+    crate::support::symlink(outside, sandbox.path(".claude/commands/link.md")).unwrap();
 
     assert_eq!(names(&mut sandbox.serve()), ["mail"]);
     let report = sandbox.run(&["doctor"]).stdout;

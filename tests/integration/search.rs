@@ -122,7 +122,7 @@ fn the_body_of_a_linked_skill_is_searched() {
     for (target, link) in
         [("shelf/pots", "skills/pots"), ("shelf/tiles.md", "skills/tiles/SKILL.md")]
     {
-        std::os::unix::fs::symlink(sandbox.path(target), sandbox.path(link)).unwrap();
+        crate::support::symlink(sandbox.path(target), sandbox.path(link)).unwrap();
     }
     let found = sandbox.serve().result("list_skills", &json!({"query": "kiln"}));
     assert_eq!(column(&found["skills"], "id"), ["pots", "tiles"]);

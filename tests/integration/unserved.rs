@@ -111,7 +111,7 @@ fn what_is_not_the_projects_own_is_not_searched() {
     for (index, folder) in skipped.iter().chain(&searched).enumerate() {
         sandbox.skill(&format!("{folder}/skills/s{index}"), "Somewhere");
     }
-    std::os::unix::fs::symlink("..", sandbox.path("web/loop")).unwrap();
+    crate::support::symlink("..", sandbox.path("web/loop")).unwrap();
     assert_lacks(&sandbox.run_line("init").success(), "left out");
     assert_eq!(paths(&sandbox, "skills"), json!(searched.map(|folder| format!("{folder}/skills"))));
 }

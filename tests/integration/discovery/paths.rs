@@ -112,7 +112,7 @@ fn an_empty_submodule_is_named_where_skills_are_looked_for() {
 fn only_the_operators_glob_leaves_the_project() {
     let sandbox = Sandbox::new();
     sandbox.skill("../shelf/x/skills/private", "Private");
-    std::os::unix::fs::symlink("../shelf", sandbox.path("link")).unwrap();
+    crate::support::symlink("../shelf", sandbox.path("link")).unwrap();
     for glob in ["../shelf/*/skills", "link/*/skills", "l*/x/skills", "*/../../shelf/x"] {
         set_skill_paths(&sandbox, &[glob]);
         assert_eq!(ids(&mut sandbox.serve()), "mail", "{glob}");
@@ -141,7 +141,7 @@ fn with_personal_skills() -> Sandbox {
     sandbox.skill("../home/.agents/skills/mail", "My own way with mail");
     sandbox.skill("../home/dotfiles/linked", "Kept elsewhere");
     let link = sandbox.home().join(".claude/skills/linked");
-    std::os::unix::fs::symlink("../../dotfiles/linked", link).unwrap();
+    crate::support::symlink("../../dotfiles/linked", link).unwrap();
     sandbox
 }
 

@@ -134,7 +134,7 @@ fn a_plugin_that_cannot_be_served_is_named_and_hides_no_other() {
         sandbox.skill("../outside/skills/private", "Private");
         sandbox.skill(".git/internal", "Internal");
         std::fs::create_dir(sandbox.path("submodule")).unwrap();
-        std::os::unix::fs::symlink("../outside", sandbox.path("link")).unwrap();
+        crate::support::symlink("../outside", sandbox.path("link")).unwrap();
         let mut server = sandbox.serve();
         assert_eq!(ids(&mut server), "good/fine mail", "{cause}");
         assert_contains(&warnings(&mut server, "list_skills"), cause);

@@ -1,7 +1,6 @@
 //! Shorthands for tests of the operator's commands.
 
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -39,11 +38,6 @@ impl Sandbox {
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.run_line(line).success()).unwrap()
-    }
-
-    /// The permission bits of a file.
-    pub fn mode(&self, path: impl AsRef<Path>) -> u32 {
-        self.path(path).metadata().unwrap().permissions().mode() & 0o777
     }
 }
 

@@ -4,9 +4,13 @@ mod assertions;
 mod commands;
 mod sandbox;
 mod server;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 pub use assertions::{assert_contains, assert_lacks, assert_starts_with};
 pub use sandbox::{CLIENT_ID, KEY, Output, Sandbox};
 pub use server::{
     Server, check_schema, column, eventually, fresh_token, now_ms, request, stateless, token,
 };
+pub use system::{script, symlink};

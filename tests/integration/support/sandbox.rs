@@ -1,12 +1,12 @@
 //! A scratch project and home, and running the binary in them.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 use tempfile::TempDir;
 
 pub const CLIENT_ID: &str = "00000000000000a1";
@@ -28,7 +28,7 @@ impl Sandbox {
     /// A repository with nothing in it.
     pub fn empty() -> Self {
         let cleanup = TempDir::new().unwrap();
-        let sandbox = Self { folder: cleanup.path().canonicalize().unwrap(), _cleanup: cleanup };
+        let sandbox = Self { folder: cleanup.path().resolve().unwrap(), _cleanup: cleanup };
         fs::create_dir_all(sandbox.path(".git")).unwrap();
         fs::create_dir(sandbox.home()).unwrap();
         sandbox
@@ -75,12 +75,6 @@ impl Sandbox {
         path
     }
 
-    pub fn write_with_mode(&self, path: &str, content: &str, mode: u32) -> PathBuf {
-        let path = self.write(path, content);
-        fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
-        path
-    }
-
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path(path)).unwrap()
     }
@@ -103,7 +97,10 @@ impl Sandbox {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_skillgate"));
         command.args(arguments).current_dir(self.root()).env_clear();
-        command.env("HOME", self.home()).env("SKILLGATE_STATE_DIR", self.state());
+        command.envs(super::system::needed_variables());
+        command
+            .env(skillgate::platform::env::HOME.name(), self.home())
+            .env("SKILLGATE_STATE_DIR", self.state());
         command.env("PATH", std::env::var_os("PATH").unwrap());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -6,7 +6,6 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use hmac::{Hmac, KeyInit, Mac};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use sha2::Sha256;
 
@@ -136,10 +135,6 @@ impl Server {
         let result = self.result("initialize", &params);
         self.notify("notifications/initialized", &json!({}));
         result
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     pub fn close_input(&mut self) {
