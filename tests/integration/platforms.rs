@@ -140,7 +140,10 @@ fn no_spelling_of_a_path_leaves_a_skill() {
         "CONIN$",
     ] {
         let outcome = server.outcome("get_skill", &json!({"slug": "mail", "file": file}));
-        assert!(["path_escape", "skill_not_found"].contains(&outcome.as_str()), "{file}: {outcome}");
+        assert!(
+            ["path_escape", "skill_not_found"].contains(&outcome.as_str()),
+            "{file}: {outcome}"
+        );
     }
     let plain = server.result("get_skill", &json!({"slug": "mail", "file": "plain.md"}));
     assert_eq!(plain["content"], "plain");

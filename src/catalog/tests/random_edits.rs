@@ -150,7 +150,7 @@ proptest! {
         }
         let catalog = fixture.catalog(may_watch);
         describe(&catalog);
-        let mut needs_polling = !may_watch || !cfg!(target_os = "linux");
+        let mut needs_polling = !may_watch;
         for batch in batches {
             for edit in batch {
                 // Many edits can't be made, such as removing what isn't there.

@@ -1,5 +1,6 @@
 //! The file operations that differ between systems: safe opening, permissions and file identity.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::windows::fs::OpenOptionsExt;
@@ -118,7 +119,7 @@ pub fn open_without_symlinks(path: &Path) -> io::Result<File> {
         GetFinalPathNameByHandleW(file.as_raw_handle(), buffer, length, 0)
     })?;
     let reached = path::without_verbatim_prefix(Path::new(&reached));
-    let names = |path: &Path| Vec::from_iter(path.iter().map(std::ffi::OsStr::to_ascii_lowercase));
+    let names = |path: &Path| path.iter().map(OsStr::to_ascii_lowercase).collect::<Vec<_>>();
     if names(&reached) == names(path) { Ok(file) } else { Err(is_a_link()) }
 }
 

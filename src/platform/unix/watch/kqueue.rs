@@ -1,4 +1,4 @@
-//! The kernel's queue of events on macOS. FSEvents would need a thread, and reports late.
+//! The kernel's queue of events on macOS. `FSEvents` would need a thread, and reports late.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};

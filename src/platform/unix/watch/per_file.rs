@@ -143,7 +143,7 @@ impl<Q: Queue> Watcher<Q> {
 
     /// Opens the new files of a folder, and closes those that are gone. `None` if any is unwatched.
     fn update_files(&mut self, id: WatchId, folder: &Path) -> Option<()> {
-        let entries = Vec::from_iter(folder.read_dir().ok()?.flatten().take(MAX_ENTRIES + 1));
+        let entries: Vec<_> = folder.read_dir().ok()?.flatten().take(MAX_ENTRIES + 1).collect();
         if entries.len() > MAX_ENTRIES {
             return None;
         }

@@ -113,7 +113,7 @@ impl Watches {
             }
             // What is at these paths from now on is other files, which get other ids.
             let below = self.by_path.range(key.clone()..).take_while(|it| it.0.starts_with(&key));
-            for watch in Vec::from_iter(below.map(|(_, watch)| *watch)) {
+            for watch in below.map(|(_, watch)| *watch).collect::<Vec<_>>() {
                 self.remove(watch);
                 handle(Event::Itself(watch));
             }
