@@ -27,7 +27,8 @@ const SKILLS: [(&str, &str); 9] = [
 /// Each glob with the ids that it matches, so that the test shares no matcher with the product.
 const GLOBS: [(&str, &[&str]); 11] = [
     ("kiln", &["kiln"]),
-    ("kiln/*", &["kiln/glaze", "kiln/parts/shelf"]),
+    // `kiln/*` would also deny the broken link in `kiln`, and so its warning.
+    ("kiln/*[ef]", &["kiln/glaze", "kiln/parts/shelf"]),
     ("Glaze", &["kiln/glaze"]),
     ("sh?lf", &["kiln/parts/shelf"]),
     ("core/*", &["core/ledger", "core/vault"]),
