@@ -191,25 +191,23 @@ impl Subscription {
     }
 
     /// Adds to `changes` what differs from the last check. After `NotReady`, call it again for the rest.
+    ///
+    /// It stops at a list that isn't ready, so the order of the changes doesn't depend on timing.
     pub fn check(
         &mut self,
         view: &SubscriberView<'_>,
         slice: &TimeSlice,
         changes: &mut Vec<Change>,
     ) -> Result<(), NotReady> {
-        let mut result = Ok(());
         for (list, known) in &mut self.lists {
-            let Ok(current) = view.list_fingerprint(*list) else {
-                result = Err(NotReady);
-                continue;
-            };
+            let current = view.list_fingerprint(*list)?;
             if known.is_some_and(|known| known != current) {
                 changes.push(Change::List(*list));
             }
             *known = Some(current);
         }
         if self.resources.is_empty() {
-            return result;
+            return Ok(());
         }
         let skills_version = view.skills_version(Permission::GetSkill)?;
         for (uri, known) in &mut self.resources {
@@ -228,7 +226,7 @@ impl Subscription {
                 return Err(NotReady);
             }
         }
-        result
+        Ok(())
     }
 }
 
