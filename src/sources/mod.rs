@@ -10,6 +10,7 @@ pub mod lock;
 pub mod names;
 mod pins;
 pub mod place;
+mod scratch;
 pub mod store;
 pub mod tree;
 pub mod url;

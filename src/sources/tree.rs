@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
-use tempfile::TempDir;
-
 use super::git::{Blobs, Progress, Repository};
+use super::scratch::Scratch;
 use super::url::Url;
 use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
@@ -27,7 +26,7 @@ pub struct Tree {
     blobs: Blobs,
     visits: usize,
     bytes_read: u64,
-    scratch: TempDir,
+    scratch: Scratch,
 }
 
 enum Entry {
@@ -64,9 +63,9 @@ impl Tree {
         progress: Progress<'_>,
     ) -> io::Result<Self> {
         let parent = environment.path(env::TMPDIR).unwrap_or_else(std::env::temp_dir);
-        let scratch = TempDir::with_prefix_in("skillgate-", parent.resolve()?)?;
+        let scratch = Scratch::create_in(&parent.resolve()?)?;
         let (repository, commit) =
-            Repository::fetch(url, reference, scratch.path(), environment, progress)?;
+            Repository::fetch(url, reference, &scratch.path, environment, progress)?;
         let listing = repository.list(&commit)?;
         let entries = BTreeMap::from([(String::new(), Entry::Folder(BTreeSet::new()))]);
         let blobs = repository.blobs()?;
@@ -79,7 +78,7 @@ impl Tree {
 
     /// A private folder that is removed with the tree.
     pub fn scratch(&self) -> &Path {
-        self.scratch.path()
+        &self.scratch.path
     }
 
     /// Adds a line of the listing: `<mode> <type> <id> <size>`, a tab, and the path.

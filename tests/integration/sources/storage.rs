@@ -124,3 +124,21 @@ fn a_repository_with_sha256_ids_is_read() {
     sandbox.shell("rm -r .skillgate ../home/.cache; skillgate source sync").success();
     assert_eq!(locked(&sandbox)["commit"].as_str().unwrap().len(), 64);
 }
+
+#[test]
+fn what_an_interrupted_fetch_leaves_is_private_and_goes_with_the_next() {
+    let sandbox = sandbox();
+    sandbox.write_with_mode("../killer/git", "#!/bin/sh\nkill -KILL $PPID\n", 0o755);
+    let killed = "PATH=$PWD/../killer:$PATH skillgate source add ../company --yes || true";
+    let in_tmp =
+        |line: &str| sandbox.shell(&format!("mkdir -p ../tmp; export TMPDIR=$PWD/../tmp; {line}"));
+    let left = in_tmp(&format!("{killed}; ls ../tmp")).success();
+    assert_eq!(sandbox.mode(format!("../tmp/{}/private", left.trim())), 0o700);
+
+    let lock = std::fs::File::open(sandbox.path(format!("../tmp/{}/lock", left.trim()))).unwrap();
+    lock.lock().unwrap();
+    let fetch_and_list = "skillgate source add ../company --dry-run >/dev/null; ls ../tmp";
+    assert_eq!(in_tmp(fetch_and_list).success(), left, "a folder in use must stay");
+    lock.unlock().unwrap();
+    assert_eq!(in_tmp(fetch_and_list).success(), "");
+}
