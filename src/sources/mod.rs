@@ -16,4 +16,4 @@ pub mod tree;
 pub mod url;
 
 pub use self::lock::{LOCK_FILE, Lock, LockedAgent, LockedSkill, LockedSource};
-pub use self::pins::{PinnedSource, Pins, check_allowed, disagreement};
+pub use self::pins::{PinnedSource, Pins, check_allowed, check_spec, disagreement};

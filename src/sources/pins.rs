@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::lock::{LOCK_FILE, Lock, LockedSource};
-use super::place;
 use super::url::Url;
+use super::{names, place};
 use crate::error::Diagnostic;
 use crate::settings::policy::SourceSpec;
 use crate::settings::{Project, Settings};
@@ -43,6 +43,10 @@ impl Pins {
         let Some(root) = &project.root else { return pins };
         for (name, spec) in &settings.policy.skillgate.sources {
             let locked = lock.sources.remove(name);
+            if let Err(problem) = check_spec(name, spec, settings) {
+                pins.problems.push(problem);
+                continue;
+            }
             if let Some(why) = disagreement(spec, locked.as_ref()) {
                 let message = format!("the source `{}` {why}", text::quote(name));
                 let fix = format!("run `skillgate source update {}`", text::quote(name));
@@ -77,15 +81,26 @@ impl PinnedSource {
     }
 }
 
+/// The URL of a source in the settings, unless that or its name can't be used.
+pub fn check_spec(name: &str, spec: &SourceSpec, settings: &Settings) -> Result<Url, Diagnostic> {
+    let shown = text::quote(name);
+    let (message, fix) = match (names::check_source_name(name), Url::parse(&spec.url)) {
+        (Err(why), _) => (format!("the name of the source `{shown}` {why}"), "correct it"),
+        (_, Err(why)) => (format!("the URL of the source `{shown}` {why}"), "correct it"),
+        (_, Ok(url)) if url.has_credentials() => (
+            format!("the URL of the source `{shown}` has credentials"),
+            "remove them, and use a credential helper or an SSH key",
+        ),
+        (_, Ok(url)) => return Ok(url),
+    };
+    Err(settings.diagnostic_at(&["skillgate", "sources", name], message, fix))
+}
+
 /// How the settings of a source differ from those that it was pinned with, if they do.
 pub fn disagreement(spec: &SourceSpec, locked: Option<&LockedSource>) -> Option<String> {
-    let url = match Url::parse(&spec.url) {
-        Ok(url) if url.has_credentials() => return Some("has credentials in its URL".to_owned()),
-        Ok(url) => url,
-        Err(why) => return Some(format!("has a URL that {why}")),
-    };
     let Some(locked) = locked else { return Some(format!("isn't in {LOCK_FILE}")) };
-    let key = if url.to_string() != locked.url {
+    let url = Url::parse(&spec.url);
+    let key = if !url.is_ok_and(|url| !url.has_credentials() && url.to_string() == locked.url) {
         "url"
     } else if spec.reference != locked.reference {
         "ref"

@@ -73,7 +73,8 @@ pub fn under_key(key: &str, item: &mut Value) {
     }
 }
 
-/// Replaces whatever is shaped like an API key, a client token or a private key.
+/// Replaces whatever is shaped like an API key, a client token, a private key or the credentials
+/// in a URL.
 pub fn text(text: &str) -> Cow<'_, str> {
     let bytes = text.as_bytes();
     let mut redacted = String::new();
@@ -98,8 +99,24 @@ fn secret_length(bytes: &[u8], position: usize) -> Option<usize> {
     if let Some(length) = client_token_length(rest) {
         return Some(length);
     }
+    if let Some(scheme) = bytes[..position].strip_suffix(b"://")
+        && let Some(length) = url_credentials_length(scheme, rest)
+    {
+        return Some(length);
+    }
     let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
     if starts_word { credential_length(rest) } else { None }
+}
+
+/// The length of the `user:password` at the start of `bytes`, which follow the `://` of a URL.
+/// In HTTP a user alone counts too, since it is often a token.
+fn url_credentials_length(scheme: &[u8], bytes: &[u8]) -> Option<usize> {
+    let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-._~%:+=!*$@".contains(byte);
+    let authority = &bytes[..bytes.iter().take_while(is_part).count()];
+    let credentials = &authority[..memchr::memrchr(b'@', authority)?];
+    let is_http = scheme.ends_with(b"http") || scheme.ends_with(b"https");
+    let is_secret = credentials.contains(&b':') || (is_http && !credentials.is_empty());
+    if is_secret { Some(credentials.len()) } else { None }
 }
 
 /// The length of the `v1.` token at the start of `bytes`. A cut or mistyped one counts too.

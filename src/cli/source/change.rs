@@ -17,7 +17,7 @@ use crate::settings::policy::SourceSpec;
 use crate::sources::folder::Files;
 use crate::sources::store::Store;
 use crate::sources::url::Url;
-use crate::sources::{LockedSource, check_allowed, names};
+use crate::sources::{LockedSource, check_allowed, check_spec, names};
 use crate::util::text;
 
 #[derive(Args)]
@@ -126,7 +126,8 @@ pub fn update(arguments: &SourceUpdateArgs, project: &Project, context: &Context
     }
     let mut proposals = Vec::new();
     for (name, spec) in specs {
-        let url = parse_setting(&name, &spec, &before, project)?;
+        let url = check_spec(&name, &spec, &before.settings)
+            .map_err(|problem| project.with_relative_path(&problem))?;
         let earlier = before.lock.sources.get(&name);
         proposals.push(propose(&name, choice.over(spec)?, &url, earlier, &before, context)?);
     }
@@ -176,25 +177,6 @@ fn parse_argument(given: &str, context: &Context) -> Result<Url, Error> {
         ));
     }
     Ok(url)
-}
-
-fn parse_setting(
-    name: &str,
-    spec: &SourceSpec,
-    before: &Snapshot,
-    project: &Project,
-) -> Result<Url, Error> {
-    let fault = match (names::check_source_name(name), Url::parse(&spec.url)) {
-        (Err(why), _) => format!("name of the source `{}` {why}", text::quote(name)),
-        (_, Err(why)) => format!("URL of the source `{name}` {why}"),
-        (_, Ok(url)) if url.has_credentials() => {
-            format!("URL of the source `{name}` has credentials")
-        }
-        (_, Ok(url)) => return Ok(url),
-    };
-    let key = ["skillgate", "sources", name];
-    let problem = before.settings.diagnostic_at(&key, format!("the {fault}"), "correct it");
-    Err(project.with_relative_path(&problem).into())
 }
 
 fn unknown(name: &str) -> Error {

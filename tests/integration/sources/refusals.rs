@@ -89,6 +89,32 @@ fn credentials_are_used_and_neither_stored_nor_printed() {
     for command in ["sync", "update", "list", "list --json"] {
         assert_lacks(&format!("{:?}", sandbox.run_line(&format!("source {command}"))), "hunter2");
     }
+    sandbox.run_line("source sync").assert_exit(1, "has credentials; remove them");
+}
+
+#[test]
+fn the_settings_are_shown_without_the_credentials_in_a_url() {
+    let sandbox = sandbox();
+    for (url, shown) in [
+        ("https://user:hunter2@example.test/a", "https://<REDACTED>@example.test/a"),
+        ("https://hunter2@example.test/a", "https://<REDACTED>@example.test/a"),
+        ("ssh://git@example.test/a", "ssh://git@example.test/a"),
+        ("https://example.test:8443/@a", "https://example.test:8443/@a"),
+    ] {
+        sandbox
+            .write(TEAM_FILE, json!({"skillgate": {"sources": {"a": {"url": url}}}}).to_string());
+        assert_eq!(sandbox.json("settings show --json")["skillgate"]["sources"]["a"]["url"], shown);
+    }
+}
+
+#[test]
+fn a_fault_that_update_cannot_mend_is_not_left_to_it() {
+    let sandbox = sandbox();
+    for (name, url) in [("../up", "/srv/skills"), ("a", "../company")] {
+        sandbox
+            .write(TEAM_FILE, json!({"skillgate": {"sources": {name: {"url": url}}}}).to_string());
+        sandbox.run_line("source sync").assert_exit(1, "; correct it");
+    }
 }
 
 #[test]
