@@ -99,6 +99,9 @@ impl<'a> Comparison<'a> {
             } else if paths.iter().all(|path| !self.old.contains_key(*path)) {
                 let count = text::count(paths.len(), "file");
                 console.label(Colour::Green, "new", format_args!("{title} ({count})"))?;
+                for path in paths.iter().filter(|path| in_item(path).ends_with("/SKILL.md")) {
+                    console.say(format_args!("  inner skill {}", in_item(path)))?;
+                }
                 for path in paths.iter().filter(|path| self.is_script(path)) {
                     console.say(format_args!("  script {}", in_item(path)))?;
                 }

@@ -114,3 +114,11 @@ fn a_skill_over_the_limits_is_left_out_whole() {
     assert_contains(&add(&sandbox), "left out: skills/slides: is a skill of more than 512 files");
     assert_eq!(keys(&locked(&sandbox)["skills"]), ["pdf"]);
 }
+
+#[test]
+fn a_skill_inside_a_new_skill_is_named() {
+    let sandbox = sandbox();
+    sandbox.skill("../company/skills/pdf/sign", "Signs forms");
+    commit(&sandbox, "../company");
+    assert_contains(&add(&sandbox), "company/pdf (3 files)\n  inner skill sign/SKILL.md\n");
+}
