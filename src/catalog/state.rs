@@ -7,6 +7,7 @@ use super::agents::{AgentCollection, Agents};
 use super::clients::ClientCatalogs;
 use super::commands::{CommandCollection, Commands};
 use super::discovery::LayoutCache;
+use super::not_ready::NotReady;
 use super::pitfalls::{PitfallCollection, PitfallFiles};
 use super::search::{Corpus, Ranked, Searcher};
 use super::skills::{SkillCollection, Skills};
@@ -17,10 +18,6 @@ use crate::settings::{Project, Settings, SkillRules};
 /// How often to look for what no event reports: new skills folders, the targets of links, and
 /// where there are no events, any change to a skill.
 const POLL_INTERVAL: Duration = Duration::from_millis(700);
-
-/// The catalog has work to do before it can answer. Ask again after `Catalog::work`.
-#[derive(Debug)]
-pub struct NotReady;
 
 pub struct State {
     clock: Clock,

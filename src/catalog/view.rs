@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use super::agents::Agents;
 use super::commands::Commands;
+use super::not_ready::NotReady;
 use super::pitfalls::Pitfalls;
 use super::search::Ranked;
 use super::skills::{Skill, Skills, Subsets, Visibility};
-use super::state::{NotReady, State};
+use super::state::State;
 use crate::platform::clock::Moment;
 use crate::settings::SkillRules;
 
@@ -38,6 +39,11 @@ impl<'a> CatalogView<'a> {
     pub(crate) fn under_rules(mut self, rules: Option<&'a Rc<SkillRules>>) -> Self {
         self.rules = self.rules.or(rules);
         self
+    }
+
+    /// When the request was read.
+    pub fn received(&self) -> Moment {
+        self.received
     }
 
     /// Whether the client may see only some of the skills.
@@ -82,8 +88,14 @@ impl<'a> CatalogView<'a> {
         Ok(self.visible(all))
     }
 
+    /// The commands, without those that are links into a hidden skill.
     pub fn commands(&self) -> Result<Rc<Commands>, NotReady> {
-        self.state.borrow_mut().commands(self.received)
+        let commands = self.state.borrow_mut().commands(self.received)?;
+        if !self.has_rules() || commands.all.iter().all(|command| command.link_target.is_none()) {
+            return Ok(commands);
+        }
+        let skills = self.for_user().skills()?;
+        Ok(Rc::new(commands.without_links_to(|target| skills.is_hidden_by_rules(target))))
     }
 
     pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {

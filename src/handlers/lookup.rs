@@ -1,6 +1,6 @@
 //! Finding and reading a skill for a caller, with an error that says what to do instead.
 
-use super::context::ReadContext;
+use super::context::{ReadContext, ReadResult};
 use crate::catalog::ReadError;
 use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
 use crate::error::Diagnostic;
@@ -45,14 +45,18 @@ pub fn find_skill<'a>(
     })
 }
 
+/// The skill's files with their digests. Making those may take several time slices.
 pub fn open_skill<'a>(
     context: &ReadContext<'_>,
     skills: &'a Skills,
     skill: &Skill,
-) -> Result<Contents<'a>, CallError> {
-    skills
-        .open(skill, (context.clock)())
-        .map_err(|error| unreadable(context, &skill.id, error, "It was just removed."))
+) -> ReadResult<Contents<'a>> {
+    let opened = skills.open_in_slices(skill, context.received, context.clock)?;
+    Ok(opened.map_err(|error| unopened(context, skill, error))?)
+}
+
+pub fn unopened(context: &ReadContext<'_>, skill: &Skill, error: ReadError) -> CallError {
+    unreadable(context, &skill.id, error, "It was just removed.")
 }
 
 pub fn read_file(

@@ -5,7 +5,12 @@ use sha2::{Digest, Sha256};
 const PREFIX: &str = "sha256:";
 
 pub fn of_file(bytes: &[u8]) -> String {
-    format!("{PREFIX}{}", hex::encode(Sha256::digest(bytes)))
+    finish(Sha256::new().chain_update(bytes))
+}
+
+/// The digest of all that `hasher` was given.
+pub fn finish(hasher: Sha256) -> String {
+    format!("{PREFIX}{}", hex::encode(hasher.finalize()))
 }
 
 /// The digest of a skill, from the path and digest of each file, `SKILL.md` included.
@@ -21,7 +26,7 @@ pub fn of_skill<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Stri
             hasher.update(part);
         }
     }
-    format!("{PREFIX}{}", hex::encode(hasher.finalize()))
+    finish(hasher)
 }
 
 /// A digest without the name of its algorithm.

@@ -1,6 +1,5 @@
 //! Parsing the files of commands, and gathering them into a snapshot.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -14,6 +13,7 @@ use crate::catalog::tracker::Collection;
 use crate::catalog::tree::{Format, Root, Tree, Walk};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 
 /// What one file in a commands folder says.
 #[derive(Default)]
@@ -56,6 +56,7 @@ impl Format for CommandCollection {
                 argument_hint: page.argument_hint(),
                 plugin: origin.plugin.clone(),
                 file: file.to_owned(),
+                link_target: file.resolve().ok().filter(|resolved| resolved != file),
             }));
         }
         CommandFile { command, problems: page.problems }
@@ -86,11 +87,7 @@ impl Collection for CommandCollection {
         for (file, _) in readable_documents(tree, id, &mut self.problems) {
             self.problems.extend(file.problems.iter().cloned());
             let Some(command) = &file.command else { continue };
-            let Command { name, description, argument_hint, plugin, .. } = &**command;
-            let plugin_name = plugin.as_ref().map(|plugin| &plugin.name);
-            let mut hasher = DefaultHasher::new();
-            (self.listing_version, name, description, argument_hint, plugin_name).hash(&mut hasher);
-            self.listing_version = hasher.finish();
+            self.listing_version = command.added_to(self.listing_version);
             self.commands.push(Rc::clone(command));
         }
         None

@@ -1,6 +1,7 @@
 //! One command, and all of them at one moment.
 
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::catalog::boundary::ReadError;
@@ -16,6 +17,8 @@ pub struct Command {
     pub argument_hint: Option<String>,
     pub plugin: Option<Rc<Plugin>>,
     pub file: PathBuf,
+    /// Where `file` leads, if it or a folder above it is a link.
+    pub link_target: Option<PathBuf>,
 }
 
 pub struct Commands {
@@ -27,7 +30,26 @@ pub struct Commands {
     pub listing_version: u64,
 }
 
+impl Command {
+    /// The `listing_version` of some commands with this one after them.
+    pub(super) fn added_to(&self, listing_version: u64) -> u64 {
+        let Self { name, description, argument_hint, plugin, .. } = self;
+        let plugin_name = plugin.as_ref().map(|plugin| &plugin.name);
+        let mut hasher = DefaultHasher::new();
+        (listing_version, name, description, argument_hint, plugin_name).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
 impl Commands {
+    /// A copy without the links to what `is_hidden`, and with no problems, which could name them.
+    pub(in crate::catalog) fn without_links_to(&self, is_hidden: impl Fn(&Path) -> bool) -> Self {
+        let mut all = self.all.clone();
+        all.retain(|command| !command.link_target.as_deref().is_some_and(&is_hidden));
+        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
+        Self { layout: Rc::clone(&self.layout), all, problems: Vec::new(), listing_version }
+    }
+
     /// The text of a command's file as it is on disk now.
     pub fn text(&self, command: &Command) -> Result<String, ReadError> {
         self.layout.boundary.read_document(&command.file)

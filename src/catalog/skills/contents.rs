@@ -133,11 +133,16 @@ impl<'catalog> Contents<'catalog> {
         let entry_name = self.entry_name.to_string_lossy();
         let mut files = vec![(&*entry_name, self.text_digest.clone())];
         for file in &self.files {
-            if let Ok(digest) = self.digest_of_file(&file.path, file.stamp) {
+            if let Some(digest) = self.file_digest(file) {
                 files.push((&file.path, digest));
             }
         }
         digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str())))
+    }
+
+    /// The digest of one of [`Self::files`], unless it can't be read.
+    pub fn file_digest(&self, file: &SupportingFile) -> Option<String> {
+        self.digest_of_file(&file.path, file.stamp).ok()
     }
 
     /// What the files of `skill` say of it now.

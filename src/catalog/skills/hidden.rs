@@ -99,6 +99,10 @@ impl Hidden {
         self.names.get(&text::name_key(name)).copied()
     }
 
+    pub(super) fn by_rules(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.folders.get(folder) == Some(&HiddenBy::ClientRules))
+    }
+
     /// What hides `path`, if it belongs to a hidden skill inside the skill at `outer`. Of several
     /// such skills, the outermost counts.
     pub(super) fn inside(&self, outer: &Location, path: &Path) -> Option<HiddenBy> {

@@ -1,24 +1,30 @@
 //! Every skill at one moment, and finding one among them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::contents::{Contents, LargeFolders};
 use super::file_digests::FileDigests;
 use super::hidden::{Hidden, HiddenBy, Unlisted};
-use super::skill::{Filter, Header, Skill};
+use super::skill::{ENTRY_FILE, Filter, Header, Skill};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::{Layout, Precedence, UnsyncedSource};
 use crate::catalog::frontmatter::{self, Page};
+use crate::catalog::not_ready::NotReady;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
 use crate::error::Diagnostic;
-use crate::platform::clock::Moment;
+use crate::platform::clock::{Clock, Moment, TimeSlice};
 use crate::platform::path::PathExt;
+use crate::platform::stamp::Stamp;
 use crate::util::text;
 
 /// The fields of a frontmatter that count in a search as the description does.
 const TAG_FIELDS: [&str; 4] = ["tags", "keywords", "scope_tags", "when_to_use"];
+/// After this long, a request hashes what is left in one step. A large file that keeps changing
+/// would otherwise keep it waiting for ever.
+const MAX_HASHING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Skills {
@@ -164,6 +170,41 @@ impl Skills {
         Contents::read(&layout.boundary, large_folders, file_digests, hidden, &skill.file, now)
     }
 
+    /// As [`Self::open`], for a request that was read at `received`. It is [`NotReady`] until the
+    /// skill's files are hashed, and each call does one slice of that.
+    pub fn open_in_slices(
+        &self,
+        skill: &Skill,
+        received: Moment,
+        clock: Clock,
+    ) -> Result<Result<Contents<'_>, ReadError>, NotReady> {
+        let now = clock();
+        if now.since(received) > MAX_HASHING_TIME {
+            return Ok(self.open(skill, now));
+        }
+        let boundary = &self.layout.boundary;
+        // Opening a pinned skill compares its files with the lock, so they are hashed before.
+        if let Some(pinned) = boundary.pins.skill(skill.resolved_folder()) {
+            let slice = TimeSlice::start(clock);
+            for (name, _) in pinned.files.iter().filter(|(name, _)| *name != ENTRY_FILE) {
+                let path = skill.resolved_folder().join(name);
+                if let Some(stamp) = Stamp::of(&path) {
+                    self.file_digests.hash_in_slices(boundary, &path, stamp, now, &slice)?;
+                }
+            }
+            return Ok(self.open(skill, now));
+        }
+        let opened = self.open(skill, now);
+        if let Ok(contents) = &opened {
+            let slice = TimeSlice::start(clock);
+            for file in &contents.files {
+                let path = contents.folder.resolved.join(&file.path);
+                self.file_digests.hash_in_slices(boundary, &path, file.stamp, now, &slice)?;
+            }
+        }
+        Ok(opened)
+    }
+
     /// What hides a skill called `name`, if there is one. The caller must never be told.
     pub fn why_name_is_hidden(&self, name: &str) -> Option<HiddenBy> {
         self.hidden.with_name(name)
@@ -177,6 +218,11 @@ impl Skills {
         let (outer, file) = (skill.location(), skill.folder().join(path));
         let hidden_by = self.hidden.inside(&outer, &file);
         hidden_by.or_else(|| self.hidden.inside(&outer, &file.resolve().ok()?))
+    }
+
+    /// Whether `resolved` lies in the folder of a skill that the caller's rules hide.
+    pub(in crate::catalog) fn is_hidden_by_rules(&self, resolved: &Path) -> bool {
+        self.hidden.by_rules(resolved)
     }
 
     /// The text of a skill's `SKILL.md` as it is on disk now.

@@ -96,6 +96,26 @@ fn a_very_large_skill_is_cut_after_its_first_files() {
     assert_eq!(contents.problems[0].path, fixture.path("skills/s0/data/0511"));
 }
 
+#[test]
+fn large_supporting_files_are_hashed_in_slices_and_only_once() {
+    let fixture = Fixture::with_skills(1);
+    fixture.write("skills/s0/large.txt", &"0123456".repeat(1 << 20));
+    // A file that is newer than a tick of the file system's clock is hashed each time.
+    std::thread::sleep(Duration::from_millis(30));
+    let catalog = fixture.catalog(true);
+    let skills = catalog.wait_for(|view| view.skills());
+    let digest = || {
+        count_slices(&catalog, |view| {
+            Ok(skills.open_in_slices(&skills.all()[0], view.received(), clock)?.unwrap().digest())
+        })
+    };
+    let (in_slices, slices) = digest();
+    assert!(slices > 0);
+    assert_eq!(digest().1, 0);
+    let unhashed = fixture.catalog(true).wait_for(|view| view.skills());
+    assert_eq!(in_slices, unhashed.open(&unhashed.all()[0], clock()).unwrap().digest());
+}
+
 mod with_events {
     use std::fs::File;
     use std::io::Write;

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::skill_uri;
 use crate::gates::Admitted;
 use crate::handlers::context::{ReadContext, ReadResult};
-use crate::handlers::lookup;
 use crate::util::text;
 
 const MAX_VALUES: usize = 100;
@@ -67,7 +66,7 @@ fn candidates(context: &ReadContext<'_>, params: &CompleteParams) -> ReadResult<
     if params.argument.name == "file"
         && let Some(address) = params.context.arguments.get("skill")
         && let Some(skill) = skills.at_address(address)
-        && let Ok(contents) = lookup::open_skill(context, &skills, skill)
+        && let Ok(contents) = skills.open_in_slices(skill, context.received, context.clock)?
     {
         return Ok(skill_uri::file_paths(&contents).map(str::to_owned).collect());
     }

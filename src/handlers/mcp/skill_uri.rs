@@ -5,7 +5,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::catalog::frontmatter::portable::Portable;
-use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
+use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills, SupportingFile};
 use crate::error::CallError;
 use crate::handlers::context::ReadContext;
 use crate::handlers::lookup;
@@ -59,7 +59,9 @@ fn unknown(uri: &str) -> CallError {
 impl SkillFile<'_> {
     /// The bytes that its URI serves.
     pub fn read(&self, context: &ReadContext<'_>, skills: &Skills) -> Result<Vec<u8>, CallError> {
-        self.read_from(context, &lookup::open_skill(context, skills, self.skill)?)
+        let opened = skills.open(self.skill, (context.clock)());
+        let contents = opened.map_err(|error| lookup::unopened(context, self.skill, error))?;
+        self.read_from(context, &contents)
     }
 
     /// As [`Self::read`], with its skill open.
@@ -85,10 +87,16 @@ pub fn name(skill: &Skill) -> &str {
     skill.address.rsplit('/').next().unwrap_or_default()
 }
 
-/// The paths of a skill's files, `SKILL.md` first. Hosts refuse a URI with a backslash.
+/// The paths of a skill's files, `SKILL.md` first.
 pub fn file_paths<'a>(contents: &'a Contents<'_>) -> impl Iterator<Item = &'a str> {
-    let supporting = contents.files.iter().map(|file| file.path.as_str());
-    [ENTRY_FILE].into_iter().chain(supporting.filter(|path| !path.contains('\\')))
+    [ENTRY_FILE].into_iter().chain(supporting_files(contents).map(|file| file.path.as_str()))
+}
+
+/// The supporting files that have a URI. Hosts refuse one with a backslash.
+pub fn supporting_files<'a>(
+    contents: &'a Contents<'_>,
+) -> impl Iterator<Item = &'a SupportingFile> {
+    contents.files.iter().filter(|file| !file.path.contains('\\'))
 }
 
 /// The media type that the name of a file tells, if it tells one.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::params::{ListParams, UriParams};
 use super::skill_uri;
-use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills};
+use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills, SupportingFile};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
 use crate::handlers::context::{NoResult, ReadContext, ReadResult};
@@ -39,12 +39,13 @@ pub fn list(
     let slice = TimeSlice::start(context.clock);
     for skill in &page.rows[progress.skills_read..] {
         let opened = lookup::open_skill(context, &skills, skill);
-        match opened.and_then(|contents| manifest(context, &skills, skill, &contents)) {
+        match opened.and_then(|contents| Ok(manifest(context, &skills, skill, &contents)?)) {
             Ok(manifest) => progress.manifests.push(manifest),
-            Err(error) if error.kind == ErrorKind::SkillModified => {
+            Err(NoResult::NotYet) => return Err(NoResult::NotYet),
+            Err(NoResult::Failed(error)) if error.kind == ErrorKind::SkillModified => {
                 progress.modified.push(skill.id.clone());
             }
-            Err(_) => {}
+            Err(NoResult::Failed(_)) => {}
         }
         progress.skills_read += 1;
         if slice.is_over() {
@@ -88,28 +89,26 @@ fn manifest(
     let portable = skill_uri::portable(skill, contents);
     let entry_uri = skill_uri::uri(skill, ENTRY_FILE);
     let mut resources = vec![manifest_row(&entry_uri, portable.text.as_bytes())];
-    for path in skill_uri::file_paths(contents).skip(1) {
-        if let Some(bytes) = served_bytes(context, skills, skill, contents, path) {
-            resources.push(manifest_row(&skill_uri::uri(skill, path), &bytes));
-        }
+    for file in skill_uri::supporting_files(contents) {
+        resources.extend(supporting_row(context, skills, skill, contents, file));
     }
     Ok(json!({"uri": entry_uri, "frontmatter": portable.fields, "resources": resources}))
 }
 
 /// What the URI of a supporting file serves. A skill inside this one serves its own files.
-fn served_bytes(
+fn supporting_row(
     context: &ReadContext<'_>,
     skills: &Skills,
     skill: &Skill,
     contents: &Contents<'_>,
-    path: &str,
-) -> Option<Vec<u8>> {
-    let file = skill_uri::resolve(skills, &skill_uri::uri(skill, path)).ok()?;
-    if file.skill.id == skill.id {
-        contents.read_file(path).ok()
-    } else {
-        file.read(context, skills).ok()
+    file: &SupportingFile,
+) -> Option<Value> {
+    let uri = skill_uri::uri(skill, &file.path);
+    let served = skill_uri::resolve(skills, &uri).ok()?;
+    if served.skill.id == skill.id {
+        return Some(json!({"uri": uri, "digest": contents.file_digest(file)?, "size": file.size}));
     }
+    Some(manifest_row(&uri, &served.read(context, skills).ok()?))
 }
 
 fn manifest_row(uri: &str, bytes: &[u8]) -> Value {

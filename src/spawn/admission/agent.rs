@@ -75,6 +75,13 @@ impl NamedAgent {
             return Ok(Some(named));
         }
         let Ok(skills) = catalog.skills() else { return Ok(None) };
+        for skill in agent.skills.iter().filter_map(|name| agent.find_skill(name, &skills)) {
+            // Reading the section then finds the digests of its files made.
+            if skills.open_in_slices(skill, catalog.received(), context.clock).is_err() {
+                context.poller.wake_now();
+                return Ok(None);
+            }
+        }
         let section = SkillSection::read(agent, &skills, context.now())
             .map_err(|skill| modified(&skill.id, &skill.problem, context))?;
         named.context = if request.inject_context {

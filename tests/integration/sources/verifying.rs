@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{agent, synced, with_pinned_source};
+use super::{agent, commit, locked, synced, with_pinned_source};
 use crate::spawn::{self, task};
 use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, eventually};
 
@@ -231,4 +231,22 @@ fn a_link_or_a_setting_is_no_way_around_the_check() {
     for slug in ["pdf", "extra"] {
         assert_lacks(&server.error("get_skill", &json!({"slug": slug})).to_string(), UNREVIEWED);
     }
+}
+
+#[test]
+fn a_file_that_is_hashed_in_many_slices_is_verified_to_its_end() {
+    let sandbox = with_pinned_source(Sandbox::new());
+    let mut bytes: Vec<u8> = (0..=250).cycle().take(3 << 20).collect();
+    sandbox.write("../company/skills/pdf/font.bin", &bytes);
+    commit(&sandbox, "../company");
+    sandbox.run_line("source update --yes").success();
+    let entry = json!({"uri": "skill://company/pdf/SKILL.md"});
+    let mut server = sandbox.serve();
+    let manifest = server.result("skills/get", &entry);
+    let pinned = &locked(&sandbox)["skills"]["pdf"]["files"]["font.bin"];
+    assert_eq!(&manifest["skill"]["resources"][1]["digest"], pinned);
+
+    *bytes.last_mut().unwrap() ^= 1;
+    sandbox.write(synced(&sandbox, ".", "skills/pdf/font.bin"), &bytes);
+    assert_eq!(server.outcome("skills/get", &entry), "skill_modified");
 }

@@ -207,3 +207,17 @@ fn shared_settings_do_not_name_a_hidden_skill() {
     assert_contains(&server.result("resources/read", &as_other(&params)).to_string(), "vault");
     assert_lacks(&server.result("resources/read", &params).to_string(), "vault");
 }
+
+#[test]
+fn a_command_that_is_a_link_into_a_hidden_skill_is_hidden_too() {
+    let sandbox = with_hidden_skills();
+    sandbox.write(".claude/commands/ship.md", "Ship it.");
+    symlink("../skills/vault/SKILL.md", sandbox.path(".claude/commands/open.md")).unwrap();
+    symlink("../skills/mail/SKILL.md", sandbox.path(".claude/commands/sort.md")).unwrap();
+    let mut server = sandbox.serve();
+    let listed = server.result("prompts/list", &json!({}));
+    assert_eq!(column(&listed["prompts"], "name"), ["mail", "ship", "sort"]);
+    let open = json!({"name": "open"});
+    assert_eq!(server.outcome("prompts/get", &open), "skill_not_found");
+    assert_eq!(server.result("prompts/get", &as_other(&open))["description"], "Opens the safe");
+}
