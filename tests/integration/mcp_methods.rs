@@ -258,6 +258,8 @@ fn a_client_with_a_handshake_is_notified_of_changes() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();
     server.initialize("2025-06-18");
+    // Only a client that has got a list is sure to be told of its next change.
+    server.result("prompts/list", &json!({}));
     server.result("resources/subscribe", &json!({"uri": "skill://mail/SKILL.md"}));
     sandbox.skill(".claude/skills/mail", "Sorts it better");
     let updated = wait_for_notifications(
