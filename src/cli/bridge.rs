@@ -7,7 +7,7 @@ pub use self::enabled::run;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  CEO_MCP_TRANSPORT=http skillgate bridge --root /srv/catalog
+  SKILLGATE_TRANSPORT=http skillgate bridge --root /srv/catalog
 
 It needs a build with the cargo feature `bridge`.";
 
@@ -64,8 +64,10 @@ mod enabled {
             tracing::warn!("not serving: {reason}");
             return Ok(());
         }
-        if !matches!(environment.text(env::BRIDGE_TRANSPORT), Some("http" | "tcp")) {
-            return Err(Error::usage("the bridge opens a port, so set CEO_MCP_TRANSPORT=http"));
+        let transport =
+            environment.text(env::BRIDGE_TRANSPORT).or(environment.text(env::OLD_BRIDGE_TRANSPORT));
+        if !matches!(transport, Some("http" | "tcp")) {
+            return Err(Error::usage("the bridge opens a port, so set SKILLGATE_TRANSPORT=http"));
         }
         let address = &arguments.listen;
         let resolved = resolve(address)?;

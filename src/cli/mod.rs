@@ -47,7 +47,7 @@ Examples:
 Exit codes: 0 done, 1 refused or failed, 2 wrong arguments or an unreadable --config.";
 
 /// An MCP server that gives any IDE a project's agent skills, and runs agents under the project's
-/// hooks and a hard budget. With no command, it serves on standard input and output.
+/// hooks and budget. With no command, it serves on standard input and output.
 #[derive(Parser)]
 #[command(name = "skillgate", version, after_help = EXAMPLES)]
 struct CommandLine {

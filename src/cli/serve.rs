@@ -78,13 +78,15 @@ pub fn disabled_reason(
     settings: &Settings,
     log: &mut Log,
     now: Moment,
-) -> Option<&'static str> {
-    if environment.text(env::KILL_SWITCH).is_some_and(|value| value.trim() == "1") {
-        log.record_server_event("mcp_server_disabled_by_kill_switch", None, now);
-        return Some("the kill switch CEO_SOTA_DISABLE=1 is set");
+) -> Option<String> {
+    for variable in [env::KILL_SWITCH, env::OLD_KILL_SWITCH] {
+        if environment.text(variable).is_some_and(|value| value.trim() == "1") {
+            log.record_server_event("mcp_server_disabled_by_kill_switch", None, now);
+            return Some(format!("the kill switch {}=1 is set", variable.name()));
+        }
     }
     if !settings.policy.enabled && settings.errors.is_empty() {
-        return Some("the settings say `mcp_server_enabled: false`");
+        return Some("the settings say `mcp_server_enabled: false`".to_owned());
     }
     None
 }

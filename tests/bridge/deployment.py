@@ -83,7 +83,7 @@ def bridge(profile: str = "dev") -> Iterator[Bridge]:
     with tempfile.TemporaryDirectory() as folder:
         project, log = Project(binary, Path(folder)), Path(folder) / "bridge.log"
         command = [binary, "bridge", "--listen", "127.0.0.1:0", "--root", project.root]
-        environment = project.environment | {"CEO_MCP_TRANSPORT": "http"}
+        environment = project.environment | {"SKILLGATE_TRANSPORT": "http"}
         with running(command, environment, log) as process:
             port = logged_number(log, "listening on http://127.0.0.1:")
             yield Bridge(project, port, process.pid, logged_number(log, "runs as process "))

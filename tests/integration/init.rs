@@ -9,7 +9,7 @@ const READY: &str = "ready: the server offers 1 skill, 0 agents, 0 pitfalls\n";
 const CODEX_ENTRY: &str = r#"[mcp_servers.skillgate]
 command = "skillgate"
 args = ["--client", "ide"]
-env_vars = ["SKILLGATE_SPAWN_DEPTH", "CEO_SOTA_DISABLE", "XDG_STATE_HOME"]
+env_vars = ["SKILLGATE_SPAWN_DEPTH", "SKILLGATE_DISABLE", "CEO_SOTA_DISABLE", "XDG_STATE_HOME"]
 "#;
 
 fn project(files: &[(&str, &str)]) -> Sandbox {
@@ -83,6 +83,20 @@ fn adds_to_a_codex_file_in_any_layout() {
         assert_init_succeeds(&sandbox, "init");
         assert!(sandbox.read(".codex/config.toml").contains("XDG_STATE_HOME"));
     }
+}
+
+#[test]
+fn an_older_codex_entry_gets_the_new_name_of_the_kill_switch() {
+    let sandbox = project(&[]);
+    assert_init_succeeds(&sandbox, "init --ide codex");
+    sandbox.write(".codex/config.toml", CODEX_ENTRY.replace("\"SKILLGATE_DISABLE\", ", ""));
+    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings\n");
+
+    let disabled = Output::of(sandbox.command(&["doctor"]).env("SKILLGATE_DISABLE", "1"), "");
+    assert_contains(&disabled.stdout, "Codex hides SKILLGATE_DISABLE");
+
+    assert_init_succeeds(&sandbox, "init --ide codex");
+    assert_contains(&sandbox.read(".codex/config.toml"), "SKILLGATE_DISABLE");
 }
 
 #[test]

@@ -130,6 +130,18 @@ fn a_disabled_server_exits_without_reading_requests() {
 }
 
 #[test]
+fn either_name_of_the_kill_switch_wins_over_the_other() {
+    let names = ["SKILLGATE_DISABLE", "CEO_SOTA_DISABLE"];
+    for (on, off) in [(names[0], names[1]), (names[1], names[0])] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(&[]);
+        let output = Output::of(command.env(on, "1").env(off, "0"), "");
+        output.assert_exit(0, &format!("the kill switch {on}=1 is set"));
+        assert_eq!(sandbox.last_event()["action"], "mcp_server_disabled_by_kill_switch");
+    }
+}
+
+#[test]
 fn an_unreadable_config_or_root_exits_with_2() {
     let sandbox = Sandbox::new();
     sandbox.write("broken.yml", "a: 1\nb: [\n");

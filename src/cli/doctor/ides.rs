@@ -130,6 +130,11 @@ pub fn entry_warnings(
     if ide == Ide::Codex {
         let passed = document::names(&installed.entry["env_vars"]);
         for name in CODEX_VARIABLES {
+            // An entry from version 0.1.0 lists only the kill switch's old name. That is enough
+            // until someone sets the new one.
+            if name == env::KILL_SWITCH.name() && environment.get(env::KILL_SWITCH).is_none() {
+                continue;
+            }
             if !passed.iter().any(|passed| passed == name) {
                 let message = format!("Codex hides {name} from the server");
                 warnings.push(installed.diagnostic(&message, "add it to `env_vars`"));

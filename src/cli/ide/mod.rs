@@ -24,8 +24,12 @@ pub const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
 ///
 /// Without these, a spawned agent could spawn again, the kill switch would do nothing, and Codex
 /// would have a budget of its own.
-pub const CODEX_VARIABLES: [&str; 3] =
-    [env::SPAWN_DEPTH.name(), env::KILL_SWITCH.name(), env::STATE_HOME.name()];
+pub const CODEX_VARIABLES: [&str; 4] = [
+    env::SPAWN_DEPTH.name(),
+    env::KILL_SWITCH.name(),
+    env::OLD_KILL_SWITCH.name(),
+    env::STATE_HOME.name(),
+];
 
 /// Those of a runner's variables that Codex gives a server unasked.
 const PASSED_BY_CODEX: [&str; 5] = ["PATH", "HOME", "USER", "LANG", "TMPDIR"];
@@ -109,7 +113,9 @@ impl Ide {
             let spawn = &settings.policy.skillgate.spawn;
             // A call may name any runner. Without spawning, the server needs no login.
             let runners = spawn.runners.values().filter(|_| !spawn.runner.is_empty());
-            let names = runners.flat_map(hidden_by_codex);
+            let mut names = CODEX_VARIABLES.to_vec();
+            names.extend(runners.flat_map(hidden_by_codex));
+            let names = names.into_iter();
             let text = toml::extend_list(&path, &text, section[0], SERVER_NAME, "env_vars", names)?;
             return edit.write(&path, text);
         }

@@ -15,16 +15,18 @@ use crate::trouble::{PausedCheckout, repository_with_branches};
 #[test]
 fn it_starts_only_when_told_to() {
     let sandbox = Sandbox::new();
-    sandbox.run_line("bridge").assert_exit(2, "CEO_MCP_TRANSPORT=http");
+    sandbox.run_line("bridge").assert_exit(2, "SKILLGATE_TRANSPORT=http");
     let mut public = sandbox.command(&["bridge", "--listen", "0.0.0.0:0"]);
     Output::of(public.env("CEO_MCP_TRANSPORT", "tcp"), "").assert_exit(2, "--allow-public");
+    // The new name decides when both are set.
+    Output::of(public.env("SKILLGATE_TRANSPORT", "stdio"), "").assert_exit(2, "opens a port");
 
     // The port is taken, so binding first would be a failure.
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut command =
         sandbox.command(&["bridge", "--listen", &taken.local_addr().unwrap().to_string()]);
-    Output::of(command.env("CEO_MCP_TRANSPORT", "http"), "").assert_exit(1, "can't listen on");
-    Output::of(command.env("CEO_SOTA_DISABLE", "1"), "").assert_exit(0, "kill switch");
+    Output::of(command.env("SKILLGATE_TRANSPORT", "http"), "").assert_exit(1, "can't listen on");
+    Output::of(command.env("SKILLGATE_DISABLE", "1"), "").assert_exit(0, "kill switch");
     assert_eq!(sandbox.last_event()["action"], "mcp_server_disabled_by_kill_switch");
 }
 

@@ -50,7 +50,7 @@ impl Bridge {
 
     pub fn command(sandbox: &Sandbox) -> Command {
         let mut command = sandbox.command(&["bridge", "--listen", "127.0.0.1:0"]);
-        command.env("CEO_MCP_TRANSPORT", "http");
+        command.env("SKILLGATE_TRANSPORT", "http");
         command
     }
 
