@@ -7,7 +7,10 @@ use crate::support::{Sandbox, assert_contains};
 const COMMANDS: &str = include_str!("../../docs/commands.md");
 const CI_GUIDE: &str = include_str!("../../docs/guides/ci-and-audit.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
+const DELEGATING: &str = include_str!("../../docs/guides/delegating.md");
 const SHARING: &str = include_str!("../../docs/guides/sharing-skills.md");
+const TEAM_SETUP: &str = include_str!("../../docs/guides/team-setup.md");
+const TROUBLESHOOTING: &str = include_str!("../../docs/guides/troubleshooting.md");
 
 fn scripts(markdown: &str) -> Vec<&str> {
     markdown.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
@@ -61,7 +64,7 @@ fn the_ci_job_needs_no_runner_in_a_project_that_spawns() {
 fn the_ci_job_can_run_agents() {
     let sandbox = clone_that_spawns("cat");
     let mut job: Vec<&str> = scripts(CI_GUIDE)[1].lines().collect();
-    job[2] = scripts(CI_GUIDE)[2];
+    job[1] = scripts(CI_GUIDE)[2];
     sandbox.shell(&job.join("\n")).success();
     let spawn = sandbox.json("call spawn_agent description=d prompt=p --client ide --json");
     assert_eq!(spawn["state"], "completed");
@@ -77,6 +80,33 @@ fn the_guide_to_sharing_skills_runs() {
     let steps =
         scripts(SHARING).concat().replace("git@example.com:acme/skills.git", "../acme --yes");
     assert_contains(&sandbox.shell(&format!("{set_up}{steps}")).success(), "Fills forms");
+}
+
+#[test]
+fn the_guides_to_setting_up_and_troubleshooting_run() {
+    let steps = [scripts(TEAM_SETUP), scripts(TROUBLESHOOTING)].concat().concat();
+    let printed = project().shell(&format!("git init -q\n{steps}")).success();
+    assert_contains(&printed, "- release-notes (project)");
+}
+
+#[test]
+fn the_guide_to_delegating_runs() {
+    let sandbox = project();
+    // This script takes the place of Claude Code in the preset.
+    let agent = r#"cat > /dev/null
+        case "$*" in *acceptEdits*) echo fixed > date.txt;; esac
+        echo '{"type": "result", "subtype": "success", "result": "Done.", "total_cost_usd": 0.04}'"#;
+    sandbox.write("agent.sh", agent);
+    let set_up = "git init -q; git add agent.sh
+        git -c user.name=test -c user.email=test@localhost commit -qm agent
+        skillgate settings set --layer team skillgate.spawn.runners.claude.command '[sh, agent.sh]'\n";
+    // There is no terminal to answer on.
+    let steps = scripts(DELEGATING)
+        .concat()
+        .replace("--allow-spawn claude", "--allow-spawn claude --yes")
+        .replace("skillgate approve", "skillgate approve --yes");
+    let printed = sandbox.shell(&format!("{set_up}{steps}")).success();
+    assert_contains(&printed, r#"changed_files: ["date.txt"]"#);
 }
 
 #[test]
