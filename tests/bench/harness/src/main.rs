@@ -18,6 +18,7 @@ mod sections;
 mod server;
 mod session;
 mod setup;
+mod team_project;
 mod text_generator;
 mod watchdog;
 
@@ -42,6 +43,9 @@ struct BenchOptions {
     /// The binary for measurements of the bridge, if --skillgate was built without it
     #[arg(long, value_name = "PATH")]
     skillgate_with_bridge: Option<PathBuf>,
+    /// Measure speed on a copy of this project instead of a generated one
+    #[arg(long, value_name = "FOLDER")]
+    project: Option<PathBuf>,
     /// Leave out the TypeScript and Python servers
     #[arg(long)]
     rust_only: bool,
@@ -88,7 +92,7 @@ fn main() -> Result<()> {
     println!("{}", machine::describe()?);
     for section in options.sections {
         match section {
-            Section::Speed => sections::speed::run(&setup, baselines)?,
+            Section::Speed => sections::speed::run(&setup, baselines, options.project.as_deref())?,
             Section::Scale => sections::scale::run(&setup)?,
             Section::FirstSearch => {
                 sections::first_search::run(

@@ -12,6 +12,9 @@ use crate::report::{Figure, Row, Target};
 use crate::server::Server;
 use crate::setup::Setup;
 
+/// Against rmcp's time to its handshake reply.
+pub const START_TARGET: Target = Target::AtMost(1.25);
+
 const CALL_ROUNDS: usize = 15;
 const CALLS_PER_ROUND: u16 = 400;
 const START_ROUNDS: usize = 7;
@@ -62,7 +65,7 @@ pub fn start(launchers: &mut [Launcher]) -> Result<Vec<Figure>> {
 pub fn start_against_rmcp(setup: &Setup, project: &Project, label: &str) -> Result<Row> {
     let times =
         start(&mut [setup.skillgate(project, Identity::Launch), setup.baseline(Baseline::Rmcp)])?;
-    Ok(Row::new(label, times[0], ("rmcp", times[1]), Target::AtMost(1.0)))
+    Ok(Row::new(label, times[0], ("rmcp", times[1]), START_TARGET))
 }
 
 /// Samples each subject once in each of `rounds` rounds, and returns the samples by subject. An

@@ -29,7 +29,7 @@ const READ_HANDLERS: &str =
 const SAMPLE_BYTES: usize = 15_000;
 const SKILL_BYTES: usize = 5_000;
 /// skillgate doesn't trust its cache of a file that was written a moment ago.
-const CACHE_DELAY: Duration = Duration::from_millis(100);
+pub const CACHE_DELAY: Duration = Duration::from_millis(100);
 
 const AGENT: &str =
     "---\nname: reviewer\ndescription: Reviews a change.\n---\nRead the diff, then the tests.\n";
@@ -47,15 +47,19 @@ pub struct Project {
 }
 
 impl Project {
+    pub fn empty() -> Result<Self> {
+        let project = Self { folder: TempDir::new()?, skills: 0 };
+        fs::create_dir(project.home())?;
+        fs::create_dir(project.root())?;
+        Ok(project)
+    }
+
     /// The sample skill is one of the `skills`.
     pub fn with_skills(skills: usize) -> Result<Self> {
-        let project = Self { folder: TempDir::new()?, skills };
-        fs::create_dir(project.home())?;
-        project.write(SETTINGS_FILE, client_settings(READ_HANDLERS))?;
+        let project = Self { skills, ..Self::empty()? };
+        project.add_client("")?;
         project.write(".claude/agents/reviewer.md", AGENT)?;
         project.write(".claude/pitfalls-catalog.yaml", PITFALLS)?;
-        let key = project.write(format!("state/mcp_client_secrets/{CLIENT_ID}.key"), CLIENT_KEY)?;
-        fs::set_permissions(key, Permissions::from_mode(0o600))?;
 
         project.write(skill_path(SKILLS_FOLDER, SAMPLE), sample_text())?;
         let mut generator = TextGenerator::new(1);
@@ -78,9 +82,20 @@ impl Project {
         self.folder.path().join("home")
     }
 
+    /// The globs hide about a tenth of the skills, in a generated project and in a real one.
+    pub fn add_client_with_hidden_skills(&self) -> Result<()> {
+        self.add_client("    skills: {deny: ['skill-*7', '*-review', 'a*']}\n")
+    }
+
+    fn add_client(&self, more_keys: &str) -> Result<()> {
+        self.write(SETTINGS_FILE, client_settings(READ_HANDLERS, more_keys))?;
+        let key = self.write(format!("state/mcp_client_secrets/{CLIENT_ID}.key"), CLIENT_KEY)?;
+        Ok(fs::set_permissions(key, Permissions::from_mode(0o600))?)
+    }
+
     /// Lets the client call `spawn_agent` with either runner, once the settings are approved.
     pub fn add_runners(&self) -> Result<()> {
-        let client = client_settings(&format!("{READ_HANDLERS}, spawn_agent"));
+        let client = client_settings(&format!("{READ_HANDLERS}, spawn_agent"), "");
         self.write(SETTINGS_FILE, client + &spawn_settings())?;
         Ok(())
     }
@@ -117,13 +132,13 @@ pub fn skill_path(parent: &str, slug: &str) -> String {
 }
 
 /// The rate limiter runs for every call, with limits that no run can reach.
-fn client_settings(handlers: &str) -> String {
+fn client_settings(handlers: &str, more_keys: &str) -> String {
     format!(
         r#"mcp_client_registry:
   "{CLIENT_ID}":
     name: {CLIENT_NAME}
     handlers: [{handlers}]
-mcp_rate_limits:
+{more_keys}mcp_rate_limits:
   "{CLIENT_ID}":
     readonly: {{rpm: 4000000000, burst: 4000000000}}
     audit_read: {{rpm: 4000000000, burst: 4000000000}}

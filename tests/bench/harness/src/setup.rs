@@ -36,8 +36,18 @@ impl Setup {
             scratch: TempDir::new()?,
             payload: Value::Null,
         };
-        setup.payload = setup.fetch_payload()?;
-        fs::write(setup.scratch.path().join(PAYLOAD_FILE), setup.payload.to_string())?;
+        setup.take_payload_from(&Project::with_skills(1)?)?;
+        Ok(setup)
+    }
+
+    /// The same programs, with the result that the sample skill has in `project`.
+    pub fn with_payload_of(&self, project: &Project) -> Result<Self> {
+        let mut setup = Self::new(
+            self.skillgate.clone(),
+            self.skillgate_with_bridge.clone(),
+            self.build_dir.clone(),
+        )?;
+        setup.take_payload_from(project)?;
         Ok(setup)
     }
 
@@ -74,10 +84,9 @@ impl Setup {
         Ok(())
     }
 
-    fn fetch_payload(&self) -> Result<Value> {
-        let project = Project::with_skills(1)?;
+    fn take_payload_from(&mut self, project: &Project) -> Result<()> {
         let (_, result) =
-            self.serve(&project)?.call("get_skill", &json!({"slug": project::SAMPLE}))?;
+            self.serve(project)?.call("get_skill", &json!({"slug": project::SAMPLE}))?;
         let (content, structured) = (&result["content"], &result["structuredContent"]);
         let skill = project::sample_text();
         ensure!(
@@ -87,6 +96,7 @@ impl Setup {
         let text = content[0]["text"].as_str().unwrap_or_default();
         let last_line = skill.trim_end().lines().next_back().unwrap_or_default();
         ensure!(text.contains(last_line), "get_skill didn't return the whole sample skill as text");
-        Ok(json!({"content": content, "structuredContent": structured}))
+        self.payload = json!({"content": content, "structuredContent": structured});
+        Ok(fs::write(self.scratch.path().join(PAYLOAD_FILE), self.payload.to_string())?)
     }
 }

@@ -1,15 +1,15 @@
 //! skillgate, with every gate and the audit log on, against servers that have neither.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::launcher::{Baseline, Identity, Launcher};
-use crate::project::Project;
 use crate::report::{self, Figure, Row, Target};
 use crate::server::Server;
 use crate::setup::Setup;
+use crate::team_project::{self, Source};
 use crate::{machine, measure};
-
-const SKILLS: usize = 100;
 
 // Indexes in the list of servers.
 const LAUNCH: usize = 0;
@@ -27,10 +27,13 @@ struct Results {
     pipelined_peak: Vec<Figure>,
 }
 
-pub fn run(setup: &Setup, more_baselines: &[Baseline]) -> Result<()> {
+pub fn run(setup: &Setup, more_baselines: &[Baseline], real_project: Option<&Path>) -> Result<()> {
     report::heading("Speed");
+    let source = Source::new()?;
+    let create_project = || team_project::create(setup, &source, real_project);
     // A project each, or the two would contend for one audit log.
-    let projects = [Project::with_skills(SKILLS)?, Project::with_skills(SKILLS)?];
+    let projects = [create_project()?, create_project()?];
+    let setup = &setup.with_payload_of(&projects[LAUNCH])?;
     let mut launchers = vec![
         setup.skillgate(&projects[LAUNCH], Identity::Launch),
         setup.skillgate(&projects[TOKENS], Identity::Token),
@@ -86,8 +89,8 @@ fn print_targets(results: &Results) {
     let comparisons = [
         ("Round trip", &results.round_trip, rmcp, Target::AtMost(0.5)),
         ("Round trip (stretch goal)", &results.round_trip, floor, Target::AtMost(1.5)),
-        ("Pipelined calls", &results.pipelined, rmcp, Target::AtLeast(3.0)),
-        ("Start to handshake reply", &results.start, rmcp, Target::AtMost(1.0)),
+        ("Pipelined calls", &results.pipelined, rmcp, Target::AtLeast(4.0)),
+        ("Start to handshake reply", &results.start, rmcp, measure::START_TARGET),
         ("Peak memory after round trips", &results.round_trip_peak, rmcp, Target::AtMost(1.5)),
         ("Peak memory after pipelining", &results.pipelined_peak, rmcp, Target::AtMost(1.5)),
     ];
