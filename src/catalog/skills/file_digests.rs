@@ -5,13 +5,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use crate::catalog::boundary::Boundary;
 use crate::catalog::not_ready::NotReady;
-use crate::platform::clock::{Moment, TimeSlice};
+use crate::platform::clock::{Clock, Moment, TimeSlice};
 use crate::platform::stamp::Stamp;
 use crate::sources::digest;
 use crate::sources::folder::MAX_SKILL_BYTES;
@@ -25,6 +25,9 @@ const CHUNK_BYTES: u64 = 128 << 10;
 pub struct FileDigests {
     finished: RefCell<HashMap<Stamp, String>>,
     unfinished: RefCell<HashMap<Stamp, PartialHash>>,
+    /// The files that were left when the last slice ended. Listing them again would take longer
+    /// than hashing some.
+    queue: RefCell<Vec<(PathBuf, Stamp)>>,
 }
 
 /// The hash of the start of a file.
@@ -46,11 +49,35 @@ impl FileDigests {
         }
     }
 
+    /// Makes `files` the ones that [`Self::hash_queued`] works on.
+    pub fn set_queue(&self, files: Vec<(PathBuf, Stamp)>) {
+        self.queue.replace(files);
+    }
+
+    /// Hashes the queued files for one slice, and is [`NotReady`] if that wasn't enough.
+    pub fn hash_queued(
+        &self,
+        boundary: &Boundary,
+        now: Moment,
+        clock: Clock,
+    ) -> Result<(), NotReady> {
+        let mut queue = self.queue.borrow_mut();
+        if queue.is_empty() {
+            return Ok(());
+        }
+        let slice = TimeSlice::start(clock);
+        while let Some((path, stamp)) = queue.last() {
+            self.hash_in_slices(boundary, path, *stamp, now, &slice)?;
+            queue.pop();
+        }
+        Ok(())
+    }
+
     /// Goes on hashing the file that has `stamp`, until its digest is known or `slice` is over.
     ///
     /// A file that can't be read or has only just changed is passed over. Whoever then wants its
     /// digest reads it, and reports what is wrong.
-    pub fn hash_in_slices(
+    fn hash_in_slices(
         &self,
         boundary: &Boundary,
         path: &Path,

@@ -15,7 +15,7 @@ use crate::catalog::not_ready::NotReady;
 use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::document;
 use crate::error::Diagnostic;
-use crate::platform::clock::{Clock, Moment, TimeSlice};
+use crate::platform::clock::{Clock, Moment};
 use crate::platform::path::PathExt;
 use crate::platform::stamp::Stamp;
 use crate::util::text;
@@ -183,24 +183,24 @@ impl Skills {
             return Ok(self.open(skill, now));
         }
         let boundary = &self.layout.boundary;
+        self.file_digests.hash_queued(boundary, now, clock)?;
+        let hash = |files: Vec<(PathBuf, Stamp)>| {
+            self.file_digests.set_queue(files);
+            self.file_digests.hash_queued(boundary, now, clock)
+        };
         // Opening a pinned skill compares its files with the lock, so they are hashed before.
         if let Some(pinned) = boundary.pins.skill(skill.resolved_folder()) {
-            let slice = TimeSlice::start(clock);
+            let mut files = Vec::new();
             for (name, _) in pinned.files.iter().filter(|(name, _)| *name != ENTRY_FILE) {
                 let path = skill.resolved_folder().join(name);
-                if let Some(stamp) = Stamp::of(&path) {
-                    self.file_digests.hash_in_slices(boundary, &path, stamp, now, &slice)?;
-                }
+                files.extend(Stamp::of(&path).map(|stamp| (path, stamp)));
             }
+            hash(files)?;
             return Ok(self.open(skill, now));
         }
         let opened = self.open(skill, now);
-        if let Ok(contents) = &opened {
-            let slice = TimeSlice::start(clock);
-            for file in &contents.files {
-                let path = contents.folder.resolved.join(&file.path);
-                self.file_digests.hash_in_slices(boundary, &path, file.stamp, now, &slice)?;
-            }
+        if let Ok(Contents { folder, files, .. }) = &opened {
+            hash(files.iter().map(|it| (folder.resolved.join(&it.path), it.stamp)).collect())?;
         }
         Ok(opened)
     }
