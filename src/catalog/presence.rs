@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::boundary::ReadError;
+use super::boundary::{Boundary, ReadError};
 use super::discovery::quick::QuickLayout;
 use super::discovery::{self, Layout};
 use super::entry::{Target, is_hidden};
@@ -22,15 +22,38 @@ pub struct Presence {
 impl Presence {
     /// Looks only at the places where they would be, and walks no folder.
     pub fn find(project: &Project, settings: &Settings) -> Self {
-        let QuickLayout { layout, is_complete } = QuickLayout::find(project, settings);
-        let holds_pitfalls = |root: &Root<String>| is_filled(root) && !is_empty_list(root, &layout);
-        Self {
-            has_agents: !is_complete
-                || !layout.agent_problems.is_empty()
-                || discovery::agents::roots(&layout).iter().any(is_filled),
-            has_pitfalls: discovery::pitfalls::roots(&layout).iter().any(holds_pitfalls),
-        }
+        Self { has_agents: has_agents(project, settings), has_pitfalls: has_pitfalls(project) }
     }
+}
+
+fn has_agents(project: &Project, settings: &Settings) -> bool {
+    // Most projects that have agents keep them here, which saves looking in some sixty places.
+    if let Some(root) = &project.root
+        && let folder = root.join(discovery::agents::CLAUDE_FOLDER)
+        && folder.is_dir()
+        && has_entry_besides_readme(&folder)
+    {
+        return true;
+    }
+    let QuickLayout { layout, is_complete } = QuickLayout::find(project, settings);
+    !is_complete
+        || !layout.agent_problems.is_empty()
+        || discovery::agents::roots(&layout).iter().any(is_filled)
+}
+
+fn has_pitfalls(project: &Project) -> bool {
+    let Some(root) = &project.root else { return false };
+    if is_large(&root.join(discovery::pitfalls::UNIVERSAL_FILE)) {
+        return true;
+    }
+    // Where pitfalls are doesn't depend on any other place of the layout.
+    let layout = Layout::new(Boundary::new(project));
+    let roots = discovery::pitfalls::roots(&layout);
+    roots.iter().any(|root| is_filled(root) && !is_empty_list(root, &layout))
+}
+
+fn is_large(file: &Path) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.len() > MAX_PARSED_BYTES)
 }
 
 fn is_filled<Origin>(root: &Root<Origin>) -> bool {
@@ -48,7 +71,7 @@ fn has_entry_besides_readme(folder: &Path) -> bool {
 }
 
 fn is_empty_list(root: &Root<String>, layout: &Layout) -> bool {
-    if !root.path.metadata().is_ok_and(|metadata| metadata.len() <= MAX_PARSED_BYTES) {
+    if is_large(&root.path) {
         return false;
     }
     let Ok(text) = layout.boundary.read_document(&root.path) else { return false };

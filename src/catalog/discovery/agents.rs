@@ -9,11 +9,12 @@ use super::{Layout, Owner, Plugin, Precedence, domains};
 use crate::catalog::tree::Root;
 use crate::sources::lock::AGENTS_FOLDER;
 
+pub const CLAUDE_FOLDER: &str = ".claude/agents";
 const TEAM_FILES: [(&str, Tier); 2] =
     [(".claude/team.md", Tier::Backend), (".claude/frontend-team.md", Tier::Frontend)];
 const DOMAIN_TEAM_FILES: [&str; 2] = ["team-personas.md", "frontend-team-personas.md"];
 const DEFINITION_FOLDERS: [(&str, Tier); 7] = [
-    (".claude/agents", Tier::Subagent),
+    (CLAUDE_FOLDER, Tier::Subagent),
     (".github/agents", Tier::Subagent),
     (".cursor/agents", Tier::Subagent),
     (".gemini/agents", Tier::Subagent),

@@ -107,7 +107,7 @@ pub struct Place {
 
 impl Layout {
     /// A layout with no places yet.
-    pub(super) fn new(boundary: Boundary) -> Self {
+    pub(in crate::catalog) fn new(boundary: Boundary) -> Self {
         Self {
             folders: Vec::new(),
             plugin_folders: HashMap::new(),

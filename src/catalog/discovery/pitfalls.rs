@@ -4,7 +4,7 @@ use super::domains;
 use super::layout::Layout;
 use crate::catalog::tree::Root;
 
-const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
+pub const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
 const DOMAIN_FILE: &str = "pitfalls.yaml";
 
 /// The universal file, then the file of each domain. The origin is the domain, or empty.
