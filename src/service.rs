@@ -14,7 +14,7 @@ use crate::gates::token::Credentials;
 use crate::gates::{Admitted, Call, Gates, Identity};
 use crate::handlers::mcp::subscription::{Change, SubscriberView, Subscription};
 use crate::handlers::registry::{self, Method};
-use crate::handlers::{Output, Phase, Poll, Resources, Setup, Task, mcp};
+use crate::handlers::{Output, Phase, Poll, ServerState, Setup, Task, mcp};
 use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::Poller;
 use crate::settings::{Project, Refresh, Settings, SettingsCache};
@@ -25,7 +25,7 @@ const RECORDED_REFUSALS: u32 = 100;
 pub struct Service<Tag> {
     settings: SettingsCache,
     gates: Gates,
-    resources: Resources,
+    state: ServerState,
     refusals: RefusalCounter,
     /// In the order that they came.
     waiting: Vec<WaitingCall<Tag>>,
@@ -71,12 +71,12 @@ impl<Tag: Clone> Service<Tag> {
         let project = Rc::new(project);
         let settings = SettingsCache::load(Rc::clone(&project), (setup.clock)());
         let gates = Gates::new(Rc::clone(&project), setup.trust);
-        let resources =
-            Resources::new(project, Rc::clone(settings.current()), setup, registry::tool_infos());
+        let state =
+            ServerState::new(project, Rc::clone(settings.current()), setup, registry::tool_infos());
         Self {
             settings,
             gates,
-            resources,
+            state,
             refusals: RefusalCounter::new(RECORDED_REFUSALS),
             waiting: Vec::new(),
             phase: Phase::Serving,
@@ -85,7 +85,7 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     pub fn project(&self) -> &Project {
-        &self.resources.project
+        &self.state.project
     }
 
     pub fn settings(&self) -> &Rc<Settings> {
@@ -93,23 +93,23 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     pub fn log(&mut self) -> &mut Log {
-        &mut self.resources.log
+        &mut self.state.log
     }
 
     pub fn poller(&self) -> &Poller {
-        &self.resources.poller
+        &self.state.poller
     }
 
     pub fn start_slice(&self) -> TimeSlice {
-        TimeSlice::start(self.resources.clock)
+        TimeSlice::start(self.state.clock)
     }
 
     /// Loads the settings again if they changed. Call it after reading requests and before serving them.
     pub fn refresh_settings(&mut self, now: Moment) {
         match self.settings.refresh(now) {
             Refresh::Unchanged => {}
-            Refresh::Reloaded => self.resources.use_settings(Rc::clone(self.settings.current())),
-            Refresh::Pending(pause) => self.resources.poller.wake_at((now + pause).monotonic),
+            Refresh::Reloaded => self.state.use_settings(Rc::clone(self.settings.current())),
+            Refresh::Pending(pause) => self.state.poller.wake_at((now + pause).monotonic),
         }
     }
 
@@ -127,7 +127,7 @@ impl<Tag: Clone> Service<Tag> {
         now: Moment,
     ) -> Option<Update<Tag>> {
         let method = method.entry_for(&call.arguments);
-        let Resources { settings, log, .. } = &mut self.resources;
+        let ServerState { settings, log, .. } = &mut self.state;
         let stage = match self.gates.admit(&method.spec, call, settings, log, now) {
             Ok(call) => match (method.start)(&call) {
                 Ok(task) => CallStage::Running { task, call },
@@ -168,7 +168,7 @@ impl<Tag: Clone> Service<Tag> {
     pub fn cancel(&mut self, matches: impl Fn(&Tag) -> bool) {
         for waiting in &mut self.waiting {
             if waiting.tag.as_ref().is_some_and(&matches) {
-                waiting.cancel(&mut self.resources);
+                waiting.cancel(&mut self.state);
             }
         }
     }
@@ -176,7 +176,7 @@ impl<Tag: Clone> Service<Tag> {
     /// No further call will come, so each waiting one waits for its final result.
     pub fn end_input(&mut self) {
         self.phase = Phase::InputEnded;
-        self.resources.spawner.input_ended(&self.resources.poller);
+        self.state.spawner.input_ended(&self.state.poller);
     }
 
     /// Starts to end all work. Reads are dropped, and spawns are answered as cancelled.
@@ -184,26 +184,26 @@ impl<Tag: Clone> Service<Tag> {
         self.phase = Phase::Stopping;
         for waiting in &mut self.waiting {
             if !waiting.may_finish_late && matches!(waiting.stage, CallStage::Running { .. }) {
-                waiting.cancel(&mut self.resources);
+                waiting.cancel(&mut self.state);
             }
         }
-        self.resources.spawner.stop(&self.resources.poller);
+        self.state.spawner.stop(&self.state.poller);
     }
 
     /// Records the refusals that were only counted so far. Call it before the process exits.
     pub fn record_refusal_counts(&mut self, now: Moment) {
-        let log = &mut self.resources.log;
+        let log = &mut self.state.log;
         self.refusals.finish_period(now, |event| log.record(event, now).is_ok());
     }
 
     /// For a process that is about to exit. Freeing a large catalog piece by piece would only
     /// delay that, so its memory is left to the operating system.
     pub fn close(self) {
-        std::mem::forget(self.resources.catalog);
+        std::mem::forget(self.state.catalog);
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.waiting.is_empty() || self.resources.spawner.is_busy()
+        !self.waiting.is_empty() || self.state.spawner.is_busy()
     }
 
     pub fn launch_warning(&self) -> Option<&'static str> {
@@ -211,7 +211,7 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {
-        self.gates.identify(credentials, &self.resources.settings, now)
+        self.gates.identify(credentials, &self.state.settings, now)
     }
 
     pub fn permissions(&self, identity: &Identity) -> Option<Permissions> {
@@ -219,13 +219,13 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     pub fn is_key_revoked(&mut self, identity: &Identity, now: Moment) -> bool {
-        self.gates.is_key_revoked(identity, &self.resources.settings, now)
+        self.gates.is_key_revoked(identity, &self.state.settings, now)
     }
 
     /// What a model is told when its host connects as `identity`.
     pub fn instructions(&self, identity: &Identity, now: Moment) -> String {
         let rules = self.gates.skill_rules(identity, self.settings());
-        mcp::instructions(&self.resources.for_reading(rules, now), self.permissions(identity))
+        mcp::instructions(&self.state.for_reading(rules, now), self.permissions(identity))
     }
 
     /// Adds to `changes` what a subscriber must be told, up to the moment `as_of`. After
@@ -261,7 +261,7 @@ impl<Tag: Clone> Service<Tag> {
             return None;
         }
         let rules = self.gates.skill_rules(&subscription.identity, self.settings());
-        let context = self.resources.for_reading(rules, as_of);
+        let context = self.state.for_reading(rules, as_of);
         let view = SubscriberView {
             context: &context,
             permissions: self.permissions(&subscription.identity),
@@ -276,7 +276,7 @@ impl<Tag: Clone> Service<Tag> {
         let mut update = None;
         if let CallStage::Running { task, call } = &mut waiting.stage {
             let polled =
-                catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.resources, call, self.phase)));
+                catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.state, call, self.phase)));
             match polled.unwrap_or_else(|_| Err(CallError::from_panic())) {
                 Ok(Poll::Waiting) => {}
                 Ok(Poll::Progress(message)) => {
@@ -297,16 +297,16 @@ impl<Tag: Clone> Service<Tag> {
         }
         if let CallStage::Recording { event, result } = &mut waiting.stage {
             // The spawner may have logged a later time since `now` was read.
-            let now = if waiting.may_finish_late { (self.resources.clock)() } else { now };
+            let now = if waiting.may_finish_late { (self.state.clock)() } else { now };
             let recorded = match event {
-                Some(event) => self.resources.log.try_record(event, now),
+                Some(event) => self.state.log.try_record(event, now),
                 None => Ok(true),
             };
             match recorded {
                 Ok(true) => {
                     return Some(Update::Done { tag: waiting.tag?, result: result.take()? });
                 }
-                Ok(false) => self.resources.poller.wake_at((now + Log::RETRY_INTERVAL).monotonic),
+                Ok(false) => self.state.poller.wake_at((now + Log::RETRY_INTERVAL).monotonic),
                 Err(error) => return Some(Update::Done { tag: waiting.tag?, result: Err(error) }),
             }
         }
@@ -317,7 +317,7 @@ impl<Tag: Clone> Service<Tag> {
 
     /// Records the counts of refusals if their minute is over, and asks to be woken when it is.
     fn record_due_refusal_counts(&mut self, now: Moment) {
-        let Resources { log, poller, .. } = &mut self.resources;
+        let ServerState { log, poller, .. } = &mut self.state;
         if self.refusals.period_end().is_some_and(|end| end <= now.monotonic) {
             self.refusals.finish_period(now, |event| log.try_record(event, now).unwrap_or(false));
         }
@@ -327,16 +327,16 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     fn advance_catalog(&mut self) {
-        if self.phase == Phase::Stopping || !self.resources.catalog.has_work() {
+        if self.phase == Phase::Stopping || !self.state.catalog.has_work() {
             return;
         }
         let slice = self.start_slice();
-        if catch_unwind(AssertUnwindSafe(|| self.resources.catalog.work(&slice))).is_ok() {
+        if catch_unwind(AssertUnwindSafe(|| self.state.catalog.work(&slice))).is_ok() {
             return;
         }
         // The same work would panic again, so the reads that wait for it fail.
-        self.resources.reset_catalog();
-        self.catalog_failed_at = Some((self.resources.clock)());
+        self.state.reset_catalog();
+        self.catalog_failed_at = Some((self.state.clock)());
         for waiting in &mut self.waiting {
             if let (CallStage::Running { call, .. }, false) =
                 (&waiting.stage, waiting.may_finish_late)
@@ -347,12 +347,12 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     fn advance_spawner(&mut self) {
-        let (spawner, mut context) = self.resources.for_spawning();
+        let (spawner, mut context) = self.state.for_spawning();
         if catch_unwind(AssertUnwindSafe(|| spawner.advance(&mut context))).is_ok() {
             return;
         }
         // A job survives a panic in its own step. This one would stop every job at each turn.
-        self.resources.reset_spawner();
+        self.state.reset_spawner();
         for waiting in &mut self.waiting {
             if let (CallStage::Running { call, .. }, true) =
                 (&waiting.stage, waiting.may_finish_late)
@@ -363,20 +363,20 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     fn wake_for_catalog_work(&self) {
-        if self.phase != Phase::Stopping && self.resources.catalog.has_work() {
-            self.resources.poller.wake_now();
+        if self.phase != Phase::Stopping && self.state.catalog.has_work() {
+            self.state.poller.wake_now();
         }
     }
 }
 
 impl<Tag> WaitingCall<Tag> {
-    fn cancel(&mut self, resources: &mut Resources) {
+    fn cancel(&mut self, state: &mut ServerState) {
         self.tag = None;
         if let CallStage::Running { task, call } = &mut self.stage {
-            task.cancel(resources, call);
+            task.cancel(state, call);
             self.stage = CallStage::finished(call, None);
         }
-        resources.poller.wake_now();
+        state.poller.wake_now();
     }
 }
 

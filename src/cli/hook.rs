@@ -11,7 +11,7 @@ use crate::catalog::Catalog;
 use crate::document;
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Trust;
-use crate::handlers::Resources;
+use crate::handlers::ServerState;
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::settings::{Project, SettingsCache};
@@ -103,8 +103,8 @@ fn in_project(
     let settings = Rc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());
     // The host runs on this machine, so it can use the user's personal skills too.
     let catalog = Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now);
-    let mut resources =
-        Resources::new(project, settings, context.setup(Trust::Nobody, "hook"), Vec::new());
-    resources.catalog = catalog;
-    work(&mut resources.for_spawning().1)
+    let mut state =
+        ServerState::new(project, settings, context.setup(Trust::Nobody, "hook"), Vec::new());
+    state.catalog = catalog;
+    work(&mut state.for_spawning().1)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::page_bytes;
 use super::reply::{Reply, ReplyBuilder};
-use super::resources::Resources;
+use super::state::ServerState;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
@@ -32,11 +32,11 @@ pub fn start(call: &Admitted) -> StartResult {
 impl Task for CancelTask {
     fn poll(
         &mut self,
-        resources: &mut Resources,
+        state: &mut ServerState,
         call: &mut Admitted,
         phase: Phase,
     ) -> Result<Poll<Output>, CallError> {
-        let (spawner, context) = resources.for_spawning();
+        let (spawner, context) = state.for_spawning();
         let Some(handle) = &mut self.handle else {
             self.handle = Some(spawner.cancel_own(&self.spawn_id, call.attribution(), &context)?);
             return Ok(Poll::Waiting);
@@ -48,11 +48,11 @@ impl Task for CancelTask {
         let SpawnStatus::Done(record) = handle.poll(limit, &context)? else {
             return Ok(Poll::Waiting);
         };
-        Ok(Poll::Done(Output::Reply(reply(resources, &record, call.audience()))))
+        Ok(Poll::Done(Output::Reply(reply(state, &record, call.audience()))))
     }
 }
 
-fn reply(resources: &Resources, record: &SpawnRecord, audience: Audience) -> Rc<Reply> {
+fn reply(state: &ServerState, record: &SpawnRecord, audience: Audience) -> Rc<Reply> {
     let is_stopped = record.state != SpawnState::Running;
     let mut reply = ReplyBuilder::default();
     reply.summary = spawn::describe_cancel(record);
@@ -60,7 +60,7 @@ fn reply(resources: &Resources, record: &SpawnRecord, audience: Audience) -> Rc<
     for warning in &record.warnings {
         reply.warn(warning);
     }
-    reply.limit_warnings(page_bytes(&resources.settings, audience) / 4);
+    reply.limit_warnings(page_bytes(&state.settings, audience) / 4);
     if record.state != SpawnState::Cancelled || record.branch.is_some() {
         let arguments = json!({"spawn_id": record.spawn_id});
         reply.next_actions.push(format!("for its result, call get_spawn with {arguments}"));

@@ -18,12 +18,12 @@ mod page;
 pub mod registry;
 mod reply;
 mod reply_cache;
-mod resources;
 mod skill_page;
 mod spawn_agent;
+mod state;
 mod task;
 
 pub use self::context::{ReadContext, ServerInfo, ToolInfo};
 pub use self::reply::Reply;
-pub use self::resources::{Resources, Setup};
+pub use self::state::{ServerState, Setup};
 pub use self::task::{Output, Phase, Poll, Task};

@@ -9,7 +9,7 @@ use super::context::page_bytes;
 use super::fit::{self, RESERVED_BYTES};
 use super::page::invalid_offset;
 use super::reply::{Reply, ReplyBuilder, json_size};
-use super::resources::Resources;
+use super::state::ServerState;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
@@ -53,11 +53,11 @@ pub fn start_get_spawn(call: &Admitted) -> StartResult {
 impl Task for SpawnTask {
     fn poll(
         &mut self,
-        resources: &mut Resources,
+        state: &mut ServerState,
         call: &mut Admitted,
         phase: Phase,
     ) -> Result<Poll<Output>, CallError> {
-        let (spawner, context) = resources.for_spawning();
+        let (spawner, context) = state.for_spawning();
         let handle = match &mut self.stage {
             Stage::Waiting(handle) => handle,
             Stage::ToSubmit(request) => {
@@ -84,14 +84,14 @@ impl Task for SpawnTask {
             SpawnStatus::Waiting => Poll::Waiting,
             SpawnStatus::Progress(message) => Poll::Progress(message),
             SpawnStatus::Done(record) => {
-                Poll::Done(Output::Reply(reply(resources, &record, self.offset, call.audience())?))
+                Poll::Done(Output::Reply(reply(state, &record, self.offset, call.audience())?))
             }
         })
     }
 
-    fn cancel(&mut self, resources: &mut Resources, call: &mut Admitted) {
+    fn cancel(&mut self, state: &mut ServerState, call: &mut Admitted) {
         if let Stage::Waiting(handle) = &mut self.stage {
-            handle.cancel(&resources.for_spawning().1);
+            handle.cancel(&state.for_spawning().1);
             prepare_audit_event(handle, call);
         }
     }
@@ -109,15 +109,15 @@ fn prepare_audit_event(handle: &SpawnHandle, call: &mut Admitted) {
 
 /// The result of either call.
 fn reply(
-    resources: &Resources,
+    state: &ServerState,
     record: &SpawnRecord,
     offset: usize,
     audience: Audience,
 ) -> Result<Rc<Reply>, CallError> {
-    let page_bytes = page_bytes(&resources.settings, audience);
+    let page_bytes = page_bytes(&state.settings, audience);
     // Reading past the page shows whether more follows.
     let limit = offset + page_bytes.min(MAX_OUTPUT_BYTES) + char::MAX.len_utf8();
-    let output = SpawnStore::of_project(&resources.project).output(record, limit);
+    let output = SpawnStore::of_project(&state.project).output(record, limit);
     let rest = output.text.get(offset..).ok_or_else(invalid_offset)?;
     let artifacts: Vec<_> = output.file.iter().map(|file| file.text()).collect();
 

@@ -9,7 +9,7 @@ use super::context::{NoResult, ReadContext, ReadResult};
 use super::hidden;
 use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
-use super::resources::Resources;
+use super::state::ServerState;
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
 
@@ -19,13 +19,13 @@ pub trait Task {
     /// it is also polled whenever the catalog or the spawner has moved.
     fn poll(
         &mut self,
-        resources: &mut Resources,
+        state: &mut ServerState,
         call: &mut Admitted,
         phase: Phase,
     ) -> Result<Poll<Output>, CallError>;
 
     /// The caller no longer wants the result. The task is dropped next.
-    fn cancel(&mut self, _resources: &mut Resources, _call: &mut Admitted) {}
+    fn cancel(&mut self, _state: &mut ServerState, _call: &mut Admitted) {}
 }
 
 pub enum Poll<T> {
@@ -77,9 +77,9 @@ pub fn read_in_slices<
     run: fn(&ReadContext<'_>, &mut Admitted, &Args, &mut State) -> ReadResult<Out>,
 ) -> StartResult {
     let args: Args = call.arguments()?;
-    let mut state = State::default();
+    let mut progress = State::default();
     Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
-        run(context, call, &args, &mut state).map(Into::into)
+        run(context, call, &args, &mut progress).map(Into::into)
     })))
 }
 
@@ -88,12 +88,12 @@ struct ReadTask<Run>(Run);
 impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for ReadTask<Run> {
     fn poll(
         &mut self,
-        resources: &mut Resources,
+        state: &mut ServerState,
         call: &mut Admitted,
         _: Phase,
     ) -> Result<Poll<Output>, CallError> {
         let rules = call.skill_rules().cloned();
-        let mut context = resources.for_reading(rules.as_ref(), call.received());
+        let mut context = state.for_reading(rules.as_ref(), call.received());
         if call.audience() == Audience::Model {
             context.catalog = context.catalog.for_model();
         }
@@ -103,7 +103,7 @@ impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for
                 Err(hidden::with_true_cause(error, context.catalog, call))
             }
             Err(NoResult::NotYet) => {
-                resources.poller.wake_now();
+                state.poller.wake_now();
                 Ok(Poll::Waiting)
             }
         }

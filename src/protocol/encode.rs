@@ -26,7 +26,7 @@ struct Success<'a, Body> {
 }
 
 #[derive(Serialize)]
-struct Failure<'a> {
+struct ErrorResponse<'a> {
     jsonrpc: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<&'a RawValue>,
@@ -92,7 +92,7 @@ pub fn result(
 }
 
 pub fn error(out: &mut Vec<u8>, id: Option<&RawValue>, error: &Error) {
-    write(out, &Failure { jsonrpc: "2.0", id, error });
+    write(out, &ErrorResponse { jsonrpc: "2.0", id, error });
 }
 
 pub fn notification(out: &mut Vec<u8>, method: &str, params: &Value) {

@@ -20,7 +20,7 @@ struct PanickingTask;
 impl Task for PanickingTask {
     fn poll(
         &mut self,
-        _: &mut Resources,
+        _: &mut ServerState,
         _: &mut Admitted,
         _: Phase,
     ) -> Result<Poll<Output>, CallError> {

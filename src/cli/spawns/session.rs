@@ -11,7 +11,7 @@ use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::error::CallError;
 use crate::gates::Trust;
-use crate::handlers::Resources;
+use crate::handlers::ServerState;
 use crate::platform::clock::Moment;
 use crate::platform::signals::Signals;
 use crate::settings::{Permission, Settings};
@@ -22,7 +22,7 @@ use crate::transport::{self, EventHandler, OutputBuffer};
 use crate::util::text::quote;
 
 pub struct Session {
-    resources: Resources,
+    state: ServerState,
     client_names: ClientNames,
     /// The wait for a spawn that was cancelled, and then how that wait ended.
     handle: Option<SpawnHandle>,
@@ -58,12 +58,12 @@ impl Session {
         let settings = Rc::new(Settings::load(&project, Moment::now()));
         let client_names = ClientNames::new(&settings);
         let setup = context.setup(Trust::Launcher, "cli");
-        let resources = Resources::new(project, settings, setup, Vec::new());
-        Ok(Self { resources, client_names, handle: None, result: None })
+        let state = ServerState::new(project, settings, setup, Vec::new());
+        Ok(Self { state, client_names, handle: None, result: None })
     }
 
     pub fn store(&self) -> SpawnStore<'_> {
-        SpawnStore::of_project(&self.resources.project)
+        SpawnStore::of_project(&self.state.project)
     }
 
     /// The spawn whose id is `wanted`, or the only one whose id starts so.
@@ -112,7 +112,7 @@ impl Session {
 
     /// Commits the work and removes the temporary files that dead processes have left.
     pub fn clean_up(&mut self) -> Outcome {
-        let (spawner, context) = self.resources.for_spawning();
+        let (spawner, context) = self.state.for_spawning();
         spawner.clean_up(&context);
         self.run_until_idle()
     }
@@ -124,7 +124,7 @@ impl Session {
             method: Some("spawns cancel"),
             ..Attribution::default()
         };
-        let (spawner, context) = self.resources.for_spawning();
+        let (spawner, context) = self.state.for_spawning();
         let handle = spawner.cancel(spawn_id, &operator, &context);
         self.handle = Some(handle.map_err(|error| Error::failed(error.hint))?);
         self.run_until_idle()?;
@@ -136,7 +136,7 @@ impl Session {
 
     fn run_until_idle(&mut self) -> Outcome {
         if self.is_busy() {
-            let poller = self.resources.poller.clone();
+            let poller = self.state.poller.clone();
             poller.wake_now();
             transport::run_until_idle(self, &Signals::install()?, &poller)?;
         }
@@ -146,7 +146,7 @@ impl Session {
 
 impl EventHandler for Session {
     fn advance(&mut self, _: &mut OutputBuffer, _: Moment) {
-        let (spawner, mut context) = self.resources.for_spawning();
+        let (spawner, mut context) = self.state.for_spawning();
         spawner.advance(&mut context);
         let Some(handle) = &mut self.handle else { return };
         self.result = match handle.poll(WaitLimit::ReplyWithin, &context) {
@@ -162,7 +162,7 @@ impl EventHandler for Session {
     }
 
     fn is_busy(&self) -> bool {
-        self.handle.is_some() || self.resources.spawner.is_busy()
+        self.handle.is_some() || self.state.spawner.is_busy()
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Setup {
     pub clock: Clock,
 }
 
-pub struct Resources {
+pub struct ServerState {
     pub project: Rc<Project>,
     pub settings: Rc<Settings>,
     pub environment: Environment,
@@ -41,7 +41,7 @@ pub struct Resources {
     skill_replies: RefCell<ReplyCache>,
 }
 
-impl Resources {
+impl ServerState {
     pub fn new(
         project: Rc<Project>,
         settings: Rc<Settings>,
