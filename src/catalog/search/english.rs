@@ -34,7 +34,12 @@ pub fn stem(word: &str) -> String {
         return (*term).to_owned();
     }
     let word = FORMS.get(word).unwrap_or(&word);
-    Stemmer::create(Algorithm::English).stem(&respell(word)).into_owned()
+    let word = respell(word);
+    // The stemmer is slow, and every ending that it changes has one of these last letters.
+    if !word.ends_with(['c', 'd', 'e', 'g', 'i', 'l', 'm', 'n', 'r', 's', 't', 'y']) {
+        return word.into_owned();
+    }
+    Stemmer::create(Algorithm::English).stem(&word).into_owned()
 }
 
 /// One spelling for British and American words. It needn't be right, only the same for both.
@@ -43,7 +48,7 @@ pub fn stem(word: &str) -> String {
 /// are spared, so that `tour` isn't `Tor`.
 fn respell(word: &str) -> Cow<'_, str> {
     let (start, rest) = word.split_at_checked(3).unwrap_or((word, ""));
-    if !rest.bytes().any(|byte| matches!(byte, b'z' | b'u')) {
+    if !rest.as_bytes().windows(2).any(|pair| matches!(pair, b"iz" | b"yz" | b"ur")) {
         return word.into();
     }
     (start.to_owned() + &rest.replace("iz", "is").replace("yz", "ys").replace("our", "or")).into()
@@ -85,6 +90,17 @@ mod tests {
             ("communities", "community"),
         ] {
             assert_eq!(stem(left), stem(right), "{left} and {right}");
+        }
+    }
+
+    #[test]
+    fn no_word_that_the_stemmer_would_change_is_kept_from_it() {
+        let stemmer = Stemmer::create(Algorithm::English);
+        let text = include_str!("../../../config/search/thesaurus.txt");
+        for word in text.split(|letter: char| !letter.is_ascii_lowercase()) {
+            if !DISTINCT_WORDS.contains_key(word) && !FORMS.contains_key(word) {
+                assert_eq!(stem(word), stemmer.stem(&respell(word)), "{word}");
+            }
         }
     }
 

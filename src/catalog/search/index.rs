@@ -120,21 +120,28 @@ impl Index {
 /// The headings of a Markdown text, and all the rest.
 fn split_off_headings(markdown: &str) -> (String, String) {
     let (mut headings, mut rest) = (String::new(), String::with_capacity(markdown.len()));
-    let (mut start, mut copied, mut is_in_code) = (0, 0, false);
-    for end in memchr::memchr_iter(b'\n', markdown.as_bytes()).chain([markdown.len()]) {
-        match markdown.as_bytes()[start..end] {
-            [b'`', b'`', b'`', ..] => is_in_code = !is_in_code,
-            [b'#', ..] if !is_in_code => {
-                rest.push_str(&markdown[copied..start]);
-                headings.push_str(&markdown[start..end]);
-                copied = end;
-            }
-            _ => {}
+    let mut fences = lines_starting_with(markdown, "\n```").peekable();
+    let (mut copied, mut is_in_code) = (0, false);
+    for start in lines_starting_with(markdown, "\n#") {
+        while fences.next_if(|fence| *fence < start).is_some() {
+            is_in_code = !is_in_code;
         }
-        start = end + 1;
+        if !is_in_code {
+            let line = markdown[start..].lines().next().unwrap_or_default();
+            rest.push_str(&markdown[copied..start]);
+            headings.push_str(line);
+            copied = start + line.len();
+        }
     }
     rest.push_str(&markdown[copied..]);
     (headings, rest)
+}
+
+/// The offset of each line with a certain start. `pattern` is a line break and that start.
+fn lines_starting_with(text: &str, pattern: &str) -> impl Iterator<Item = usize> {
+    let first = if text.starts_with(&pattern[1..]) { Some(0) } else { None };
+    let later = memchr::memmem::find_iter(text.as_bytes(), pattern).map(|offset| offset + 1);
+    first.into_iter().chain(later)
 }
 
 /// Adds the terms of one field to `counts`, and returns those that had no count before.
