@@ -93,27 +93,28 @@ impl Index {
     /// The selected documents that have `term`.
     pub fn mentions(&self, term: &str) -> Vec<Mention> {
         let Some(term) = self.analyzer.number_of(term) else { return Vec::new() };
-        let mut frequencies = Vec::with_capacity(self.worth.len());
+        let mut mentions = Vec::new();
         for (number, counts) in self.postings.of(term) {
             if let Some(position) = self.positions[number] {
                 let fields = counts.iter().zip(&self.worth[position]);
-                let frequency = fields.map(|(count, worth)| f32::from(*count) * worth).sum();
-                frequencies.push((position, frequency, counts));
+                mentions.push(Mention {
+                    position,
+                    // Until the rarity is known, this is the weighted count of the term.
+                    evidence: fields.map(|(count, worth)| f32::from(*count) * worth).sum(),
+                    is_in_name_or_description: counts[NAMES] > 0 || counts[DESCRIPTION] > 0,
+                });
             }
         }
         // A sum of floats depends on their order, and a rank mustn't depend on the order of edits.
-        frequencies.sort_by_key(|(position, ..)| *position);
+        mentions.sort_by_key(|mention| mention.position);
         // A passing mention counts as a fraction of a document. Counted whole, as is usual, it
         // would make `test` worthless wherever most long texts use the word once.
-        let shares =
-            frequencies.iter().map(|(_, frequency, _)| saturate(*frequency, HALF_PRESENCE));
-        let rarity = rarity(shares.sum(), self.worth.len());
-        let mention = |(position, frequency, counts): (usize, f32, Counts)| Mention {
-            position,
-            evidence: rarity * saturate(frequency, SATURATION),
-            is_in_name_or_description: counts[NAMES] > 0 || counts[DESCRIPTION] > 0,
-        };
-        frequencies.into_iter().map(mention).collect()
+        let having = mentions.iter().map(|mention| saturate(mention.evidence, HALF_PRESENCE)).sum();
+        let rarity = rarity(having, self.worth.len());
+        for mention in &mut mentions {
+            mention.evidence = rarity * saturate(mention.evidence, SATURATION);
+        }
+        mentions
     }
 }
 

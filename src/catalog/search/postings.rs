@@ -5,7 +5,7 @@
 pub const FIELDS: usize = 4;
 /// Terms share this many lists. With a list for each, indexing would mostly wait for memory, and
 /// the many rare terms would take more of it than all the rest.
-const LISTS: u32 = 1_024;
+const LISTS: u32 = 4_096;
 
 /// How often a term occurs in each field of a document.
 pub type Counts = [u8; FIELDS];

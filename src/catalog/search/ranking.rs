@@ -1,5 +1,7 @@
 //! Ranking the documents of an index for one query, in steps that are short however long it is.
 
+use std::cmp::Reverse;
+
 use super::index::Index;
 use super::query::{Concept, QueryReader};
 use super::scoring::{FITTING_SHARE, Scoring};
@@ -93,9 +95,8 @@ impl Ranking {
                 hits.push(Hit { position, score, fits });
             }
         }
-        hits.sort_by(|left, right| {
-            right.fits.cmp(&left.fits).then(right.score.total_cmp(&left.score))
-        });
+        // Floats above zero are in the order of their bits, which are quicker to compare.
+        hits.sort_by_key(|hit| Reverse(u64::from(hit.fits) << 32 | u64::from(hit.score.to_bits())));
         hits
     }
 }

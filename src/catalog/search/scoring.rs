@@ -46,7 +46,8 @@ impl Scoring {
 
     /// What a document's evidence for one concept adds to its score.
     pub fn points(self, evidence: f32) -> f32 {
-        libm::powf(evidence, self.power)
+        // Most queries are short, and a square root is far quicker.
+        if self.power <= 0.5 { evidence.sqrt() } else { libm::powf(evidence, self.power) }
     }
 
     /// Whether `score` is clearly more than chance, given the `sum` of all documents' scores.
