@@ -43,7 +43,7 @@ pub fn create(setup: &Setup, source: &Source, real: Option<&Path>) -> Result<Pro
     let project = Project::empty()?;
     match real {
         Some(folder) => {
-            succeed(Command::new("cp").arg("-R").arg(folder.join(".")).arg(project.root()))?
+            succeed(Command::new("cp").arg("-R").arg(folder.join(".")).arg(project.root()))?;
         }
         None => generate(&project)?,
     }
