@@ -40,7 +40,17 @@ impl Watcher {
 
     /// Prepares to watch what is below `folder`. `top` is that folder or one above it, and is the
     /// only one that is kept open. It gives up on notifications if other machines may change them.
-    pub fn prepare(&mut self, _folder: &Path, top: &Path) {
+    pub fn prepare(&mut self, folder: &Path, top: &Path) {
+        self.open_subtree(top);
+        // Wine reports on a subfolder only once it has been opened after its parent. Reading the
+        // catalog does that from `folder` down.
+        let way: Vec<_> = folder.ancestors().take_while(|step| *step != top).collect();
+        for step in way.into_iter().rev() {
+            let _ = fs::status(step);
+        }
+    }
+
+    fn open_subtree(&mut self, top: &Path) {
         let Ok((identity, ..)) = fs::status(top) else { return };
         let subtrees = self.subtrees.get_mut();
         if !self.is_active || subtrees.iter().any(|it| it.top == top && it.identity == identity) {
