@@ -221,11 +221,12 @@ fn calls_are_refused_without_hanging_while_another_process_holds_the_lock() {
     lock.lock().unwrap();
     assert_eq!(server.outcome("list_skills", &json!({})), "audit_unavailable");
     assert_eq!(server.outcome("ping", &json!({})), "ok");
-    lock.unlock().unwrap();
+    drop(lock);
     assert_eq!(server.outcome("list_skills", &json!({})), "ok");
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs `ulimit`")]
 fn a_full_disk_refuses_calls_and_leaves_no_partial_line() {
     let sandbox = Sandbox::new();
     let mut command = Command::new("sh");

@@ -129,7 +129,7 @@ fn refusals_are_recorded_as_a_count_when_their_minute_ends_and_the_log_is_free()
     let holder = std::fs::File::open(sandbox.state().join("audit.lock")).unwrap();
     holder.lock().unwrap();
     service.advance(at(60));
-    holder.unlock().unwrap();
+    drop(holder);
     service.advance(at(61));
     assert_eq!(sandbox.last_event()["count"], 5);
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 use skillgate::settings::layers::{CLAUDE_FILE, LOCAL_FILE};
 
 use crate::support::{CLIENT_ID, KEY, Sandbox, assert_starts_with};
@@ -186,7 +187,7 @@ fn an_edited_audit_log_is_an_error() {
     sandbox.run_line("call list_skills").success();
     let log = sandbox.state().join("audit-log.jsonl");
     sandbox.write(&log, sandbox.read(&log).replace("list_skills", "list_agents"));
-    assert_only_finding(&sandbox, &format!("error: {}:", log.display()));
+    assert_only_finding(&sandbox, &format!("error: {}:", log.text()));
 }
 
 #[test]

@@ -93,6 +93,7 @@ fn the_user_layer_accepts_only_personal_keys() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no modes")]
 fn a_dry_run_shows_the_diff_and_a_real_one_keeps_the_mode() {
     let sandbox = Sandbox::empty();
     sandbox.write_with_mode(TEAM_FILE, "a: 1\n", 0o640);

@@ -160,7 +160,7 @@ fn claude_desktop_gets_a_snippet_with_absolute_paths() {
     let snippet = &printed[printed.find('{').unwrap()..=printed.rfind('}').unwrap()];
     let entry = &serde_json::from_str::<Value>(snippet).unwrap()["mcpServers"]["skillgate"];
     assert_eq!(entry["args"], json!(["--client", "ide", "--root", sandbox.root()]));
-    assert!(entry["command"].as_str().unwrap().starts_with('/'));
+    assert!(std::path::Path::new(entry["command"].as_str().unwrap()).is_absolute());
 }
 
 #[test]

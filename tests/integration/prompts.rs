@@ -1,6 +1,7 @@
 //! Slash commands: which there are, what they are called, and how their text is filled in.
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
 use crate::support::{
     Sandbox, Server, assert_contains, assert_lacks, column, fresh_token, stateless,
@@ -193,7 +194,7 @@ fn a_name_that_plugins_share_gets_the_plugin_in_front() {
         ["mail", "api-ship", "lint", "web-ship", "api-tester", "web-tester"]
     );
     let script = sandbox.path("plugins/web/go");
-    assert_eq!(text(&mut server, "web-ship", ""), format!("Run {}", script.display()));
+    assert_eq!(text(&mut server, "web-ship", ""), format!("Run {}", script.text()));
 }
 
 #[test]
@@ -238,7 +239,7 @@ fn a_prompt_names_the_skills_folder_except_to_remote_callers() {
     let body = "${CLAUDE_SKILL_DIR}/go.sh ${CLAUDE_PROJECT_DIR} ${CLAUDE_SESSION_ID} $ARGUMENTS";
     sandbox.write("skills/go/SKILL.md", format!("{head}{body}"));
     let (root, folder) = (sandbox.root(), sandbox.path("skills/go"));
-    let (root, folder) = (root.to_str().unwrap(), folder.to_str().unwrap());
+    let (root, folder) = (&*root.text(), &*folder.text());
 
     let mut command = sandbox.command(&["serve", "--client", "tester"]);
     let mut server = Server::start(command.env("CLAUDE_CODE_SESSION_ID", "s-1"));

@@ -375,6 +375,7 @@ fn project_with_awkward_text() -> Sandbox {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows allows no such name")]
 fn the_github_format_keeps_text_from_becoming_a_command() {
     let expected = "::warning file=skills/pdf/a%2Cb%3A%25é.txt,line=1,\
         title=content/hidden-text::skills/pdf/a,b:%25é.txt:1: hides text in tag characters: \
@@ -384,6 +385,7 @@ fn the_github_format_keeps_text_from_becoming_a_command() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows allows no such name")]
 fn a_line_break_in_a_name_starts_no_command() {
     let sandbox = project();
     sandbox.write("skills/pdf/a\n::error::b", "");
@@ -393,6 +395,7 @@ fn a_line_break_in_a_name_starts_no_command() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows allows no such name")]
 fn sarif_keeps_text_from_becoming_a_link_or_a_placeholder() {
     let log = report(&project_with_awkward_text(), "--format sarif");
     let expected = json!([{

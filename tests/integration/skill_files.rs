@@ -1,13 +1,14 @@
 //! A skill's folder and files as people really keep them.
 
 use serde_json::json;
+use skillgate::platform::path::PathExt;
 
 use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, fresh_token};
 
 #[test]
 fn a_local_caller_is_told_the_skills_folder() {
     let sandbox = Sandbox::new();
-    let folder = sandbox.path(".claude/skills/mail").display().to_string();
+    let folder = sandbox.path(".claude/skills/mail").text().into_owned();
     let result = sandbox.serve().tool("get_skill", &json!({"slug": "mail"}));
     assert_eq!(result["structuredContent"]["directory"], folder);
     let text = result["content"][0]["text"].as_str().unwrap();

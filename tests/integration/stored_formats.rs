@@ -16,18 +16,18 @@ const HEAD: &str = "bf6d0ca1596f0d314b7ddac9b2ed5c1dea139313cfaf89ad0a3bdc3f039c
 
 fn with_version_1_files() -> Sandbox {
     let sandbox = Sandbox::empty();
-    sandbox
-        .write(".agent-project-settings.yml", sandbox.read(format!("{FIXTURES}/settings-v1.yml")));
-    sandbox.write(".claude/plans/launch.md", "");
-    let mut copy = std::process::Command::new("cp");
-    assert!(
-        copy.arg("-R")
-            .arg(format!("{FIXTURES}/state-v1"))
-            .arg(sandbox.state())
-            .status()
-            .unwrap()
-            .success()
+    sandbox.write(
+        ".agent-project-settings.yml",
+        std::fs::read(format!("{FIXTURES}/settings-v1.yml")).unwrap(),
     );
+    sandbox.write(".claude/plans/launch.md", "");
+    let state = format!("{FIXTURES}/state-v1");
+    for entry in walkdir::WalkDir::new(&state).into_iter().map(Result::unwrap) {
+        if entry.file_type().is_file() {
+            let copy = sandbox.state().join(entry.path().strip_prefix(&state).unwrap());
+            sandbox.write(copy, std::fs::read(entry.path()).unwrap());
+        }
+    }
     sandbox
 }
 
@@ -61,7 +61,10 @@ fn an_old_audit_log_is_verified_read_and_appended_to() {
 #[test]
 fn an_export_goes_on_from_an_old_checkpoint() {
     let sandbox = with_version_1_files();
-    sandbox.write("checkpoint", sandbox.read(format!("{FIXTURES}/export-checkpoint-v1.json")));
+    sandbox.write(
+        "checkpoint",
+        std::fs::read(format!("{FIXTURES}/export-checkpoint-v1.json")).unwrap(),
+    );
     let events = sandbox.run_line("audit export --checkpoint checkpoint").json_lines();
     assert_eq!([&events[0]["seq"], &events[1]["seq"]], [14, 15]);
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+use skillgate::platform::path::PathExt;
 
 use super::{Output, Sandbox, assert_contains};
 
@@ -52,7 +53,7 @@ impl Output {
 
 /// The real `PATH`, after the folder of the binary under test.
 fn path_with_binary() -> OsString {
-    let folder = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap().to_owned();
+    let folder = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap().resolve().unwrap();
     let path = std::env::var_os("PATH").unwrap();
     std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&path))).unwrap()
 }
