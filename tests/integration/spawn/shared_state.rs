@@ -208,8 +208,8 @@ fn a_named_state_folder_is_the_only_one_used() {
         Server::start(&mut command_in(&sandbox, "../w", &line))
             .outcome("spawn_agent", &task(json!({})))
     };
-    run_in(&sandbox, ".", "approve --yes --state-dir ../shared");
-    assert_eq!(spawn_with("../shared"), "ok");
+    run_in(&sandbox, ".", "approve --yes --state-dir ../common");
+    assert_eq!(spawn_with("../common"), "ok");
     assert_eq!(spawn_with("../other"), "not_approved");
     assert!(!sandbox.home().join(".local").exists());
 }

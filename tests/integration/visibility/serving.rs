@@ -164,14 +164,14 @@ fn a_search_of_agents_follows_the_skills_that_are_shown() {
 #[test]
 fn a_pinned_skill_stays_hidden_when_it_is_modified_or_not_synced() {
     let sandbox = Sandbox::new();
-    sandbox.skill("../shared/skills/vault", "Opens the safe");
-    sandbox.skill("../shared/skills/pdf", "Fills forms");
-    sandbox.skill("../shared/skills/pdf/quill", "Forges letters");
+    sandbox.skill("../team/skills/vault", "Opens the safe");
+    sandbox.skill("../team/skills/pdf", "Fills forms");
+    sandbox.skill("../team/skills/pdf/quill", "Forges letters");
     sandbox.write("../home/.gitconfig", "[user]\nname = test\nemail = test@localhost\n");
-    let commit = "cd ../shared && git init -q && git add -A && git commit -qm first";
+    let commit = "cd ../team && git init -q && git add -A && git commit -qm first";
     sandbox.shell(&format!("git init -q && ({commit})")).success();
-    sandbox.run_line("source add ../shared --yes").success();
-    set_rules(&sandbox, &json!({"deny": ["shared/vault", "quill"]}));
+    sandbox.run_line("source add ../team --yes").success();
+    set_rules(&sandbox, &json!({"deny": ["team/vault", "quill"]}));
     let folder = sandbox.json("source list --json")[0]["folder"].as_str().unwrap().to_owned();
     for skill in ["vault", "pdf/quill"] {
         let file = format!("{folder}/skills/{skill}/SKILL.md");
@@ -182,19 +182,19 @@ fn a_pinned_skill_stays_hidden_when_it_is_modified_or_not_synced() {
     let mut server = sandbox.serve();
     assert_eq!(server.outcome("get_skill", &as_other(&json!({"slug": "vault"}))), "skill_modified");
     assert_eq!(server.outcome("get_skill", &json!({"slug": "vault"})), "skill_not_found");
-    assert_eq!(ids(&mut server), "mail shared/pdf");
+    assert_eq!(ids(&mut server), "mail team/pdf");
     assert_eq!(server.result("list_skills", &json!({}))["warnings"], json!([]));
     assert_lacks(&server.result("get_skill", &json!({"slug": "pdf"})).to_string(), "quill");
     server.result("list_skills", &as_other(&json!({})));
-    assert_contains(sandbox.last_event()["modified"].as_str().unwrap(), "shared/vault");
-    assert_lacks(&server.result("get_audit_log", &json!({})).to_string(), "shared/vault");
+    assert_contains(sandbox.last_event()["modified"].as_str().unwrap(), "team/vault");
+    assert_lacks(&server.result("get_audit_log", &json!({})).to_string(), "team/vault");
 
     std::fs::remove_dir_all(folder).unwrap();
     let mut server = sandbox.serve();
     let mut error = |slug| server.error("get_skill", &json!({"slug": slug})).to_string();
     assert_contains(&error("pdf"), "source sync");
     assert_lacks(&error("vault"), "source sync");
-    set_rules(&sandbox, &json!({"deny": ["shared/*"]}));
+    set_rules(&sandbox, &json!({"deny": ["team/*"]}));
     assert_eq!(server.result("list_skills", &json!({}))["warnings"], json!([]));
 }
 

@@ -30,13 +30,11 @@ struct Results {
 pub fn run(setup: &Setup, more_baselines: &[Baseline], real_project: Option<&Path>) -> Result<()> {
     report::heading("Speed");
     let source = Source::new()?;
-    let create_project = || team_project::create(setup, &source, real_project);
-    // A project each, or the two would contend for one audit log.
-    let projects = [create_project()?, create_project()?];
-    let setup = &setup.with_payload_of(&projects[LAUNCH])?;
+    let project = team_project::create(setup, &source, real_project)?;
+    let setup = &setup.with_payload_of(&project)?;
     let mut launchers = vec![
-        setup.skillgate(&projects[LAUNCH], Identity::Launch),
-        setup.skillgate(&projects[TOKENS], Identity::Token),
+        setup.skillgate(&project, Identity::Launch),
+        setup.skillgate(&project, Identity::Token),
         setup.baseline(Baseline::Rmcp),
         setup.baseline(Baseline::Floor),
     ];
