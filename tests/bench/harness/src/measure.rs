@@ -24,9 +24,10 @@ const START_ROUND_TIME: Duration = Duration::from_millis(250);
 /// also seem to start faster.
 const START_PAUSE: Duration = Duration::from_millis(20);
 
-/// The median time of `get_skill` on each server, one call at a time.
-pub fn round_trip(servers: &mut [Server], payload: &Value) -> Result<Vec<Figure>> {
-    let samples = in_rounds(servers, CALL_ROUNDS, |server| {
+/// The median time of `get_skill` on each server, one call at a time. Each server comes with the
+/// result that it must give.
+pub fn round_trip(servers: &mut [(&mut Server, &Value)]) -> Result<Vec<Figure>> {
+    let samples = in_rounds(servers, CALL_ROUNDS, |(server, payload)| {
         let requests =
             server.prepare("get_skill", &json!({"slug": SAMPLE}), CALLS_PER_ROUND.into());
         let (times, results) = server.round_trips(&requests)?;

@@ -40,7 +40,8 @@ impl Setup {
         Ok(setup)
     }
 
-    /// The same programs, with the result that the sample skill has in `project`.
+    /// The same programs, with the result that the sample skill has in `project`. A result names
+    /// the skill's folder, so it differs between projects.
     pub fn with_payload_of(&self, project: &Project) -> Result<Self> {
         let mut setup = Self::new(
             self.skillgate.clone(),

@@ -47,8 +47,10 @@ fn get_skill(setup: &Setup, large: &Project, small: &Project) -> Result<[Row; 2]
         Ok(vec![time])
     })?;
     let first: Vec<_> = first.into_iter().map(median_time).collect();
-    let later =
-        measure::round_trip(&mut [setup.serve(large)?, setup.serve(small)?], &setup.payload)?;
+    let later = measure::round_trip(&mut [
+        (&mut setup.serve(large)?, &setup.with_payload_of(large)?.payload),
+        (&mut setup.serve(small)?, &setup.with_payload_of(small)?.payload),
+    ])?;
     Ok([
         Row::new(
             "`get_skill`, 10,000 skills",

@@ -50,7 +50,8 @@ pub fn run(setup: &Setup, more_baselines: &[Baseline], real_project: Option<&Pat
 fn measure_all(setup: &Setup, launchers: &mut [Launcher]) -> Result<Results> {
     let start = measure::start(launchers)?;
     let mut servers = launchers.iter().map(Server::start).collect::<Result<Vec<_>>>()?;
-    let round_trip = measure::round_trip(&mut servers, &setup.payload)?;
+    let mut with_payloads: Vec<_> = servers.iter_mut().map(|it| (it, &setup.payload)).collect();
+    let round_trip = measure::round_trip(&mut with_payloads)?;
     let round_trip_peak = peaks(&servers)?;
     let pipelined = measure::pipelined(&mut servers, &setup.payload)?;
     Ok(Results { round_trip, pipelined, start, round_trip_peak, pipelined_peak: peaks(&servers)? })
