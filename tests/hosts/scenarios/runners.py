@@ -100,6 +100,9 @@ def read_only_despite_settings(rig: Rig, program: Program) -> None:
     conversation = rig.model.accept("Only look")
     conversation.call(write_call(rig, program, "written.txt"))
     conversation.call(shell_call(program, "touch touched.txt"))
+    if program is CODEX:
+        # Codex may leave a command out of its output if the sandbox stops it at once.
+        conversation.call(shell_call(program, "sleep 2; touch touched.txt"))
     conversation.say("I could not")
     result = spawn.result()
     with rig.test("its tool for files can't write"):
