@@ -7,7 +7,7 @@ use crate::support::{Sandbox, Server, assert_contains, stateless};
 #[track_caller]
 fn assert_responds_and_uses_little_memory(server: &mut Server) {
     assert_eq!(server.outcome("ping", &json!({})), "ok");
-    assert!(server.peak_memory().is_none_or(|mebibytes| mebibytes < 100));
+    assert!(server.peak_memory().is_none_or(|mebibytes| mebibytes < 88));
 }
 
 #[test]

@@ -198,7 +198,7 @@ fn a_hook_that_gives_no_verdict_refuses_and_leaves_nothing_behind() {
     set_hooks(&sandbox, "Agent", &[hook("sleep 60 & echo $! >> pids")]);
     assert_eq!(server.outcome("spawn_agent", &task(json!({"prompt": "x".repeat(300_000)}))), "ok");
     check_no_process_is_left(&sandbox);
-    assert!(server.peak_memory() < Some(32));
+    assert!(server.peak_memory() < Some(20));
 }
 
 #[test]

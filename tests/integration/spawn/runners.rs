@@ -141,7 +141,7 @@ fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
         assert!(result["summary"].as_str().unwrap().contains(summary), "{}", result["summary"]);
         assert_eq!(result["cost_source"], if state == "failed" { "reserved" } else { "tokens" });
         check_no_process_is_left(&sandbox);
-        assert!(server.peak_memory() < Some(32), "{script}");
+        assert!(server.peak_memory() < Some(20), "{script}");
     }
 }
 

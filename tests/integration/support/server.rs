@@ -147,11 +147,14 @@ impl Server {
         (status.code(), self.lines.iter().collect())
     }
 
-    /// The server's peak memory in MiB, on systems that have `/proc`.
+    /// The server's peak memory in MiB, on systems that have `/proc`. Pages of the program's own
+    /// file don't count, since they follow the size of the build.
     pub fn peak_memory(&self) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-        Some(kibibytes.parse::<u64>().ok()? / 1_024)
+        let kibibytes = |name| -> Option<u64> {
+            status.split_once(name)?.1.split_whitespace().next()?.parse().ok()
+        };
+        Some(kibibytes("VmHWM:")?.saturating_sub(kibibytes("RssFile:")?) / 1_024)
     }
 }
 

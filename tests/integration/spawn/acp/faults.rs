@@ -45,7 +45,7 @@ fn an_agent_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
         assert_contains(summary(&result), words);
         assert_eq!(result["cost_usd"], cost, "{words}");
         check_no_process_is_left(&sandbox);
-        assert!(server.peak_memory() < Some(48), "{words}");
+        assert!(server.peak_memory() < Some(36), "{words}");
     }
 }
 
