@@ -2,10 +2,10 @@
 
 #![no_main]
 
-use skillgate::util::redact;
 use skillgate::gates::key::Key;
 use skillgate::gates::token::{Signer, Token};
 use skillgate::platform::clock::Moment;
+use skillgate::util::redact;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let key = Key::new(b"a key for fuzzing", 0);
