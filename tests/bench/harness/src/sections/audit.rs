@@ -19,7 +19,9 @@ const SHORT_LOG: usize = 1_000;
 const CALLS_PER_BATCH: usize = 1_000;
 const ROUNDS: usize = 11;
 const READS_PER_ROUND: usize = 20;
-const RECENT_CALLS: usize = 50;
+/// Each read must fit in one page of a tool result, which holds about 50 events.
+const LAST_EVENTS: usize = 40;
+const RECENT_CALLS: usize = 20;
 /// Keeps the `since` time apart from the events before and after it.
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -34,7 +36,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     let long = project_with_events(setup, LONG_LOG)?;
     report::targets([
         measure::start_against_rmcp(setup, &long, "Start to handshake reply, 1,000,000 events")?,
-        compare(setup, &long, "Last 100 of 1,000,000 events", read_last_hundred)?,
+        compare(setup, &long, "Last 40 of 1,000,000 events", read_last)?,
         compare(setup, &long, "`since` near the end of 1,000,000 events", read_since)?,
     ]);
     Ok(())
@@ -57,8 +59,8 @@ fn compare(
     Ok(Row::new(label, times[0], ("1,000 events", times[1]), Target::Under(2.0)))
 }
 
-fn read_last_hundred(server: &mut Server) -> Result<Vec<Duration>> {
-    read(server, &json!({"limit": 100}), &(100..=100))
+fn read_last(server: &mut Server) -> Result<Vec<Duration>> {
+    read(server, &json!({"limit": LAST_EVENTS}), &(LAST_EVENTS..=LAST_EVENTS))
 }
 
 /// Each read finds the reads before it too, as many in one log as in the other. The limit is never
