@@ -257,7 +257,7 @@ impl ReadError {
                 "leads outside the project, or to something hidden, secret or special",
                 "make it an ordinary file or folder of the project",
             )),
-            Self::Unusable(problem) | Self::Modified(problem) => Some(problem.clone()),
+            Self::Unusable(diagnostic) | Self::Modified(diagnostic) => Some(diagnostic.clone()),
         }
     }
 }

@@ -3,21 +3,21 @@
 use super::tree::{FolderId, Format, Tree};
 use crate::error::Diagnostic;
 
-/// What each readable document in a folder says, with its serial. All else goes to `problems`.
+/// What each readable document in a folder says, with its serial. All else goes to `diagnostics`.
 pub fn readable_documents<'tree, F: Format>(
     tree: &'tree Tree<F>,
     folder: FolderId,
-    problems: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<(&'tree F::Parsed, u64)> {
     let listing = &tree.folders[folder].listing;
-    problems.extend(listing.warnings());
+    diagnostics.extend(listing.warnings());
     let mut readable = Vec::new();
     for document in &listing.documents {
         match &document.parsed {
             Ok(parsed) => readable.push((&**parsed, document.serial)),
             Err(error) => {
                 let file = tree.folders.location(folder).path.join(&*document.name);
-                problems.extend(error.warning(&file));
+                diagnostics.extend(error.warning(&file));
             }
         }
     }

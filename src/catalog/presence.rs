@@ -37,7 +37,7 @@ fn has_agents(project: &Project, settings: &Settings) -> bool {
     }
     let QuickLayout { layout, is_complete } = QuickLayout::find(project, settings);
     !is_complete
-        || !layout.agent_problems.is_empty()
+        || !layout.agent_diagnostics.is_empty()
         || discovery::agents::roots(&layout).iter().any(is_filled)
 }
 
@@ -75,6 +75,6 @@ fn is_empty_list(root: &Root<String>, layout: &Layout) -> bool {
         return false;
     }
     let Ok(text) = layout.boundary.read_document(&root.path) else { return false };
-    let (pitfalls, problems) = pitfalls::parse(&root.path, &text, &root.origin);
-    pitfalls.is_empty() && problems.is_empty()
+    let (pitfalls, diagnostics) = pitfalls::parse(&root.path, &text, &root.origin);
+    pitfalls.is_empty() && diagnostics.is_empty()
 }

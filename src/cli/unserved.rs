@@ -106,14 +106,18 @@ impl Served {
     }
 
     fn cause(&self, file: &FoundFile, path: &Path) -> Cause {
-        let mut problems =
-            self.skills.problems.iter().chain(&self.agents.problems).chain(&self.commands.problems);
+        let mut diagnostics = self
+            .skills
+            .diagnostics
+            .iter()
+            .chain(&self.agents.diagnostics)
+            .chain(&self.commands.diagnostics);
         let is_searched = match file.kind {
             Kind::Skill => path.parent().is_some_and(|folder| self.layout.covers_skill(folder)),
             Kind::Agent => repository::covers_agent(&self.layout, path),
             Kind::Command => false,
         };
-        if problems.any(|problem| problem.path == path) {
+        if diagnostics.any(|diagnostic| diagnostic.path == path) {
             Cause::Unusable
         } else if file.folder.as_os_str().is_empty() {
             Cause::WrongPlace

@@ -199,7 +199,7 @@ impl ClientState {
             let path = project.key_path(id)?;
             let mut stamps = FileStamps::new(now);
             stamps.record(&path);
-            let loaded = Key::load(&path).inspect_err(|problem| tracing::warn!("{problem}"));
+            let loaded = Key::load(&path).inspect_err(|diagnostic| tracing::warn!("{diagnostic}"));
             self.key = loaded.ok().map(|key| (key, stamps));
         }
         self.key.as_ref().map(|(key, _)| key)

@@ -105,7 +105,7 @@ fn build_reply(
     };
 
     let diagnostics =
-        contents.modified.iter().chain(&skill.header.problems).chain(&contents.problems);
+        contents.modified.iter().chain(&skill.header.diagnostics).chain(&contents.diagnostics);
     let mut reply = ReplyBuilder::with_warnings(context, diagnostics);
     let has_modified_file = !contents.modified.is_empty();
     if has_modified_file {

@@ -54,9 +54,9 @@ pub fn run(
 
     let (cast, mut diagnostics) = find_cast(context, &agents, skill, &args.personas);
     if args.query.is_none() {
-        diagnostics.extend(agents.problems.iter().cloned());
+        diagnostics.extend(agents.diagnostics.iter().cloned());
     } else {
-        diagnostics.extend(agents.source_problems().cloned());
+        diagnostics.extend(agents.source_diagnostics().cloned());
     }
     if !agents.modified.is_empty() {
         call.add_subject("modified", &place::stable_paths(&agents.modified));

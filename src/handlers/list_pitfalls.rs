@@ -40,7 +40,7 @@ pub fn run(
     let matches = Matches::of(args.query.as_deref(), &hits, "go on with the task");
     let found_nothing = matches.map_or(rows.len(), |matches| matches.strong) == 0;
 
-    let mut reply = ReplyBuilder::with_warnings(context, &found.problems);
+    let mut reply = ReplyBuilder::with_warnings(context, &found.diagnostics);
     let domains: Vec<&str> = found.domains.iter().map(String::as_str).collect();
     reply.warn_of_unknown_domain(args.domain.as_deref(), &domains);
     if found_nothing && args.domain.is_none() && !domains.is_empty() {

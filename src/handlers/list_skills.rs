@@ -45,9 +45,9 @@ pub fn run(
     let mut reply = if args.query.is_some() {
         // A search is answered for a task, and the faults of other skills have no bearing on that.
         // A pinned skill that can't be searched may be the very one for the task.
-        ReplyBuilder::with_warnings(context, skills.source_problems())
+        ReplyBuilder::with_warnings(context, skills.source_diagnostics())
     } else {
-        ReplyBuilder::with_warnings(context, &skills.problems)
+        ReplyBuilder::with_warnings(context, &skills.diagnostics)
     };
     if rows.is_empty() {
         reply.warn_of_unknown_domain(filter.domain, &domains(&skills));

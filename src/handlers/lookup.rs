@@ -23,8 +23,8 @@ pub fn find_skill<'a>(
             not_found(name, "There is such a skill, but not with that `tier` or `domain`.")
         }
         LookupError::Unknown => {
-            if let Some(problem) = skills.unsynced_source_of(name) {
-                return unusable(context, name, problem);
+            if let Some(diagnostic) = skills.unsynced_source_of(name) {
+                return unusable(context, name, diagnostic);
             }
             let names = skills
                 .all()
@@ -40,8 +40,8 @@ pub fn find_skill<'a>(
             )
         }
         LookupError::Escape => path_escape(),
-        LookupError::Unusable(problem) => unusable(context, name, problem),
-        LookupError::Modified(problem) => modified(context, problem),
+        LookupError::Unusable(diagnostic) => unusable(context, name, diagnostic),
+        LookupError::Modified(diagnostic) => modified(context, diagnostic),
     })
 }
 
@@ -110,13 +110,13 @@ pub fn unreadable(
     match error {
         ReadError::Missing => not_found(name, if_missing),
         ReadError::Escape => path_escape(),
-        ReadError::Unusable(problem) => unusable(context, name, &problem),
-        ReadError::Modified(problem) => modified(context, &problem),
+        ReadError::Unusable(diagnostic) => unusable(context, name, &diagnostic),
+        ReadError::Modified(diagnostic) => modified(context, &diagnostic),
     }
 }
 
-pub fn modified(context: &ReadContext<'_>, problem: &Diagnostic) -> CallError {
-    CallError::skill_modified(&context.describe(problem))
+pub fn modified(context: &ReadContext<'_>, diagnostic: &Diagnostic) -> CallError {
+    CallError::skill_modified(&context.describe(diagnostic))
 }
 
 /// Notes in the call's audit event that these skills differ from the lock, if there are any.
@@ -127,8 +127,8 @@ pub fn record_modified<'a>(call: &mut Admitted, ids: impl IntoIterator<Item = &'
     }
 }
 
-fn unusable(context: &ReadContext<'_>, name: &str, problem: &Diagnostic) -> CallError {
-    not_found(name, &context.describe(problem))
+fn unusable(context: &ReadContext<'_>, name: &str, diagnostic: &Diagnostic) -> CallError {
+    not_found(name, &context.describe(diagnostic))
 }
 
 fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>, advice: &str) -> String {

@@ -16,7 +16,7 @@ pub struct Pins {
     /// In order of name.
     pub sources: Vec<PinnedSource>,
     /// A broken lock, and each source that isn't allowed or on which the two files disagree.
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Pins {
         let Some(root) = &project.root else { return Self::default() };
         match Lock::read(root) {
             Ok(lock) => Self::of_lock(lock, project, settings),
-            Err(problem) => Self { sources: Vec::new(), problems: vec![problem] },
+            Err(diagnostic) => Self { sources: Vec::new(), diagnostics: vec![diagnostic] },
         }
     }
 
@@ -43,21 +43,21 @@ impl Pins {
         let Some(root) = &project.root else { return pins };
         for (name, spec) in &settings.policy.skillgate.sources {
             let locked = lock.sources.remove(name);
-            if let Err(problem) = check_spec(name, spec, settings) {
-                pins.problems.push(problem);
+            if let Err(diagnostic) = check_spec(name, spec, settings) {
+                pins.diagnostics.push(diagnostic);
                 continue;
             }
             if let Some(why) = disagreement(spec, locked.as_ref()) {
                 let message = format!("the source `{}` {why}", text::quote(name));
                 let fix = format!("run `skillgate source update {}`", text::quote(name));
                 let key = ["skillgate", "sources", name];
-                pins.problems.push(settings.diagnostic_at(&key, message, fix));
+                pins.diagnostics.push(settings.diagnostic_at(&key, message, fix));
                 continue;
             }
             let Some(locked) = locked else { continue };
             let Ok(url) = Url::parse(&locked.url) else { continue };
-            if let Err(problem) = check_allowed(&url, settings) {
-                pins.problems.push(problem);
+            if let Err(diagnostic) = check_allowed(&url, settings) {
+                pins.diagnostics.push(diagnostic);
                 continue;
             }
             let candidates = place::candidates(project, name, &locked);
@@ -67,7 +67,7 @@ impl Pins {
         for name in lock.sources.keys() {
             let message = format!("pins the source `{name}`, which the settings don't have");
             let fix = format!("run `skillgate source remove {name}`");
-            pins.problems.push(Diagnostic::new(&root.join(LOCK_FILE), message, fix));
+            pins.diagnostics.push(Diagnostic::new(&root.join(LOCK_FILE), message, fix));
         }
         pins
     }

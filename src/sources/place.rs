@@ -38,9 +38,9 @@ pub fn is_real_folder(folder: &Path) -> bool {
     folder.is_dir() && folder.resolve().is_ok_and(|resolved| resolved == folder)
 }
 
-/// The [`stable_path`] of each file that `problems` name, with commas between.
-pub fn stable_paths<'a>(problems: impl IntoIterator<Item = &'a Diagnostic>) -> String {
-    let paths = problems.into_iter().filter_map(|problem| stable_path(&problem.path));
+/// The [`stable_path`] of each file that `diagnostics` name, with commas between.
+pub fn stable_paths<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> String {
+    let paths = diagnostics.into_iter().filter_map(|diagnostic| stable_path(&diagnostic.path));
     paths.map(|path| path.text().into_owned()).collect::<Vec<_>>().join(", ")
 }
 

@@ -15,7 +15,7 @@ const TEXT_KEYS: [&str; 5] = ["name", "description", INSTRUCTIONS_KEY, "model", 
 /// The file's keys that hold text.
 pub struct CodexFile {
     fields: Map<String, Value>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 pub fn is_toml(file: &Path) -> bool {
@@ -31,25 +31,25 @@ impl CodexFile {
         for key in TEXT_KEYS {
             let Some(item) = parsed.get(key) else { continue };
             let Some(value) = item.as_str() else {
-                let problem =
+                let diagnostic =
                     Diagnostic::new(file, format!("`{key}` isn't text"), "put it in quotes");
-                return Err(problem.at(toml::line(text, item.span())));
+                return Err(diagnostic.at(toml::line(text, item.span())));
             };
             fields.insert(key.to_owned(), value.into());
         }
-        let mut problems = Vec::new();
+        let mut diagnostics = Vec::new();
         if !fields.contains_key(INSTRUCTIONS_KEY) {
             let message = format!("has no `{INSTRUCTIONS_KEY}`");
-            problems.push(Diagnostic::new(file, message, "add them, above any `[table]`"));
+            diagnostics.push(Diagnostic::new(file, message, "add them, above any `[table]`"));
         }
-        Ok(Self { fields, problems })
+        Ok(Self { fields, diagnostics })
     }
 
     /// The Markdown page that would say the same.
     pub fn page(&self, file: &Path) -> Page<'_> {
         let mut page = Page::parse(file, "");
         page.fields.clone_from(&self.fields);
-        page.problems.clone_from(&self.problems);
+        page.diagnostics.clone_from(&self.diagnostics);
         if let Some(instructions) = self.fields.get(INSTRUCTIONS_KEY).and_then(Value::as_str) {
             page.body = instructions;
             // Codex's configuration may name the agent in place of its own file.

@@ -28,7 +28,7 @@ pub struct AgentFile {
     agents: Vec<Agent>,
     /// A hash of the instructions of a subagent or persona.
     body_hash: u64,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The snapshot that is being built.
@@ -37,7 +37,7 @@ pub struct AgentCollection {
     walk: Walk,
     agents: Vec<Agent>,
     keys: Vec<DocumentKey>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
     /// A hash of the tier, name and description of each primary subagent and persona so far.
     primary_headers: HashSet<u64>,
     /// That hash for every subagent and persona, with the hash of its instructions.
@@ -63,7 +63,7 @@ impl Format for AgentCollection {
         if origin.tier.has_own_file() {
             return AgentFile::of_markdown(origin, file, source, text);
         }
-        let (roles, problems) = tables::roles(file, text);
+        let (roles, diagnostics) = tables::roles(file, text);
         let agents = roles.into_iter().map(|role| Agent {
             id: String::new(),
             tier: match origin.tier {
@@ -81,7 +81,7 @@ impl Format for AgentCollection {
             precedence: origin.precedence,
             user_invocable: false,
         });
-        AgentFile { agents: agents.collect(), body_hash: 0, problems }
+        AgentFile { agents: agents.collect(), body_hash: 0, diagnostics }
     }
 }
 
@@ -103,7 +103,7 @@ impl Collection for AgentCollection {
         _: Moment,
     ) -> Option<Agents> {
         let Some(id) = self.walk.next(tree) else {
-            let Self { mut agents, keys, mut problems, subagents_version, intact_files, .. } =
+            let Self { mut agents, keys, mut diagnostics, subagents_version, intact_files, .. } =
                 std::mem::take(self);
             ids::assign(&mut agents);
             let pinned =
@@ -112,15 +112,16 @@ impl Collection for AgentCollection {
                 .filter(|file| !intact_files.contains(file))
                 .map(|file| pins::modified(&file))
                 .collect();
-            problems.retain(|problem| !modified.contains(problem));
-            let problems = [layout.agent_problems.clone(), modified.clone(), problems].concat();
+            diagnostics.retain(|diagnostic| !modified.contains(diagnostic));
+            let diagnostics =
+                [layout.agent_diagnostics.clone(), modified.clone(), diagnostics].concat();
             let layout = Rc::clone(layout);
-            return Some(Agents { layout, agents, problems, modified, subagents_version, keys });
+            return Some(Agents { layout, agents, diagnostics, modified, subagents_version, keys });
         };
         if tree.folders[id].shared.root.origin.precedence == Precedence::Pinned {
             self.note_intact_files(tree, id);
         }
-        for (file, serial) in readable_documents(tree, id, &mut self.problems) {
+        for (file, serial) in readable_documents(tree, id, &mut self.diagnostics) {
             self.add(file, serial);
         }
         None
@@ -146,7 +147,7 @@ impl AgentFile {
         Self {
             agents: Vec::from_iter(agent),
             body_hash: hash(page.body.trim()),
-            problems: page.problems,
+            diagnostics: page.diagnostics,
         }
     }
 
@@ -157,11 +158,11 @@ impl AgentFile {
         }
         let parsed = match CodexFile::parse(file, text) {
             Ok(parsed) => parsed,
-            Err(problem) => return Self { problems: vec![problem], ..Self::default() },
+            Err(diagnostic) => return Self { diagnostics: vec![diagnostic], ..Self::default() },
         };
         let page = parsed.page(file);
         let agents = Vec::from_iter(own_file::agent(&page, origin, source));
-        Self { agents, body_hash: hash(page.body.trim()), problems: page.problems }
+        Self { agents, body_hash: hash(page.body.trim()), diagnostics: page.diagnostics }
     }
 }
 
@@ -179,7 +180,7 @@ impl AgentCollection {
     }
 
     fn add(&mut self, file: &AgentFile, serial: u64) {
-        self.problems.extend(file.problems.iter().cloned());
+        self.diagnostics.extend(file.diagnostics.iter().cloned());
         for (row, agent) in file.agents.iter().enumerate() {
             if agent.tier.has_own_file() && !self.is_original(agent, file.body_hash) {
                 continue;

@@ -21,7 +21,7 @@ use crate::util::text;
 pub struct Agents {
     pub(super) layout: Rc<Layout>,
     pub agents: Vec<Agent>,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// The pinned files that are missing or differ from the lock. Their agents' names are unknown.
     pub modified: Vec<Diagnostic>,
     /// Differs whenever the prompts of the subagents do. It is 0 if there are none.
@@ -98,8 +98,9 @@ impl Agents {
     }
 
     /// What keeps pinned agents from being served, and so from being found by a name or a search.
-    pub fn source_problems(&self) -> impl Iterator<Item = &Diagnostic> {
-        let of_sources = self.problems.iter().filter(|it| self.layout.source_problems.contains(it));
+    pub fn source_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        let of_sources =
+            self.diagnostics.iter().filter(|it| self.layout.source_diagnostics.contains(it));
         of_sources.chain(&self.modified)
     }
 

@@ -30,7 +30,7 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Diagnostic>) {
     let line_breaks: Vec<usize> = memchr::memchr_iter(b'\n', markdown.as_bytes()).collect();
     let line_at =
         |offset: usize| 1 + line_breaks.partition_point(|line_break| *line_break < offset);
-    let (mut roles, mut problems) = (Roles::default(), Vec::new());
+    let (mut roles, mut diagnostics) = (Roles::default(), Vec::new());
     let (mut columns, mut row) = (None, Vec::<Cell>::new());
     let mut is_bold = false;
     for (event, range) in Parser::new_ext(&markdown, Options::ENABLE_TABLES).into_offset_iter() {
@@ -65,12 +65,12 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Diagnostic>) {
             {
                 let message = "this role table isn't a Markdown table, so its roles are left out";
                 let fix = "put a `|---|` row with one cell for each heading under the headings";
-                problems.push(Diagnostic::new(path, message, fix).at(line_at(range.start)));
+                diagnostics.push(Diagnostic::new(path, message, fix).at(line_at(range.start)));
             }
             _ => {}
         }
     }
-    (roles.all, problems)
+    (roles.all, diagnostics)
 }
 
 /// Removes what would hide a table from a Markdown parser: a BOM, bare CRs and indentation.
@@ -198,7 +198,7 @@ mod tests {
 
     #[track_caller]
     fn check(markdown: &str, expected: &[(&str, &[&str])]) {
-        let (roles, problems) = roles(Path::new("team.md"), markdown);
+        let (roles, diagnostics) = roles(Path::new("team.md"), markdown);
         let found: Vec<_> = roles
             .iter()
             .map(|role| {
@@ -209,7 +209,7 @@ mod tests {
             found,
             expected.iter().map(|(name, skills)| (*name, skills.to_vec())).collect::<Vec<_>>()
         );
-        assert_eq!(problems, []);
+        assert_eq!(diagnostics, []);
     }
 
     #[test]
@@ -238,8 +238,8 @@ mod tests {
 
     #[test]
     fn warns_of_a_broken_table() {
-        let (_, problems) =
+        let (_, diagnostics) =
             roles(Path::new("team.md"), "# Team\n\n| Role | Primary skill |\n| Cook | `a` |");
-        assert_eq!(problems[0].line, Some(3));
+        assert_eq!(diagnostics[0].line, Some(3));
     }
 }

@@ -19,7 +19,7 @@ use crate::platform::path::PathExt;
 #[derive(Default)]
 pub struct CommandFile {
     command: Option<Rc<Command>>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The snapshot that is being built.
@@ -27,7 +27,7 @@ pub struct CommandFile {
 pub struct CommandCollection {
     walk: Walk,
     commands: Vec<Rc<Command>>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
     listing_version: u64,
 }
 
@@ -48,7 +48,7 @@ impl Format for CommandCollection {
         let mut command = None;
         if page.body.trim().is_empty() {
             let message = "has no text, so it is no slash command";
-            page.problems.push(Diagnostic::new(file, message, "write what the command does"));
+            page.diagnostics.push(Diagnostic::new(file, message, "write what the command does"));
         } else if page.flag("user-invocable") != Some(false) {
             command = Some(Rc::new(Command {
                 name: origin.command_name(file),
@@ -59,7 +59,7 @@ impl Format for CommandCollection {
                 link_target: file.resolve().ok().filter(|resolved| resolved != file),
             }));
         }
-        CommandFile { command, problems: page.problems }
+        CommandFile { command, diagnostics: page.diagnostics }
     }
 }
 
@@ -81,11 +81,11 @@ impl Collection for CommandCollection {
         _: Moment,
     ) -> Option<Commands> {
         let Some(id) = self.walk.next(tree) else {
-            let Self { commands: all, problems, listing_version, .. } = std::mem::take(self);
-            return Some(Commands { layout: Rc::clone(layout), all, problems, listing_version });
+            let Self { commands: all, diagnostics, listing_version, .. } = std::mem::take(self);
+            return Some(Commands { layout: Rc::clone(layout), all, diagnostics, listing_version });
         };
-        for (file, _) in readable_documents(tree, id, &mut self.problems) {
-            self.problems.extend(file.problems.iter().cloned());
+        for (file, _) in readable_documents(tree, id, &mut self.diagnostics) {
+            self.diagnostics.extend(file.diagnostics.iter().cloned());
             let Some(command) = &file.command else { continue };
             self.listing_version = command.added_to(self.listing_version);
             self.commands.push(Rc::clone(command));

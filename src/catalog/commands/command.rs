@@ -25,7 +25,7 @@ pub struct Commands {
     pub(super) layout: Rc<Layout>,
     /// The project's own come first, then those of each plugin.
     pub all: Vec<Rc<Command>>,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Differs whenever the names, descriptions or hints do. It is 0 if there are no commands.
     pub listing_version: u64,
 }
@@ -42,12 +42,12 @@ impl Command {
 }
 
 impl Commands {
-    /// A copy without the links to what `is_hidden`, and with no problems, which could name them.
+    /// A copy without the links to what `is_hidden`, and with no diagnostics, which could name them.
     pub(in crate::catalog) fn without_links_to(&self, is_hidden: impl Fn(&Path) -> bool) -> Self {
         let mut all = self.all.clone();
         all.retain(|command| !command.link_target.as_deref().is_some_and(&is_hidden));
         let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
-        Self { layout: Rc::clone(&self.layout), all, problems: Vec::new(), listing_version }
+        Self { layout: Rc::clone(&self.layout), all, diagnostics: Vec::new(), listing_version }
     }
 
     /// The text of a command's file as it is on disk now.

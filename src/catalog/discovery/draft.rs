@@ -65,20 +65,20 @@ impl Draft {
         self.layout.root().is_some_and(|root| resolved.starts_with(root))
     }
 
-    pub fn report(&mut self, content: Content, problem: Diagnostic) {
-        let problems = match content {
-            Content::Skills => &mut self.layout.problems,
-            Content::Agents | Content::Commands => &mut self.layout.agent_problems,
+    pub fn report(&mut self, content: Content, diagnostic: Diagnostic) {
+        let diagnostics = match content {
+            Content::Skills => &mut self.layout.diagnostics,
+            Content::Agents | Content::Commands => &mut self.layout.agent_diagnostics,
         };
-        if problems.last() != Some(&problem) {
-            problems.push(problem);
+        if diagnostics.last() != Some(&diagnostic) {
+            diagnostics.push(diagnostic);
         }
     }
 
     /// Reports what keeps a whole plugin or marketplace from being served.
-    pub fn report_for_all(&mut self, problem: Diagnostic) {
-        self.report(Content::Skills, problem.clone());
-        self.report(Content::Agents, problem);
+    pub fn report_for_all(&mut self, diagnostic: Diagnostic) {
+        self.report(Content::Skills, diagnostic.clone());
+        self.report(Content::Agents, diagnostic);
     }
 
     /// The text of a file in the project that says where things are, or `None` if it is absent.
@@ -132,8 +132,8 @@ impl Draft {
         } else {
             path
         };
-        if let Err(problem) = self.try_add(wanted, path) {
-            self.report(wanted.content, problem);
+        if let Err(diagnostic) = self.try_add(wanted, path) {
+            self.report(wanted.content, diagnostic);
         }
     }
 

@@ -123,7 +123,7 @@ impl Finder {
                 let content = wanted.content;
                 match GlobSearch::new(wanted) {
                     Ok(search) => return vec![Task::Glob(Box::new(search), purpose)],
-                    Err(problem) => draft.report(content, problem),
+                    Err(diagnostic) => draft.report(content, diagnostic),
                 }
             }
             Task::Glob(mut search, purpose) => {
@@ -228,7 +228,7 @@ fn submodules(draft: &mut Draft, root: &Path) -> Vec<Task> {
 fn check_submodule(draft: &mut Draft, folder: &Path) {
     let is_searched = draft.layout.covers_skill(folder) || draft.globbed.contains(folder);
     if is_searched && draft.look_at(folder) && is_empty_folder(folder) {
-        let problem = Diagnostic::new(folder, "is an empty submodule", SUBMODULE_FIX);
-        draft.report(Content::Skills, problem);
+        let diagnostic = Diagnostic::new(folder, "is an empty submodule", SUBMODULE_FIX);
+        draft.report(Content::Skills, diagnostic);
     }
 }

@@ -122,8 +122,8 @@ impl GlobSearch {
             return;
         }
         if !self.wanted.may_leave_project && !draft.is_in_project(&resolved) {
-            let problem = Diagnostic::new(folder, "leads outside the project", "move it inside");
-            return draft.report(self.wanted.content, problem);
+            let diagnostic = Diagnostic::new(folder, "leads outside the project", "move it inside");
+            return draft.report(self.wanted.content, diagnostic);
         }
         self.folders_read += 1;
         match folder.read_dir() {

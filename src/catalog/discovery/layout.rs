@@ -27,14 +27,14 @@ pub struct Layout {
     /// The commands of plugins.
     pub commands: Vec<Place>,
     pub unsynced: Vec<UnsyncedSource>,
-    /// Those of `problems` and `agent_problems` that keep a whole source from being served.
-    pub source_problems: Vec<Diagnostic>,
+    /// Those of `diagnostics` and `agent_diagnostics` that keep a whole source from being served.
+    pub source_diagnostics: Vec<Diagnostic>,
     pub exclude: Vec<Pattern>,
     pub boundary: Boundary,
     /// What keeps skills from being served.
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// What keeps agents or commands from being served. A broken plugin is in both lists.
-    pub agent_problems: Vec<Diagnostic>,
+    pub agent_diagnostics: Vec<Diagnostic>,
     /// What isn't served although nothing is wrong with it. Only `doctor` tells of these.
     pub notes: Vec<Diagnostic>,
 }
@@ -114,11 +114,11 @@ impl Layout {
             agents: Vec::new(),
             commands: Vec::new(),
             unsynced: Vec::new(),
-            source_problems: Vec::new(),
+            source_diagnostics: Vec::new(),
             exclude: Vec::new(),
             boundary,
-            problems: Vec::new(),
-            agent_problems: Vec::new(),
+            diagnostics: Vec::new(),
+            agent_diagnostics: Vec::new(),
             notes: Vec::new(),
         }
     }

@@ -56,8 +56,8 @@ pub fn read(draft: &mut Draft, file: &Path) -> Vec<Listing> {
     let manifest = match draft.read_json(file) {
         Ok(Some(manifest)) => manifest,
         Ok(None) => return Vec::new(),
-        Err(problem) => {
-            draft.report_for_all(problem);
+        Err(diagnostic) => {
+            draft.report_for_all(diagnostic);
             return Vec::new();
         }
     };

@@ -44,8 +44,8 @@ pub fn locate(draft: &mut Draft, listing: &Listing) -> Option<PathBuf> {
 /// The places of the plugin in `root`. One with a broken manifest still has its usual folders.
 pub fn places(draft: &mut Draft, root: &Path, listing: Option<&Listing>) -> Vec<Wanted> {
     let file = root.join(PLUGIN_FILE);
-    let manifest = draft.read_json(&file).unwrap_or_else(|problem| {
-        draft.report_for_all(problem);
+    let manifest = draft.read_json(&file).unwrap_or_else(|diagnostic| {
+        draft.report_for_all(diagnostic);
         None
     });
     let own = manifest.as_ref().map(|node| Definition { file: &file, node });

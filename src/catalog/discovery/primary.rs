@@ -14,10 +14,10 @@ use crate::settings::{self, Project, Settings};
 
 /// The usual folders, those that the settings and `--skills` name outright, and those of modules.
 pub fn find(project: &Project, settings: &Settings) -> Layout {
-    let (modules, problems) = settings::modules::list(project, settings);
+    let (modules, diagnostics) = settings::modules::list(project, settings);
     let globs = &settings.policy.skillgate.skills.exclude;
     let exclude = globs.iter().filter_map(|glob| Pattern::new(glob).ok()).collect();
-    let mut layout = Layout { exclude, problems, ..Layout::new(Boundary::new(project)) };
+    let mut layout = Layout { exclude, diagnostics, ..Layout::new(Boundary::new(project)) };
 
     if let Some(root) = &project.root {
         for folder in USUAL_FOLDERS {
@@ -28,7 +28,7 @@ pub fn find(project: &Project, settings: &Settings) -> Layout {
         if wanted.is_glob() {
             continue;
         }
-        layout.problems.extend(check_named_folder(&wanted));
+        layout.diagnostics.extend(check_named_folder(&wanted));
         let path = wanted.base.join(&wanted.written);
         if wanted.may_leave_project {
             add(&mut layout, path, Owner::Nobody);
@@ -39,7 +39,7 @@ pub fn find(project: &Project, settings: &Settings) -> Layout {
     for folder in &project.skills {
         if !folder.is_dir() {
             let fix = "check the path given to --skills";
-            layout.problems.push(Diagnostic::new(folder, "is not a folder", fix));
+            layout.diagnostics.push(Diagnostic::new(folder, "is not a folder", fix));
         }
         add(&mut layout, folder.clone(), Owner::Nobody);
     }
@@ -77,11 +77,11 @@ fn add_from_project(layout: &mut Layout, project: &Project, path: PathBuf, owner
                 add(layout, path, owner);
             } else {
                 let fix = "name it with --skills to serve it";
-                layout.problems.push(Diagnostic::new(&path, "leads outside the project", fix));
+                layout.diagnostics.push(Diagnostic::new(&path, "leads outside the project", fix));
             }
         }
         Err(error) if path.is_symlink() => {
-            layout.problems.push(Diagnostic::unreadable(&path, &error));
+            layout.diagnostics.push(Diagnostic::unreadable(&path, &error));
         }
         Err(_) => {}
     }

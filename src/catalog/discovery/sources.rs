@@ -14,10 +14,10 @@ pub fn add(draft: &mut Draft, project: &Project, settings: &Settings) {
     let Some(root) = &project.root else { return };
     let has_lock = draft.look_at(&root.join(LOCK_FILE));
     if has_lock || !settings.policy.skillgate.sources.is_empty() {
-        let Pins { sources, problems } = Pins::find(project, settings);
-        for problem in problems {
-            draft.layout.source_problems.push(problem.clone());
-            draft.report_for_all(problem);
+        let Pins { sources, diagnostics } = Pins::find(project, settings);
+        for diagnostic in diagnostics {
+            draft.layout.source_diagnostics.push(diagnostic.clone());
+            draft.report_for_all(diagnostic);
         }
         for source in sources {
             let not_synced = source.not_synced(root);
@@ -36,7 +36,7 @@ fn add_source(draft: &mut Draft, source: PinnedSource, not_synced: Diagnostic) {
             draft.report(Content::Agents, not_synced.clone());
         }
         draft.report(Content::Skills, not_synced.clone());
-        draft.layout.source_problems.push(not_synced.clone());
+        draft.layout.source_diagnostics.push(not_synced.clone());
         let slugs = locked.skills.into_keys().collect();
         return draft.layout.unsynced.push(UnsyncedSource { name, slugs, warning: not_synced });
     };
@@ -54,7 +54,7 @@ fn report_uncovered_folders(draft: &mut Draft) {
         if layout.boundary.pins.coverage(&folder.resolved) == Coverage::Uncovered {
             let message = format!("isn't served, as {LOCK_FILE} says what is served from there");
             let fix = "take it out of the paths of skills";
-            layout.problems.push(Diagnostic::new(&folder.path, message, fix));
+            layout.diagnostics.push(Diagnostic::new(&folder.path, message, fix));
         }
     }
 }

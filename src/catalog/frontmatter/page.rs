@@ -23,18 +23,18 @@ pub struct Page<'text> {
     pub fields: Map<String, Value>,
     /// All that follows the frontmatter, byte for byte.
     pub body: &'text str,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl<'text> Page<'text> {
     pub fn parse(path: &Path, text: &'text str) -> Self {
         let text = document::without_bom(text);
-        let mut page = Self { fields: Map::new(), body: text, problems: Vec::new() };
+        let mut page = Self { fields: Map::new(), body: text, diagnostics: Vec::new() };
         let block = match Block::find(text) {
             Ok(Some(block)) => block,
             Ok(None) => return page,
             Err(line) => {
-                page.problems.push(
+                page.diagnostics.push(
                     Diagnostic::new(
                         path,
                         "the frontmatter never ends",
@@ -49,7 +49,7 @@ impl<'text> Page<'text> {
         if block.follows_comment {
             let message = "most tools miss a frontmatter that isn't on the first line";
             let fix = "move what is above it below it";
-            page.problems.push(Diagnostic::new(path, message, fix).at(block.line));
+            page.diagnostics.push(Diagnostic::new(path, message, fix).at(block.line));
         }
         let source = block.yaml.replace("\r\n", "\n").replace('\r', "\n");
         let (line, message, fix) = match yaml::parse(&source).map(|root| (root.to_value(), root)) {
@@ -77,7 +77,7 @@ impl<'text> Page<'text> {
                 (error.line, format!("{} (the fields were recovered)", error.message), fix)
             }
         };
-        page.problems.push(Diagnostic::new(path, message, fix).at(block.line + line));
+        page.diagnostics.push(Diagnostic::new(path, message, fix).at(block.line + line));
         page
     }
 
@@ -178,7 +178,7 @@ mod tests {
             );
             assert_eq!(page.body.trim_end(), "Body");
             assert_eq!(
-                page.problems.first().map(|problem| problem.line.unwrap()),
+                page.diagnostics.first().map(|diagnostic| diagnostic.line.unwrap()),
                 warning_line,
                 "{description}"
             );
@@ -222,13 +222,13 @@ mod tests {
         let text = "---\n\u{1b}[32mdescription: Sorts mail\u{1b}[0m\n---\nBody\n";
         let page = Page::parse(Path::new("SKILL.md"), text);
         assert_eq!(page.description(), "Sorts mail");
-        assert_eq!(page.problems.len(), 1);
+        assert_eq!(page.diagnostics.len(), 1);
     }
 
     #[test]
     fn describes_a_bare_file_by_its_first_paragraph() {
         let page = Page::parse(Path::new("SKILL.md"), "# Title\n\nFirst\nlines.\n\nSecond.\n");
         assert_eq!(page.description(), "First lines.");
-        assert!(page.problems.is_empty());
+        assert!(page.diagnostics.is_empty());
     }
 }

@@ -15,7 +15,7 @@ use crate::util::text;
 #[derive(Default)]
 pub struct Pitfalls {
     pub all: Vec<Pitfall>,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// The names of all the project's domains.
     pub domains: Vec<String>,
 }
@@ -24,7 +24,7 @@ pub struct Pitfalls {
 #[derive(Default)]
 pub struct PitfallFile {
     pitfalls: Vec<Pitfall>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The universal file, whose domain is empty, and then the file of each domain.
@@ -43,9 +43,9 @@ impl PitfallFiles {
                 || wanted.is_some_and(|wanted| text::is_same_folded(wanted, domain))
             {
                 pitfalls.all.extend_from_slice(&file.pitfalls);
-                pitfalls.problems.extend_from_slice(&file.problems);
+                pitfalls.diagnostics.extend_from_slice(&file.diagnostics);
             }
-            let has_content = !file.pitfalls.is_empty() || !file.problems.is_empty();
+            let has_content = !file.pitfalls.is_empty() || !file.diagnostics.is_empty();
             if !domain.is_empty() && (has_content || is_shown(domain)) {
                 pitfalls.domains.push(domain.clone());
             }
@@ -72,8 +72,8 @@ impl Format for PitfallCollection {
     }
 
     fn parse(domain: &String, file: &Path, _: &str, text: &str) -> PitfallFile {
-        let (pitfalls, problems) = pitfall::parse(file, text, domain);
-        PitfallFile { pitfalls, problems }
+        let (pitfalls, diagnostics) = pitfall::parse(file, text, domain);
+        PitfallFile { pitfalls, diagnostics }
     }
 }
 
@@ -96,7 +96,7 @@ impl Collection for PitfallCollection {
     ) -> Option<PitfallFiles> {
         let Some(id) = self.walk.next(tree) else { return Some(std::mem::take(&mut self.files)) };
         let (root, listing) = (&tree.folders[id].shared.root, &tree.folders[id].listing);
-        let unread = |problems| Rc::new(PitfallFile { pitfalls: Vec::new(), problems });
+        let unread = |diagnostics| Rc::new(PitfallFile { pitfalls: Vec::new(), diagnostics });
         let file = match listing.documents.first().map(|document| &document.parsed) {
             Some(Ok(file)) => Rc::clone(file),
             Some(Err(error)) => unread(Vec::from_iter(error.warning(&root.path))),

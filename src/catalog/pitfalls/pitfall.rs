@@ -65,23 +65,24 @@ pub fn parse(file: &Path, text: &str, domain: &str) -> (Vec<Pitfall>, Vec<Diagno
         Ok(root) => root,
         Err(error) => return (Vec::new(), vec![error.in_file(file)]),
     };
-    let (mut pitfalls, mut problems) = (Vec::new(), Vec::new());
+    let (mut pitfalls, mut diagnostics) = (Vec::new(), Vec::new());
     let list = field(&root, "pitfalls").unwrap_or(&root);
     if let Kind::List(entries) = &list.kind {
         for entry in entries {
             let pitfall = read_entry(entry, domain);
             if pitfall.rule.is_empty() {
-                let problem = Diagnostic::new(file, "this pitfall is left out", "give it a `rule`");
-                problems.push(problem.at(entry.line));
+                let diagnostic =
+                    Diagnostic::new(file, "this pitfall is left out", "give it a `rule`");
+                diagnostics.push(diagnostic.at(entry.line));
             } else {
                 pitfalls.push(pitfall);
             }
         }
     } else if !list.is_null() {
         let fix = "write them as a list under `pitfalls:`";
-        problems.push(Diagnostic::new(file, "has no list of pitfalls", fix).at(list.line));
+        diagnostics.push(Diagnostic::new(file, "has no list of pitfalls", fix).at(list.line));
     }
-    (pitfalls, problems)
+    (pitfalls, diagnostics)
 }
 
 fn read_entry(entry: &Node, domain: &str) -> Pitfall {

@@ -21,7 +21,7 @@ pub fn list(root: &Path, is_wanted: fn(&Path) -> bool) -> (Vec<PathBuf>, Vec<Dia
         rules: Vec::new(),
         entries: 0,
         files: Vec::new(),
-        problems: Vec::new(),
+        diagnostics: Vec::new(),
     };
     // The project may be one folder of a repository, whose rules hold in it too.
     if let Some(height) = root.ancestors().position(|folder| folder.join(".git").exists()) {
@@ -35,11 +35,11 @@ pub fn list(root: &Path, is_wanted: fn(&Path) -> bool) -> (Vec<PathBuf>, Vec<Dia
     walk.visit(root, 0);
     if walk.entries > MAX_ENTRIES {
         let message = format!("has more than {MAX_ENTRIES} entries, and the rest wasn't searched");
-        walk.problems.push(Diagnostic::new(root, message, "have Git ignore what is generated"));
+        walk.diagnostics.push(Diagnostic::new(root, message, "have Git ignore what is generated"));
     }
     walk.files.sort();
     walk.files.dedup();
-    (walk.files, walk.problems)
+    (walk.files, walk.diagnostics)
 }
 
 /// The files that were committed although a rule ignores them, as with `git add --force`. Only Git
@@ -71,7 +71,7 @@ struct Walk<'root> {
     rules: Vec<(PathBuf, Patterns)>,
     entries: usize,
     files: Vec<PathBuf>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl Walk<'_> {
@@ -80,7 +80,7 @@ impl Walk<'_> {
         self.add_rules(folder, ".gitignore");
         if let Err(error) = self.visit_entries(folder, depth) {
             let message = format!("wasn't searched for skills: {error}");
-            self.problems.push(Diagnostic::new(
+            self.diagnostics.push(Diagnostic::new(
                 folder,
                 message,
                 "have Git ignore it if it has none",
@@ -119,7 +119,7 @@ impl Walk<'_> {
                 self.rules.push((folder.to_owned(), patterns));
             }
             Ok(None) => {}
-            Err(error) => self.problems.push(Diagnostic::unreadable(&path, &error)),
+            Err(error) => self.diagnostics.push(Diagnostic::unreadable(&path, &error)),
         }
     }
 

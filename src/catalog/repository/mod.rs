@@ -18,7 +18,7 @@ pub struct Repository {
     /// In order of path.
     pub files: Vec<FoundFile>,
     /// The folders that couldn't be searched.
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// A `SKILL.md`, or the file of an agent or a command. Its paths are relative to the root.
@@ -45,7 +45,7 @@ impl FoundFile {
 /// Searches all of `root` but what Git ignores, installed dependencies and other worktrees. Links to
 /// folders aren't followed.
 pub fn walk(root: &Path) -> Repository {
-    let (paths, problems) = files::list(root, recognize::may_be_wanted);
+    let (paths, diagnostics) = files::list(root, recognize::may_be_wanted);
     let skills = SkillFolders::find(root, &paths);
     let mut files = Vec::new();
     for path in paths {
@@ -61,7 +61,7 @@ pub fn walk(root: &Path) -> Repository {
             files.push(FoundFile { kind, path, folder, sample });
         }
     }
-    Repository { files, problems }
+    Repository { files, diagnostics }
 }
 
 /// Whether the server's search for agents reaches the file at the absolute `path`.

@@ -72,7 +72,7 @@ pub struct SkillsBuilder {
     unlisted: Vec<Unlisted>,
     /// For each of `skill_folders`.
     file_owners: foldhash::HashMap<FolderId, FileOwner>,
-    problems: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
     large_folders: LargeFolders,
     file_digests: Rc<FileDigests>,
     files_fingerprint: u64,
@@ -296,7 +296,7 @@ impl SkillsBuilder {
         let folder = if is_entry_file(path) { path.parent().unwrap_or(path) } else { path };
         let slug = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.withheld.push(Withheld { slug, path: path.to_owned(), error: error.clone() });
-        self.problems.push(warning);
+        self.diagnostics.push(warning);
     }
 
     /// Works on whether a candidate is a copy of an earlier one with its slug and domain, and
@@ -381,11 +381,11 @@ impl SkillsBuilder {
     }
 
     fn finish(&mut self, layout: &Rc<Layout>) -> Skills {
-        let mut problems = layout.problems.clone();
-        problems.append(&mut self.problems);
+        let mut diagnostics = layout.diagnostics.clone();
+        diagnostics.append(&mut self.diagnostics);
         let mut keys = Vec::with_capacity(self.candidates.len());
         for (position, candidate) in self.candidates.iter().enumerate() {
-            problems.extend(candidate.skill.header.problems.iter().cloned());
+            diagnostics.extend(candidate.skill.header.diagnostics.iter().cloned());
             keys.push(DocumentKey { serial: candidate.serial, row: 0 });
             if !candidate.has_namesake
                 && let Some(known) = self.skill_folders.get_mut(&candidate.folder)
@@ -413,7 +413,7 @@ impl SkillsBuilder {
             unlisted: std::mem::take(&mut self.unlisted).into(),
             large_folders: std::mem::take(&mut self.large_folders),
             file_digests: Rc::clone(&self.file_digests),
-            problems,
+            diagnostics,
             version: self.files_fingerprint.wrapping_add(self.listing_version),
             listing_version: self.listing_version,
         }

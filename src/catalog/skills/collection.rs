@@ -78,7 +78,7 @@ impl Collection for SkillCollection {
                 && let Ok(header) = &document.parsed
             {
                 let position = position as usize;
-                if header.problems != skills.all()[position].header.problems {
+                if header.diagnostics != skills.all()[position].header.diagnostics {
                     return false;
                 }
                 headers.push((position, header, document.serial));

@@ -46,7 +46,7 @@ pub struct Contents<'catalog> {
     text_digest: String,
     /// Every other file.
     pub files: Vec<SupportingFile>,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// The pinned files that are missing or differ from the lock, and so aren't in `files`.
     pub modified: Vec<Diagnostic>,
     /// Tells when any of the above would differ.
@@ -107,7 +107,7 @@ impl<'catalog> Contents<'catalog> {
             text,
             text_digest,
             files: Vec::new(),
-            problems: Vec::new(),
+            diagnostics: Vec::new(),
             modified: Vec::new(),
             stamps,
         };
@@ -209,7 +209,7 @@ impl<'catalog> Contents<'catalog> {
                 Ok(()) => {}
                 // It says who may start the skill.
                 Err(error @ ReadError::Modified(_)) if *name == CODEX_FILE => return Err(error),
-                Err(ReadError::Modified(problem)) => self.modified.push(problem),
+                Err(ReadError::Modified(diagnostic)) => self.modified.push(diagnostic),
                 Err(error) => self.warn(&self.folder.path.join(name), &error),
             }
         }
@@ -348,7 +348,7 @@ impl<'catalog> Contents<'catalog> {
     fn warn(&mut self, path: &Path, error: &ReadError) {
         // `SKILL.md` may be a link to another folder, which a supporting file may not.
         if path != self.folder.path.join(&self.entry_name) {
-            self.problems.extend(error.warning(path));
+            self.diagnostics.extend(error.warning(path));
         }
     }
 }

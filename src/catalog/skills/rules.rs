@@ -23,7 +23,7 @@ impl Skills {
     pub(in crate::catalog) fn under_rules(&self, rules: &SkillRules) -> Self {
         let mut verdicts = Verdicts::new(self, rules);
         let (mut skills, _) = self.keeping(|skill| verdicts.shows(skill.folder()));
-        skills.problems.retain(|problem| verdicts.shows(&problem.path));
+        skills.diagnostics.retain(|diagnostic| verdicts.shows(&diagnostic.path));
         skills.withheld.retain(|withheld| verdicts.shows(&withheld.path));
         skills.has_modified = skills.all.iter().any(|skill| skill.header.is_modified);
         for source in &mut skills.unsynced {
@@ -38,7 +38,7 @@ impl Skills {
                 }
             }
             if had_skills && source.slugs.is_empty() {
-                skills.problems.retain(|problem| *problem != source.warning);
+                skills.diagnostics.retain(|diagnostic| *diagnostic != source.warning);
             }
         }
 

@@ -43,7 +43,7 @@ pub struct Skills {
     pub(super) hidden: Rc<Hidden>,
     pub(super) large_folders: LargeFolders,
     pub(super) file_digests: Rc<FileDigests>,
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Whether a pinned skill is listed as modified.
     pub has_modified: bool,
     /// Differs whenever any file of any skill does.
@@ -145,9 +145,10 @@ impl Skills {
     }
 
     /// What keeps pinned skills from being served, and so from being found by a search.
-    pub fn source_problems(&self) -> impl Iterator<Item = &Diagnostic> {
-        let of_sources = self.problems.iter().filter(|it| self.layout.source_problems.contains(it));
-        of_sources.chain(self.modified().flat_map(|skill| &skill.header.problems))
+    pub fn source_diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        let of_sources =
+            self.diagnostics.iter().filter(|it| self.layout.source_diagnostics.contains(it));
+        of_sources.chain(self.modified().flat_map(|skill| &skill.header.diagnostics))
     }
 
     pub fn at_address(&self, address: &str) -> Option<&Skill> {
@@ -272,7 +273,7 @@ impl Skills {
             return false;
         }
         let is_pinned = |withheld: &Withheld| match &withheld.error {
-            ReadError::Unusable(problem) => self.layout.boundary.pins.covers(&problem.path),
+            ReadError::Unusable(diagnostic) => self.layout.boundary.pins.covers(&diagnostic.path),
             _ => false,
         };
         let mut namesakes = self.withheld.iter().filter(|withheld| withheld.slug == slug);
@@ -283,8 +284,8 @@ impl Skills {
         let withheld = self.withheld.iter().find(|withheld| withheld.slug == slug_of(name));
         let leaves = name.starts_with('/') || name.split(['/', '\\']).any(|part| part == "..");
         match withheld.map(|withheld| &withheld.error) {
-            Some(ReadError::Unusable(problem)) => LookupError::Unusable(problem),
-            Some(ReadError::Modified(problem)) => LookupError::Modified(problem),
+            Some(ReadError::Unusable(diagnostic)) => LookupError::Unusable(diagnostic),
+            Some(ReadError::Modified(diagnostic)) => LookupError::Modified(diagnostic),
             Some(_) => LookupError::Escape,
             None if leaves => LookupError::Escape,
             None => LookupError::Unknown,

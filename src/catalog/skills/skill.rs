@@ -70,7 +70,7 @@ pub struct Header {
     #[serde(skip)]
     pub personas: Option<Vec<String>>,
     #[serde(skip)]
-    pub problems: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Whether it stands in for the header of a pinned skill that differs from the lock.
     #[serde(skip)]
     pub is_modified: bool,
@@ -152,7 +152,7 @@ impl Header {
         let mut page = Page::parse(file, text);
         let is_for_user_only = is_for_user_only(&page, text);
         if !file.ends_with(ENTRY_FILE) {
-            page.problems.push(Diagnostic::new(
+            page.diagnostics.push(Diagnostic::new(
                 file,
                 "most tools won't find this file",
                 format!("name it {ENTRY_FILE}"),
@@ -160,12 +160,12 @@ impl Header {
         }
         for key in FLAGS {
             if page.field(key).is_some() && page.flag(key).is_none() {
-                page.problems.push(not_a_flag(file, key));
+                page.diagnostics.push(not_a_flag(file, key));
             }
             let misspelled = key.replace('-', "_");
             if page.field(key).is_none() && page.field(&misspelled).is_some() {
                 let message = format!("`{misspelled}` is ignored");
-                page.problems.push(Diagnostic::new(file, message, format!("write `{key}`")));
+                page.diagnostics.push(Diagnostic::new(file, message, format!("write `{key}`")));
             }
         }
         Self {
@@ -175,14 +175,14 @@ impl Header {
             description: page.description(),
             argument_hint: page.argument_hint(),
             personas: page.field("personas").map(document::names),
-            problems: page.problems,
+            diagnostics: page.diagnostics,
             is_modified: false,
         }
     }
 
     /// The header of a pinned skill whose own can't be trusted. The skill stays in lists, so that
     /// its names pass to no other, and whoever asks for it is told why it is refused.
-    pub fn of_modified(slug: &str, problem: Diagnostic) -> Self {
+    pub fn of_modified(slug: &str, diagnostic: Diagnostic) -> Self {
         Self {
             name: slug.to_owned(),
             description: MODIFIED_DESCRIPTION.to_owned(),
@@ -190,7 +190,7 @@ impl Header {
             user_invocable: true,
             argument_hint: None,
             personas: None,
-            problems: vec![problem],
+            diagnostics: vec![diagnostic],
             is_modified: true,
         }
     }
@@ -200,34 +200,34 @@ impl Header {
         let text = match text {
             Ok(text) if text.contains(CODEX_FLAG) => text,
             Ok(_) => return,
-            Err(ReadError::Modified(problem)) => {
-                *self = Self::of_modified(&self.name, problem);
+            Err(ReadError::Modified(diagnostic)) => {
+                *self = Self::of_modified(&self.name, diagnostic);
                 return;
             }
             Err(error) => {
-                let Some(mut problem) = error.warning(file) else { return };
+                let Some(mut diagnostic) = error.warning(file) else { return };
                 // The file may forbid it, and nobody can tell.
                 self.model_invocable = false;
-                problem.message.push_str(", so only a user may start the skill");
-                return self.problems.push(problem);
+                diagnostic.message.push_str(", so only a user may start the skill");
+                return self.diagnostics.push(diagnostic);
             }
         };
         let root = match yaml::parse(document::without_bom(&text)) {
             Ok(root) => root,
             Err(error) => {
                 self.model_invocable &= !says(&text, CODEX_FLAG, false);
-                return self.problems.push(error.in_file(file));
+                return self.diagnostics.push(error.in_file(file));
             }
         };
         if let Some(misplaced) = root.entry(CODEX_FLAG) {
             let message = format!("`{CODEX_FLAG}` is ignored");
-            let problem = Diagnostic::new(file, message, "indent it under `policy`");
-            self.problems.push(problem.at(misplaced.line));
+            let diagnostic = Diagnostic::new(file, message, "indent it under `policy`");
+            self.diagnostics.push(diagnostic.at(misplaced.line));
         }
         let Some(entry) = root.entry_at(&["policy", CODEX_FLAG]) else { return };
         match read_flag(&entry.node.to_value()) {
             Some(is_allowed) => self.model_invocable &= is_allowed,
-            None => self.problems.push(not_a_flag(file, CODEX_FLAG).at(entry.line)),
+            None => self.diagnostics.push(not_a_flag(file, CODEX_FLAG).at(entry.line)),
         }
     }
 }
@@ -238,7 +238,7 @@ fn is_for_user_only(page: &Page<'_>, text: &str) -> bool {
     if page.flag(USER_ONLY_FLAG) == Some(true) {
         return true;
     }
-    if page.problems.is_empty() {
+    if page.diagnostics.is_empty() {
         return false;
     }
     let text = document::without_bom(text);

@@ -75,7 +75,7 @@ impl Subset {
         }
         let (mut skills, positions) = whole.keeping(|skill| visibility.shows(skill));
         let hidden_files: HashSet<&Path> = hidden.iter().map(|skill| &*skill.file).collect();
-        skills.problems.retain(|problem| !hidden_files.contains(&*problem.path));
+        skills.diagnostics.retain(|diagnostic| !hidden_files.contains(&*diagnostic.path));
         // Whoever asks for such a skill by its name is told why it isn't there.
         for skill in hidden {
             let message = "is only for the user to start";

@@ -33,5 +33,5 @@ fn a_glob_stops_at_its_limit_and_says_so() {
     let fixture = with_glob_through(10_001);
     let skills = fixture.catalog(true).wait_for(|view| view.skills());
     assert_eq!(skills.all().len(), 1);
-    assert!(skills.problems[0].message.contains("more than 10000 folders"));
+    assert!(skills.diagnostics[0].message.contains("more than 10000 folders"));
 }

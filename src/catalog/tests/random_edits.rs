@@ -118,11 +118,12 @@ fn describe(catalog: &Catalog) -> Vec<String> {
             skills.all().iter().map(|skill| without_fingerprint(format!("{skill:?}"))).collect();
         lines.extend(agents.agents.iter().map(|agent| format!("{agent:?}")));
         let commands = view.commands()?;
-        lines.push(format!("{:?} {:?}", commands.all, commands.problems));
+        lines.push(format!("{:?} {:?}", commands.all, commands.diagnostics));
         lines.push(format!("{:?} {:?}", pitfalls.all, pitfalls.domains));
         lines.push(format!("{} {}", skills.listing_version, agents.subagents_version));
-        let problems = skills.problems.iter().chain(&agents.problems).chain(&pitfalls.problems);
-        lines.extend(problems.map(ToString::to_string));
+        let diagnostics =
+            skills.diagnostics.iter().chain(&agents.diagnostics).chain(&pitfalls.diagnostics);
+        lines.extend(diagnostics.map(ToString::to_string));
         for query in ["mail", "kiln glaze clay", "a"] {
             lines.push(format!("skills for {query}: {:?}", view.search_skills(query)?.hits));
             lines.push(format!("agents for {query}: {:?}", view.search_agents(query)?.hits));

@@ -93,7 +93,7 @@ fn a_very_large_skill_is_cut_after_its_first_files() {
     let contents = skills.open(&skills.all()[0], clock()).unwrap();
     let paths: Vec<_> = contents.files.iter().map(|file| file.path.clone()).collect();
     assert_eq!(paths, (0..511).map(|number| format!("data/{number:04}")).collect::<Vec<_>>());
-    assert_eq!(contents.problems[0].path, fixture.path("skills/s0/data/0511"));
+    assert_eq!(contents.diagnostics[0].path, fixture.path("skills/s0/data/0511"));
 }
 
 #[test]

@@ -17,15 +17,13 @@ pub fn check(catalog: &Catalog, project: &Project, settings: &Settings, findings
         catalog.wait_for(|view| view.agents()),
         catalog.wait_for(|view| view.pitfalls(None)),
     );
-    let mut diagnostics = [skills.problems.as_slice(), &agents.problems].concat();
-    diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.problems.clone()));
-    diagnostics.extend(catalog.wait_for(|view| view.commands()).problems.clone());
-    diagnostics.extend(pitfalls.problems.clone());
-    diagnostics.extend(
-        pitfalls.domains.iter().flat_map(|domain| {
-            catalog.wait_for(|view| view.pitfalls(Some(domain))).problems.clone()
-        }),
-    );
+    let mut diagnostics = [skills.diagnostics.as_slice(), &agents.diagnostics].concat();
+    diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.diagnostics.clone()));
+    diagnostics.extend(catalog.wait_for(|view| view.commands()).diagnostics.clone());
+    diagnostics.extend(pitfalls.diagnostics.clone());
+    diagnostics.extend(pitfalls.domains.iter().flat_map(|domain| {
+        catalog.wait_for(|view| view.pitfalls(Some(domain))).diagnostics.clone()
+    }));
     findings.under(Rule::CatalogFile).add_warnings(diagnostics);
     for skill in skills.all() {
         let Ok(text) = skills.text(skill) else { continue };

@@ -17,7 +17,7 @@ pub fn check(project: &Project, root: &Path, served: &Served, findings: &mut Col
     for skill in served.skills.all() {
         let Ok(contents) = served.skills.open(skill, Moment::now()) else { continue };
         findings.extend(review(&skill.file, contents.text.as_bytes()));
-        let mut unread = contents.problems.clone();
+        let mut unread = contents.diagnostics.clone();
         for file in &contents.files {
             let path = skill.folder().join(&file.path);
             match contents.read_file(&file.path) {

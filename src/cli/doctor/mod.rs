@@ -139,7 +139,7 @@ fn check_all_is_served(root: &Path, served: &Served, findings: &mut Findings) {
             _ => findings.add_notes([group.with_names()]),
         }
     }
-    findings.add_notes(repository.problems);
+    findings.add_notes(repository.diagnostics);
     findings.add_notes(served.skills.notes().to_vec());
 }
 

@@ -18,7 +18,7 @@ pub fn check(skill: &Skill, text: &str) -> Vec<Diagnostic> {
     let page = Page::parse(file, text);
     if page.fields.is_empty() {
         // A frontmatter that is broken has its own finding.
-        if !page.problems.is_empty() {
+        if !page.diagnostics.is_empty() {
             return Vec::new();
         }
         let fix = "start it with a `name` and a `description` between two `---` lines";

@@ -9,8 +9,8 @@ use crate::settings::{Project, Settings};
 use crate::sources::{LOCK_FILE, Pins};
 
 pub fn check(project: &Project, root: &Path, settings: &Settings, findings: &mut Findings) {
-    let Pins { sources, problems } = Pins::find(project, settings);
-    findings.add_errors(problems);
+    let Pins { sources, diagnostics } = Pins::find(project, settings);
+    findings.add_errors(diagnostics);
     if sources.is_empty() {
         return;
     }

@@ -49,7 +49,7 @@ pub fn add(edit: &mut EditTransaction<'_>) -> Result<Folders, Diagnostic> {
     }
     let mut left_out: Vec<_> =
         served.missing(&repository.files).iter().map(Group::with_count).collect();
-    left_out.extend(repository.problems.iter().map(|it| edit.project().with_relative_path(it)));
+    left_out.extend(repository.diagnostics.iter().map(|it| edit.project().with_relative_path(it)));
     Ok(Folders { added, left_out, warnings, served })
 }
 

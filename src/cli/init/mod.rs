@@ -85,8 +85,8 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     let mut counts = probe::probe(ides[0], root, &project)?;
     counts.extend(slash_command_counts(&served));
     let pins = Pins::find(&project, &settings);
-    for problem in &pins.problems {
-        context.console.warn(project.with_relative_path(problem));
+    for diagnostic in &pins.diagnostics {
+        context.console.warn(project.with_relative_path(diagnostic));
     }
     let needs_sync = pins.sources.iter().any(|source| source.folder.is_none());
     print_ending(&counts, needs_sync, &ides, &context.console)?;

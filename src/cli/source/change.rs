@@ -127,7 +127,7 @@ pub fn update(arguments: &SourceUpdateArgs, project: &Project, context: &Context
     let mut proposals = Vec::new();
     for (name, spec) in specs {
         let url = check_spec(&name, &spec, &before.settings)
-            .map_err(|problem| project.with_relative_path(&problem))?;
+            .map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
         let earlier = before.lock.sources.get(&name);
         proposals.push(propose(&name, choice.over(spec)?, &url, earlier, &before, context)?);
     }

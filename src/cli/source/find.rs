@@ -52,10 +52,11 @@ pub fn find(tree: &mut Tree, top_name: &str) -> io::Result<Found> {
     };
     let layout = Layout::find(&project, &Settings::load(&project, Moment::now()));
     let mut walked = repository::walk(&root);
-    let problems = [&layout.problems, &layout.agent_problems, &layout.notes, &walked.problems];
-    for problem in problems.into_iter().flatten() {
-        let path = with_slashes(project.relative(&problem.path));
-        found.unusable.push((path, problem.message.clone()));
+    let diagnostics =
+        [&layout.diagnostics, &layout.agent_diagnostics, &layout.notes, &walked.diagnostics];
+    for diagnostic in diagnostics.into_iter().flatten() {
+        let path = with_slashes(project.relative(&diagnostic.path));
+        found.unusable.push((path, diagnostic.message.clone()));
     }
     add_listed_agents(&mut walked.files, &documents, &layout, &root, &mut found);
     for file in &walked.files {

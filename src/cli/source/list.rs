@@ -51,8 +51,8 @@ struct Item<'a> {
 pub fn run(arguments: &SourceListArgs, project: &Project, context: &Context) -> Outcome {
     let snapshot = Snapshot::read(project, context)?;
     let pins = Pins::of_lock(snapshot.lock.clone(), project, &snapshot.settings);
-    for problem in &pins.problems {
-        context.console.warn(project.with_relative_path(problem));
+    for diagnostic in &pins.diagnostics {
+        context.console.warn(project.with_relative_path(diagnostic));
     }
     let specs = &snapshot.settings.policy.skillgate.sources;
     let names: BTreeSet<&String> = specs.keys().chain(snapshot.lock.sources.keys()).collect();

@@ -41,7 +41,7 @@ impl Snapshot {
         // Another command can't be between its two files while this is held.
         let _edit = EditTransaction::begin(project, Moment::now())?;
         let lock = Lock::read(project.require_root()?);
-        let lock = lock.map_err(|problem| project.with_relative_path(&problem))?;
+        let lock = lock.map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
         Ok(Self { settings: context.settings(project)?, lock })
     }
 
@@ -55,9 +55,9 @@ impl Snapshot {
         for source in self.settings.sources.iter().filter(|source| !source.is_team_file()) {
             if crate::document::lookup(&source.values, &key).is_some() {
                 let message = format!("sets the source `{name}`, but {LOCK_FILE} is for the team");
-                let problem =
+                let diagnostic =
                     Diagnostic::new(&source.path, message, format!("move it to {TEAM_FILE}"));
-                return Err(problem.at(source.document.line_of(&key)));
+                return Err(diagnostic.at(source.document.line_of(&key)));
             }
         }
         Ok(())
@@ -105,23 +105,23 @@ pub fn save(
     for Change { name, pinned } in changes {
         let Some((_, locked, files)) = pinned else { continue };
         store.install(name, locked, files)?;
-        if let Err(problem) = store.add_to_cache(locked, files) {
-            context.console.warn(problem);
+        if let Err(diagnostic) = store.add_to_cache(locked, files) {
+            context.console.warn(diagnostic);
         }
     }
     // From here on, Ctrl-C and SIGTERM can't come between the two files.
     let _signals = Signals::install()?;
     write_lock(&lock, &now.lock, &lock_path)?;
-    if let Err(problem) = edit.commit() {
+    if let Err(diagnostic) = edit.commit() {
         write_lock(&now.lock, &lock, &lock_path)?;
-        return Err(problem.into());
+        return Err(diagnostic.into());
     }
     for Change { name, pinned } in changes {
         let spare = if pinned.is_some() { SPARE_REVISIONS } else { 0 };
         if names::check_source_name(name).is_ok()
-            && let Err(problem) = store.prune(name, spare)
+            && let Err(diagnostic) = store.prune(name, spare)
         {
-            context.console.warn(problem);
+            context.console.warn(diagnostic);
         }
     }
     if !edit.changes().is_empty() {

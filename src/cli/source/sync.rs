@@ -15,10 +15,10 @@ use crate::util::text;
 pub fn run(project: &Project, context: &Context) -> Outcome {
     let Snapshot { settings, lock } = Snapshot::read(project, context)?;
     let pins = Pins::of_lock(lock, project, &settings);
-    for problem in &pins.problems {
-        context.console.error(project.with_relative_path(problem));
+    for diagnostic in &pins.diagnostics {
+        context.console.error(project.with_relative_path(diagnostic));
     }
-    if !pins.problems.is_empty() {
+    if !pins.diagnostics.is_empty() {
         return Err(Error::Reported);
     }
     if pins.sources.is_empty() {
@@ -68,13 +68,13 @@ fn sync(
         let url = Url::parse(&locked.url).map_err(Error::failed)?;
         files = fetch::pinned_files(&url, locked, context)
             .map_err(|error| fetch::failure(name, &url, &error))?;
-        if let Err(problem) = store.add_to_cache(locked, &files) {
-            context.console.warn(problem);
+        if let Err(diagnostic) = store.add_to_cache(locked, &files) {
+            context.console.warn(diagnostic);
         }
     }
     store.install(name, locked, &files)?;
-    if let Err(problem) = store.prune(name, SPARE_REVISIONS) {
-        context.console.warn(problem);
+    if let Err(diagnostic) = store.prune(name, SPARE_REVISIONS) {
+        context.console.warn(diagnostic);
     }
     Ok((if source.folder.is_some() { "repaired" } else { "synced" }, lines.join("\n")))
 }

@@ -83,8 +83,8 @@ fn manifest(
     contents: &Contents<'_>,
 ) -> Result<Value, CallError> {
     // A host takes a manifest for the whole skill, and it has no place for a warning.
-    if let Some(problem) = contents.modified.first() {
-        return Err(lookup::modified(context, problem));
+    if let Some(diagnostic) = contents.modified.first() {
+        return Err(lookup::modified(context, diagnostic));
     }
     let portable = skill_uri::portable(skill, contents);
     let entry_uri = skill_uri::uri(skill, ENTRY_FILE);

@@ -43,8 +43,8 @@ impl NamedAgent {
         let earlier_id = resumed.and_then(|resumed| resumed.conversation.agent_id.as_ref());
         let Some(agent) = agents.find(name) else {
             // Only its file says what a pinned agent is called, so this may be the one.
-            if let Some(problem) = agents.modified.first() {
-                return Err(modified(&place::stable_paths(&agents.modified), problem, context));
+            if let Some(diagnostic) = agents.modified.first() {
+                return Err(modified(&place::stable_paths(&agents.modified), diagnostic, context));
             }
             // The agent's file is gone, and a follow-up mustn't escape its limits that way.
             if earlier_id.is_some()
@@ -54,7 +54,7 @@ impl NamedAgent {
             }
             let warning = format!("the project has no agent `{}`; see list_agents", quote(name));
             named.warnings.push(warning);
-            named.warnings.extend(agents.source_problems().map(|it| describe(it, context)));
+            named.warnings.extend(agents.source_diagnostics().map(|it| describe(it, context)));
             return Ok(Some(named));
         };
         named.warnings.extend(agents.ambiguity(name));
@@ -83,7 +83,7 @@ impl NamedAgent {
             }
         }
         let section = SkillSection::read(agent, &skills, context.now())
-            .map_err(|skill| modified(&skill.id, &skill.problem, context))?;
+            .map_err(|skill| modified(&skill.id, &skill.diagnostic, context))?;
         named.context = if request.inject_context {
             let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
             inject::full_context(agent, &instructions, &section, &pitfalls)
@@ -112,21 +112,21 @@ fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> C
     let cause = match error {
         ReadError::Missing => "is gone",
         ReadError::Escape => "leads out of the project",
-        ReadError::Unusable(problem) => &problem.message,
-        ReadError::Modified(problem) => {
-            return modified(&place::stable_paths([problem]), problem, context);
+        ReadError::Unusable(diagnostic) => &diagnostic.message,
+        ReadError::Modified(diagnostic) => {
+            return modified(&place::stable_paths([diagnostic]), diagnostic, context);
         }
     };
     CallError::invalid("agent_name", format!("its file {} {cause}", agent.source.text()))
 }
 
 /// `subject` is what the audit log names: a skill's id, or the paths of agents' files.
-fn modified(subject: &str, problem: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
-    let mut error = CallError::skill_modified(&describe(problem, context));
+fn modified(subject: &str, diagnostic: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
+    let mut error = CallError::skill_modified(&describe(diagnostic, context));
     error.modified = Some(subject.into());
     error
 }
 
-fn describe(problem: &Diagnostic, context: &SpawnContext<'_>) -> String {
-    context.project.with_relative_path(problem).to_string()
+fn describe(diagnostic: &Diagnostic, context: &SpawnContext<'_>) -> String {
+    context.project.with_relative_path(diagnostic).to_string()
 }

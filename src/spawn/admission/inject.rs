@@ -52,7 +52,7 @@ pub struct InjectedSkill {
 /// A pinned skill whose `SKILL.md` differs from the lock.
 pub struct ModifiedSkill {
     pub id: String,
-    pub problem: Diagnostic,
+    pub diagnostic: Diagnostic,
 }
 
 /// What a subagent's file says, as it goes before the task.
@@ -131,18 +131,18 @@ impl SkillSection {
                 Some((_, Ok(_))) => {
                     format!("the skill `{name}` is left out: 1 MiB is injected at most")
                 }
-                Some((skill, Err(ReadError::Modified(problem)))) => {
-                    return Err(ModifiedSkill { id: skill.id.clone(), problem });
+                Some((skill, Err(ReadError::Modified(diagnostic)))) => {
+                    return Err(ModifiedSkill { id: skill.id.clone(), diagnostic });
                 }
                 Some((_, Err(_))) | None => {
                     let reason = match skills.find(name, Filter::default()) {
-                        Err(LookupError::Modified(problem)) => {
+                        Err(LookupError::Modified(diagnostic)) => {
                             return Err(ModifiedSkill {
                                 id: name.clone(),
-                                problem: problem.clone(),
+                                diagnostic: diagnostic.clone(),
                             });
                         }
-                        Err(LookupError::Unusable(problem)) => problem.message.as_str(),
+                        Err(LookupError::Unusable(diagnostic)) => diagnostic.message.as_str(),
                         _ if skills.unsynced_source_of(name).is_some() => {
                             "isn't there until `skillgate source sync` is run"
                         }

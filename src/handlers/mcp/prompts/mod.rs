@@ -68,7 +68,9 @@ pub fn get(
     let prompt = prompts.iter().find(|prompt| prompt.name == *name);
     // Only its file says what a pinned subagent is called.
     let prompt = prompt.ok_or_else(|| match agents.modified.first() {
-        Some(problem) if call.may(Permission::ListAgents) => lookup::modified(context, problem),
+        Some(diagnostic) if call.may(Permission::ListAgents) => {
+            lookup::modified(context, diagnostic)
+        }
         _ => lookup::not_found(name, NOT_FOUND_HINT),
     })?;
 
@@ -123,8 +125,8 @@ fn skill_template<'a>(
     if !uris.is_empty() {
         notes.push(format!("Supporting files: {}", uris.join(", ")));
     }
-    for problem in &contents.modified {
-        notes.push(lookup::modified(context, problem).hint.into());
+    for diagnostic in &contents.modified {
+        notes.push(lookup::modified(context, diagnostic).hint.into());
     }
     let page = frontmatter::Page::parse(&skill.file, &contents.text);
     let names = placeholders::argument_names(&page);
