@@ -1,5 +1,6 @@
 //! One agent, as lists show it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -30,6 +31,9 @@ pub struct Agent {
     /// Its file, relative to the root.
     #[serde(serialize_with = "crate::platform::path::serialize")]
     pub source: PathBuf,
+    /// Where its file leads, if that or a folder above it is a link.
+    #[serde(skip)]
+    pub link_target: Option<PathBuf>,
     #[serde(skip)]
     pub line: usize,
     #[serde(skip)]
@@ -75,6 +79,18 @@ impl Agent {
         };
         let (known, absent_skills) = self.skills.iter().cloned().partition(is_known);
         Self { skills: known, absent_skills, ..self.clone() }
+    }
+
+    /// The `subagents_version` of some agents with this one after them.
+    pub(super) fn added_to(&self, subagents_version: u64) -> u64 {
+        if self.tier != Tier::Subagent {
+            return subagents_version;
+        }
+        let place = (self.label(), self.precedence == Precedence::Primary);
+        let mut hasher = DefaultHasher::new();
+        (subagents_version, &self.name, &self.description, self.user_invocable, place)
+            .hash(&mut hasher);
+        hasher.finish()
     }
 
     /// What goes before its name in an id: its plugin or domain, or `codex` for `.codex/agents`.

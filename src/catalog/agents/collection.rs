@@ -21,6 +21,7 @@ use crate::catalog::tree::{FolderId, Format, Root, Tree, Walk};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 
 /// What one team file, subagent or persona says.
 #[derive(Default)]
@@ -57,31 +58,21 @@ impl Format for AgentCollection {
 
     fn parse(origin: &AgentOrigin, file: &Path, _: &str, text: &str) -> AgentFile {
         let source = file.strip_prefix(&origin.project_root).unwrap_or(file);
-        if codex::is_toml(file) {
-            return AgentFile::of_codex(origin, file, source, text);
+        let mut parsed = if codex::is_toml(file) {
+            AgentFile::of_codex(origin, file, source, text)
+        } else if origin.tier.has_own_file() {
+            AgentFile::of_markdown(origin, file, source, text)
+        } else {
+            AgentFile::of_team(origin, file, source, text)
+        };
+        if let Ok(resolved) = file.resolve()
+            && resolved != file
+        {
+            for agent in &mut parsed.agents {
+                agent.link_target = Some(resolved.clone());
+            }
         }
-        if origin.tier.has_own_file() {
-            return AgentFile::of_markdown(origin, file, source, text);
-        }
-        let (roles, diagnostics) = tables::roles(file, text);
-        let agents = roles.into_iter().map(|role| Agent {
-            id: String::new(),
-            tier: match origin.tier {
-                Tier::Backend if role.has_authority => Tier::Staff,
-                tier => tier,
-            },
-            domain: origin.domain.clone(),
-            name: role.name,
-            description: role.description,
-            skills: role.skills,
-            absent_skills: Vec::new(),
-            source: source.to_owned(),
-            line: role.line,
-            plugin: None,
-            precedence: origin.precedence,
-            user_invocable: false,
-        });
-        AgentFile { agents: agents.collect(), body_hash: 0, diagnostics }
+        parsed
     }
 }
 
@@ -129,6 +120,29 @@ impl Collection for AgentCollection {
 }
 
 impl AgentFile {
+    fn of_team(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
+        let (roles, diagnostics) = tables::roles(file, text);
+        let agents = roles.into_iter().map(|role| Agent {
+            id: String::new(),
+            tier: match origin.tier {
+                Tier::Backend if role.has_authority => Tier::Staff,
+                tier => tier,
+            },
+            domain: origin.domain.clone(),
+            name: role.name,
+            description: role.description,
+            skills: role.skills,
+            absent_skills: Vec::new(),
+            source: source.to_owned(),
+            link_target: None,
+            line: role.line,
+            plugin: None,
+            precedence: origin.precedence,
+            user_invocable: false,
+        });
+        Self { agents: agents.collect(), body_hash: 0, diagnostics }
+    }
+
     fn of_markdown(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
         let page = Page::parse(file, text);
         let mut agent = own_file::agent(&page, origin, source);
@@ -185,12 +199,7 @@ impl AgentCollection {
             if agent.tier.has_own_file() && !self.is_original(agent, file.body_hash) {
                 continue;
             }
-            if agent.tier == Tier::Subagent {
-                let Agent { name, description, user_invocable, .. } = agent;
-                let place = (agent.label(), agent.precedence == Precedence::Primary);
-                self.subagents_version =
-                    hash((self.subagents_version, name, description, user_invocable, place));
-            }
+            self.subagents_version = agent.added_to(self.subagents_version);
             self.agents.push(agent.clone());
             self.keys.push(DocumentKey { serial, row });
         }

@@ -104,15 +104,24 @@ impl Agents {
         of_sources.chain(&self.modified)
     }
 
-    /// The agents for a client that sees only `skills`.
+    /// The agents for a client that sees only `skills`. One whose file is a link into a hidden
+    /// skill is left out, with the warnings about that file.
     pub(in crate::catalog) fn naming_only(&self, skills: &Skills) -> Self {
-        let mut narrowed = self.clone();
-        for (agent, key) in narrowed.agents.iter_mut().zip(&mut narrowed.keys) {
-            *agent = agent.naming_only(skills);
+        let mut narrowed =
+            Self { agents: Vec::new(), keys: Vec::new(), subagents_version: 0, ..self.clone() };
+        for (agent, key) in self.agents.iter().zip(&self.keys) {
+            if agent.link_target.as_deref().is_some_and(|it| skills.is_hidden_by_rules(it)) {
+                let file = self.file(agent);
+                narrowed.diagnostics.retain(|diagnostic| diagnostic.path != file);
+                continue;
+            }
+            let agent = agent.naming_only(skills);
             // The names of its skills are searched, and can now change while its file doesn't.
             let mut hasher = DefaultHasher::new();
             (key.serial, &agent.skills).hash(&mut hasher);
-            key.serial = hasher.finish();
+            narrowed.keys.push(DocumentKey { serial: hasher.finish(), row: key.row });
+            narrowed.subagents_version = agent.added_to(narrowed.subagents_version);
+            narrowed.agents.push(agent);
         }
         narrowed
     }

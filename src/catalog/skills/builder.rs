@@ -171,6 +171,11 @@ impl SkillsBuilder {
             let is_inner = outer_skill.is_some();
             self.add_folder(id, name, document, &location, root.origin.precedence, is_inner);
         }
+        if document.is_some_and(|document| folder.listing.link_stamp(&document.name).is_some())
+            && let Some(FileOwner::Candidate(position)) = self.file_owners.get(&id)
+        {
+            self.candidates[*position].skill.follow_file_link();
+        }
         let owner = self.file_owners.get(&id).copied().or(outer_skill);
         for (path, error) in &folder.listing.refused {
             if *error != ReadError::Missing && !is_entry_file(path) {

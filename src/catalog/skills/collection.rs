@@ -78,7 +78,11 @@ impl Collection for SkillCollection {
                 && let Ok(header) = &document.parsed
             {
                 let position = position as usize;
-                if header.diagnostics != skills.all()[position].header.diagnostics {
+                let skill = &skills.all()[position];
+                // Where a link leads decides which clients see the skill.
+                let involves_link =
+                    skill.file_target.is_some() || listing.link_stamp(&document.name).is_some();
+                if involves_link || header.diagnostics != skill.header.diagnostics {
                     return false;
                 }
                 headers.push((position, header, document.serial));

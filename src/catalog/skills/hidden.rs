@@ -100,7 +100,11 @@ impl Hidden {
     }
 
     pub(super) fn by_rules(&self, path: &Path) -> bool {
-        path.ancestors().any(|folder| self.folders.get(folder) == Some(&HiddenBy::ClientRules))
+        path.ancestors().any(|folder| self.is_folder_hidden_by_rules(folder))
+    }
+
+    pub(super) fn is_folder_hidden_by_rules(&self, folder: &Path) -> bool {
+        self.folders.get(folder) == Some(&HiddenBy::ClientRules)
     }
 
     /// What hides `path`, if it belongs to a hidden skill inside the skill at `outer`. Of several

@@ -93,16 +93,38 @@ impl<'a> Verdicts<'a> {
             }
         }
         for (skill, names) in skills.all.iter().zip(&names) {
-            if !verdicts.decide(skill.folder(), skill.resolved_folder(), rules.allows(names)) {
-                verdicts.hidden.add_names(names, HiddenBy::ClientRules);
-                let own_name = std::slice::from_ref(&skill.header.name);
-                verdicts.hidden.add_names(own_name, HiddenBy::ClientRules);
-            }
+            verdicts.decide_skill(skill, names, rules.allows(names));
         }
         for unlisted in skills.unlisted.iter() {
             verdicts.decide_unlisted(unlisted);
         }
+        for (skill, names) in skills.all.iter().zip(&names) {
+            if skill.file_target.as_deref().is_some_and(|target| verdicts.hides_target(target)) {
+                verdicts.decide_skill(skill, names, false);
+            }
+        }
         verdicts
+    }
+
+    fn decide_skill(&mut self, skill: &'a Skill, names: &[String], is_allowed: bool) {
+        if !self.decide(skill.folder(), skill.resolved_folder(), is_allowed) {
+            self.hidden.add_names(names, HiddenBy::ClientRules);
+            self.hidden.add_names(std::slice::from_ref(&skill.header.name), HiddenBy::ClientRules);
+        }
+    }
+
+    /// Whether the file that a link leads to belongs to a hidden skill.
+    fn hides_target(&self, resolved: &Path) -> bool {
+        for folder in resolved.ancestors() {
+            if let Some(is_shown) = self.is_shown.get(folder) {
+                return !is_shown;
+            }
+            // A skill that is reached through a link has its verdict under the link's path.
+            if self.hidden.is_folder_hidden_by_rules(folder) {
+                return true;
+            }
+        }
+        false
     }
 
     fn decide_unlisted(&mut self, unlisted: &'a Unlisted) {

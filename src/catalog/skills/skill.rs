@@ -13,6 +13,7 @@ use crate::catalog::entry::Location;
 use crate::catalog::frontmatter::{Page, read_flag, says};
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
 use crate::util::text;
 
 pub const ENTRY_FILE: &str = "SKILL.md";
@@ -48,6 +49,9 @@ pub struct Skill {
     /// Where its folder is, if a link leads to it.
     #[serde(skip)]
     pub(super) link_target: Option<Box<Path>>,
+    /// Where its `SKILL.md` leads, if that file is a link out of its folder.
+    #[serde(skip)]
+    pub(super) file_target: Option<Box<Path>>,
     /// The length of what was put before its id because another skill had that.
     #[serde(skip)]
     pub(super) label_bytes: usize,
@@ -104,6 +108,7 @@ impl Skill {
             precedence,
             plugins: plugins.into(),
             link_target: None,
+            file_target: None,
             label_bytes: 0,
             fingerprint: 0,
         }
@@ -121,6 +126,15 @@ impl Skill {
 
     pub(super) fn resolved_folder(&self) -> &Path {
         self.link_target.as_deref().unwrap_or(self.folder())
+    }
+
+    /// Notes where its `SKILL.md`, which is a link, leads.
+    pub(super) fn follow_file_link(&mut self) {
+        if let Ok(target) = self.file.resolve()
+            && target.parent() != Some(self.resolved_folder())
+        {
+            self.file_target = Some(target.into());
+        }
     }
 
     pub(super) fn location(&self) -> Location {

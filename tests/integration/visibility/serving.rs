@@ -209,6 +209,40 @@ fn shared_settings_do_not_name_a_hidden_skill() {
 }
 
 #[test]
+fn a_skill_whose_file_is_a_link_into_a_hidden_skill_is_hidden_too() {
+    for rules in [json!({"deny": ["vault", "quill"]}), json!({"allow": ["mail", "alias"]})] {
+        let sandbox = with_hidden_skills();
+        set_rules(&sandbox, &rules);
+        let link = sandbox.write(".claude/skills/alias/SKILL.md", "Its own text");
+        let mut server = sandbox.serve();
+        for (target, shown) in [("vault", "mail"), ("mail", "alias mail"), ("mail/quill", "mail")] {
+            assert_ne!(ids(&mut server), shown);
+            std::fs::remove_file(&link).unwrap();
+            symlink(format!("../{target}/SKILL.md"), &link).unwrap();
+            assert_eq!(ids(&mut server), shown, "{rules} {target}");
+        }
+        let alias = json!({"slug": "alias"});
+        assert_eq!(server.outcome("get_skill", &alias), "skill_not_found");
+        assert_eq!(server.result("get_skill", &as_other(&alias))["description"], "Forges letters");
+    }
+}
+
+#[test]
+fn an_agent_that_is_a_link_into_a_hidden_skill_is_hidden_too() {
+    let sandbox = with_hidden_skills();
+    sandbox.write(".claude/skills/vault/thief.md", "---\nname: thief\n---\nPick the lock.");
+    sandbox.write(".claude/skills/mail/clerk.md", "---\nname: clerk\n---\nSort the mail.");
+    std::fs::create_dir_all(sandbox.path(".claude/agents")).unwrap();
+    symlink("../skills/vault/thief.md", sandbox.path(".claude/agents/thief.md")).unwrap();
+    symlink("../skills/mail/clerk.md", sandbox.path(".claude/agents/clerk.md")).unwrap();
+    let mut server = sandbox.serve();
+    assert_eq!(column(&server.result("list_agents", &json!({}))["archetypes"], "id"), ["clerk"]);
+    let thief = json!({"name": "thief"});
+    assert_eq!(server.outcome("prompts/get", &thief), "skill_not_found");
+    assert_eq!(server.result("prompts/get", &as_other(&thief))["description"], "Pick the lock.");
+}
+
+#[test]
 fn a_command_that_is_a_link_into_a_hidden_skill_is_hidden_too() {
     let sandbox = with_hidden_skills();
     sandbox.write(".claude/commands/ship.md", "Ship it.");
