@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::findings::Findings;
 use crate::catalog::{Layout, is_dependency_folder};
 use crate::error::Diagnostic;
+use crate::platform::fs;
 use crate::settings::{Project, Settings};
 use crate::sources::{LOCK_FILE, Pins};
 
@@ -21,13 +22,28 @@ pub fn check(project: &Project, root: &Path, settings: &Settings, findings: &mut
             continue;
         };
         for file in source.locked.files() {
-            findings.add_errors(layout.boundary.check_pinned(&folder.join(file.path)));
+            let path = folder.join(file.path);
+            match layout.boundary.check_pinned(&path) {
+                Some(error) => findings.add_errors([error]),
+                None => findings.add_warnings(check_mode(&path, file.is_executable)),
+            }
         }
         findings.add_notes(uncovered(&layout, folder).iter().map(|path| {
             let message = format!("isn't in {LOCK_FILE}, so it isn't served");
             Diagnostic::new(path, message, "delete it, as a script that is run could still use it")
         }));
     }
+}
+
+/// A wrong mode is only a warning, which a team can accept: the file is still served, and some
+/// file systems mark every file as executable.
+fn check_mode(path: &Path, should_be_executable: bool) -> Option<Diagnostic> {
+    let message = match (fs::executable_bit(path)?, should_be_executable) {
+        (true, false) => format!("is executable, and {LOCK_FILE} says that it isn't"),
+        (false, true) => format!("isn't executable, and {LOCK_FILE} says that it is"),
+        _ => return None,
+    };
+    Some(Diagnostic::new(path, message, "run `skillgate source sync` to restore it"))
 }
 
 /// What has been added below `folder`, except what running the scripts leaves behind.

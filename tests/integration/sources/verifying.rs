@@ -177,6 +177,23 @@ fn doctor_fails_on_an_edited_script() {
     assert_contains(finding["file"].as_str().unwrap(), SCRIPT);
 }
 
+#[cfg(unix)] // Windows has no executable bit.
+#[test]
+fn doctor_warns_of_a_changed_executable_bit() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let sandbox = project();
+    for (file, mode, message) in
+        [(SCRIPT, 0o644, "isn't executable"), (ENTRY, 0o755, "is executable")]
+    {
+        let path = sandbox.path(synced(&sandbox, ".", file));
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+        assert_contains(&sandbox.run_line("doctor").stdout, &format!("{file}: {message}"));
+        sandbox.run_line("source sync").success();
+        assert_lacks(&sandbox.run_line("doctor").stdout, "executable, and");
+    }
+}
+
 #[test]
 fn an_edited_agent_is_refused_and_never_started() {
     let sandbox = project();
