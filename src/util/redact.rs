@@ -76,6 +76,21 @@ pub fn under_key(key: &str, item: &mut Value) {
 /// Replaces whatever is shaped like an API key, a client token, a private key or the credentials
 /// in a URL.
 pub fn text(text: &str) -> Cow<'_, str> {
+    replace(text, secret_length)
+}
+
+/// Replaces the credentials of each URL in `value`, and nothing else.
+pub fn urls(value: &mut Value) {
+    match value {
+        Value::String(string) => *string = replace(string, url_credentials_length).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(urls),
+        Value::Object(map) => map.values_mut().for_each(urls),
+        _ => {}
+    }
+}
+
+/// `secret_length` gives the length of the secret that starts at a position, if one does.
+fn replace(text: &str, secret_length: impl Fn(&[u8], usize) -> Option<usize>) -> Cow<'_, str> {
     let bytes = text.as_bytes();
     let mut redacted = String::new();
     let (mut copied, mut position) = (0, 0);
@@ -99,18 +114,17 @@ fn secret_length(bytes: &[u8], position: usize) -> Option<usize> {
     if let Some(length) = client_token_length(rest) {
         return Some(length);
     }
-    if let Some(scheme) = bytes[..position].strip_suffix(b"://")
-        && let Some(length) = url_credentials_length(scheme, rest)
-    {
+    if let Some(length) = url_credentials_length(bytes, position) {
         return Some(length);
     }
     let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
     if starts_word { credential_length(rest) } else { None }
 }
 
-/// The length of the `user:password` at the start of `bytes`, which follow the `://` of a URL.
+/// The length of the `user:password` at `position`, if that follows the `://` of a URL.
 /// In HTTP a user alone counts too, since it is often a token.
-fn url_credentials_length(scheme: &[u8], bytes: &[u8]) -> Option<usize> {
+fn url_credentials_length(bytes: &[u8], position: usize) -> Option<usize> {
+    let (scheme, bytes) = (bytes[..position].strip_suffix(b"://")?, &bytes[position..]);
     let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-._~%:+=!*$@".contains(byte);
     let authority = &bytes[..bytes.iter().take_while(is_part).count()];
     let credentials = &authority[..memchr::memrchr(b'@', authority)?];

@@ -122,3 +122,14 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
         assert_eq!(output.stderr.is_empty(), warning.is_empty(), "{}", output.stderr);
     }
 }
+
+#[test]
+fn get_hides_a_password_in_a_url_except_in_another_tools_key() {
+    let url = "https://ada:hunter2@example.com/skills";
+    let settings = json!({"skillgate": {"sources": {"acme": {"url": url}}}, "mirror": url});
+    let sandbox = Sandbox::with(&[(TEAM_FILE, &settings.to_string())]);
+    let hidden = "https://<REDACTED>@example.com/skills";
+    assert_eq!(sandbox.json("settings get skillgate.sources.acme.url"), hidden);
+    assert_eq!(sandbox.json("settings get skillgate")["sources"]["acme"]["url"], hidden);
+    assert_eq!(sandbox.json("settings get mirror"), url);
+}

@@ -8,7 +8,7 @@ use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::document::{self, yaml};
 use crate::platform::path::PathExt;
-use crate::settings::{Layer, Project, Settings};
+use crate::settings::{self, Layer, Project, Settings};
 use crate::util::{redact, text};
 
 pub const SHOW_EXAMPLES: &str = "\
@@ -70,7 +70,12 @@ pub fn show(arguments: &SettingsShowArgs, context: &Context) -> Outcome {
 pub fn get(SettingsGetArgs { key }: &SettingsGetArgs, context: &Context) -> Outcome {
     let settings = context.settings(&context.locate()?)?;
     if let Some(value) = settings.get(key) {
-        return Ok(context.console.json_line(value)?);
+        let mut value = value.clone();
+        // Other tools' keys stay exact, since their scripts read them with this command.
+        if settings::split_key(key)[0] == "skillgate" {
+            redact::urls(&mut value);
+        }
+        return Ok(context.console.json_line(&value)?);
     }
     let leaves = document::leaves(&settings.values);
     let keys: Vec<String> = leaves.iter().map(|(path, _)| path.join(".")).collect();
