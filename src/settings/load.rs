@@ -119,7 +119,7 @@ impl Settings {
 fn candidate_files(project: &Project) -> Vec<(Layer, PathBuf)> {
     let mut files = Vec::new();
     if let Some(home) = &project.home {
-        files.extend(USER_FILES.map(|file| (Layer::User, home.join(file))));
+        files.extend(USER_FILES.map(|file| (Layer::User, home.path.join(file))));
     }
     if let Some(root) = &project.root {
         files.extend(PROJECT_FILES.map(|(layer, file)| (layer, root.join(file))));

@@ -25,5 +25,5 @@ pub use layers::{Layer, Source, split_key};
 pub use merged::Settings;
 pub use permission::Permission;
 pub use policy::{Client, Policy};
-pub use project::{NO_ROOT_HINT, Options, Project};
+pub use project::{Home, NO_ROOT_HINT, Options, Project};
 pub use skill_rules::{SkillGlob, SkillRules};

@@ -54,11 +54,21 @@ pub struct Project {
     /// Set if the root is in a linked worktree.
     pub worktree: Option<Worktree>,
     pub config: Option<PathBuf>,
-    pub home: Option<PathBuf>,
+    pub home: Option<Home>,
     /// The name or id from `--client` or its variable.
     pub client: Option<String>,
     /// The folders from `--skills`.
     pub skills: Vec<PathBuf>,
+}
+
+/// The user's home folder, and the folders that two hosts use in place of theirs in it.
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub path: PathBuf,
+    /// In place of `.claude`.
+    pub claude_config_dir: Option<PathBuf>,
+    /// In place of `.codex`.
+    pub codex_home: Option<PathBuf>,
 }
 
 /// Where a project in a linked worktree finds what it shares with the rest of its repository.
@@ -113,6 +123,11 @@ impl Project {
         };
         let client = options.client.as_deref().or(environment.text(env::CLIENT)).map(str::to_owned);
         let skills = options.skills.iter().map(absolute).collect();
+        let home = home.map(|path| Home {
+            path,
+            claude_config_dir: environment.path(env::CLAUDE_CONFIG_DIR),
+            codex_home: environment.path(env::CODEX_HOME),
+        });
         Ok(Self { root, state_dir, worktree, config, home, client, skills })
     }
 

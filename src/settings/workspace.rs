@@ -80,7 +80,7 @@ fn jetbrains_path(element: roxmltree::Node<'_, '_>, project: &Project) -> Option
         return Some(project.root.as_ref()?.join(rest));
     }
     if let Ok(rest) = path.strip_prefix("$USER_HOME$") {
-        return Some(project.home.as_ref()?.join(rest));
+        return Some(project.home.as_ref()?.path.join(rest));
     }
     Some(path)
 }

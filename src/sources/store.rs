@@ -29,7 +29,7 @@ impl<'project> Store<'project> {
     pub fn new(project: &'project Project, environment: &Environment) -> Self {
         let cache_home = match environment.get(env::CACHE_HOME).map(PathBuf::from) {
             Some(folder) if folder.is_absolute() => Some(folder),
-            _ => project.home.as_ref().map(|home| home.join(".cache")),
+            _ => project.home.as_ref().map(|home| home.path.join(".cache")),
         };
         Self { project, cache: cache_home.map(|folder| folder.join("skillgate/sources-v1")) }
     }

@@ -13,7 +13,7 @@ use super::{hosts, primary, sources};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::settings::{Project, Settings};
+use crate::settings::{Home, Project, Settings};
 
 pub struct Finder {
     pub draft: Draft,
@@ -37,7 +37,7 @@ enum Task {
     Glob(Box<GlobSearch>, Purpose),
     UseMatches(Wanted, Purpose, btree_set::IntoIter<PathBuf>),
     Sources,
-    Personal(PathBuf),
+    Personal(Home),
     ReadSubmodules(PathBuf),
     CheckSubmodule(PathBuf),
 }
@@ -200,17 +200,16 @@ fn use_match(draft: &mut Draft, wanted: &Wanted, purpose: Purpose, path: PathBuf
     None
 }
 
-fn personal(draft: &mut Draft, home: &Path) -> Vec<Task> {
+fn personal(draft: &mut Draft, home: &Home) -> Vec<Task> {
     let own = |base: &Path, written: &str| Wanted {
         precedence: Precedence::Personal,
         may_leave_project: true,
         ..Wanted::new(Content::Skills, base, written)
     };
     let mut tasks = Vec::new();
-    for folder in hosts::personal_folders() {
-        let path = home.join(folder);
+    for path in hosts::personal_folders(home) {
         if draft.look_at(&path) && path.is_dir() {
-            tasks.push(Task::Add(own(home, folder)));
+            tasks.push(Task::Add(own(&path, "")));
             tasks.push(Task::StartGlob(own(&path, "*/SKILL.md"), Purpose::LinkedSkills));
         }
     }

@@ -1,5 +1,9 @@
 //! The folders in which hosts keep skills.
 
+use std::path::PathBuf;
+
+use crate::settings::Home;
+
 /// The folders in a project that have [primary](super::layout::Precedence) precedence.
 pub const USUAL_FOLDERS: [&str; 7] = [
     ".claude/skills",
@@ -60,8 +64,17 @@ const HOME_FOLDERS: [&str; 8] = [
     ".pi/agent/skills",
 ];
 
-/// The folders in a user's home. A plain `skills` there belongs to no host.
-pub fn personal_folders() -> impl Iterator<Item = &'static str> {
+/// The user's own folders of skills. A plain `skills` in the home folder belongs to no host.
+pub fn personal_folders(home: &Home) -> Vec<PathBuf> {
     let all = USUAL_FOLDERS.into_iter().chain(HOME_FOLDERS).chain(OTHER_FOLDERS);
-    all.filter(|folder| folder.starts_with('.'))
+    let mut folders = Vec::new();
+    for folder in all.filter(|folder| folder.starts_with('.')) {
+        folders.push(match (folder, &home.claude_config_dir, &home.codex_home) {
+            (".claude/skills", Some(moved), _) | (".codex/skills", _, Some(moved)) => {
+                moved.join("skills")
+            }
+            _ => home.path.join(folder),
+        });
+    }
+    folders
 }

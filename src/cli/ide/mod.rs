@@ -115,6 +115,9 @@ impl Ide {
             let runners = spawn.runners.values().filter(|_| !spawn.runner.is_empty());
             let mut names = CODEX_VARIABLES.to_vec();
             names.extend(runners.flat_map(hidden_by_codex));
+            if settings.policy.skillgate.skills.personal {
+                names.extend([env::CLAUDE_CONFIG_DIR.name(), env::CODEX_HOME.name()]);
+            }
             let names = names.into_iter();
             let text = toml::extend_list(&path, &text, section[0], SERVER_NAME, "env_vars", names)?;
             return edit.write(&path, text);

@@ -62,7 +62,7 @@ impl<'project> EditTransaction<'project> {
                 "set it to your folder",
             ));
         };
-        Self::begin_in(home, project, now)
+        Self::begin_in(&home.path, project, now)
     }
 
     fn begin_in(

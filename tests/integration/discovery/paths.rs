@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{agent_names, ids, resolve, set_skill_paths, warnings, write_agent};
 use crate::support::{
-    Sandbox, Server, assert_contains, assert_lacks, column, eventually, fresh_token,
+    Output, Sandbox, Server, assert_contains, assert_lacks, column, eventually, fresh_token,
 };
 
 #[test]
@@ -155,6 +155,23 @@ fn personal_skills_are_served_on_request_but_never_remotely() {
     assert_eq!(resolve(&mut server, "linked"), "linked");
     let mut remote = Server::start(&mut sandbox.command(&["serve", "--remote"]));
     assert_eq!(column(&remote.result("list_skills", &fresh_token())["skills"], "id"), ["mail"]);
+}
+
+#[test]
+fn personal_skills_are_found_where_a_hosts_variable_has_moved_them() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(&json!({"skillgate": {"skills": {"personal": true}}}));
+    for (variable, usual) in [("CLAUDE_CONFIG_DIR", ".claude"), ("CODEX_HOME", ".codex")] {
+        sandbox.skill(&format!("../home/{usual}/skills/usual"), "In the usual folder");
+        sandbox.skill("../profile/skills/moved", "In the other folder");
+        let mut command = sandbox.command(&["call", "list_skills", "--json"]);
+        let listed = Output::of(command.env(variable, sandbox.path("../profile")), "").success();
+        assert_contains(&listed, "In the other folder");
+        assert_lacks(&listed, "In the usual folder");
+        std::fs::remove_dir_all(sandbox.home().join(usual)).unwrap();
+    }
+    sandbox.run_line("init --ide codex").success();
+    assert_contains(&sandbox.read(".codex/config.toml"), "CODEX_HOME");
 }
 
 #[test]
