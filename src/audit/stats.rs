@@ -181,7 +181,7 @@ impl Stats {
         let spend = entry(&mut self.plans, plan);
         spend.spawns += 1;
         if let Some(cost) = Money::from_usd(usd) {
-            spend.cost = [spend.cost, cost].into_iter().sum();
+            spend.cost = spend.cost + cost;
         }
     }
 }

@@ -270,6 +270,10 @@ pub fn is_markdown(path: &Path) -> bool {
     kind_of(path) == "md"
 }
 
+pub fn is_toml(path: &Path) -> bool {
+    kind_of(path) == "toml"
+}
+
 fn kind_of(path: &Path) -> String {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     match extension.as_str() {

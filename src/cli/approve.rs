@@ -1,6 +1,6 @@
 //! `skillgate approve`.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use clap::Args;
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::platform::path::PathExt;
 use crate::settings::claude::Governance;
 use crate::settings::policy::Spawn;
 use crate::settings::{Project, Settings};
-use crate::spawn::governance::Commands;
+use crate::spawn::governance::CommandsToApprove;
 use crate::spawn::runners;
 use crate::util::money::Money;
 use crate::util::redact;
@@ -55,7 +55,7 @@ pub fn review(
     settings: &Settings,
     console: &Console,
 ) -> Outcome {
-    let commands = Commands::gather(project, settings)
+    let commands = CommandsToApprove::gather(project, settings)
         .map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
     let hook_env = &settings.policy.skillgate.spawn.hook_env;
     show_hooks(console, &commands.governance, hook_env, project)?;
@@ -67,16 +67,7 @@ pub fn review(
         return Ok(console.label(Colour::Green, "approved", "nothing has changed")?);
     }
     if !arguments.yes {
-        if !io::stdin().is_terminal() {
-            return Err(Error::failed(
-                "not approved: there is no terminal to ask on, so pass --yes",
-            ));
-        }
-        let answer = console.ask("Let spawn_agent run these commands on this machine? [y/N]")?;
-        let answer = answer.unwrap_or_default().to_lowercase();
-        if answer != "y" && answer != "yes" {
-            return Err(Error::failed("not approved"));
-        }
+        console.confirm("Let spawn_agent run these commands on this machine?", "not approved")?;
     }
     let folder = &project.state_dir;
     commands
@@ -112,7 +103,11 @@ fn show_hooks(
     Ok(())
 }
 
-fn show_deny_rules(console: &Console, commands: &Commands, project: &Project) -> io::Result<()> {
+fn show_deny_rules(
+    console: &Console,
+    commands: &CommandsToApprove,
+    project: &Project,
+) -> io::Result<()> {
     let rules: Vec<&str> = commands.governance.agent_deny_rules().collect();
     if !rules.is_empty() {
         console.say(format_args!("Denied: {}", json!(rules)))?;

@@ -55,6 +55,20 @@ impl Console {
         Ok(Some(line?.trim().to_owned()))
     }
 
+    /// Asks a question that needs a yes. `refusal`, such as "not approved", starts the error for
+    /// any other answer, and for input that is no terminal.
+    pub fn confirm(&self, question: &str, refusal: &str) -> io::Result<()> {
+        if !io::stdin().is_terminal() {
+            let message = format!("{refusal}: there is no terminal to ask on, so pass --yes");
+            return Err(io::Error::other(message));
+        }
+        let answer = self.ask(format_args!("{question} [y/N]"))?.unwrap_or_default();
+        match answer.to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(io::Error::other(refusal)),
+        }
+    }
+
     pub fn warn(&self, message: impl Display) {
         let _ = self.write_labelled(io::stderr(), Colour::Yellow, "warning", &message);
     }

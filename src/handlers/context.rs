@@ -49,6 +49,11 @@ pub enum NoResult {
 }
 
 impl ReadContext<'_> {
+    /// Whether the server runs with `--remote`, for callers who can't reach this machine's disk.
+    pub fn is_remote(&self) -> bool {
+        self.server.trust != Trust::Launcher
+    }
+
     /// The most bytes of text that one result may have.
     pub fn page_bytes(&self, audience: Audience) -> usize {
         page_bytes(self.settings, audience)
@@ -56,7 +61,7 @@ impl ReadContext<'_> {
 
     /// A skill's folder on disk. It is empty for remote callers, who can't reach this disk.
     pub fn skill_directory(&self, skill: &Skill) -> String {
-        if self.server.trust != Trust::Launcher {
+        if self.is_remote() {
             return String::new();
         }
         skill.folder().text().into_owned()
@@ -67,7 +72,7 @@ impl ReadContext<'_> {
     pub fn shortened_path(&self, path: &Path) -> Option<PathBuf> {
         let relative = self.project.relative(path);
         let is_in_project = relative.is_relative() && !relative.starts_with("..");
-        if self.server.trust == Trust::Launcher || is_in_project {
+        if !self.is_remote() || is_in_project {
             return None;
         }
         let folder = path.parent().and_then(Path::file_name).unwrap_or_default();

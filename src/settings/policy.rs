@@ -321,9 +321,7 @@ impl Default for Runner {
 
 impl Prices {
     pub fn of(&self, input_tokens: u64, output_tokens: u64) -> Money {
-        [self.input.for_tokens(input_tokens), self.output.for_tokens(output_tokens)]
-            .into_iter()
-            .sum()
+        self.input.for_tokens(input_tokens) + self.output.for_tokens(output_tokens)
     }
 }
 

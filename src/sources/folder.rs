@@ -11,6 +11,8 @@ use crate::platform::fs::{self, RegularFile};
 
 /// The most that one skill may hold, whether it is pinned or not, and so the largest file.
 pub const MAX_SKILL_BYTES: u64 = 16 << 20;
+/// The most files that are served of one skill, and so the most that are pinned.
+pub const MAX_SKILL_FILES: usize = 512;
 pub const MAX_SOURCE_BYTES: u64 = 256 << 20;
 pub const NOT_IN_LOCK: &str = "not in the lock";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);

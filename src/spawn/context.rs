@@ -6,7 +6,7 @@ use super::store::SpawnStore;
 use crate::audit::Log;
 use crate::catalog::Catalog;
 use crate::platform::clock::{Clock, Moment};
-use crate::platform::env::Environment;
+use crate::platform::env::{self, Environment};
 use crate::platform::poll::Poller;
 use crate::settings::{Project, Settings};
 
@@ -24,6 +24,11 @@ pub struct SpawnContext<'a> {
 }
 
 impl<'a> SpawnContext<'a> {
+    /// Whether this process was started by an agent that skillgate spawned.
+    pub(super) fn is_in_spawned_agent(&self) -> bool {
+        self.environment.get(env::SPAWN_DEPTH).is_some_and(|depth| depth != "0")
+    }
+
     pub(super) fn now(&self) -> Moment {
         (self.clock)()
     }

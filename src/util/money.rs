@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::iter::Sum;
+use std::ops::Add;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -57,9 +58,17 @@ impl Money {
     }
 }
 
+impl Add for Money {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::from_micros(self.0.saturating_add(other.0))
+    }
+}
+
 impl Sum for Money {
     fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        Self(amounts.fold(0, |total, amount| amount.0.saturating_add(total)).min(MAX_MICROS))
+        amounts.fold(Self::ZERO, Add::add)
     }
 }
 

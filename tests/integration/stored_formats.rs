@@ -7,7 +7,7 @@ use skillgate::platform::clock::Moment;
 use skillgate::settings::policy::Budget;
 use skillgate::settings::{Project, Settings};
 use skillgate::spawn::budget::Ledger;
-use skillgate::spawn::governance::Commands;
+use skillgate::spawn::governance::CommandsToApprove;
 
 use crate::support::Sandbox;
 
@@ -109,7 +109,7 @@ fn approvals_of_both_formats_are_still_valid() {
         skills: Vec::new(),
     };
     let settings = Settings::load(&project, Moment::now());
-    let commands = Commands::gather(&project, &settings).unwrap();
+    let commands = CommandsToApprove::gather(&project, &settings).unwrap();
     assert!(commands.is_approved(&project.state_dir));
     assert!(commands.is_approved(&Path::new(FIXTURES).join("state-v2")));
 }

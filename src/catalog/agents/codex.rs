@@ -18,10 +18,6 @@ pub struct CodexFile {
     diagnostics: Vec<Diagnostic>,
 }
 
-pub fn is_toml(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
 impl CodexFile {
     /// A value of the wrong type fails the whole file, so that no agent loses its sandbox mode.
     pub fn parse(file: &Path, text: &str) -> Result<Self, Diagnostic> {

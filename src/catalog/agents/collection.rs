@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agent::Agent;
-use super::codex::{self, CodexFile};
+use super::codex::CodexFile;
 use super::set::Agents;
 use super::{ids, own_file, tables};
-use crate::catalog::boundary::{ReadError, is_markdown};
+use crate::catalog::boundary::{ReadError, is_markdown, is_toml};
 use crate::catalog::discovery::agents::{AgentOrigin, Tier};
 use crate::catalog::discovery::{self, Layout, Precedence};
 use crate::catalog::documents::readable_documents;
@@ -53,12 +53,12 @@ impl Format for AgentCollection {
     type Parsed = AgentFile;
 
     fn is_document(name: &str) -> bool {
-        is_markdown(Path::new(name)) || codex::is_toml(Path::new(name))
+        is_markdown(Path::new(name)) || is_toml(Path::new(name))
     }
 
     fn parse(origin: &AgentOrigin, file: &Path, _: &str, text: &str) -> AgentFile {
         let source = file.strip_prefix(&origin.project_root).unwrap_or(file);
-        let mut parsed = if codex::is_toml(file) {
+        let mut parsed = if is_toml(file) {
             AgentFile::of_codex(origin, file, source, text)
         } else if origin.tier.has_own_file() {
             AgentFile::of_markdown(origin, file, source, text)

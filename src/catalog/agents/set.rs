@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::agent::Agent;
-use super::codex::{self, CodexFile};
+use super::codex::CodexFile;
 use super::definition::Definition;
-use crate::catalog::boundary::ReadError;
+use crate::catalog::boundary::{ReadError, is_toml};
 use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::agents::Tier;
 use crate::catalog::frontmatter::Page;
@@ -78,7 +78,7 @@ impl Agents {
         }
         let file = self.file(agent);
         let text = self.layout.boundary.read_document(&file)?;
-        if codex::is_toml(&file) {
+        if is_toml(&file) {
             let parsed = CodexFile::parse(&file, &text).map_err(ReadError::Unusable)?;
             return Ok(Definition::of(&parsed.page(&file)));
         }

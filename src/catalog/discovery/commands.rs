@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::{Layout, Plugin};
 use crate::catalog::frontmatter::{MAX_NAME_BYTES, one_line};
 use crate::catalog::tree::Root;
+use crate::platform::path::PathExt;
 
 const PROJECT_FOLDER: &str = ".claude/commands";
 
@@ -42,8 +43,7 @@ impl CommandOrigin {
     pub fn command_name(&self, file: &Path) -> String {
         let name = match file.strip_prefix(&self.path) {
             Ok(below) if !below.as_os_str().is_empty() => {
-                let below = below.with_extension("");
-                below.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+                below.with_extension("").text().into_owned()
             }
             _ => match &self.name {
                 Some(name) => name.clone(),

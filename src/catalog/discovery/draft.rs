@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::layout::{Layout, Owner, Place, Precedence};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use crate::catalog::boundary::{ReadError, is_markdown};
+use crate::catalog::boundary::{ReadError, is_markdown, is_toml};
 use crate::catalog::entry::is_visible_in;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
@@ -197,11 +197,10 @@ impl Draft {
 
 /// Whether `path` is a folder, or else a file that is an agent or a command by itself.
 pub fn can_hold(content: Content, path: &Path) -> bool {
-    let is_toml = path.extension().is_some_and(|extension| extension == "toml");
     path.is_dir()
         || match content {
             Content::Skills => false,
-            Content::Agents => is_markdown(path) || is_toml,
+            Content::Agents => is_markdown(path) || is_toml(path),
             Content::Commands => is_markdown(path),
         }
 }

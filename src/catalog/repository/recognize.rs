@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::catalog::boundary::is_markdown;
+use crate::catalog::boundary::{is_markdown, is_toml};
 use crate::catalog::entry::{is_hidden, is_visible_in};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::skills::ENTRY_FILE;
@@ -97,10 +97,6 @@ fn is_for_a_host(root: &Path, folder: &Path) -> bool {
     let manifests = [".claude-plugin/plugin.json", "gemini-extension.json"];
     owner.file_name().is_some_and(is_hidden)
         || manifests.iter().any(|manifest| root.join(owner).join(manifest).exists())
-}
-
-fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "toml")
 }
 
 /// The keys of a file's frontmatter. A file that can't be read has none.

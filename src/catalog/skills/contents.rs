@@ -20,9 +20,8 @@ use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::platform::stamp::{FileStamps, Stamp};
 use crate::sources::digest;
-use crate::sources::folder::MAX_SKILL_BYTES;
+use crate::sources::folder::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
 
-const MAX_FILES: usize = 512;
 /// How many entries of a skill's folders are looked at, whether they are served or not.
 const MAX_ENTRIES: usize = 8_192;
 
@@ -336,7 +335,7 @@ impl<'catalog> Contents<'catalog> {
         stamp: Stamp,
     ) -> Result<(), ReadError> {
         let size = stamp.size;
-        if size > self.bytes_left || self.files.len() + 1 >= MAX_FILES {
+        if size > self.bytes_left || self.files.len() + 1 >= MAX_SKILL_FILES {
             self.is_truncated = true;
             return Err(over_the_limits(path));
         }
@@ -354,8 +353,9 @@ impl<'catalog> Contents<'catalog> {
 }
 
 fn over_the_limits(path: &Path) -> ReadError {
-    let message =
-        format!("is left out with all that follows: a skill may have {MAX_FILES} files and 16 MiB");
+    let message = format!(
+        "is left out with all that follows: a skill may have {MAX_SKILL_FILES} files and 16 MiB"
+    );
     entry::unusable(path, &message, "make the skill smaller")
 }
 

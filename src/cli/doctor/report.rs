@@ -62,7 +62,6 @@ pub fn print_finding(console: &Console, finding: &Finding) -> io::Result<()> {
     console.label(colour, label, line(finding))
 }
 
-#[allow(dead_code)]
 pub fn print_accepted(console: &Console, finding: &Finding) -> io::Result<()> {
     console.label(Colour::Green, "accepted", line(finding))
 }

@@ -11,7 +11,7 @@ use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::{Permission, Project, Settings};
 use crate::spawn::budget::Ledger;
-use crate::spawn::governance::Commands;
+use crate::spawn::governance::CommandsToApprove;
 use crate::spawn::runners::Runner;
 
 const RUNNER_KEY: [&str; 3] = ["skillgate", "spawn", "runner"];
@@ -25,7 +25,7 @@ pub fn check(
 ) {
     let findings = collector.under(Rule::SpawnSetup);
     let (Some(root), spawn) = (&project.root, &settings.policy.skillgate.spawn) else { return };
-    let commands = match Commands::gather(project, settings) {
+    let commands = match CommandsToApprove::gather(project, settings) {
         Ok(commands) => commands,
         Err(diagnostic) => return findings.add_errors([diagnostic]),
     };

@@ -92,8 +92,7 @@ fn team_entries(settings: &Settings, key: &[&str]) -> Vec<Value> {
 
 /// How the settings name the group's folder.
 fn entry_for(group: &Group, served: &Served) -> String {
-    let parts: Vec<_> = group.folder.iter().map(|part| part.to_string_lossy()).collect();
-    let mut entry = Pattern::escape(&parts.join("/"));
+    let mut entry = Pattern::escape(&group.folder.text());
     // A plain path could take a name from what is served today. What a glob matches never does.
     if group.names.iter().any(|name| served.has_name(name))
         && !entry.contains('[')

@@ -9,7 +9,7 @@ use crate::cli::ide::Ide;
 use crate::error::Diagnostic;
 use crate::settings::edit::EditTransaction;
 use crate::settings::{Project, Settings};
-use crate::spawn::governance::Commands;
+use crate::spawn::governance::CommandsToApprove;
 
 pub fn install(
     ides: &[Ide],
@@ -42,7 +42,7 @@ pub fn print_next_steps(
     }
     let has_runner = !settings.policy.skillgate.spawn.runner.is_empty();
     if has_runner
-        && let Ok(commands) = Commands::gather(project, settings)
+        && let Ok(commands) = CommandsToApprove::gather(project, settings)
         && !commands.is_approved(&project.state_dir)
     {
         let step = "run `skillgate approve`; spawn_agent is refused until the hooks are approved";

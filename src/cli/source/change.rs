@@ -1,6 +1,6 @@
 //! `skillgate source add`, `update` and `remove`.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use clap::Args;
 
@@ -236,13 +236,7 @@ fn review_and_save(
         return Ok(context.console.say("Nothing was written.")?);
     }
     if has_changes && !review.yes {
-        if !io::stdin().is_terminal() {
-            return Err(Error::failed("not pinned: there is no terminal to ask on, so pass --yes"));
-        }
-        let answer = context.console.ask("Pin this? [y/N]")?.unwrap_or_default().to_lowercase();
-        if answer != "y" && answer != "yes" {
-            return Err(Error::failed("not pinned"));
-        }
+        context.console.confirm("Pin this?", "not pinned")?;
     }
     let mut changes: Vec<_> = dropped.iter().map(|name| Change { name, pinned: None }).collect();
     for Proposal { name, spec, taken } in proposals {

@@ -11,6 +11,7 @@ use crate::catalog::frontmatter::Page;
 use crate::catalog::repository::{self, FoundFile, Kind};
 use crate::catalog::{Layout, is_dependency_folder};
 use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
 use crate::settings::{Project, Settings};
 use crate::sources::folder::MAX_SKILL_BYTES;
 use crate::sources::names::{self, DistinctPaths};
@@ -55,7 +56,7 @@ pub fn find(tree: &mut Tree, top_name: &str) -> io::Result<Found> {
     let diagnostics =
         [&layout.diagnostics, &layout.agent_diagnostics, &layout.notes, &walked.diagnostics];
     for diagnostic in diagnostics.into_iter().flatten() {
-        let path = with_slashes(project.relative(&diagnostic.path));
+        let path = project.relative(&diagnostic.path).text().into_owned();
         found.unusable.push((path, diagnostic.message.clone()));
     }
     add_listed_agents(&mut walked.files, &documents, &layout, &root, &mut found);
@@ -168,7 +169,7 @@ fn candidate(file: &FoundFile, layout: &Layout, root: &Path) -> Candidate {
     let name = file.name();
     Candidate {
         kind: file.kind,
-        path: with_slashes(path),
+        path: path.text().into_owned(),
         name: name.trim_start_matches('.').to_owned(),
         sample: if is_served { None } else { file.sample },
         plugins: plugins.iter().map(|plugin| plugin.name.clone()).collect(),
@@ -180,8 +181,4 @@ fn read_field(file: &Path, keys: &[&str]) -> Option<String> {
     let text = std::fs::read_to_string(file).ok()?;
     let page = Page::parse(file, &text);
     keys.iter().find_map(|key| page.name(key))
-}
-
-fn with_slashes(path: &Path) -> String {
-    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
 }

@@ -8,14 +8,12 @@ use glob::{MatchOptions, Pattern};
 
 use super::find::{self, Candidate, DEPENDENCIES, Found};
 use crate::catalog::repository::Kind;
-use crate::sources::folder::{Files, MAX_SKILL_BYTES, MAX_SOURCE_BYTES};
+use crate::sources::folder::{Files, MAX_SKILL_BYTES, MAX_SKILL_FILES, MAX_SOURCE_BYTES};
 use crate::sources::names::{self, DistinctPaths};
 use crate::sources::tree::{self, Tree};
 use crate::sources::{LockedAgent, LockedSkill, LockedSource};
 use crate::util::text;
 
-/// The server serves no more of one skill.
-const MAX_SKILL_FILES: usize = 512;
 const MAX_SOURCE_FILES: usize = 20_000;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 const OTHER_SKILL: &str = "is a skill of its own";

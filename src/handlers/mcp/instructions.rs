@@ -1,7 +1,6 @@
 //! What a model is told when its host connects.
 
 use super::empty_tools::empty_tools;
-use crate::gates::Trust;
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
 use crate::platform::path::PathExt;
@@ -34,7 +33,7 @@ pub fn instructions(context: &ReadContext<'_>, permissions: Option<Permissions>)
     if context.project.root.is_none() {
         return format!("{usage}\n\n{NO_ROOT_HINT}");
     }
-    if permissions.is_none() || context.server.trust != Trust::Launcher {
+    if permissions.is_none() || context.is_remote() {
         return usage;
     }
     let (siblings, _) = linked::siblings(context.project, context.settings);

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::params::UriParams;
 use crate::error::{CallError, ErrorKind};
-use crate::gates::{Admitted, Trust};
+use crate::gates::Admitted;
 use crate::handlers::context::{ReadContext, ReadResult};
 use crate::settings::{self, linked, modules};
 use crate::util::redact;
@@ -44,7 +44,7 @@ static RESOURCES: [ProjectResource; 3] = [
 pub fn offered(
     context: &ReadContext<'_>,
 ) -> impl Iterator<Item = &'static ProjectResource> + use<> {
-    let is_local = context.server.trust == Trust::Launcher;
+    let is_local = !context.is_remote();
     RESOURCES.iter().filter(move |resource| is_local || !resource.is_local)
 }
 
@@ -81,7 +81,7 @@ fn shared_settings(context: &ReadContext<'_>) -> Value {
     let mut shared = Value::Object(Map::new());
     for section in &context.settings.policy.skillgate.shared_settings {
         let path = settings::split_key(section);
-        let is_withheld = path[0] == linked::KEY && context.server.trust != Trust::Launcher;
+        let is_withheld = path[0] == linked::KEY && context.is_remote();
         if !is_withheld && let Some(value) = context.settings.get(section) {
             *path.iter().fold(&mut shared, |map, key| &mut map[key]) = value.clone();
         }

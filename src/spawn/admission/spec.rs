@@ -10,14 +10,13 @@ use super::resume::Resumed;
 use crate::audit::{Attribution, Event};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
-use crate::platform::env;
 use crate::platform::random::Random;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{self, Breaker, Budget};
 use crate::settings::{NO_ROOT_HINT, SkillRules};
 use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::context::SpawnContext;
-use crate::spawn::governance::Commands;
+use crate::spawn::governance::CommandsToApprove;
 use crate::spawn::isolation;
 use crate::spawn::request::{Access, Caller, OPTION_KEYS, SpawnRequest};
 use crate::spawn::runners::{Resume, Runner};
@@ -264,10 +263,11 @@ impl SpawnSpec {
 }
 
 fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallError> {
-    let commands = Commands::gather(context.project, context.settings).map_err(|diagnostic| {
-        let hint = context.project.with_relative_path(&diagnostic).to_string();
-        CallError::new(ErrorKind::GovernanceUnavailable, hint)
-    })?;
+    let commands =
+        CommandsToApprove::gather(context.project, context.settings).map_err(|diagnostic| {
+            let hint = context.project.with_relative_path(&diagnostic).to_string();
+            CallError::new(ErrorKind::GovernanceUnavailable, hint)
+        })?;
     if !commands.is_approved(&context.project.state_dir) {
         let hint = "This project's hooks, runners and ceilings are new or have changed. The user must \
             review them by running `skillgate approve` in the project.";
@@ -278,7 +278,7 @@ fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallErr
 }
 
 fn check_depth(context: &SpawnContext<'_>) -> Result<(), CallError> {
-    if context.environment.get(env::SPAWN_DEPTH).is_none_or(|depth| depth == "0") {
+    if !context.is_in_spawned_agent() {
         return Ok(());
     }
     let hint =

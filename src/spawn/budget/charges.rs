@@ -120,9 +120,9 @@ impl Charges {
                 continue;
             }
             if charge.is_running {
-                usage.reserved = [usage.reserved, charge.amount].into_iter().sum();
+                usage.reserved = usage.reserved + charge.amount;
             } else {
-                usage.spent = [usage.spent, charge.amount].into_iter().sum();
+                usage.spent = usage.spent + charge.amount;
                 let earliest_ms = usage.frees_at_ms.unwrap_or(i64::MAX);
                 usage.frees_at_ms = Some(earliest_ms.min(charge.expires_ms));
             }
@@ -186,7 +186,7 @@ impl Charges {
         };
         for charge in self.listed.extract_if(.., is_expired) {
             let total = days.entry(day_number(charge.end_ms(now))).or_default();
-            *total = [*total, charge.amount].into_iter().sum();
+            *total = *total + charge.amount;
         }
         let too_old = days.len().saturating_sub(MAX_DAYS);
         self.days =

@@ -21,7 +21,7 @@ const FIRST_FORMAT_MAX_BYTES: u64 = 4_096;
 const FIRST_FORMAT_DEFAULTS: &str = include_str!("../../../config/spawn-defaults-0.1.0.json");
 
 /// The project's hooks and runners as they are now.
-pub struct Commands {
+pub struct CommandsToApprove {
     pub governance: Governance,
     /// The hash that an approval of them has.
     sha256: String,
@@ -31,7 +31,7 @@ pub struct Commands {
     earlier_state_dir: Option<PathBuf>,
 }
 
-impl Commands {
+impl CommandsToApprove {
     pub fn gather(project: &Project, settings: &Settings) -> Result<Self, Diagnostic> {
         let root = project.require_root()?;
         let shared_root = project.shared_root().unwrap_or(root);

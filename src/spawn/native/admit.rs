@@ -22,7 +22,7 @@ pub fn admit(
     let rule_result = skill_rule::check(&request, &agents);
     // The server charges and records its own spawns.
     if input.text("tool_use_id").starts_with(TOOL_USE_PREFIX)
-        || (rule_result.is_ok() && input.is_paid_by_parent(context.environment))
+        || (rule_result.is_ok() && input.is_paid_by_parent(context))
     {
         return rule_result;
     }

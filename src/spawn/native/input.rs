@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::catalog::skills::ENTRY_FILE;
 use crate::error::CallError;
-use crate::platform::env::{self, Environment};
 use crate::settings::claude::TOOL_NAMES;
+use crate::spawn::context::SpawnContext;
 use crate::spawn::request::SpawnRequest;
 
 /// The most skills that one event can record.
@@ -141,9 +141,8 @@ impl Input {
 
     /// Whether the host is itself an agent that the server spawned, and will report this subagent's
     /// usage as part of its own. Codex reports only its first thread.
-    pub(super) fn is_paid_by_parent(&self, environment: &Environment) -> bool {
-        matches!(self.host, Host::Claude | Host::Gemini)
-            && environment.get(env::SPAWN_DEPTH).is_some_and(|depth| depth != "0")
+    pub(super) fn is_paid_by_parent(&self, context: &SpawnContext<'_>) -> bool {
+        matches!(self.host, Host::Claude | Host::Gemini) && context.is_in_spawned_agent()
     }
 
     /// An input that names no tool counts as a spawn, so that it is checked and not waved through.

@@ -16,7 +16,7 @@ pub fn settle(
     random: Random,
     context: &mut SpawnContext<'_>,
 ) -> Result<(), CallError> {
-    if input.is_paid_by_parent(context.environment) {
+    if input.is_paid_by_parent(context) {
         return Ok(());
     }
     let usages = transcripts::read(input)

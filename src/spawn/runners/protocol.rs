@@ -8,10 +8,10 @@ use crate::util::{redact, text};
 
 const MAX_DENIED_TOOLS: usize = 32;
 const MAX_WARNINGS: usize = 16;
-const MAX_WARNING_CHARS: usize = 500;
+const MAX_WARNING_BYTES: usize = 500;
 const MAX_DECISIONS: usize = 1_000;
-const MAX_NAME_CHARS: usize = 100;
-const MAX_PROGRESS_CHARS: usize = 120;
+const MAX_NAME_BYTES: usize = 100;
+const MAX_PROGRESS_BYTES: usize = 120;
 const MAX_ID_BYTES: usize = 1_024;
 
 /// One run's talk with its agent. A protocol does no I/O: it is given the agent's output, and
@@ -114,7 +114,7 @@ impl Conversation {
 
     /// Adds a warning to the spawn's result.
     pub fn warn(&mut self, warning: &str) {
-        let warning = short_line(warning, MAX_WARNING_CHARS);
+        let warning = short_line(warning, MAX_WARNING_BYTES);
         if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -122,12 +122,12 @@ impl Conversation {
 
     /// Tells the caller what the agent is doing. The text may be the agent's own.
     pub fn set_progress(&mut self, activity: &str) {
-        self.progress = Some(short_line(activity, MAX_PROGRESS_CHARS));
+        self.progress = Some(short_line(activity, MAX_PROGRESS_BYTES));
     }
 
     /// Notes that the agent wanted `tool` and didn't get it.
     pub fn deny(&mut self, tool: &str) {
-        let tool = short_line(tool, MAX_NAME_CHARS);
+        let tool = short_line(tool, MAX_NAME_BYTES);
         if self.denied_tools.len() < MAX_DENIED_TOOLS && !self.denied_tools.contains(&tool) {
             self.denied_tools.push(tool);
         }
@@ -139,8 +139,8 @@ impl Conversation {
         let has_room = self.decision_count < MAX_DECISIONS;
         if has_room {
             self.decision_count += 1;
-            let tool = short_line(tool, MAX_NAME_CHARS);
-            let detail = short_line(detail, MAX_PROGRESS_CHARS);
+            let tool = short_line(tool, MAX_NAME_BYTES);
+            let detail = short_line(detail, MAX_PROGRESS_BYTES);
             self.decisions.push(PermissionDecision { tool, detail, is_allowed });
         }
         if !has_room || !is_allowed {
@@ -204,8 +204,8 @@ impl Conversation {
 }
 
 /// The start of an agent's text, on one line and without secrets.
-fn short_line(words: &str, max_chars: usize) -> String {
+fn short_line(words: &str, max_bytes: usize) -> String {
     // Looking for secrets in megabytes would hold up the server. This is more than any has.
     let start = text::prefix(words, 4_096);
-    text::clip(&text::collapse_white_space(&redact::text(start)), max_chars).to_string()
+    text::clip(&text::collapse_white_space(&redact::text(start)), max_bytes).to_string()
 }

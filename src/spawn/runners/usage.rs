@@ -96,7 +96,7 @@ impl Tokens {
         };
         // Anthropic, which alone reports cache writes, charges a quarter more for them.
         let writes = add(self.cache_writes, self.cache_writes.div_ceil(4));
-        [prices.of(add(self.input, writes), self.output), cached].into_iter().sum()
+        prices.of(add(self.input, writes), self.output) + cached
     }
 }
 

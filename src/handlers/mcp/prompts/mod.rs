@@ -18,7 +18,7 @@ use crate::catalog::agents::Agent;
 use crate::catalog::commands::Command;
 use crate::catalog::skills::{Contents, Skill};
 use crate::catalog::{Plugin, frontmatter, placeholders};
-use crate::gates::{Admitted, Trust, acl};
+use crate::gates::{Admitted, acl};
 use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
 use crate::handlers::page::Page;
@@ -74,8 +74,7 @@ pub fn get(
         _ => lookup::not_found(name, NOT_FOUND_HINT),
     })?;
 
-    let is_remote = context.server.trust != Trust::Launcher;
-    let task = params.arguments.task(Host::named(call.host_name()), is_remote);
+    let task = params.arguments.task(Host::named(call.host_name()), context.is_remote());
     let fill = |template: Template<'_>| match &task {
         Some(task) => template.fill(task),
         None => template.for_opencode(),
@@ -173,7 +172,7 @@ fn variables(
     plugin: Option<&Plugin>,
 ) -> Vec<(&'static str, String)> {
     let mut variables = Vec::new();
-    if context.server.trust != Trust::Launcher {
+    if context.is_remote() {
         return variables;
     }
     for (name, folder) in [

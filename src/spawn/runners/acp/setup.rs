@@ -75,7 +75,7 @@ impl Setup {
                 "fs": {"readTextFile": false, "writeTextFile": false},
                 "terminal": false,
             },
-            "clientInfo": {"name": "skillgate", "version": env!("CARGO_PKG_VERSION")},
+            "clientInfo": {"name": "skillgate", "version": crate::VERSION},
         });
         Request { step: Step::Initialize, method: "initialize", params }
     }
