@@ -162,7 +162,7 @@ fn show_limits(console: &Console, spawn: &Spawn) -> io::Result<()> {
     console.say(format_args!("Edits: `access: edit` is {edits}"))?;
     let (budget, breaker) = (&spawn.budget, &spawn.breaker);
     console.say(format_args!(
-        "Breaker: {} failures in {:?} rest a runner for {:?}",
+        "Breaker: after {} failures in {:?}, a runner isn't used for {:?}",
         breaker.failures, breaker.window, breaker.cooldown
     ))?;
     console.say(format_args!(

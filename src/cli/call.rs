@@ -125,7 +125,10 @@ fn identify(
     project.client = project.client.or_else(|| policy.clients.keys().next().cloned());
     let client = project.client.as_ref().and_then(|name| policy.find_client(name));
     if let (Some(name), None) = (&project.client, client) {
-        context.console.warn(format_args!("no one client is named `{}`", quote(name)));
+        context.console.warn(format_args!(
+            "`{}` is not the name or id of exactly one client; see `skillgate client list`",
+            quote(name)
+        ));
     }
     if !client.is_some_and(|(_, client)| client.require_token) {
         return Ok((project, Credentials::None));

@@ -67,8 +67,8 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
         (None, Some(error)) => return Err(project.with_relative_path(error).into()),
         (None, None) => {
             return Err(Error::failed(format!(
-                "no one client is named `{}` here; see `skillgate client list` in its project, and \
-                 give its id anywhere else",
+                "`{}` is not the name of exactly one client here; see `skillgate client list` in its \
+                 project, and give its id anywhere else",
                 quote(name)
             )));
         }

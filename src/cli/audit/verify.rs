@@ -36,7 +36,8 @@ pub fn run(arguments: &AuditVerifyArgs, context: &Context) -> Outcome {
         return Ok(context.console.say(format_args!("There is no log in {}", folder.text()))?);
     };
     let (events, files) = (summary.events, text::count(summary.files, "file"));
-    let found = format_args!("{events} events in {files} under {}", folder.text());
+    let noun = if events == 1 { "event" } else { "events" };
+    let found = format_args!("{events} {noun} in {files} under {}", folder.text());
     context.console.label(Colour::Green, "intact", found)?;
     Ok(context.console.say(format_args!("head: {head}"))?)
 }

@@ -53,7 +53,7 @@ impl Breakers {
             return Ok(());
         };
         let hint = format!(
-            "The runner `{}` keeps failing, and is resting. The audit log has its runs.",
+            "The runner `{}` keeps failing, so it isn't used for now. The audit log has its runs.",
             quote(runner)
         );
         Err(CallError::new(ErrorKind::BreakerOpen, hint).retry(Retry::AfterWait(wait)))
