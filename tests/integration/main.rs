@@ -33,6 +33,7 @@ mod modules;
 mod platforms;
 mod project_root;
 mod prompts;
+mod readme;
 mod review;
 mod search;
 mod skill_files;
