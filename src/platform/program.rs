@@ -19,9 +19,15 @@ pub fn locate(program: &str, root: &Path, environment: &Environment) -> Option<P
     if program.contains(std::path::is_separator) {
         return executable_at(&root.join(program), environment);
     }
+    all_on_path(program, environment).next()
+}
+
+/// Each file that the name `program` stands for on this process's `PATH`, in order.
+pub fn all_on_path(program: &str, environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let default_path = default_path();
     let paths = environment.get(env::PATH).into_iter().chain([default_path.as_os_str()]);
     // A relative entry would let a file in the project stand in for an approved command.
-    let mut folders = paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute());
-    folders.find_map(|folder| executable_at(&folder.join(program), environment))
+    let folders: Vec<PathBuf> =
+        paths.flat_map(std::env::split_paths).filter(|folder| folder.is_absolute()).collect();
+    folders.into_iter().filter_map(move |folder| executable_at(&folder.join(program), environment))
 }

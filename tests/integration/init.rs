@@ -1,5 +1,7 @@
 //! `skillgate init`.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 use skillgate::settings::layers::TEAM_FILE;
 
@@ -153,6 +155,33 @@ fn reports_a_binary_that_is_not_on_path_and_a_disabled_server() {
     sandbox.run_line("init").assert_exit(1, "mcp_server_enabled");
 }
 
+/// Runs a command with the `PATH` that `uvx` gives it, which starts with a Python environment.
+fn run_like_uvx(sandbox: &Sandbox, arguments: &[&str], rest_of_path: &Path) -> Output {
+    let binary = Path::new(env!("CARGO_BIN_EXE_skillgate"));
+    let programs = sandbox.home().join("environment/bin");
+    let copy = programs.join(binary.file_name().unwrap());
+    sandbox.write("../home/environment/pyvenv.cfg", "");
+    sandbox.write_with_mode(&copy.to_string_lossy(), "", 0o755);
+    let path = std::env::join_paths([programs.as_path(), rest_of_path]).unwrap();
+    Output::of(sandbox.command(arguments).env("PATH", path), "")
+}
+
+#[test]
+fn a_binary_that_is_only_in_a_python_environment_is_reported() {
+    let sandbox = project(&[]);
+    let init = run_like_uvx(&sandbox, &["init"], &sandbox.home());
+    init.assert_exit(0, "only in a Python environment");
+    let doctor = run_like_uvx(&sandbox, &["doctor", "--strict"], &sandbox.home());
+    assert_contains(&doctor.success(), "only in a Python environment");
+}
+
+#[test]
+fn a_python_environment_is_no_concern_where_the_binary_is_also_installed() {
+    let installed = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap();
+    let init = run_like_uvx(&project(&[]), &["init"], installed);
+    assert_eq!((init.code, init.stderr.as_str()), (0, ""));
+}
+
 #[test]
 fn claude_desktop_gets_a_snippet_with_absolute_paths() {
     let sandbox = project(&[]);
@@ -160,7 +189,7 @@ fn claude_desktop_gets_a_snippet_with_absolute_paths() {
     let snippet = &printed[printed.find('{').unwrap()..=printed.rfind('}').unwrap()];
     let entry = &serde_json::from_str::<Value>(snippet).unwrap()["mcpServers"]["skillgate"];
     assert_eq!(entry["args"], json!(["--client", "ide", "--root", sandbox.root()]));
-    assert!(std::path::Path::new(entry["command"].as_str().unwrap()).is_absolute());
+    assert!(Path::new(entry["command"].as_str().unwrap()).is_absolute());
 }
 
 #[test]

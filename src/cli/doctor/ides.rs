@@ -7,7 +7,9 @@ use clap::{FromArgMatches, ValueEnum};
 use super::findings::Findings;
 use crate::cli::context::Context;
 use crate::cli::global::GlobalArgs;
-use crate::cli::ide::{CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME, hidden_by_codex};
+use crate::cli::ide::{
+    CODEX_VARIABLES, Ide, InstalledEntry, SERVER_NAME, hidden_by_codex, installation,
+};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
@@ -22,6 +24,8 @@ pub(super) fn check(root: &Path, settings: &Settings, context: &Context, finding
             Ok(Some(installed)) => {
                 findings.add_errors(entry_error(&installed, settings, context));
                 findings.add_warnings(entry_warnings(*ide, &installed, root, &context.environment));
+                // Only a note, since a CI job that runs `doctor` with `uvx` starts no IDE.
+                findings.add_notes(installation::check_entry(&installed, &context.environment));
                 if *ide == Ide::Codex {
                     findings.add_warnings(hidden_logins(
                         &installed,

@@ -1,5 +1,6 @@
 //! Where each IDE keeps its MCP servers, and the entry that starts skillgate there.
 
+pub mod installation;
 mod opencode;
 mod toml;
 

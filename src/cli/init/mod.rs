@@ -17,7 +17,7 @@ use super::console::{Colour, Console};
 use super::context::Context;
 use super::doctor::{ides, spawning};
 use super::error::{Error, Outcome};
-use super::ide::{CLIENT_NAME, Ide, SERVER_NAME};
+use super::ide::{CLIENT_NAME, Ide, SERVER_NAME, installation};
 use super::unserved::Served;
 use crate::catalog::skills::Skill;
 use crate::error::Diagnostic;
@@ -224,7 +224,9 @@ fn check_entries(
     let root = project.require_root()?;
     for ide in ides {
         let Some(installed) = ide.installed(root)? else { continue };
-        for warning in ides::entry_warnings(*ide, &installed, root, &context.environment) {
+        let mut warnings = ides::entry_warnings(*ide, &installed, root, &context.environment);
+        warnings.extend(installation::check_entry(&installed, &context.environment));
+        for warning in warnings {
             context.console.warn(project.with_relative_path(&warning));
         }
         if let Some(command) = installed.entry["command"].as_str()
@@ -246,7 +248,16 @@ fn check_entries(
 /// since it starts its servers without the shell's `PATH`.
 fn print_desktop_entry(root: &Path, context: &Context) -> Outcome {
     let mut entry = Ide::ClaudeDesktop.entry(root);
-    entry["command"] = std::env::current_exe()?.to_string_lossy().into();
+    let mut program = std::env::current_exe()?;
+    match installation::lasting_path(&program, &context.environment) {
+        Some(lasting) => program = lasting,
+        None => context.console.warn(format_args!(
+            "{}; {}, and run this again",
+            installation::NOT_INSTALLED,
+            installation::HOW_TO_INSTALL
+        )),
+    }
+    entry["command"] = program.to_string_lossy().into();
     context.console.say("Add this to Claude Desktop's claude_desktop_config.json:")?;
     Ok(context.console.json(&json!({"mcpServers": {SERVER_NAME: entry}}))?)
 }
