@@ -9,25 +9,38 @@ use skillgate::settings::{Project, Settings};
 use skillgate::spawn::budget::Ledger;
 use skillgate::spawn::governance::CommandsToApprove;
 
-use crate::support::Sandbox;
+use crate::support::{Output, Sandbox, assert_contains};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const HEAD: &str = "bf6d0ca1596f0d314b7ddac9b2ed5c1dea139313cfaf89ad0a3bdc3f039c658b";
 
-fn with_version_1_files() -> Sandbox {
-    let sandbox = Sandbox::empty();
-    sandbox.write(
-        ".agent-project-settings.yml",
-        std::fs::read(format!("{FIXTURES}/settings-v1.yml")).unwrap(),
-    );
-    sandbox.write(".claude/plans/launch.md", "");
-    let state = format!("{FIXTURES}/state-v1");
-    for entry in walkdir::WalkDir::new(&state).into_iter().map(Result::unwrap) {
-        if entry.file_type().is_file() {
-            let copy = sandbox.state().join(entry.path().strip_prefix(&state).unwrap());
-            sandbox.write(copy, std::fs::read(entry.path()).unwrap());
-        }
+/// The folder in the cache for the source that `skillgate-v1.lock` pins.
+const CACHED_SOURCE: &str = "sources-v1/c782115866fc3fc28cbbbf79149c8c19";
+
+/// Copies a file or folder of the fixtures to `destination`, which starts at the project's root.
+fn copy_fixture(sandbox: &Sandbox, name: &str, destination: &str) {
+    let fixture = Path::new(FIXTURES).join(name);
+    if fixture.is_file() {
+        sandbox.write(destination, std::fs::read(fixture).unwrap());
+        return;
     }
+    for entry in fixture.read_dir().unwrap() {
+        let child = entry.unwrap().file_name().into_string().unwrap();
+        copy_fixture(sandbox, &format!("{name}/{child}"), &format!("{destination}/{child}"));
+    }
+}
+
+fn with_version_1_files() -> Sandbox {
+    let sandbox = Sandbox::with(&[(".claude/plans/launch.md", "")]);
+    copy_fixture(&sandbox, "settings-v1.yml", ".agent-project-settings.yml");
+    copy_fixture(&sandbox, "state-v1", "../state");
+    sandbox
+}
+
+fn with_pinned_source() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    copy_fixture(&sandbox, "settings-v1-0.2.0.yml", ".agent-project-settings.yml");
+    copy_fixture(&sandbox, "skillgate-v1.lock", "skillgate.lock");
     sandbox
 }
 
@@ -61,10 +74,7 @@ fn an_old_audit_log_is_verified_read_and_appended_to() {
 #[test]
 fn an_export_goes_on_from_an_old_checkpoint() {
     let sandbox = with_version_1_files();
-    sandbox.write(
-        "checkpoint",
-        std::fs::read(format!("{FIXTURES}/export-checkpoint-v1.json")).unwrap(),
-    );
+    copy_fixture(&sandbox, "export-checkpoint-v1.json", "checkpoint");
     let events = sandbox.run_line("audit export --checkpoint checkpoint").json_lines();
     assert_eq!([&events[0]["seq"], &events[1]["seq"]], [14, 15]);
 }
@@ -120,5 +130,37 @@ fn an_old_spawn_says_why_it_cannot_be_resumed() {
     sandbox.run_line("approve --yes").success();
     let follow_up = json!({"description": "d", "prompt": "p", "resume": "b53ff8a9dcf93d16"});
     let error = sandbox.serve().error("spawn_agent", &follow_up);
-    crate::support::assert_contains(&error["data"]["hint"].to_string(), "an older version");
+    assert_contains(&error["data"]["hint"].to_string(), "an older version");
+}
+
+#[test]
+fn the_keys_that_were_added_to_the_settings_load_without_a_warning() {
+    let output = with_pinned_source().run_line("settings get skillgate.spawn.budget.per_month_usd");
+    assert_eq!([output.stdout, output.stderr], ["200\n", ""]);
+}
+
+#[test]
+fn a_synced_source_is_served_as_it_lies() {
+    let sandbox = with_pinned_source();
+    copy_fixture(&sandbox, CACHED_SOURCE, ".skillgate/sources/docs/7902d5c64de0");
+    assert_contains(&sandbox.run_line("call get_skill slug=pdf").success(), "With care.");
+}
+
+#[test]
+fn a_cached_source_is_synced_without_a_fetch() {
+    let sandbox = with_pinned_source();
+    copy_fixture(&sandbox, "sources-v1", "../home/.cache/skillgate/sources-v1");
+    Output::of(sandbox.command(&["source", "sync"]).env("GIT_ALLOW_PROTOCOL", "none"), "")
+        .success();
+    assert_contains(&sandbox.run_line("call get_skill slug=pdf").success(), "With care.");
+}
+
+#[test]
+fn a_log_with_digests_and_counted_refusals_is_verified_and_summed_up() {
+    let sandbox = with_pinned_source();
+    copy_fixture(&sandbox, "state-v2", "../state");
+    assert_contains(&sandbox.run_line("audit verify").success(), "intact");
+    let stats = sandbox.run_line("audit stats").success();
+    assert_contains(&stats, "64f7a1d13528");
+    assert_contains(&stats, "acl_missing_handler 12");
 }
