@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Installing pinned tools into a folder of their own, once for each version of the list.
+# Installing pinned tools into a folder of their own, once for each version of the list, and
+# building the binary to test.
 
 # install_python SOURCE FOLDER: installs SOURCE/requirements.txt into FOLDER/venv.
 install_python() {
@@ -18,4 +19,21 @@ install_node() {
     cp "$1/package.json" "$list" "$folder"
     npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund >&2
     cp "$list" "$folder/node_modules/.installed"
+}
+
+# install_conda SOURCE FOLDER: installs SOURCE/conda.txt from conda-forge into FOLDER/conda.
+install_conda() {
+    local list=$1/conda.txt folder=$2
+    cmp -s "$list" "$folder/conda/installed" && return
+    rm -rf "$folder/conda"
+    micromamba create --yes --quiet --prefix "$folder/conda" --root-prefix "$folder/conda-cache" \
+        --override-channels --channel conda-forge --file "$list" >&2
+    cp "$list" "$folder/conda/installed"
+}
+
+# build_skillgate REPOSITORY: builds the binary and sets TESTED_BINARY, unless that names one already.
+build_skillgate() {
+    [[ -n ${TESTED_BINARY:-} ]] && return
+    cargo build --locked --manifest-path "$1/Cargo.toml" --target-dir "$1/target"
+    TESTED_BINARY=$1/target/debug/skillgate
 }

@@ -78,8 +78,8 @@ class Bridge:
 
 @contextmanager
 def bridge(profile: str = "dev") -> Iterator[Bridge]:
-    """Builds skillgate in a cargo profile, and runs its bridge."""
-    binary = build(profile)
+    """Runs the bridge of the binary in TESTED_BINARY, or else of one that it builds in a cargo profile."""
+    binary = Path(os.environ.get("TESTED_BINARY") or build(profile))
     with tempfile.TemporaryDirectory() as folder:
         project, log = Project(binary, Path(folder)), Path(folder) / "bridge.log"
         command = [binary, "bridge", "--listen", "127.0.0.1:0", "--root", project.root]
