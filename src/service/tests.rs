@@ -13,7 +13,7 @@ use crate::gates::{Audience, MethodSpec, Trust};
 use crate::handlers::registry::Role;
 use crate::platform::env::Environment;
 use crate::settings::Permission;
-use crate::spawn::governance::Commands;
+use crate::spawn::governance::CommandsToApprove;
 
 struct PanickingTask;
 
@@ -70,7 +70,7 @@ fn service_in(folder: &Path) -> Service<()> {
         skills: Vec::new(),
     };
     let settings = Settings::load(&project, Moment::default());
-    Commands::gather(&project, &settings).unwrap().approve(&project.state_dir).unwrap();
+    CommandsToApprove::gather(&project, &settings).unwrap().approve(&project.state_dir).unwrap();
     let setup = Setup {
         environment: Environment::default(),
         trust: Trust::Launcher,
