@@ -19,7 +19,7 @@ use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::Poller;
 use crate::settings::{Project, Refresh, Settings, SettingsCache};
 
-/// How many like refusals in a minute get an event each. The rest get one with their count.
+/// How many similar refusals in a minute get an event each. The rest get one with their count.
 const RECORDED_REFUSALS: u32 = 100;
 
 pub struct Service<Tag> {

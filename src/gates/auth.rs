@@ -34,7 +34,7 @@ pub enum Identity {
     Unproven,
     /// Whichever client was named at launch, if one was.
     Launch,
-    /// The state of the key that this client got at that time.
+    /// A client that sent a valid token, and when the key that signed it was written.
     Token {
         client_id: String,
         key_modified_ms: i64,
