@@ -92,6 +92,11 @@ pub fn max_open_files() -> Option<usize> {
     usize::try_from(getrlimit(Resource::Nofile).current?).ok()
 }
 
+/// The code that a process chose to exit with. There is none if it crashed or was killed.
+pub fn chosen_code(status: ExitStatus) -> Option<i32> {
+    status.code()
+}
+
 /// How a process ended, for a message: `exited with code 3`.
 pub fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {

@@ -221,6 +221,12 @@ pub fn max_open_files() -> Option<usize> {
     None
 }
 
+/// The code that a process chose to exit with. There is none if it crashed, or if it was ended
+/// with a negative code, as Ctrl-C and `Stop-Process` do.
+pub fn chosen_code(status: ExitStatus) -> Option<i32> {
+    status.code().filter(|code| *code >= 0)
+}
+
 /// How a process ended, for a message: `exited with code 3`.
 pub fn describe(status: ExitStatus) -> String {
     match status.code().unwrap_or_default() {

@@ -123,8 +123,11 @@ impl EndedRun<'_> {
         if self.report.as_ref().is_some_and(|report| report.is_free) {
             return true;
         }
-        // A program that a signal ended had no chance to say what it had done.
-        let has_given_up = matches!(self.end, ChildEnd::Exited(status) if status.code().is_some_and(|code| code != 0));
+        // A program that crashed or was killed had no chance to say what it had done.
+        let has_given_up = match self.end {
+            ChildEnd::Exited(status) => process::chosen_code(*status).is_some_and(|code| code != 0),
+            _ => false,
+        };
         (has_given_up || self.stop == Some(Stop::AccessIgnored))
             && !self.conversation.has_called_model
             && (self.duration < AT_ONCE || self.hint.is_some())
