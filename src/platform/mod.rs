@@ -8,8 +8,10 @@ pub mod clock;
 pub mod env;
 pub mod fs;
 pub mod path;
+pub mod poll;
 pub mod program;
 pub mod random;
+mod readiness;
 pub mod stamp;
 #[cfg(unix)]
 mod unix;
@@ -17,7 +19,7 @@ mod watch_event;
 #[cfg(windows)]
 mod windows;
 
-pub use self::os::{machine, poll, process, shell, signals, stdio};
+pub use self::os::{machine, process, shell, signals, stdio};
 #[cfg(unix)]
 use self::unix as os;
 #[cfg(windows)]

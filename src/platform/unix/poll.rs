@@ -1,4 +1,4 @@
-//! Sleeping until a standard stream, a signal, a child's pipe or a deadline needs attention.
+//! Waiting with `poll`.
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::clock;
 use super::reaper;
 use super::signals::Signals;
-use super::stdio::OutputStream;
+use crate::platform::readiness::{Readiness, StreamInterest};
 
 /// What the event loop waits on. Clones share one state, so whoever has a pipe or a deadline
 /// registers it directly.
@@ -38,31 +38,9 @@ pub struct PipeReader(Rc<Pipe>);
 /// wakes the loop when there is room.
 pub struct PipeWriter(Rc<Pipe>);
 
-/// Which of the standard streams one wait includes.
-pub struct StreamInterest<'a> {
-    pub wants_input: bool,
-    /// Standard output, if its being closed matters.
-    pub output: Option<&'a OutputStream>,
-    pub wants_room_in_output: bool,
-}
-
-/// Why a wait ended.
-pub struct Readiness {
-    pub has_input: bool,
-    pub is_output_closed: bool,
-    /// A pipe is ready, a signal came or the deadline passed. The deadline is then forgotten.
-    pub has_work: bool,
-}
-
 impl Poller {
-    /// Ends a wait by this monotonic time. It holds until the next wait that reports work.
-    pub fn wake_at(&self, monotonic: Duration) {
-        let earliest = self.0.deadline.get().map_or(monotonic, |known| known.min(monotonic));
-        self.0.deadline.set(Some(earliest));
-    }
-
-    pub fn wake_now(&self) {
-        self.wake_at(Duration::ZERO);
+    pub(in crate::platform) fn deadline(&self) -> &Cell<Option<Duration>> {
+        &self.0.deadline
     }
 
     /// Sleeps until something happens, or with `may_sleep` false only looks.
