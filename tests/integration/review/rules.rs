@@ -1,30 +1,16 @@
-//! The content rules of `skillgate doctor`, accepting a finding, and the formats for CI.
+//! What each content rule finds, and what it leaves alone.
 
 use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::{Value, json};
-use skillgate::review::{Acceptances, Rule, check_file, for_display};
-use skillgate::settings::layers::{LOCAL_FILE, Layer, Source, TEAM_FILE};
+use skillgate::review::{Rule, check_file, for_display};
 
-use crate::support::{Sandbox, assert_contains, assert_lacks, column};
+use super::{NOTES, SKILL, in_tags, project, report};
+use crate::support::{assert_contains, assert_lacks, column};
 
-const SKILL: &str = "skills/pdf/SKILL.md";
-const NOTES: &str = "skills/pdf/notes.md";
 /// Secrets are put together from this, so that no scanner takes this file for a leak.
 const RANDOM: &str = "q7Rk2Zp9Vw4Ln8Tb3Xc6Hm1Jd5Gs0FyAe7Ui2Ko9Pz4Qr8Wt3Yv6Bn1Mc5Dh0SxLg7Ej2Nf9";
-
-fn project() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.write(".gitignore", ".agent-settings*\n");
-    sandbox.skill("skills/pdf", "Reads a PDF");
-    sandbox
-}
-
-fn in_tags(text: &str) -> String {
-    text.bytes().map(|byte| char::from_u32(0xe_0000 + u32::from(byte)).unwrap()).collect()
-}
 
 fn in_selectors(text: &str) -> String {
     text.bytes().map(|byte| char::from_u32(0xe_0100 + u32::from(byte) - 16).unwrap()).collect()
@@ -45,21 +31,6 @@ fn findings(path: &str, text: impl AsRef<[u8]>) -> Vec<String> {
             format!("{} {line} {}", it.rule.id(), it.diagnostic.message)
         })
         .collect()
-}
-
-fn report(sandbox: &Sandbox, arguments: &str) -> Value {
-    serde_json::from_str(&sandbox.run_line(&format!("doctor {arguments}")).stdout).unwrap()
-}
-
-fn accept(sandbox: &Sandbox, entries: &str) {
-    let before = std::fs::read_to_string(sandbox.path(TEAM_FILE)).unwrap_or_default();
-    let mut settings = match skillgate::document::yaml::parse(&before).unwrap().to_value() {
-        Value::Null => json!({}),
-        settings => settings,
-    };
-    settings["skillgate"]["accepted_findings"] =
-        skillgate::document::yaml::parse(entries).unwrap().to_value();
-    sandbox.write(TEAM_FILE, settings.to_string());
 }
 
 #[test]
@@ -276,161 +247,8 @@ fn skills_their_files_agents_and_commands_are_reviewed() {
 }
 
 #[test]
-fn an_acceptance_covers_one_rule_in_one_file_or_folder() {
-    let sandbox = project();
-    sandbox.write(NOTES, format!("{}\n[a](gone.md)", in_tags("go")));
-    sandbox.skill("skills/pdf-forms", "Fills a form");
-    sandbox.write("skills/pdf-forms/notes.md", in_tags("go"));
-    for path in [NOTES, "./skills/pdf/", "skills/pdf"] {
-        accept(
-            &sandbox,
-            &format!("[{{rule: content/hidden-text, path: {path}, reason: A sample}}]"),
-        );
-        let report = report(&sandbox, "--json");
-        assert_eq!(
-            column(&report["findings"], "rule"),
-            ["content/dead-link", "content/hidden-text"]
-        );
-        assert_eq!(report["findings"][1]["file"], "skills/pdf-forms/notes.md");
-        assert_eq!(report["accepted"], 1);
-    }
-}
-
-#[test]
-fn an_accepted_warning_passes_strict() {
-    let sandbox = project();
-    sandbox.write(NOTES, in_tags("go"));
-    accept(&sandbox, &format!("[{{rule: content/hidden-text, path: {NOTES}}}]"));
-    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings, 1 accepted\n");
-}
-
-#[test]
-fn an_acceptance_that_accepts_nothing_is_noted() {
-    let sandbox = project();
-    sandbox.write(NOTES, in_tags("go"));
-    sandbox.write(".mcp.json", "{");
-    for (entry, note) in [
-        ("rule: ide/entry, path: .mcp.json", "an error can't be accepted"),
-        (
-            "rule: content/secret, path: skills",
-            "`content/secret` finds nothing to accept in `skills`",
-        ),
-        ("rule: content/hidden-text, path: .", "`path` names no file or folder"),
-        ("rule: content/hidden_text, path: skills", "there is no rule `content/hidden_text`"),
-    ] {
-        accept(&sandbox, &format!("[{{{entry}}}]"));
-        let findings = &report(&sandbox, "--json")["findings"];
-        assert_eq!(
-            column(findings, "rule"),
-            ["acceptance/unused", "content/hidden-text", "ide/entry"]
-        );
-        assert_eq!(findings[0]["message"], note);
-    }
-}
-
-#[test]
-fn a_pinned_file_is_accepted_with_its_revision_or_without() {
-    let synced = Path::new(".skillgate/sources/docs/0123abcd/skills/pdf/SKILL.md");
-    for (path, expected) in [
-        (".skillgate/sources/docs/skills/pdf", true),
-        (".skillgate/sources/docs/0123abcd/skills/pdf/SKILL.md", true),
-        (".skillgate/sources/docs/4567cdef/skills/pdf", false),
-        (".skillgate/sources/other/skills/pdf", false),
-        (SKILL, false),
-    ] {
-        let team = format!(
-            "skillgate: {{accepted_findings: [{{rule: content/hidden-text, path: {path}}}]}}"
-        );
-        let source = Source::parse(Layer::Team, Path::new(TEAM_FILE), &team).unwrap();
-        let acceptances = Acceptances::in_files(&[source]);
-        // A linked worktree finds the file in the main checkout.
-        for file in [synced, &Path::new("/main").join(synced)] {
-            let found = check_file(file, in_tags("go").as_bytes(), |_| false);
-            assert_eq!(acceptances.accepts(&found[0]), expected, "{path}");
-        }
-    }
-}
-
-#[test]
-fn only_the_team_file_accepts() {
-    let sandbox = project();
-    sandbox.write(NOTES, in_tags("go"));
-    let entry = format!("{{rule: content/hidden-text, path: {NOTES}}}");
-    sandbox.write(LOCAL_FILE, format!("skillgate: {{accepted_findings: [{entry}]}}"));
-    let findings = &report(&sandbox, "--json")["findings"];
-    assert_eq!(column(findings, "rule"), ["content/hidden-text", "settings/ignored"]);
-}
-
-#[test]
-fn a_misspelt_key_of_an_acceptance_is_named() {
-    let sandbox = project();
-    accept(&sandbox, "[{rule: content/secret, path: skills, reasn: A sample}]");
-    assert_contains(&sandbox.run_line("doctor").stdout, "did you mean `reason`?");
-}
-
-fn project_with_awkward_text() -> Sandbox {
-    let sandbox = project();
-    sandbox.write("skills/pdf/a,b:%é.txt", in_tags("100%\n::error::[x](1) {0}"));
-    sandbox
-}
-
-#[test]
-#[cfg_attr(windows, ignore = "Windows allows no such name")]
-fn the_github_format_keeps_text_from_becoming_a_command() {
-    let expected = "::warning file=skills/pdf/a%2Cb%3A%25é.txt,line=1,\
-        title=content/hidden-text::skills/pdf/a,b:%25é.txt:1: hides text in tag characters: \
-        \"100%25\\n::error::[x](1) {0}\"; remove the invisible characters [content/hidden-text]\n\
-        0 errors, 1 warning\n";
-    assert_eq!(project_with_awkward_text().run_line("doctor --format github").success(), expected);
-}
-
-#[test]
-#[cfg_attr(windows, ignore = "Windows allows no such name")]
-fn a_line_break_in_a_name_starts_no_command() {
-    let sandbox = project();
-    sandbox.write("skills/pdf/a\n::error::b", "");
-    let output = sandbox.run_line("doctor --format github").success();
-    assert_contains(&output, "::warning file=skills/pdf/a%0A%3A%3Aerror%3A%3Ab,title=");
-    assert_lacks(&output, "\n::error");
-}
-
-#[test]
-#[cfg_attr(windows, ignore = "Windows allows no such name")]
-fn sarif_keeps_text_from_becoming_a_link_or_a_placeholder() {
-    let log = report(&project_with_awkward_text(), "--format sarif");
-    let expected = json!([{
-        "ruleId": "content/hidden-text",
-        "level": "warning",
-        "message": {"text": "skills/pdf/a,b:%é.txt: hides text in tag characters: \
-            \"100%\\\\n::error::\\[x\\](1) {{0}}\"; remove the invisible characters"},
-        "locations": [{"physicalLocation": {
-            "artifactLocation": {"uri": "skills/pdf/a%2Cb%3A%25%C3%A9.txt"},
-            "region": {"startLine": 1},
-        }}],
-    }]);
-    assert_eq!(log["runs"][0]["results"], expected);
-}
-
-#[test]
-fn paths_for_ci_start_at_the_top_of_the_repository() {
-    let sandbox = Sandbox::with(&[("web/skills/pdf/SKILL.md", "")]);
-    sandbox.shell("git init --quiet").success();
-    let output = sandbox.run_line("doctor --root web --format github").stdout;
-    assert_contains(&output, "::warning file=web/skills/pdf/SKILL.md,title=catalog/skill-format::");
-}
-
-#[test]
-fn every_format_has_the_same_exit_code() {
-    let sandbox = project();
-    sandbox.write(".mcp.json", "{");
-    for format in ["text", "json", "github", "sarif"] {
-        assert_eq!(sandbox.run(&["doctor", "--format", format]).code, 1, "{format}");
-    }
-}
-
-#[test]
 fn the_manual_lists_exactly_the_rules() {
-    let manual = include_str!("../../docs/doctor.md");
+    let manual = include_str!("../../../docs/doctor.md");
     let table = manual.split_once("\n## Rules\n").unwrap().1.split("\n## ").next().unwrap();
     let rows: Vec<&str> = table.lines().filter(|line| line.starts_with("| `")).collect();
     let expected = Rule::ALL.iter().map(|rule| format!("| `{}` | {} |", rule.id(), rule.summary()));
