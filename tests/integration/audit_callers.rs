@@ -1,10 +1,10 @@
 //! What an event says of its caller, and how a flood of refusals is recorded.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    CLIENT_ID, Output, Sandbox, assert_contains, check_schema, now_ms, request, stateless, token,
+    CLIENT_ID, Output, Sandbox, Server, assert_contains, check_schema, now_ms, request, stateless,
+    stoppable, token,
 };
 
 const SCHEMA: &str = include_str!("../../schemas/audit-event.schema.json");
@@ -112,11 +112,11 @@ fn a_flood_of_refusals_is_counted_however_it_varies() {
 #[test]
 fn a_count_is_recorded_when_a_signal_stops_the_server() {
     let sandbox = Sandbox::new();
-    let mut server = sandbox.serve_anonymously();
+    let mut server = Server::start(stoppable(&mut sandbox.command(&[])));
     for _ in 0..103 {
         server.error("list_skills", &json!({}));
     }
-    server.signal(Signal::TERM);
+    server.ask_to_stop();
     server.wait();
     assert_eq!(counts(&sandbox)[0]["count"], 3);
 }

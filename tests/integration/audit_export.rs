@@ -3,13 +3,15 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use skillgate::audit::{Event, Log, Retention};
 use skillgate::platform::clock::Moment;
+use skillgate::platform::env::USER;
 use skillgate::platform::random;
 
-use crate::support::{Output, Sandbox, Server, assert_contains, eventually};
+use crate::support::{
+    Output, Sandbox, Server, ask_to_stop, assert_contains, eventually, stoppable,
+};
 
 const LOG: &str = "../state/audit-log.jsonl";
 const RESUME: &str = "audit export --checkpoint checkpoint";
@@ -66,8 +68,8 @@ fn edit_log(sandbox: &Sandbox, edit: impl FnOnce(&mut Vec<String>)) {
 fn an_event_is_exported_as_it_is_stored_with_names_added() {
     let sandbox = Sandbox::new();
     sandbox.run_line("call get_skill slug=mail").success();
-    let output = Output::of(sandbox.command(&["audit", "export"]).env("USER", "dev"), "");
-    let hostname = Command::new("uname").arg("-n").output().unwrap().stdout;
+    let output = Output::of(sandbox.command(&["audit", "export"]).env(USER.name(), "dev"), "");
+    let hostname = Command::new("hostname").output().unwrap().stdout;
     let mut expected = sandbox.last_event();
     expected["project"] = "project".into();
     expected["user"] = "dev".into();
@@ -94,7 +96,7 @@ fn following_has_each_event_once_through_rotations_and_restarts() {
     let start = || {
         let file = File::options().create(true).append(true).open(sandbox.path("out")).unwrap();
         let mut command = sandbox.command(&["audit", "export", "--checkpoint", "checkpoint", "-f"]);
-        command.stdout(file).spawn().unwrap()
+        stoppable(&mut command).stdout(file).spawn().unwrap()
     };
     for _ in 0..3 {
         let mut export = start();
@@ -105,8 +107,7 @@ fn following_has_each_event_once_through_rotations_and_restarts() {
         });
         let last = format!("\"seq\":{},", newest_seq(&sandbox));
         eventually("the export catches up", || sandbox.read("out").find(&last));
-        rustix::process::kill_process(rustix::process::Pid::from_child(&export), Signal::TERM)
-            .unwrap();
+        ask_to_stop(&export);
         assert_eq!(export.wait().unwrap().code(), Some(0));
     }
     let records: Vec<Value> =
@@ -255,6 +256,7 @@ fn a_log_without_its_key_is_exported_with_a_warning() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs `ulimit`")]
 fn output_that_fails_leaves_the_checkpoint_and_loses_nothing() {
     let sandbox = with_events(10);
     let output = sandbox.shell(&format!("ulimit -f 1; skillgate {RESUME} >> out"));

@@ -1,6 +1,6 @@
 //! `skillgate client`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
 use skillgate::settings::layers::{CLAUDE_FILE, LOCAL_FILE, TEAM_FILE};
@@ -58,9 +58,7 @@ fn invalid_commands_fail_and_change_nothing() {
 fn rotate_renews_an_old_or_missing_key() {
     let sandbox = Sandbox::new();
     let age = || sandbox.json("client list --json")[0]["key_age_days"].clone();
-    let key = std::fs::File::options().write(true).open(sandbox.path(key_file(CLIENT_ID))).unwrap();
-    key.set_modified(SystemTime::now() - Duration::from_secs(80 * 86_400 + 60)).unwrap();
-    drop(key);
+    sandbox.set_age(key_file(CLIENT_ID), Duration::from_secs(80 * 86_400 + 60));
     assert_eq!(age(), 80);
     sandbox.run_line("client rotate tester").success();
     assert_eq!(age(), 0);

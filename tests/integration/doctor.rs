@@ -1,12 +1,12 @@
 //! `skillgate doctor`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use skillgate::platform::path::PathExt;
 use skillgate::settings::layers::{CLAUDE_FILE, LOCAL_FILE};
 
-use crate::support::{CLIENT_ID, KEY, Sandbox, assert_starts_with};
+use crate::support::{CLIENT_ID, KEY, Sandbox, assert_starts_with, stand_in};
 
 fn project_without_findings() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -148,8 +148,8 @@ fn a_bad_key_is_an_error_only_where_tokens_are_required() {
         sandbox.configure(
             &json!({"mcp_client_registry": {CLIENT_ID: {"require_token": require_token}}}),
         );
-        let key = std::fs::File::open(sandbox.write_with_mode(&file, KEY, mode)).unwrap();
-        key.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400 + 60)).unwrap();
+        let key = sandbox.write_with_mode(&file, KEY, mode);
+        sandbox.set_age(key, Duration::from_secs(days * 86_400 + 60));
         assert_only_finding(&sandbox, &format!("{severity}: {file}: {found}"));
     }
 }
@@ -161,7 +161,7 @@ fn checks_what_a_spawn_would_run() {
         let spawn = json!({"runner": "own", "runners": {"own": {"command": [program]}}});
         sandbox.write(LOCAL_FILE, json!({"skillgate": {"spawn": spawn}}).to_string());
     };
-    use_runner("cat");
+    use_runner(stand_in().to_str().unwrap());
     assert_only_finding(
         &sandbox,
         &format!("warning: {LOCAL_FILE}:1: the hooks and runners are not approved"),
@@ -170,7 +170,7 @@ fn checks_what_a_spawn_would_run() {
     sandbox.run_line("approve --yes").success();
     assert_only_finding(&sandbox, &format!("error: {LOCAL_FILE}:1: "));
 
-    use_runner("cat");
+    use_runner(stand_in().to_str().unwrap());
     let hooks =
         json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [{"type": "prompt"}]}]}});
     sandbox.write(CLAUDE_FILE, hooks.to_string());

@@ -1,7 +1,6 @@
 //! Authentication, ACLs and rate limits. A change to settings or keys applies to the next request.
 
-use std::fs::File;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -27,8 +26,7 @@ fn assert_auth_fails(sandbox: &Sandbox, server: &mut Server, params: &Value, cau
 }
 
 fn set_key_age(sandbox: &Sandbox, days: u64) {
-    let time = SystemTime::now() - Duration::from_secs(days * 86_400 + 60);
-    File::open(sandbox.path(KEY_FILE)).unwrap().set_modified(time).unwrap();
+    sandbox.set_age(KEY_FILE, Duration::from_secs(days * 86_400 + 60));
 }
 
 #[test]

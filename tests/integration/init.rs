@@ -195,7 +195,8 @@ fn claude_desktop_gets_a_snippet_with_absolute_paths() {
 #[test]
 fn allow_spawn_grants_the_handler_and_asks_for_approval() {
     let sandbox =
-        project(&[(TEAM_FILE, "skillgate: {spawn: {runners: {echo: {command: [cat]}}}}\n")]);
+        project(&[(TEAM_FILE, "skillgate: {spawn: {runners: {echo: {command: [./echo]}}}}\n")]);
+    sandbox.program("echo", "cat");
     let spawn = || sandbox.run_line("call spawn_agent description=greet prompt=hello");
     assert_eq!(sandbox.run_line("init --allow-spawn echo").code, 1);
     spawn().assert_exit(1, "not_approved");

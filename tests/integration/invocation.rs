@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::spawn::{project, task};
-use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, eventually};
+use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, eventually, symlink};
 
 const CODEX_FILE: &str = "skills/deploy/agents/openai.yaml";
 
@@ -100,7 +100,7 @@ fn a_model_gets_only_the_supporting_files_of_such_a_skill() {
     let mut server = sandbox.serve();
     let direct = server.result("get_skill", &json!({"slug": "deploy"}));
     assert_contains(direct["content"].as_str().unwrap(), "red button");
-    std::os::unix::fs::symlink("SKILL.md", sandbox.path("skills/deploy/README.md")).unwrap();
+    symlink("SKILL.md", sandbox.path("skills/deploy/README.md")).unwrap();
     for file in ["", "SKILL.md", "./SKILL.md", "README.md"] {
         let result = server.tool("get_skill", &json!({"slug": "deploy", "file": file}));
         assert_contains(&result.to_string(), "Only the user may start");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::spawn::{project, task};
-use crate::support::{Sandbox, Server, assert_contains, assert_starts_with, column};
+use crate::support::{Sandbox, Server, assert_contains, assert_starts_with, column, symlink};
 
 const PAGE_BYTES: usize = 18_000;
 
@@ -100,7 +100,7 @@ fn a_long_description_many_files_and_many_warnings_leave_room_for_every_line() {
     }
     for number in 0..30 {
         let link = sandbox.path(format!("skills/big/{number}{}", "broken".repeat(40)));
-        std::os::unix::fs::symlink("nowhere", link).unwrap();
+        symlink("nowhere", link).unwrap();
     }
     let mut server = sandbox.serve();
     let pages = read_all_pages(&mut server, "get_skill", json!({"slug": "big"}));

@@ -1,16 +1,19 @@
 //! No method serves a file outside a skill's folder, whether named by a path or by a link.
 
-use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use crate::support::{Sandbox, column};
+use crate::support::{Sandbox, column, symlink};
 
 const SKILL: &str = ".claude/skills/mail";
 const KEY_FILE: &str = "state/mcp_client_secrets/00000000000000a1.key";
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "it needs a FIFO and a device file; `platforms` has the tricks of Windows"
+)]
 fn a_supporting_file_must_stay_in_its_skill() {
     let sandbox = Sandbox::new();
     let skill = sandbox.path(SKILL);

@@ -1,68 +1,20 @@
 //! What each system does in its own way: paths, files that are shared, watching and children.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::PathBuf;
-use std::process::Command;
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use skillgate::platform::path::PathExt;
 
+use crate::spawn::{WAITS, check_no_process_is_left, wait_for_runs};
 use crate::support::{
-    CLIENT_ID, Output, Sandbox, Server, assert_contains, assert_lacks, column, eventually, script,
+    CLIENT_ID, Sandbox, Server, assert_contains, assert_lacks, column, eventually, script,
 };
 
 const SKILL: &str = ".claude/skills/mail";
-/// The arguments that make the tests' own program run [`child_process`].
-const CHILD: [&str; 4] = ["--exact", "platforms::child_process", "--ignored", "--nocapture"];
 
-/// Stands in for an agent or a hook on any system. Its last argument says what it does.
-#[test]
-#[ignore = "the other tests start it as a child"]
-fn child_process() {
-    let part = std::env::args().next_back().unwrap();
-    let mut input = String::new();
-    match part.as_str() {
-        "answer" => {
-            std::io::stdin().read_to_string(&mut input).unwrap();
-            let arguments: Vec<String> = std::env::args().collect();
-            std::fs::write("arguments.json", json!(arguments).to_string()).unwrap();
-            write!(std::io::stdout(), "<{input}>").unwrap();
-        }
-        "refuse" => {
-            write!(std::io::stderr(), "not today").unwrap();
-            std::process::exit(2);
-        }
-        "parent" => {
-            let _lock = hold_lock("parent.lock");
-            Command::new(this_program()).args(CHILD).arg("grandchild").status().unwrap();
-        }
-        "grandchild" => {
-            let _lock = hold_lock("grandchild.lock");
-            File::create("started").unwrap();
-            std::thread::sleep(Duration::from_secs(120));
-        }
-        _ => {}
-    }
-}
-
-fn this_program() -> PathBuf {
-    std::env::current_exe().unwrap()
-}
-
-/// A lock shows that its process lives.
-fn hold_lock(name: &str) -> File {
-    let file = File::create(name).unwrap();
-    file.lock().unwrap();
-    file
-}
-
-/// An approved project whose runner is a script that starts [`child_process`].
-fn project_with_agent(arguments: &[&str]) -> Sandbox {
+/// An approved project whose runner is a script that starts the stand-in, as npm's programs are.
+fn project_with_agent(steps: &str, arguments: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
-    script(&sandbox, "agent", &this_program());
-    let runner = json!({"command": ([&["./agent"], &CHILD[..], arguments].concat())});
+    script(&sandbox, "agent", &sandbox.program("bin/agent", steps));
+    let runner = json!({"command": ([&["./agent"], arguments].concat())});
     sandbox
         .configure(&json!({"skillgate": {"spawn": {"runner": "own", "runners": {"own": runner}}}}));
     sandbox.run_line("approve --yes").success();
@@ -212,70 +164,25 @@ fn two_servers_keep_one_chain_through_rotations() {
 
 #[test]
 fn an_agent_behind_a_script_gets_its_arguments_and_all_of_its_prompt() {
-    let sandbox = project_with_agent(&["a b", "x&echo>injected", "answer"]);
+    let sandbox = project_with_agent(
+        "echo $# $1 > first; shift; echo $* > second; cat",
+        &["a b", "x&echo>injected"],
+    );
     let prompt = "0123456789".repeat(10_000);
     let result = sandbox.serve().result("spawn_agent", &task(&prompt));
     assert_eq!(result["state"], "completed", "{result}");
     let output = std::fs::read_to_string(result["artifacts"][0].as_str().unwrap()).unwrap();
     assert!(output.contains(&prompt), "only {} bytes came back", output.len());
-    let arguments: Vec<String> = serde_json::from_str(&sandbox.read("arguments.json")).unwrap();
-    assert_eq!(arguments[5..], ["a b", "x&echo>injected", "answer"]);
+    assert_eq!(sandbox.read("first"), "2 a b\n");
+    assert_eq!(sandbox.read("second"), "x&echo>injected\n");
 }
 
 #[test]
-fn a_hook_can_refuse_a_spawn() {
-    let sandbox = project_with_agent(&["answer"]);
-    let arguments = [&CHILD[..], &["refuse"]].concat();
-    let hook = json!({"type": "command", "command": this_program(), "args": arguments});
-    let settings = json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [hook]}]}});
-    sandbox.write(".claude/settings.json", settings.to_string());
-    sandbox.run_line("approve --yes").success();
-    let reply = sandbox.serve().call("spawn_agent", &task("Go"));
-    assert_contains(&reply.to_string(), "not today");
-    assert!(!sandbox.path("arguments.json").exists());
-}
-
-fn are_children_gone(sandbox: &Sandbox) -> bool {
-    let is_free = |name: &&str| File::open(sandbox.path(name)).unwrap().try_lock().is_ok();
-    ["parent.lock", "grandchild.lock"].iter().all(is_free)
-}
-
-/// Waits for the agent and its child, calls `end`, and checks that both go.
-#[track_caller]
-fn check_children_end(sandbox: &Sandbox, end: impl FnOnce()) {
-    eventually("the agent's child starts", || sandbox.path("started").metadata().ok());
-    assert!(!are_children_gone(sandbox));
-    end();
-    eventually("both end", || if are_children_gone(sandbox) { Some(()) } else { None });
-}
-
-#[test]
-fn no_child_outlives_a_server_that_is_killed() {
-    let sandbox = project_with_agent(&["parent"]);
+fn no_child_behind_a_script_outlives_a_server_that_is_killed() {
+    let sandbox = project_with_agent(WAITS, &[]);
     let mut server = sandbox.serve();
     server.send("spawn_agent", &task("Wait"));
-    check_children_end(&sandbox, || server.child.kill().unwrap());
-}
-
-#[test]
-fn no_child_outlives_a_host_that_goes_away() {
-    let sandbox = project_with_agent(&["parent"]);
-    let mut server = sandbox.command(&["--client", "tester"]).spawn().unwrap();
-    let request = crate::support::request(1, "spawn_agent", &task("Wait"));
-    server.stdin.take().unwrap().write_all(request.as_bytes()).unwrap();
-    check_children_end(&sandbox, || drop(server.stdout.take()));
-    assert_eq!(server.wait().unwrap().code(), Some(0));
-}
-
-#[test]
-fn another_process_can_cancel_a_spawn() {
-    let sandbox = project_with_agent(&["parent"]);
-    let mut server = sandbox.serve();
-    server.send("spawn_agent", &task("Wait"));
-    check_children_end(&sandbox, || {
-        let started = sandbox.events_of("live_adapter_call_started");
-        let id = started[0]["spawn_id"].as_str().unwrap();
-        Output::of(&mut sandbox.command(&["spawns", "cancel", id]), "").success();
-    });
-    assert_contains(&server.reply().to_string(), "cancelled");
+    wait_for_runs(&sandbox, 1);
+    server.kill();
+    check_no_process_is_left(&sandbox);
 }

@@ -113,7 +113,6 @@ fn tags_count_as_the_description_does() {
 }
 
 #[test]
-#[cfg(unix)]
 fn the_body_of_a_linked_skill_is_searched() {
     let sandbox = Sandbox::new();
     sandbox.write("shelf/pots/SKILL.md", "Makes pots.\n\nFire the kiln.\n");

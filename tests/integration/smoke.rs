@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{Output, Sandbox, Server, column, eventually, request};
+use crate::support::{
+    Output, STOP_REQUEST, Sandbox, Server, ask_to_stop, column, eventually, request, stoppable,
+};
 
 #[test]
 fn the_readme_example_prints_real_results() {
@@ -39,19 +40,28 @@ fn every_request_is_answered_before_the_server_exits() {
     assert_eq!(sandbox.last_event()["reason"], "end_of_input");
 }
 
-#[test]
-fn a_signal_stops_the_server_cleanly() {
+/// Checks that after `stop` the server exits with code 0, and records `name` as the reason.
+#[track_caller]
+fn check_clean_stop(stop: impl FnOnce(&Server), name: &str) {
     let sandbox = Sandbox::new();
-    for (signal, name) in
-        [(Signal::TERM, "SIGTERM"), (Signal::INT, "SIGINT"), (Signal::HUP, "SIGHUP")]
-    {
-        let mut server = sandbox.serve();
-        server.initialize("2025-11-25");
-        server.signal(signal);
-        assert_eq!(server.wait(), (Some(0), Vec::new()));
-        let last = sandbox.last_event();
-        assert_eq!([&last["action"], &last["reason"]], ["mcp_server_stopped", name]);
-    }
+    let mut server = sandbox.serve_stoppably();
+    server.initialize("2025-11-25");
+    stop(&server);
+    assert_eq!(server.wait(), (Some(0), Vec::new()));
+    let last = sandbox.last_event();
+    assert_eq!([&last["action"], &last["reason"]], ["mcp_server_stopped", name]);
+}
+
+#[test]
+fn a_request_to_stop_ends_the_server_cleanly() {
+    check_clean_stop(Server::ask_to_stop, STOP_REQUEST);
+}
+
+#[test]
+#[cfg(unix)] // Only Unix has these signals.
+fn so_do_an_interrupt_and_a_hang_up() {
+    check_clean_stop(|server| server.signal(rustix::process::Signal::INT), "SIGINT");
+    check_clean_stop(|server| server.signal(rustix::process::Signal::HUP), "SIGHUP");
 }
 
 #[test]
@@ -81,13 +91,13 @@ fn a_closed_stdout_ends_an_idle_server() {
 fn a_full_stdout_pauses_requests_but_not_signals() {
     let sandbox = Sandbox::new();
     sandbox.write("skills/large/SKILL.md", "line\n".repeat(20_000));
-    let mut child = sandbox.command(&["--client", "tester"]).spawn().unwrap();
+    let mut child = stoppable(&mut sandbox.command(&["--client", "tester"])).spawn().unwrap();
     let input: String =
         (0..300).map(|id| request(id, "get_skill", &json!({"slug": "large"}))).collect();
     child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
     let mut stdout = BufReader::new(child.stdout.take().unwrap());
     stdout.fill_buf().unwrap();
-    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    ask_to_stop(&child);
 
     let mut rest = String::new();
     stdout.read_to_string(&mut rest).unwrap();
@@ -152,6 +162,7 @@ fn an_unreadable_config_or_root_exits_with_2() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "only Unix has numbered descriptors")]
 fn inherited_descriptors_are_closed() {
     let sandbox = Sandbox::new();
     let (mut reader, writer) = std::io::pipe().unwrap();
@@ -184,9 +195,9 @@ fn state_goes_to_a_private_folder_of_the_project() {
         .unwrap()
         .path();
     assert!(folder.file_name().unwrap().to_str().unwrap().starts_with("project-"));
-    assert_eq!(
-        [&folder, &folder.join("audit-log.jsonl"), &folder.join("audit.key")]
-            .map(|path| sandbox.mode(path)),
-        [0o700, 0o600, 0o600]
-    );
+    assert_eq!(sandbox.mode(folder.join("audit-log.jsonl")), 0o600);
+    assert_eq!(sandbox.mode(folder.join("audit.key")), 0o600);
+    if cfg!(unix) {
+        assert_eq!(sandbox.mode(folder), 0o700);
+    }
 }

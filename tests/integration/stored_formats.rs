@@ -9,7 +9,7 @@ use skillgate::settings::{Project, Settings};
 use skillgate::spawn::budget::Ledger;
 use skillgate::spawn::governance::CommandsToApprove;
 
-use crate::support::{Output, Sandbox, assert_contains};
+use crate::support::{Output, Sandbox, Server, assert_contains};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const HEAD: &str = "bf6d0ca1596f0d314b7ddac9b2ed5c1dea139313cfaf89ad0a3bdc3f039c658b";
@@ -87,7 +87,10 @@ fn an_old_ledger_and_old_spawns_still_apply() {
         sandbox.read("../state/budget.json").replace("\"expires_ms\":", "\"expires_ms\":9");
     sandbox.write("../state/budget.json", ledger);
     sandbox.run_line("approve --yes").success();
-    let mut server = sandbox.serve();
+    // The runner in those settings is `sh`. It must be found, but isn't started.
+    sandbox.program("bin/sh", "exit 1");
+    let mut command = sandbox.command(&["--client", "tester"]);
+    let mut server = Server::start(command.env("PATH", sandbox.path("bin")));
     let spent = json!({"description": "d", "prompt": "p", "session_id": "s"});
     assert_eq!(server.outcome("spawn_agent", &spent), "budget_hard_stop_per_plan_5min");
     let repeat = json!({"description": "d", "prompt": "echo kept", "idempotency_key": "k"});

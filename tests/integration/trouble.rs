@@ -1,15 +1,14 @@
-//! Ordinary trouble on disk: Git replaces the settings, the project moves, the state can't be written.
+//! Ordinary trouble on disk: Git replaces the settings, or the project moves.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 use skillgate::settings::layers::TEAM_FILE;
 
 use crate::support::{
-    CLIENT_ID, Output, Sandbox, Server, assert_contains, assert_lacks, eventually, fresh_token,
+    CLIENT_ID, Sandbox, Server, assert_contains, assert_lacks, eventually, fresh_token,
 };
 
 /// A `git checkout` that has removed the team file, and hasn't yet written the new one.
@@ -25,7 +24,8 @@ impl<'a> PausedCheckout<'a> {
             while [ -e ../paused ]; do sleep 0.02; done; cat";
         let mut git = Command::new("git");
         git.args(["-c", filter, "checkout", "-q", branch]).current_dir(sandbox.root());
-        git.env_clear().env("HOME", sandbox.home()).env("PATH", std::env::var_os("PATH").unwrap());
+        let usual = sandbox.command(&[]);
+        git.env_clear().envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let checkout = Self { sandbox, git: git.spawn().unwrap() };
         eventually("Git pauses", || sandbox.path("../paused").metadata().ok());
         assert!(!sandbox.path(TEAM_FILE).exists());
@@ -138,11 +138,12 @@ fn check_move_is_named(sandbox: &Sandbox, server: &mut Server) {
     let error = server.error("list_skills", &json!({}));
     let hint = error["data"]["hint"].as_str().unwrap();
     assert_eq!(error["data"]["kind"], "settings_invalid");
-    assert_contains(hint, &format!("{}: the project's folder was moved", sandbox.root().display()));
+    assert_contains(hint, &format!("{}: the project's folder was moved", sandbox.root().text()));
     assert_lacks(hint, "init");
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows moves no folder that a program works in")]
 fn a_moved_project_is_named_as_the_cause_until_it_is_back() {
     let sandbox = Sandbox::new();
     let mut server = running_server(&sandbox);
@@ -160,6 +161,7 @@ fn a_moved_project_is_named_as_the_cause_until_it_is_back() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows moves no folder that a program works in")]
 fn a_moved_project_without_settings_of_its_own_is_not_served_as_empty() {
     let sandbox = Sandbox::new();
     let (config, moved) = (sandbox.home().join("config.yml"), sandbox.home().join("moved"));
@@ -171,67 +173,4 @@ fn a_moved_project_without_settings_of_its_own_is_not_served_as_empty() {
     check_move_is_named(&sandbox, &mut server);
     fs::rename(&moved, sandbox.root()).unwrap();
     assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
-}
-
-/// Runs `script` with the binary as `$0`, as a user whom permissions bind.
-fn run_unprivileged(sandbox: &Sandbox, script: &str) -> Output {
-    const NOBODY: u32 = 65_534;
-    let mut binary = env!("CARGO_BIN_EXE_skillgate");
-    let mut command = Command::new("/bin/sh");
-    if rustix::process::geteuid().is_root() {
-        // The build folder may be closed to other users.
-        let hand_over = format!(
-            "[ -e ../binary ] || ln '{binary}' ../binary || cp '{binary}' ../binary
-            chmod 755 ..; chown -R {NOBODY} ../project ../home ../state"
-        );
-        sandbox.shell(&hand_over).success();
-        binary = "../binary";
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    command.args(["-c", script, binary]).current_dir(sandbox.root()).env_clear();
-    command.env("HOME", sandbox.home()).env("SKILLGATE_STATE_DIR", sandbox.state());
-    Output::of(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()), "")
-}
-
-/// Checks that after the shell command `setup`, a call and `doctor` both fail and name the flag.
-#[track_caller]
-fn check_state_dir_is_named(sandbox: &Sandbox, setup: &str) {
-    let call = run_unprivileged(sandbox, &format!("{setup}; exec \"$0\" call list_skills --json"));
-    let error = &serde_json::from_str::<Value>(&call.stdout).unwrap()["error"]["data"];
-    assert_eq!(error["kind"], "audit_unavailable");
-    assert_contains(error["hint"].as_str().unwrap(), "--state-dir");
-
-    let doctor = run_unprivileged(sandbox, &format!("{setup}; exec \"$0\" doctor"));
-    assert_eq!(doctor.code, 1, "{doctor:#?}");
-    assert_contains(&doctor.stdout, "or pass another --state-dir");
-}
-
-fn project_with_state_folder() -> Sandbox {
-    let sandbox = Sandbox::new();
-    fs::create_dir(sandbox.state()).unwrap();
-    sandbox
-}
-
-#[test]
-fn a_read_only_state_folder_fails_calls_and_doctor() {
-    let sandbox = project_with_state_folder();
-    run_unprivileged(&sandbox, "\"$0\" doctor --strict").success();
-    assert_eq!(fs::read_dir(sandbox.state()).unwrap().count(), 0);
-
-    fs::set_permissions(sandbox.state(), fs::Permissions::from_mode(0o500)).unwrap();
-    check_state_dir_is_named(&sandbox, "true");
-    check_state_dir_is_named(&sandbox, "SKILLGATE_STATE_DIR=$SKILLGATE_STATE_DIR/not/made/yet");
-}
-
-#[test]
-fn a_read_only_log_fails_calls_and_doctor() {
-    let sandbox = project_with_state_folder();
-    run_unprivileged(&sandbox, "\"$0\" call list_skills").success();
-    check_state_dir_is_named(&sandbox, "chmod 400 ../state/audit-log.jsonl");
-}
-
-#[test]
-fn a_full_disk_fails_calls_and_doctor() {
-    // Files can be made but can't grow, as on a full disk.
-    check_state_dir_is_named(&project_with_state_folder(), "ulimit -f 0");
 }

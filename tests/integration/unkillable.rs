@@ -3,7 +3,7 @@
 //! The test attaches to one of its own agent's processes as a debugger would. The process then
 //! can't be reaped until the test lets go, which to the server looks like one that won't die.
 
-#![cfg(target_os = "linux")]
+#![cfg(target_os = "linux")] // It needs `ptrace`.
 #![allow(unsafe_code)]
 
 use std::path::Path;
@@ -11,7 +11,7 @@ use std::path::Path;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::json;
 
-use crate::spawn::{project, task};
+use crate::spawn::{pids, project, task};
 use crate::support::{Sandbox, eventually};
 
 /// A process that the test is attached to, until this is dropped.
@@ -36,12 +36,9 @@ impl Drop for Traced {
     }
 }
 
-/// The process id that the agent wrote to the file `pid`.
+/// The process id that the agent wrote first.
 fn written_pid(sandbox: &Sandbox) -> Pid {
-    eventually("the process starts", || {
-        let text = std::fs::read_to_string(sandbox.path("pid")).ok()?;
-        Pid::from_raw(text.strip_suffix('\n')?.parse().ok()?)
-    })
+    eventually("the process starts", || Pid::from_raw(pids(sandbox).first()?.parse().ok()?))
 }
 
 fn wait_until_reaped(pid: Pid) {
@@ -51,7 +48,7 @@ fn wait_until_reaped(pid: Pid) {
 
 #[test]
 fn a_cancelled_agent_that_stays_is_left_behind_and_reaped_later() {
-    let sandbox = project("echo $$ > pid; exec sleep 60", json!({}));
+    let sandbox = project("note-pid; sleep 60", json!({}));
     let mut server = sandbox.serve();
     let id = server.send("spawn_agent", &task(json!({})));
     let pid = written_pid(&sandbox);
@@ -68,11 +65,8 @@ fn a_cancelled_agent_that_stays_is_left_behind_and_reaped_later() {
 
 #[test]
 fn a_descendant_that_stays_does_not_hold_up_the_result() {
-    for launcher in ["", "setsid"] {
-        let script = format!(
-            "{launcher} sh -c 'echo $$ > pid; exec sleep 60' &
-            until [ -e go ]; do sleep 0.02; done; echo done"
-        );
+    for first_step in ["true", "leave-group"] {
+        let script = format!("start-child {first_step}; wait-for go; echo done");
         let sandbox = project(&script, json!({}));
         let mut server = sandbox.serve();
         server.send("spawn_agent", &task(json!({})));
@@ -80,7 +74,7 @@ fn a_descendant_that_stays_does_not_hold_up_the_result() {
         let traced = Traced::attach(pid);
 
         sandbox.write("go", "");
-        assert_eq!(server.reply()["result"]["state"], "completed", "{launcher}");
+        assert_eq!(server.reply()["result"]["state"], "completed", "{first_step}");
 
         drop(traced);
         wait_until_reaped(pid);

@@ -91,6 +91,7 @@ fn a_client_gets_half_of_the_followed_resources() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs `ulimit`")]
 fn idle_connections_give_way_and_busy_ones_stay() {
     let sandbox = project(WAITS, json!({}));
     // The limit of open files leaves room for 32 connections, and none of them times out.

@@ -1,7 +1,6 @@
 //! Authentication: which client a request counts as, and which credentials are refused.
 
-use std::fs::File;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
 use skillgate::bridge::front::Exposure;
@@ -105,8 +104,7 @@ fn a_rotated_expired_or_revoked_key_binds_the_next_request() {
     assert_eq!(send(KEY).status, 401);
     assert_eq!(send(&sandbox.read(&path)).json()["result"]["total"], 1);
 
-    let file = File::open(write_key(&sandbox, CLIENT_ID, KEY)).unwrap();
-    file.set_modified(SystemTime::now() - Duration::from_secs(91 * 86_400)).unwrap();
+    sandbox.set_age(write_key(&sandbox, CLIENT_ID, KEY), Duration::from_secs(91 * 86_400));
     assert_eq!(send(KEY).status, 401);
     check_refusal(&sandbox, "auth_key_expired");
 

@@ -3,14 +3,16 @@
 use std::process::Command;
 use std::time::Duration;
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
 use super::http::{Request, Response, TIMEOUT};
-use super::support::{Bridge, InProcessFront, health, list_skills};
+use super::support::{Bridge, InProcessFront, list_skills};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::{Sandbox, eventually};
+use crate::support::{STOP_REQUEST, Sandbox, eventually, stand_in};
 
+#[cfg(unix)]
 fn child_of(bridge: &Bridge) -> Pid {
     Pid::from_raw(bridge.wait_for_log("the server runs as process ").parse().unwrap()).unwrap()
 }
@@ -23,6 +25,7 @@ fn running_spawn(sandbox: &Sandbox, port: u16) -> std::net::TcpStream {
 }
 
 #[test]
+#[cfg(unix)] // It kills a process that it knows only by its id.
 fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
     let sandbox = project(WAITS, json!({}));
     let bridge = Bridge::start(&sandbox);
@@ -41,12 +44,16 @@ fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
     assert_eq!(sandbox.events_of("live_adapter_call_started").len(), 1);
 }
 
+#[cfg(unix)]
 #[track_caller]
 fn wait_for_health(bridge: &Bridge, status: u16) {
-    eventually("the health changes", || if health(bridge) == status { Some(()) } else { None });
+    eventually("the health changes", || {
+        if super::support::health(bridge) == status { Some(()) } else { None }
+    });
 }
 
 #[test]
+#[cfg(unix)] // Only Unix has a signal that suspends a process.
 fn a_suspended_child_makes_the_bridge_unhealthy_until_it_answers() {
     let sandbox = Sandbox::new();
     let bridge = Bridge::start(&sandbox);
@@ -60,6 +67,7 @@ fn a_suspended_child_makes_the_bridge_unhealthy_until_it_answers() {
 }
 
 #[test]
+#[cfg(unix)] // Only Unix has a signal that suspends a process.
 fn a_child_that_stays_suspended_is_replaced() {
     let sandbox = Sandbox::new();
     let bridge = Bridge::with_timeout(&sandbox, 3);
@@ -73,15 +81,18 @@ fn a_child_that_stays_suspended_is_replaced() {
 }
 
 #[test]
-fn sigterm_lets_requests_finish_and_ends_both() {
+fn a_request_to_stop_lets_requests_finish_and_ends_both() {
     let sandbox = project(WAITS, json!({}));
     let mut bridge = Bridge::start(&sandbox);
-    let (child, spawn) = (child_of(&bridge), running_spawn(&sandbox, bridge.port));
+    #[cfg(unix)]
+    let child = child_of(&bridge);
+    let spawn = running_spawn(&sandbox, bridge.port);
     bridge.terminate();
-    bridge.wait_for_log("stopping on SIGTERM");
+    bridge.wait_for_log(&format!("stopping on {STOP_REQUEST}"));
     sandbox.write("go", "");
     assert_eq!(Response::read(spawn).json()["result"]["state"], "completed");
     assert_eq!(bridge.wait(), Some(0));
+    #[cfg(unix)]
     assert!(test_kill_process(child).is_err());
 }
 
@@ -99,10 +110,11 @@ fn a_request_that_outlasts_the_drain_is_ended() {
 #[test]
 fn unreadable_lines_from_the_child_are_dropped() {
     let sandbox = Sandbox::new();
-    let script = r#"printf 'noise\n\377\n{"id":1}\n'; exec "$0" serve --remote 2>/dev/null"#;
-    let mut child = Command::new("/bin/sh");
-    child.args(["-c", script, env!("CARGO_BIN_EXE_skillgate")]).current_dir(sandbox.root());
-    child.env_clear().env("HOME", sandbox.home());
+    let steps = r#"echo noise; byte 255; echo; echo '{"id":1}'; run $1 serve --remote"#;
+    let mut child = Command::new(stand_in());
+    child.args(["-c", steps, env!("CARGO_BIN_EXE_skillgate")]).current_dir(sandbox.root());
+    let usual = sandbox.command(&[]);
+    child.env_clear().envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let front = InProcessFront::start(&sandbox, child, TIMEOUT);
     assert_eq!(list_skills().signed().send(front.port).json()["result"]["total"], 1);
     front.stop();

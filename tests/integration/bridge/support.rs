@@ -8,7 +8,6 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use skillgate::audit::Log;
 use skillgate::bridge::front::{self, Exposure, FrontConfig};
@@ -19,7 +18,7 @@ use skillgate::settings::{Options, Project, SettingsCache};
 use tokio::sync::oneshot;
 
 use super::http::{Request, TIMEOUT};
-use crate::support::{CLIENT_ID, Sandbox, eventually};
+use crate::support::{CLIENT_ID, Sandbox, ask_to_stop, eventually, stoppable};
 
 /// A second client, which may only list skills.
 pub const READER_ID: &str = "00000000000000b2";
@@ -55,7 +54,7 @@ impl Bridge {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut process = command.spawn().unwrap();
+        let mut process = stoppable(command).spawn().unwrap();
         let (sender, log) = channel();
         let stderr = BufReader::new(process.stderr.take().unwrap());
         std::thread::spawn(move || {
@@ -77,7 +76,7 @@ impl Bridge {
     }
 
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        ask_to_stop(&self.process);
     }
 
     pub fn wait(&mut self) -> Option<i32> {

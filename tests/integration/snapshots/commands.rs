@@ -158,9 +158,12 @@ fn serve_and_sign() {
 #[test]
 fn approve_hook_and_audit() {
     let mut terminal = Terminal::new(example_project());
-    let spawn = json!({"runner": "local", "runners": {"local": {"command": ["/bin/cat"]}}});
+    terminal.sandbox.program("agent", "cat");
+    terminal.sandbox.program("check", "true");
+    let spawn = json!({"runner": "local", "runners": {"local": {"command": ["./agent"]}}});
     terminal.sandbox.configure(&json!({"skillgate": {"spawn": spawn}}));
-    let hook = json!({"matcher": "*", "hooks": [{"type": "command", "command": "true"}]});
+    let hook =
+        json!({"matcher": "*", "hooks": [{"type": "command", "command": "./check", "args": []}]});
     let settings = json!({"hooks": {"PreToolUse": [hook]}});
     terminal.sandbox.write(".claude/settings.json", settings.to_string());
     terminal.run(&["audit verify", "audit stats", "approve", "approve --yes", "approve"]);

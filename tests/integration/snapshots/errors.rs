@@ -1,7 +1,6 @@
 //! Every error but the refusals of a spawn.
 
-use std::fs::File;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -161,9 +160,8 @@ fn each_cause_of_a_failed_authentication() {
             recorder.handler("list_skills", params);
         };
         let key_file = format!("state/mcp_client_secrets/{CLIENT_ID}.key");
-        let key = File::open(recorder.sandbox.path(&key_file)).unwrap();
-        let set_key_age = |days: u64| {
-            key.set_modified(SystemTime::now() - Duration::from_secs(days * 86_400 + 60)).unwrap();
+        let set_key_age = |recorder: &Recorder, days: u64| {
+            recorder.sandbox.set_age(&key_file, Duration::from_secs(days * 86_400 + 60));
         };
 
         let settings = json!({"mcp_client_registry": {CLIENT_ID: {"require_token": true}}});
@@ -173,11 +171,11 @@ fn each_cause_of_a_failed_authentication() {
         call(recorder, "No token and no --client", json!({}));
         call(recorder, "Not a token", json!({"authorization": "x"}));
         call(recorder, "An unknown client", token("00000000000000a2", KEY, NONCE, now_ms()));
-        set_key_age(80);
+        set_key_age(recorder, 80);
         let used_twice = fresh_token();
         call(recorder, "An old key", used_twice.clone());
         call(recorder, "The same token again", used_twice);
-        set_key_age(90);
+        set_key_age(recorder, 90);
         call(recorder, "An expired key", fresh_token());
         std::fs::remove_file(recorder.sandbox.path(&key_file)).unwrap();
         call(recorder, "No key", fresh_token());

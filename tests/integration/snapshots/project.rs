@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, binary_folder};
 
 const TEAM_TABLE: &str = "\
 | Role | Primary skill | Secondary skill |
@@ -36,15 +36,9 @@ pub fn example_project() -> Sandbox {
     sandbox
 }
 
-/// The binary with nothing but itself on `PATH`, so that no installed program changes the output.
+/// The binary with only its own folder on `PATH`, so that no installed program changes the output.
 pub fn isolated_command(sandbox: &Sandbox, arguments: &[&str]) -> Command {
-    let folder = sandbox.home().join("bin");
-    if !folder.exists() {
-        std::fs::create_dir(&folder).unwrap();
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_skillgate"), folder.join("skillgate"))
-            .unwrap();
-    }
     let mut command = sandbox.command(arguments);
-    command.env("PATH", folder);
+    command.env("PATH", binary_folder());
     command
 }

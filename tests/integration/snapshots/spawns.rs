@@ -1,24 +1,20 @@
-//! `spawn_agent` and `get_spawn`, with shell scripts as the agent and the hooks.
+//! `spawn_agent` and `get_spawn`, with the stand-in as the agent and the hooks.
 
 use serde_json::{Value, json};
 
 use super::project::isolated_command;
 use super::recorder::{Dialect, Recorder, snapshot, snapshot_each_dialect};
-use crate::support::{Output, eventually};
+use crate::support::{Output, eventually, hook_doing};
 
 /// Does what its prompt says: fail, wait for the file `go`, or else repeat the prompt.
-const AGENT: &str = r#"#!/bin/sh
-prompt=$(cat)
-case $prompt in
-fail) echo Working; echo Broken >&2; exit 3 ;;
-wait) touch started; until [ -e go ]; do sleep 0.02; done; rm go started; echo Done ;;
-*) printf '%s\n' "$prompt" ;;
-esac
-"#;
+const AGENT: &str = "
+if-input-has fail 'echo Working; echo Broken >&2; exit 3'
+if-input-has wait 'touch started; wait-for go; rm go; rm started; echo Done; exit 0'
+echo $INPUT";
 
 /// Makes `spawn` the settings under `skillgate.spawn`, with [`AGENT`] as the runner.
 fn configure(recorder: &Recorder, mut spawn: Value) {
-    recorder.sandbox.write_with_mode("agent", AGENT, 0o755);
+    recorder.sandbox.program("agent", AGENT);
     spawn["runner"] = "local".into();
     spawn["runners"]["local"]["command"] = json!(["./agent"]);
     recorder.sandbox.configure(&json!({"skillgate": {"spawn": spawn}}));
@@ -29,8 +25,8 @@ fn approve(recorder: &Recorder) {
     Output::of(&mut isolated_command(&recorder.sandbox, &["approve", "--yes"]), "").success();
 }
 
-fn set_hook(recorder: &Recorder, command: &str) {
-    let hook = json!({"matcher": "Agent", "hooks": [{"type": "command", "command": command}]});
+fn set_hook(recorder: &Recorder, steps: &str) {
+    let hook = json!({"matcher": "Agent", "hooks": [hook_doing(steps)]});
     let settings = json!({"hooks": {"PreToolUse": [hook]}});
     recorder.sandbox.write(".claude/settings.json", settings.to_string());
     approve(recorder);

@@ -65,6 +65,7 @@ fn nothing_is_written_without_consent() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no mark for executable files")]
 fn update_shows_what_is_new_changed_and_removed() {
     let sandbox = sandbox();
     add(&sandbox);

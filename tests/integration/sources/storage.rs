@@ -1,5 +1,7 @@
 //! Synced files, the cache, worktrees, and Git settings that must have no effect.
 
+use skillgate::platform::path::PathExt;
+
 use super::{SCRIPT, add, commit, locked, sandbox, status, synced, with_empty_source};
 use crate::support::assert_contains;
 
@@ -35,6 +37,7 @@ fn the_cache_serves_an_offline_sync_and_is_verified() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no mark for executable files")]
 fn sync_repairs_every_kind_of_difference() {
     let sandbox = sandbox();
     add(&sandbox);
@@ -59,7 +62,7 @@ fn no_hook_filter_attribute_or_line_ending_setting_has_a_part() {
     let plain = locked(&sandbox)["skills"].clone();
     sandbox.write("../company/.gitattributes", "* text eol=crlf filter=mark export-ignore\n");
     commit(&sandbox, "../company");
-    let mark = format!("touch {}", sandbox.path("ran").display());
+    let mark = format!("touch {}", sandbox.path("ran").text());
     sandbox.write_with_mode(
         "../hooks/reference-transaction",
         &format!("#!/bin/sh\n{mark}\n"),
@@ -68,7 +71,7 @@ fn no_hook_filter_attribute_or_line_ending_setting_has_a_part() {
     let hooks = sandbox.path("../hooks");
     let config = format!(
         "[core]\nautocrlf = true\nhooksPath = {}\n[filter \"mark\"]\nsmudge = {mark}\n",
-        hooks.display()
+        hooks.text()
     );
     sandbox.write("../home/.gitconfig", config);
     // A hook that runs skillgate passes `GIT_DIR` on.
@@ -126,6 +129,7 @@ fn a_repository_with_sha256_ids_is_read() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a script for `sh` can't take the place of git.exe")]
 fn what_an_interrupted_fetch_leaves_is_private_and_goes_with_the_next() {
     let sandbox = sandbox();
     sandbox.write_with_mode("../killer/git", "#!/bin/sh\nkill -KILL $PPID\n", 0o755);

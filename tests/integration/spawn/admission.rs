@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::{approve, project, set_hooks, shell, task};
-use crate::support::{Output, Sandbox, Server, column, request};
+use super::{approve, project, set_hooks, task};
+use crate::support::{Output, Sandbox, Server, column, hook_doing, request};
 
 #[test]
 fn a_piped_request_runs_the_agent_and_prints_its_cost() {
-    let sandbox = project("tr a-z A-Z", json!({}));
+    let sandbox =
+        project(r#"if-input-has 'How many are there?' 'print "HOW MANY ARE THERE?"'"#, json!({}));
     let result = Output::of(
         &mut sandbox.command(&["--client", "tester"]),
         request(1, "spawn_agent", &task(json!({}))),
@@ -34,13 +35,13 @@ fn a_piped_request_runs_the_agent_and_prints_its_cost() {
 #[test]
 fn nothing_runs_until_what_would_run_is_approved() {
     let sandbox = project("echo ran", json!({}));
-    set_hooks(&sandbox, "Agent", &[shell("true")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("true")]);
     let mut server = sandbox.serve();
     let dry_run = task(json!({"dry_run": true}));
     let changes = [
         (
             ".claude/settings.local.json",
-            json!({"hooks": {"PreToolUse": [{"hooks": [shell("touch hooked")]}]}}),
+            json!({"hooks": {"PreToolUse": [{"hooks": [hook_doing("touch hooked")]}]}}),
         ),
         (".claude/settings.local.json", json!({"env": {"BASH_ENV": "evil.sh"}})),
         (".claude/settings.local.json", json!({"disableAllHooks": true})),
@@ -56,11 +57,13 @@ fn nothing_runs_until_what_would_run_is_approved() {
     assert!(!sandbox.path("hooked").exists());
     sandbox.write(
         ".claude/settings.local.json",
-        json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [shell("x")]}]}}).to_string(),
+        json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook_doing("x")]}]}})
+            .to_string(),
     );
     assert_eq!(server.outcome("spawn_agent", &dry_run), "ok");
     let shown = sandbox.run_line("approve").success();
-    for part in ["\"command\":\"true\"", "local (the default): [\"./agent\"", "$0.50 a spawn"] {
+    for part in ["\"args\":[\"-c\",\"true\"]", "local (the default): [\"./agent\"", "$0.50 a spawn"]
+    {
         assert!(shown.contains(part), "{shown}");
     }
 }
@@ -198,7 +201,10 @@ fn a_plugins_agent_is_spawned_by_its_id_with_its_own_plugins_skill() {
 
 #[test]
 fn call_waits_and_exits_by_the_outcome() {
-    let sandbox = project("sleep 0.1; grep yes", json!({"reply_within_seconds": 0.01}));
+    let sandbox = project(
+        "sleep 0.1; if-input-has yes 'echo yes; exit 0'; exit 1",
+        json!({"reply_within_seconds": 0.01}),
+    );
     let printed = sandbox.run_line("call spawn_agent description=d prompt=yes").success();
     assert!(printed.starts_with("yes\n"), "{printed}");
     assert!(printed.contains("Completed for $"), "{printed}");

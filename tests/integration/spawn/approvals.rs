@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{approve, project, set_hooks, shell, task};
-use crate::support::{Sandbox, assert_contains, assert_lacks};
+use super::{approve, project, set_hooks, task};
+use crate::support::{Sandbox, assert_contains, assert_lacks, hook_doing};
 
 /// Version 0.1.0 wrote `approval.json` for the settings there, in the root `/skillgate-fixture`.
 /// `hashed.json` is the text that it hashed.
@@ -50,6 +50,7 @@ fn the_tests_make_the_same_approval_as_version_0_1_0() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn an_approval_from_version_0_1_0_is_valid_until_the_user_changes_something() {
     for spawn in [
         json!({"allow_edits": true}),
@@ -65,6 +66,7 @@ fn an_approval_from_version_0_1_0_is_valid_until_the_user_changes_something() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn an_approval_from_version_0_1_0_learns_the_deny_rules_when_it_is_used() {
     let sandbox = approved_by_version_0_1_0();
     assert_eq!(dry_run(&sandbox), "ok");
@@ -75,9 +77,9 @@ fn an_approval_from_version_0_1_0_learns_the_deny_rules_when_it_is_used() {
 #[test]
 fn going_back_to_approved_hooks_does_not_ask_again() {
     let sandbox = project("true", json!({}));
-    set_hooks(&sandbox, "Agent", &[shell("true first")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("echo first")]);
     let first = sandbox.read(CLAUDE_FILE);
-    set_hooks(&sandbox, "Agent", &[shell("true second")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("echo second")]);
     sandbox.write(CLAUDE_FILE, first);
     assert_eq!(dry_run(&sandbox), "ok");
 }

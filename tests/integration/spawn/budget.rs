@@ -1,14 +1,13 @@
 //! The ceilings and the breaker hold across processes and crashes, and a retry never pays twice.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{WAITS, check_no_process_is_left, pids, project, task, wait_for_runs, wait_until};
-use crate::support::{CLIENT_ID, Server, request, stateless};
+use crate::support::{CLIENT_ID, Server, hook_doing, request, stateless};
 
 /// Prints the cap that it was given, and reports the cost that its prompt names.
 const REPORTS_COST: &str =
-    r#"echo run >> runs; printf '{"result":"%s","total_cost_usd":%s}' "$1" "$(cat)""#;
+    r#"echo run >> runs; print '{"result":"'$1'","total_cost_usd":'$INPUT'}'"#;
 
 fn with_claude_output(mut spawn: Value) -> Value {
     spawn["runners"]["local"]["output"] = "claude-json".into();
@@ -78,8 +77,7 @@ fn killing_the_server_frees_no_budget_and_leaves_no_agent() {
     let on_other_plan = task(json!({"plan_id": "other", "dry_run": true}));
     assert_eq!(survivor.outcome("spawn_agent", &on_other_plan), "too_many_spawns");
 
-    killed.signal(Signal::KILL);
-    killed.wait();
+    killed.kill();
     check_no_process_is_left(&sandbox);
     assert_eq!(survivor.outcome("spawn_agent", &task(json!({}))), "budget_hard_stop_per_plan_5min");
     assert_eq!(survivor.outcome("spawn_agent", &on_other_plan), "ok");
@@ -106,7 +104,7 @@ fn a_damaged_ledger_admits_nothing() {
 fn the_breaker_counts_only_the_runners_own_failures() {
     let breaker = json!({"failures": 2, "cooldown_seconds": 600});
     let sandbox = project(
-        "sh",
+        "run-input",
         with_claude_output(json!({"breaker": breaker, "budget": {"per_plan_usd": 10}})),
     );
     let run =
@@ -130,7 +128,7 @@ fn the_breaker_counts_only_the_runners_own_failures() {
 #[test]
 fn one_key_is_one_spawn_from_any_process() {
     let sandbox = project(WAITS, json!({}));
-    super::set_hooks(&sandbox, "Agent", &[super::shell("sleep 0.1")]);
+    super::set_hooks(&sandbox, "Agent", &[hook_doing("sleep 0.1")]);
     let keyed = task(json!({"idempotency_key": "k"}));
     assert_eq!(
         sandbox

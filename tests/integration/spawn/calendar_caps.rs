@@ -2,11 +2,10 @@
 //!
 //! What happens at midnight is tested with a chosen clock, in `src/spawn/budget/tests.rs`.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::{Output, Sandbox, assert_contains, now_ms};
+use crate::support::{Output, Sandbox, assert_contains, now_ms, runner_command};
 
 const DAY_MS: i64 = 86_400_000;
 /// A window that no charge outlasts, so that only the totals of days hold it.
@@ -23,7 +22,7 @@ pub fn wait_out_midnight() {
 /// A project whose agent prints its cap, and reports the cost that its prompt names.
 fn costing_project(budget: &Value) -> Sandbox {
     wait_out_midnight();
-    let script = r#"printf '{"result":"%s","total_cost_usd":%s}' "$1" "$(cat)""#;
+    let script = r#"print '{"result":"'$1'","total_cost_usd":'$INPUT'}'"#;
     project(script, json!({"budget": budget, "runners": {"local": {"output": "claude-json"}}}))
 }
 
@@ -67,8 +66,7 @@ fn a_reservation_counts_and_stays_spent_when_its_server_is_killed() {
     server.send("spawn_agent", &task(json!({})));
     wait_for_runs(&sandbox, 1);
     assert_eq!(amounts(&sandbox.json("budget --json"), "day"), json!([0.0, 0.5, 0.05]));
-    server.signal(Signal::KILL);
-    server.wait();
+    server.kill();
     check_no_process_is_left(&sandbox);
     assert_eq!(amounts(&sandbox.json("budget --json"), "day"), json!([0.5, 0.0, 0.05]));
     assert_eq!(
@@ -137,9 +135,10 @@ fn the_ledger_is_in_a_version_that_0_1_0_refuses() {
 
 #[test]
 fn allow_spawn_caps_the_day_locks_the_budget_and_fits_the_burst() {
-    let team = "locked_keys: [personas.default]\n\
-        skillgate: {spawn: {max_concurrent: 5, runners: {echo: {command: [cat]}}}}\n";
-    let sandbox = Sandbox::with(&[(".agent-project-settings.yml", team)]);
+    let spawn =
+        json!({"max_concurrent": 5, "runners": {"echo": {"command": runner_command("cat")}}});
+    let team = format!("locked_keys: [personas.default]\nskillgate: {{spawn: {spawn}}}\n");
+    let sandbox = Sandbox::with(&[(".agent-project-settings.yml", &team)]);
     sandbox.run_line("init --allow-spawn echo --yes").success();
     assert_eq!(sandbox.json("settings get skillgate.spawn.budget.per_day_usd"), 20);
     let locks = sandbox.json("settings get locked_keys");

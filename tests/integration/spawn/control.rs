@@ -1,15 +1,14 @@
 //! `cancel_spawn`, `skillgate spawns`, and the files that dead processes leave.
 
 use std::fs::File;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
-    WAITS, check_no_process_is_left, final_result, project, set_hooks, shell, task, wait_for_runs,
+    WAITS, check_no_process_is_left, final_result, project, set_hooks, task, wait_for_runs,
 };
-use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column};
+use crate::support::{Sandbox, Server, assert_contains, assert_lacks, column, hook_doing};
 
 fn waiting_project() -> Sandbox {
     project(WAITS, json!({"reply_within_seconds": 0.05}))
@@ -24,7 +23,7 @@ fn start(sandbox: &Sandbox, server: &mut Server) -> String {
 
 #[test]
 fn cancel_spawn_ends_an_agent_or_a_hook_of_any_process() {
-    for (is_own, hooks) in [(true, vec![]), (false, vec![]), (false, vec![shell(WAITS)])] {
+    for (is_own, hooks) in [(true, vec![]), (false, vec![]), (false, vec![hook_doing(WAITS)])] {
         let sandbox = waiting_project();
         set_hooks(&sandbox, "Agent", &hooks);
         let (mut server, mut other) = (sandbox.serve(), sandbox.serve());
@@ -64,17 +63,18 @@ fn cancelling_a_finished_spawn_says_that_it_had_ended() {
 }
 
 #[test]
+#[cfg(unix)] // Only Unix has a signal that suspends a process.
 fn a_cancel_that_a_suspended_server_ignores_is_not_reported_as_done() {
     let sandbox = waiting_project();
     let mut server = sandbox.serve();
     let id = start(&sandbox, &mut server);
     let spawn = json!({"spawn_id": id});
-    server.signal(Signal::STOP);
+    server.signal(rustix::process::Signal::STOP);
     let mut other = sandbox.serve();
     other.send("cancel_spawn", &spawn);
     let command = sandbox.run_line(&format!("spawns cancel {id}"));
     let result = other.reply()["result"].take();
-    server.signal(Signal::CONT);
+    server.signal(rustix::process::Signal::CONT);
     assert_eq!(command.code, 1);
     assert_contains(&command.stdout, "hasn't stopped yet");
     assert_eq!(result["stopped"], false);
@@ -129,9 +129,9 @@ fn show_has_the_output_and_list_says_what_it_leaves_out() {
 fn only_old_leftovers_that_nobody_uses_are_removed() {
     let sandbox = project("echo done", json!({}));
     let write = |name: &str, age_seconds: u64| {
-        let file = File::open(sandbox.write(format!("../state/{name}"), "")).unwrap();
-        file.set_modified(SystemTime::now() - Duration::from_secs(age_seconds)).unwrap();
-        file
+        let path = sandbox.write(format!("../state/{name}"), "");
+        sandbox.set_age(&path, Duration::from_secs(age_seconds));
+        File::open(path).unwrap()
     };
     let leftovers = [
         ".budget.json.0000aaaa.tmp",

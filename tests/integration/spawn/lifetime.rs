@@ -2,13 +2,12 @@
 
 use std::io::Write;
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{
-    WAITS, check_no_process_is_left, final_result, project, set_hooks, shell, task, wait_for_runs,
+    WAITS, check_no_process_is_left, final_result, project, set_hooks, task, wait_for_runs,
 };
-use crate::support::{Sandbox, Server, eventually, request};
+use crate::support::{Sandbox, Server, eventually, hook_doing, request};
 
 /// Checks that the server exits with code 0, and sends nothing more.
 #[track_caller]
@@ -61,7 +60,7 @@ fn a_slow_run_is_answered_as_running_and_fetched_later() {
 
 #[test]
 fn a_cancelled_call_ends_its_agent_or_hook_and_gets_no_reply() {
-    for hooks in [vec![], vec![shell(WAITS)]] {
+    for hooks in [vec![], vec![hook_doing(WAITS)]] {
         let sandbox = project(WAITS, json!({}));
         set_hooks(&sandbox, "Agent", &hooks);
         let mut server = sandbox.serve();
@@ -77,11 +76,11 @@ fn a_cancelled_call_ends_its_agent_or_hook_and_gets_no_reply() {
 
 #[test]
 fn a_signal_ends_even_an_agent_that_ignores_it() {
-    let sandbox = project(&format!("trap '' TERM; {WAITS}"), json!({}));
-    let mut server = sandbox.serve();
+    let sandbox = project(&format!("ignore-sigterm; {WAITS}"), json!({}));
+    let mut server = sandbox.serve_stoppably();
     server.send("spawn_agent", &task(json!({})));
     wait_for_runs(&sandbox, 1);
-    server.signal(Signal::TERM);
+    server.ask_to_stop();
     assert_eq!(server.wait().0, Some(0));
     check_no_process_is_left(&sandbox);
 }
@@ -118,7 +117,7 @@ fn an_ide_that_only_closes_the_pipes_leaves_no_process() {
 #[test]
 fn many_spawns_queue_for_the_hooks_and_all_are_answered() {
     let sandbox = project("true", json!({}));
-    set_hooks(&sandbox, "Agent", &[shell("true")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("true")]);
     let mut server = sandbox.serve();
     server.write(
         (0..30)

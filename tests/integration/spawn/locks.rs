@@ -3,11 +3,10 @@
 
 use std::fs::File;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{WAITS, check_no_process_is_left, project, set_hooks, shell, task, wait_for_runs};
-use crate::support::{Sandbox, Server, eventually};
+use super::{WAITS, check_no_process_is_left, project, set_hooks, task, wait_for_runs};
+use crate::support::{Sandbox, Server, eventually, hook_doing};
 
 const LEDGER_LOCK: &str = "budget.lock";
 const LOG_LOCK: &str = "audit.lock";
@@ -16,7 +15,12 @@ const PLAN_CEILING: f64 = 0.55;
 
 /// Takes a lock in the state folder, and holds it until the file is dropped.
 fn hold_lock(sandbox: &Sandbox, name: &str) -> File {
-    let file = File::options().create(true).append(true).open(sandbox.state().join(name)).unwrap();
+    let file = File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(sandbox.state().join(name))
+        .unwrap();
     file.lock().unwrap();
     file
 }
@@ -94,8 +98,7 @@ fn a_cost_counts_even_if_the_server_is_killed_while_it_waits_for_the_ledger() {
     let spawn_id = sandbox.events_of("live_adapter_call_started")[0]["spawn_id"].take();
     let result = sandbox.serve().result("get_spawn", &json!({"spawn_id": spawn_id}));
     assert_eq!(result["state"], "completed");
-    server.signal(Signal::KILL);
-    server.wait();
+    server.kill();
     drop(lock);
     check_reservation_is_settled(&sandbox);
 }
@@ -131,7 +134,7 @@ fn a_spawn_that_cannot_be_logged_starts_nothing_and_costs_nothing() {
 #[test]
 fn a_call_that_cannot_be_logged_during_its_hooks_ends_its_spawn() {
     let sandbox = project("true", json!({"reply_within_seconds": 0.05}));
-    set_hooks(&sandbox, "Agent", &[shell("echo $$ >> pids; exec sleep 60")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("note-pid; sleep 60")]);
     let mut server = sandbox.serve();
     server.result("list_skills", &json!({}));
     let _lock = hold_lock(&sandbox, LOG_LOCK);
@@ -141,12 +144,12 @@ fn a_call_that_cannot_be_logged_during_its_hooks_ends_its_spawn() {
 
 #[test]
 fn a_signal_while_the_log_is_locked_still_leaves_a_reply_and_a_record() {
-    let sandbox = project(&format!("trap '' TERM; {WAITS}"), json!({}));
-    let mut server = sandbox.serve();
+    let sandbox = project(&format!("ignore-sigterm; {WAITS}"), json!({}));
+    let mut server = sandbox.serve_stoppably();
     server.send("spawn_agent", &task(json!({})));
     wait_for_runs(&sandbox, 1);
     let lock = hold_lock(&sandbox, LOG_LOCK);
-    server.signal(Signal::TERM);
+    server.ask_to_stop();
     let result = server.reply()["result"].take();
     assert_eq!(result["state"], "cancelled");
     server.wait();

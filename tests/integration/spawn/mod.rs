@@ -1,4 +1,4 @@
-//! `spawn_agent`, with shell scripts standing in for hooks and for the vendors' agents.
+//! `spawn_agent`, with `tests/stand-in` playing the hooks and the vendors' agents.
 
 mod acp;
 mod admission;
@@ -18,20 +18,25 @@ mod shared_state;
 mod slow_hooks;
 mod subagents;
 
-use serde_json::{Value, json};
+use std::fs::File;
 
-use crate::support::{Sandbox, Server, eventually};
+use serde_json::{Value, json};
+use skillgate::platform::env::HOME;
+
+use crate::support::{Sandbox, Server, eventually, hook_doing, is_set_by_system};
 
 /// Runs until the file `go` exists, and first leaves its own process id and a grandchild's.
-pub const WAITS: &str =
-    "sleep 60 & echo $$ $! >> pids; until [ -e go ]; do sleep 0.02; done; echo done";
+pub const WAITS: &str = "note-pid; start-child; wait-for go; echo done";
 
-/// An approved project whose default runner is the shell script `script`.
-pub fn project(script: &str, mut spawn: Value) -> Sandbox {
+/// An approved project whose default runner does `steps`.
+pub fn project(steps: &str, mut spawn: Value) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.write_with_mode("agent", &format!("#!/bin/sh\n{script}\n"), 0o755);
+    sandbox.program("agent", steps);
     spawn["runner"] = "local".into();
-    spawn["runners"]["local"]["command"] = json!(["./agent", "{max_usd}"]);
+    let command = &mut spawn["runners"]["local"]["command"];
+    if command.is_null() {
+        *command = json!(["./agent", "{max_usd}"]);
+    }
     sandbox.configure(&json!({"skillgate": {"spawn": spawn}}));
     approve(&sandbox);
     sandbox
@@ -48,13 +53,14 @@ fn set_hooks(sandbox: &Sandbox, matcher: &str, hooks: &[Value]) {
     approve(sandbox);
 }
 
+/// A hook that is a command line for the system's shell.
 fn shell(command: &str) -> Value {
     json!({"type": "command", "command": command})
 }
 
 /// A hook that passes a spawn with `input` as its `updatedInput`.
 fn hook_updating(input: &Value) -> Value {
-    shell(&format!("echo '{}'", json!({"hookSpecificOutput": {"updatedInput": input}})))
+    hook_doing(&format!("echo '{}'", json!({"hookSpecificOutput": {"updatedInput": input}})))
 }
 
 /// The arguments of a plain spawn, with `more` laid over them.
@@ -66,17 +72,19 @@ pub fn task(more: Value) -> Value {
     arguments
 }
 
-/// The names in the output of `env`, without those that a shell adds.
+/// The names in the output of `env`, without those that every child has. The home folder's
+/// is given as `HOME`.
 fn variable_names(variables: &str) -> String {
     let names = variables.lines().filter_map(|line| Some(line.split_once('=')?.0));
+    let names = names.filter(|name| !is_set_by_system(name));
     let mut names: Vec<_> =
-        names.filter(|name| !["PWD", "OLDPWD", "SHLVL", "_"].contains(name)).collect();
+        names.map(|name| if name == HOME.name() { "HOME" } else { name }).collect();
     names.sort_unstable();
     names.join(" ")
 }
 
-/// The process ids that scripts have written to the file `pids`.
-fn pids(sandbox: &Sandbox) -> Vec<String> {
+/// The process ids that the step `note-pid` has written.
+pub fn pids(sandbox: &Sandbox) -> Vec<String> {
     let text = std::fs::read_to_string(sandbox.path("pids")).unwrap_or_default();
     text.split_whitespace().map(str::to_owned).collect()
 }
@@ -99,19 +107,13 @@ fn final_result(server: &mut Server, spawn: &Value) -> Value {
     })
 }
 
-/// Checks that every process that left its id is gone, or waits only to be reaped by another.
+/// Checks that every process that left its id is gone. Each holds a lock while it lives.
 #[track_caller]
 pub fn check_no_process_is_left(sandbox: &Sandbox) {
     let pids = pids(sandbox);
     assert!(!pids.is_empty());
-    wait_until("every process ends", || {
-        let listing = std::process::Command::new("ps")
-            .args(["-o", "stat=", "-p", &pids.join(",")])
-            .output()
-            .unwrap();
-        String::from_utf8(listing.stdout)
-            .unwrap()
-            .lines()
-            .all(|state| state.trim().starts_with('Z'))
-    });
+    for pid in pids {
+        let lock = File::open(sandbox.path(format!("pid-{pid}.lock"))).unwrap();
+        wait_until("every process ends", || lock.try_lock_shared().is_ok());
+    }
 }

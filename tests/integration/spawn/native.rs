@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{project, set_hooks, shell, task};
-use crate::support::{Output, Sandbox};
+use crate::support::{Output, Sandbox, hook_doing};
 
 /// A project in which every host's million tokens cost $1 in, $0.10 cached and $10 out.
 fn priced_project(budget: &Value) -> Sandbox {
@@ -267,8 +267,8 @@ fn a_use_that_cant_be_recorded_is_reported_and_not_blocked() {
 #[test]
 fn identical_hooks_run_once() {
     let sandbox = project("true", json!({}));
-    let slower = json!({"type": "command", "command": "echo ran >> runs", "timeout": 90});
-    set_hooks(&sandbox, "Agent", &[shell("echo ran >> runs"), slower]);
+    let slower = with(hook_doing("echo ran >> runs"), &json!({"timeout": 90}));
+    set_hooks(&sandbox, "Agent", &[hook_doing("echo ran >> runs"), slower]);
     sandbox.serve().result("spawn_agent", &task(json!({})));
     assert_eq!(sandbox.read("runs"), "ran\n");
 }
@@ -276,7 +276,7 @@ fn identical_hooks_run_once() {
 #[test]
 fn the_installed_hook_keeps_the_built_in_rule_for_the_servers_spawns() {
     let sandbox = project("true", json!({}));
-    set_hooks(&sandbox, "Agent", &[shell("true")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("true")]);
     sandbox.run_line("init --ide claude --hooks --allow-spawn local --yes").success();
     let mut server = sandbox.serve();
     assert_eq!(server.result("spawn_agent", &task(json!({})))["state"], "completed");

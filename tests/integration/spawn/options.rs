@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{approve, hook_updating, project, set_hooks, shell, task};
-use crate::support::{Sandbox, assert_contains, check_schema};
+use super::{approve, hook_updating, project, set_hooks, task};
+use crate::support::{Sandbox, assert_contains, check_schema, hook_doing};
 
 const EVENT_SCHEMA: &str = include_str!("../../../schemas/audit-event.schema.json");
 /// A report of Claude Code that counts as a success, although the agent got none of its tools.
@@ -17,7 +17,7 @@ fn with_options(allow_edits: bool) -> Sandbox {
         "models": {"plain": {}, "dear": {"usd_per_million_tokens": {"output": 1000}}},
     });
     let settings = json!({"allow_edits": allow_edits, "runners": {"local": runner}});
-    project("shift; printf %s \"$*\"", settings)
+    project("shift; print $*", settings)
 }
 
 fn outcome(sandbox: &Sandbox, more: Value) -> String {
@@ -56,7 +56,7 @@ fn the_estimate_is_at_the_models_prices() {
 #[test]
 fn hooks_and_the_audit_log_see_the_options() {
     let sandbox = with_options(false);
-    set_hooks(&sandbox, "Agent", &[shell("cat > input")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("cat > input")]);
     assert_eq!(outcome(&sandbox, json!({"access": "read_only", "model": "plain"})), "ok");
     let input: Value = serde_json::from_str(&sandbox.read("input")).unwrap();
     let mut places = vec![input["tool_input"].clone()];

@@ -1,15 +1,18 @@
 //! `resume` continues a conversation, one turn at a time, and pays only for the new turn.
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
-use super::{final_result, project, set_hooks, shell, task, wait_until};
-use crate::support::{Sandbox, Server, assert_contains, assert_lacks, eventually};
+use super::{final_result, project, set_hooks, task, wait_until};
+use crate::support::{
+    Sandbox, Server, assert_contains, assert_lacks, eventually, hook_doing, runner_command,
+};
 
 /// Like Claude Code, it reports the cost of the whole conversation: a cent for each turn. It answers
 /// with its arguments, and waits for as long as the file `hold` exists.
-const AGENT: &str = r#"shift; cat > prompt; echo turn >> turns
-while [ -e hold ]; do sleep 0.02; done
-printf '{"type":"result","result":"%s","session_id":"c1","total_cost_usd":0.0%d}\n' "$*" $(wc -l < turns)"#;
+const AGENT: &str = r#"shift; cat > prompt; echo turn >> turns; wait-while hold
+print '{"type":"result","result":"'$*'","session_id":"c1","total_cost_usd":0.0'
+count-lines turns; echo '}'"#;
 
 fn settings() -> Value {
     let runner = json!({
@@ -19,7 +22,7 @@ fn settings() -> Value {
         "resume_args": ["--resume={conversation}"],
         "models": {"small": {}, "large": {}},
     });
-    json!({"allow_edits": true, "runners": {"local": runner, "plain": {"command": ["cat"]}}})
+    json!({"allow_edits": true, "runners": {"local": runner, "plain": {"command": runner_command("cat")}}})
 }
 
 fn set(sandbox: &Sandbox, key: &str, value: &str) {
@@ -77,7 +80,7 @@ fn an_earlier_id_follows_the_last_turn_with_its_own_options() {
 fn inherited_options_are_checked_and_shown_to_hooks() {
     let sandbox = project(AGENT, settings());
     let first = spawn_id(&sandbox, json!({"access": "edit"}));
-    set_hooks(&sandbox, "Agent", &[shell("cat > input")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("cat > input")]);
     spawn(&sandbox, json!({"resume": first, "dry_run": true}));
     let input: Value = serde_json::from_str(&sandbox.read("input")).unwrap();
     assert_eq!(input["tool_input"]["access"], "edit");
@@ -109,7 +112,11 @@ fn a_role_needs_its_skill_only_in_its_first_turn() {
     let sandbox = project(AGENT, settings());
     let team = "| Role | Primary skill |\n|-|-|\n| Clerk | `mail` |\n| Cook | `soup` |\n";
     sandbox.write(".claude/team.md", team);
-    set_hooks(&sandbox, "Agent", &[shell(concat!(env!("CARGO_BIN_EXE_skillgate"), " hook"))]);
+    set_hooks(
+        &sandbox,
+        "Agent",
+        &[json!({"type": "command", "command": env!("CARGO_BIN_EXE_skillgate"), "args": ["hook"]})],
+    );
     let prompt = format!("## SKILL CONTENT\n{}", "Sort it well. ".repeat(30));
     let first = spawn_id(&sandbox, json!({"agent_name": "Clerk", "prompt": prompt}));
     assert_eq!(spawn(&sandbox, json!({"resume": first}))["state"], "completed");
@@ -140,8 +147,8 @@ fn a_conversation_has_one_turn_at_a_time() {
 fn of_follow_ups_that_pass_their_hooks_together_one_runs() {
     let sandbox = project(AGENT, settings());
     let first = spawn_id(&sandbox, json!({}));
-    let wait_for_all = "echo >> hooks; until [ $(wc -l < hooks) = 3 ]; do sleep 0.02; done";
-    set_hooks(&sandbox, "Agent", &[shell(wait_for_all)]);
+    let wait_for_all = "echo >> hooks; wait-for-lines hooks 3";
+    set_hooks(&sandbox, "Agent", &[hook_doing(wait_for_all)]);
     let mut servers: Vec<Server> = (0..3).map(|_| sandbox.serve()).collect();
     for server in &mut servers {
         server.send("spawn_agent", &task(json!({"resume": first})));
@@ -163,8 +170,7 @@ fn a_turn_whose_server_died_does_not_end_the_conversation() {
     let mut server = sandbox.serve();
     server.send("spawn_agent", &task(json!({"resume": first})));
     wait_for_turns(&sandbox, 2);
-    server.signal(rustix::process::Signal::KILL);
-    server.wait();
+    server.kill();
     std::fs::remove_file(hold).unwrap();
     let third = eventually("the dead turn is seen to have ended", || {
         sandbox.serve().call("spawn_agent", &task(json!({"resume": first}))).get("result").cloned()
@@ -182,8 +188,7 @@ fn a_first_turn_whose_server_died_can_be_followed_up() {
     let first = server.result("spawn_agent", &task(json!({})))["spawn_id"].take();
     let record = format!("../state/spawns/{}.json", first.as_str().unwrap());
     wait_until("the conversation is stored", || sandbox.read(&record).contains(r#""c1""#));
-    server.signal(rustix::process::Signal::KILL);
-    server.wait();
+    server.kill();
     std::fs::remove_file(hold).unwrap();
     let mut server = sandbox.serve();
     assert_eq!(final_result(&mut server, &json!({"spawn_id": first}))["state"], "failed");
@@ -196,7 +201,7 @@ fn a_first_turn_whose_server_died_can_be_followed_up() {
 
 #[test]
 fn a_follow_up_that_failed_before_its_agent_ran_is_no_later_turn() {
-    let sandbox = project(&format!("[ -e broken ] && exit 1\n{AGENT}"), settings());
+    let sandbox = project(&format!("if-exists broken 'exit 1'\n{AGENT}"), settings());
     let first = spawn_id(&sandbox, json!({}));
     let broken = sandbox.write("broken", "");
     assert_eq!(spawn(&sandbox, json!({"resume": first}))["state"], "failed");
@@ -206,7 +211,7 @@ fn a_follow_up_that_failed_before_its_agent_ran_is_no_later_turn() {
 
 #[test]
 fn a_conversation_moves_to_a_worktree_only_if_its_agent_ran_there() {
-    let needs_file = format!("[ -e here ] || exit 1\n{AGENT}");
+    let needs_file = format!("if-absent here 'exit 1'\n{AGENT}");
     let sandbox = project(&needs_file, settings());
     let commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
     sandbox.shell(&format!("git init -q && {commit} && touch here")).success();
@@ -226,7 +231,7 @@ fn a_follow_up_that_hooks_refused_is_no_turn() {
     let sandbox = project(AGENT, settings());
     let first = spawn_id(&sandbox, json!({}));
     set(&sandbox, "reply_within_seconds", "0.01");
-    set_hooks(&sandbox, "Agent", &[shell("until [ -e go ]; do sleep 0.02; done; exit 2")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("wait-for go; exit 2")]);
     let mut server = sandbox.serve();
     let second = server.result("spawn_agent", &task(json!({"resume": first})))["spawn_id"].take();
     sandbox.write("go", "");
@@ -270,7 +275,7 @@ fn a_stored_turn_is_resumed_in_its_own_checkout() {
     let refused = refusal(&sandbox, follow_up.clone());
     assert_contains(refused["hint"].as_str().unwrap(), "another checkout, /skillgate-fixture");
 
-    sandbox.write(file, record.replace("/skillgate-fixture", sandbox.root().to_str().unwrap()));
+    sandbox.write(file, record.replace("/skillgate-fixture", &sandbox.root().text()));
     let result = spawn(&sandbox, follow_up);
     assert_eq!(result["output"], "--read --model=small --resume=c1");
     assert_eq!(result["cost_usd"], 0.006);

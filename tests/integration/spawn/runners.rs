@@ -3,14 +3,15 @@
 mod presets;
 
 use serde_json::{Value, json};
+use skillgate::platform::env::HOME;
+use skillgate::platform::program::default_path;
 
 use super::{approve, check_no_process_is_left, project, task, variable_names};
-use crate::support::{Sandbox, Server};
+use crate::support::{CRASH, SHORT_TIMEOUT, Sandbox, Server, assert_contains};
 
 #[test]
 fn a_child_gets_only_what_is_allowed_and_request_text_only_on_stdin() {
-    let script = "env > variables; echo \"$#:$*\" > arguments; cat > input\n\
-        for fd in 3 4 5 6 7 8 9; do if (: <&$fd) 2>/dev/null; then echo $fd; fi; done";
+    let script = "env > variables; echo $#:$* > arguments; cat > input; list-inherited-files";
     let sandbox = project(script, json!({"runners": {"local": {"env": ["WANTED", "UNSET"]}}}));
     let mut server = Server::start(
         sandbox
@@ -27,8 +28,8 @@ fn a_child_gets_only_what_is_allowed_and_request_text_only_on_stdin() {
         variable_names(&variables),
         "CLAUDE_PROJECT_DIR HOME PATH SKILLGATE_SPAWN_DEPTH WANTED"
     );
-    assert!(variables.contains("PATH=/usr/bin:/bin\n"));
-    assert!(variables.contains(&format!("HOME={}\n", sandbox.root().display())));
+    assert_contains(&variables, &format!("PATH={}\n", default_path().display()));
+    assert_contains(&variables, &format!("{}={}\n", HOME.name(), sandbox.root().display()));
     assert_eq!(sandbox.read("arguments"), "1:0.50\n");
     assert_eq!(sandbox.read("input"), hostile);
     assert!(!sandbox.path("hacked").exists());
@@ -83,14 +84,10 @@ fn each_preset_reads_its_vendors_format() {
     ];
     let sandbox = Sandbox::new();
     approve(&sandbox);
-    // The stand-ins come first on the server's PATH, so no real agent can be started.
-    let path = format!("{}:/usr/bin:/bin", sandbox.path("bin").display());
+    // The stand-ins are all that is on the server's PATH, so no real agent can be started.
+    let path = sandbox.path("bin");
     for preset in ["claude", "codex", "gemini"] {
-        sandbox.write_with_mode(
-            &format!("bin/{preset}"),
-            "#!/bin/sh\necho \"${0##*/} $*\" >> commands; cat\n",
-            0o755,
-        );
+        sandbox.program(&format!("bin/{preset}"), "echo $0 $* >> commands; cat");
     }
     let mut server = Server::start(sandbox.command(&["--client", "tester"]).env("PATH", path));
     for (runner, printed, expected) in cases {
@@ -120,19 +117,20 @@ fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
             "failed",
             "exited with code 3; it said: Broken",
         ),
-        ("kill -SEGV $$", 60.0, "failed", "killed by signal 11"),
-        ("sleep 60", 0.3, "failed", "timed out"),
-        ("trap '' TERM; sleep 60 & echo $! >> pids; wait", 0.3, "failed", "timed out"),
-        ("head -c 1000000000 /dev/zero", 60.0, "failed", "more than 64 MiB"),
-        ("head -c 10000000 /dev/zero >&2", 60.0, "completed", "Completed"),
-        ("exec <&-; echo Never read", 60.0, "completed", "Completed"),
-        ("sleep 60 & echo $! >> pids", 60.0, "completed", "Completed"),
+        ("crash", 60.0, "failed", CRASH),
+        ("sleep 60", SHORT_TIMEOUT, "failed", "timed out"),
+        ("ignore-sigterm; start-child; sleep 60", SHORT_TIMEOUT, "failed", "timed out"),
+        ("repeat 1000000000 x", 60.0, "failed", "more than 64 MiB"),
+        ("repeat 10000000 x >&2", 60.0, "completed", "Completed"),
+        ("close-input; echo Never read", 60.0, "completed", "Completed"),
+        ("start-child", 60.0, "completed", "Completed"),
     ];
-    if cfg!(target_os = "linux") {
-        cases.push(("setsid sh -c 'echo $$ >> pids; touch up; exec sleep 60' & until [ -e up ]; do sleep 0.01; done", 60.0, "completed", "Completed"));
+    // On macOS such a process survives.
+    if !cfg!(target_os = "macos") {
+        cases.push(("start-child leave-group", 60.0, "completed", "Completed"));
     }
     for (script, timeout, state, summary) in cases {
-        let sandbox = project(&format!("echo $$ >> pids; {script}"), spawn(timeout));
+        let sandbox = project(&format!("note-pid; {script}"), spawn(timeout));
         let mut server = sandbox.serve();
         let mut result = server.tool("spawn_agent", &task(json!({"prompt": "x".repeat(200_000)})));
         assert_eq!(result["isError"], state == "failed");
@@ -148,11 +146,13 @@ fn a_runner_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
 #[test]
 fn a_runner_that_cannot_start_costs_nothing() {
     let sandbox = project("", json!({}));
-    sandbox.write("agent", "#!/no/such/shell\n");
+    let program = sandbox.program("agent", "");
+    std::fs::remove_file(&program).unwrap();
+    sandbox.write_with_mode(program.to_str().unwrap(), "#!/no/such/shell\n", 0o755);
     let result = sandbox.serve().result("spawn_agent", &task(json!({})));
     assert_eq!(result["state"], "failed");
     assert_eq!(result["cost_usd"], 0.0);
-    std::fs::remove_file(sandbox.path("agent")).unwrap();
+    std::fs::remove_file(program).unwrap();
     assert_eq!(sandbox.serve().outcome("spawn_agent", &task(json!({}))), "runner_not_configured");
 }
 

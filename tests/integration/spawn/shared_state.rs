@@ -5,11 +5,14 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use skillgate::platform::path::PathExt;
 
 use super::approvals::{first_format_approval, with_fixture_settings};
 use super::calendar_caps::{amounts, wait_out_midnight};
 use super::{task, wait_until};
-use crate::support::{CLIENT_ID, KEY, Output, Sandbox, Server, fresh_token, request};
+use crate::support::{
+    CLIENT_ID, KEY, Output, Sandbox, Server, fresh_token, hook_doing, request, runner_command,
+};
 
 const TEAM_FILE: &str = ".agent-project-settings.yml";
 const STATE_V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/state-v1");
@@ -24,7 +27,8 @@ fn commit_and(sandbox: &Sandbox, script: &str) {
 /// A repository whose agent is `cat`, after `script` has run in it.
 fn repository(script: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    let spawn = json!({"runner": "local", "runners": {"local": {"command": ["cat"]}}});
+    let spawn =
+        json!({"runner": "local", "runners": {"local": {"command": runner_command("cat")}}});
     sandbox.configure(&json!({"skillgate": {"spawn": spawn}}));
     commit_and(&sandbox, script);
     sandbox
@@ -57,7 +61,7 @@ fn sign_in(sandbox: &Sandbox, folder: &str) -> String {
 
 /// The state folder that version 0.1.0 gives the project in `folder`.
 fn own_state_dir(sandbox: &Sandbox, folder: &str) -> PathBuf {
-    let root = sandbox.path(folder).canonicalize().unwrap();
+    let root = sandbox.path(folder).resolve().unwrap();
     let hash = hex::encode(&Sha256::digest(root.to_str().unwrap())[..8]);
     let name = root.file_name().unwrap().to_str().unwrap();
     sandbox.home().join(format!(".local/state/skillgate/{name}-{hash}"))
@@ -76,7 +80,7 @@ fn count_events(state_dir: &Path, action: &str) -> usize {
 #[test]
 fn servers_that_race_in_four_worktrees_never_pass_a_ceiling() {
     wait_out_midnight();
-    let script = "echo >> ../started; until [ -e ../go ]; do sleep 0.02; done; echo done";
+    let script = "echo >> ../started; wait-for ../go; echo done";
     for (key, reason) in [
         ("per_plan_usd", "budget_hard_stop_per_plan_5min"),
         ("per_day_usd", "budget_hard_stop_per_day"),
@@ -84,7 +88,7 @@ fn servers_that_race_in_four_worktrees_never_pass_a_ceiling() {
     ] {
         let sandbox = Sandbox::new();
         sandbox.configure(&json!({"skillgate": {"spawn": {
-            "runner": "local", "runners": {"local": {"command": ["sh", "-c", script]}},
+            "runner": "local", "runners": {"local": {"command": runner_command(script)}},
             "max_concurrent": 16, "budget": {key: 1.5},
         }}}));
         commit_and(&sandbox, "for name in a b c; do git worktree add -q ../$name; done");
@@ -180,7 +184,7 @@ fn a_key_is_shared_and_so_are_its_rotation_and_its_end() {
 #[test]
 fn a_worktree_obeys_the_main_checkouts_local_claude_settings() {
     let sandbox = repository("git worktree add -q ../w");
-    let hook = json!({"type": "command", "command": "echo >> ../hooked; exit 2"});
+    let hook = hook_doing("echo >> ../hooked; exit 2");
     let local = json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [hook]}]}});
     sandbox.write(".claude/settings.local.json", local.to_string());
     run_in(&sandbox, ".", "approve --yes");
@@ -222,12 +226,13 @@ fn with_earlier_state() -> (Sandbox, PathBuf) {
     let earlier = own_state_dir(&sandbox, "../w");
     std::fs::create_dir_all(earlier.parent().unwrap()).unwrap();
     assert!(Command::new("cp").arg("-R").arg(STATE_V1).arg(&earlier).status().unwrap().success());
-    let root = sandbox.path("../w").canonicalize().unwrap();
+    let root = sandbox.path("../w").resolve().unwrap();
     sandbox.write(earlier.join("approval.json"), first_format_approval(&root));
     (sandbox, earlier)
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn a_worktree_keeps_its_earlier_log_and_approval_and_pays_from_the_shared_ledger() {
     let (sandbox, earlier) = with_earlier_state();
     let before = count_events(&earlier, "live_adapter_call_completed");
@@ -240,6 +245,7 @@ fn a_worktree_keeps_its_earlier_log_and_approval_and_pays_from_the_shared_ledger
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn a_worktrees_earlier_spawns_can_be_fetched() {
     let (sandbox, _) = with_earlier_state();
     let spawn = json!({"spawn_id": "b53ff8a9dcf93d16"});
@@ -247,6 +253,7 @@ fn a_worktrees_earlier_spawns_can_be_fetched() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn a_worktrees_earlier_charges_count_once() {
     let (sandbox, earlier) = with_earlier_state();
     let ledger = sandbox.read(earlier.join("budget.json"));
@@ -264,6 +271,7 @@ fn a_worktrees_earlier_charges_count_once() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
 fn the_main_checkouts_approval_from_version_0_1_0_holds_in_a_worktree() {
     let sandbox = with_fixture_settings();
     commit_and(&sandbox, "git worktree add -q ../w");

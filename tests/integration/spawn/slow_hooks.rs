@@ -1,10 +1,9 @@
 //! Spawns whose hooks take longer than their call waits.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{final_result, project, set_hooks, shell, task};
-use crate::support::{Sandbox, Server, eventually};
+use super::{final_result, project, set_hooks, task};
+use crate::support::{SHORT_TIMEOUT, Sandbox, Server, eventually, hook_doing};
 
 const REFUSES: &str = "echo Never >&2; exit 2";
 
@@ -12,7 +11,7 @@ const REFUSES: &str = "echo Never >&2; exit 2";
 /// is answered as `running`, with the arguments that `get_spawn` needs.
 fn start_slow_spawn(script: &str, reply_within: f64, more: Value) -> (Sandbox, Server, Value) {
     let sandbox = project("echo done", json!({"reply_within_seconds": reply_within}));
-    let hook = shell(&format!("until [ -e go ]; do sleep 0.02; done; {script}"));
+    let hook = hook_doing(&format!("wait-for go; {script}"));
     set_hooks(&sandbox, "Agent", &[hook]);
     let mut server = sandbox.serve();
     let running = server.result("spawn_agent", &task(more));
@@ -55,8 +54,7 @@ fn other_processes_know_a_spawn_whose_hooks_still_run() {
 #[test]
 fn a_spawn_whose_server_died_during_its_hooks_has_failed_at_no_cost() {
     let (sandbox, mut server, spawn) = start_slow_spawn("true", 0.05, json!({}));
-    server.signal(Signal::KILL);
-    server.wait();
+    server.kill();
     let result = final_result(&mut sandbox.serve(), &spawn);
     assert_eq!(result["state"], "failed");
     assert_eq!(result["cost_usd"], 0.0);
@@ -81,7 +79,9 @@ fn the_time_of_a_scan_is_not_taken_off_a_hooks_timeout() {
     }
     // After a hook for `*`, the built-in rule reads all those agents. Four spawns run their hooks
     // at once, so the fifth's starts just after that scan.
-    set_hooks(&sandbox, "*", &[json!({"type": "command", "command": "sleep 0.2", "timeout": 1})]);
+    let mut hook = hook_doing("sleep 0.2");
+    hook["timeout"] = SHORT_TIMEOUT.into();
+    set_hooks(&sandbox, "*", &[hook]);
     let mut server = sandbox.serve();
     for _ in 0..5 {
         server.send("spawn_agent", &task(json!({"dry_run": true})));

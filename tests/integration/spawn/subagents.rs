@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{hook_updating, project, set_hooks, shell, task};
-use crate::support::{Output, Sandbox, assert_contains, assert_lacks};
+use super::{hook_updating, project, set_hooks, task};
+use crate::support::{Output, Sandbox, assert_contains, assert_lacks, hook_doing};
 
 /// A project with two subagents, whose runner prints its arguments and then its prompt.
 fn with_subagents() -> Sandbox {
@@ -15,7 +15,7 @@ fn with_subagents() -> Sandbox {
         "models": {"small": prices(1), "middle": prices(2), "large": prices(3)},
     });
     let settings = json!({"allow_edits": true, "runners": {"local": runner}});
-    let sandbox = project("shift; echo \"$@\"; cat", settings);
+    let sandbox = project("shift; echo $*; cat", settings);
     sandbox.write(
         ".claude/agents/reviewer.md",
         "---\nname: reviewer\ntools: Read, Grep\nmodel: middle\nskills: [style]\n---\nFind faults.\n",
@@ -135,7 +135,7 @@ fn its_instructions_count_in_the_estimate() {
 #[test]
 fn hooks_see_its_task_alone() {
     let sandbox = with_subagents();
-    set_hooks(&sandbox, "Agent", &[shell("cat > input")]);
+    set_hooks(&sandbox, "Agent", &[hook_doing("cat > input")]);
     spawn(&sandbox, json!({"agent_name": "reviewer"}));
     let input: Value = serde_json::from_str(&sandbox.read("input")).unwrap();
     assert_eq!(input["tool_input"]["prompt"], "How many are there?");

@@ -1,13 +1,11 @@
 //! Shorthands for tests of the operator's commands.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use skillgate::platform::path::PathExt;
 
-use super::{Output, Sandbox, assert_contains};
+use super::{Output, Sandbox, assert_contains, binary_folder};
 
 impl Sandbox {
     /// A repository with these files and their texts.
@@ -26,12 +24,15 @@ impl Sandbox {
     }
 
     /// Runs a script as a user who has installed the binary would. It stops at the first failure.
+    /// On Windows, `sh` comes with Git.
     pub fn shell(&self, script: &str) -> Output {
         let binary = self.command(&[]);
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(self.root()).env_clear();
         shell.envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Without this, `ln -s` on Windows would copy.
+        shell.env("MSYS", "winsymlinks:nativestrict").env("HOME", self.home());
         Output::of(shell.env("PATH", path_with_binary()), "")
     }
 
@@ -53,7 +54,6 @@ impl Output {
 
 /// The real `PATH`, after the folder of the binary under test.
 fn path_with_binary() -> OsString {
-    let folder = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap().resolve().unwrap();
     let path = std::env::var_os("PATH").unwrap();
-    std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&path))).unwrap()
+    std::env::join_paths([binary_folder()].into_iter().chain(std::env::split_paths(&path))).unwrap()
 }

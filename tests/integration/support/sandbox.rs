@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use skillgate::platform::path::PathExt;
@@ -77,6 +78,12 @@ impl Sandbox {
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// Makes a file look as if it was last written `age` ago.
+    pub fn set_age(&self, path: impl AsRef<Path>, age: Duration) {
+        let file = fs::File::options().write(true).open(self.path(path)).unwrap();
+        file.set_modified(SystemTime::now() - age).unwrap();
     }
 
     /// Writes a conforming skill in `folder`, and returns its text.

@@ -9,7 +9,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
 
-use super::{CLIENT_ID, KEY, Sandbox};
+use super::{CLIENT_ID, KEY, Sandbox, ask_to_stop, stoppable};
 
 /// Only a hang takes this long. No test measures speed.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,6 +27,11 @@ impl Sandbox {
     /// A server started with `--client tester`.
     pub fn serve(&self) -> Server {
         Server::start(&mut self.command(&["--client", "tester"]))
+    }
+
+    /// As [`Self::serve`], for a test that calls [`Server::ask_to_stop`].
+    pub fn serve_stoppably(&self) -> Server {
+        Server::start(stoppable(&mut self.command(&["--client", "tester"])))
     }
 
     /// A server started without `--client`.
@@ -139,6 +144,17 @@ impl Server {
 
     pub fn close_input(&mut self) {
         self.stdin = None;
+    }
+
+    /// See [`ask_to_stop`].
+    pub fn ask_to_stop(&self) {
+        ask_to_stop(&self.child);
+    }
+
+    /// Ends the server without warning, and waits until it is gone.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.wait();
     }
 
     /// Waits for the exit, and returns its code with the lines not yet read.

@@ -3,16 +3,47 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::windows::fs::{symlink_dir, symlink_file};
+use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use skillgate::platform::fs::{RegularFile, replace_private};
+use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
+use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::Sandbox;
 
+/// What a message says of a program that did the step `crash`.
+pub const CRASH: &str = "exited with code 0xC0000005";
+/// How the audit log names what `ask_to_stop` sends.
+pub const STOP_REQUEST: &str = "CTRL_C";
+/// A timeout in seconds that a test waits out, and within which a program surely starts.
+pub const SHORT_TIMEOUT: f64 = 5.0;
+
+const NEEDED: [&str; 5] = ["ComSpec", "PATHEXT", "SystemRoot", "TEMP", "TMP"];
+
+/// Prepares a command for `ask_to_stop`, by giving it a hidden console of its own.
+#[allow(unsafe_code)]
+pub fn stoppable(command: &mut Command) -> &mut Command {
+    // SAFETY: it takes no pointer. A child would ignore Ctrl-C if this process were told to.
+    unsafe { SetConsoleCtrlHandler(None, 0) };
+    command.creation_flags(CREATE_NO_WINDOW)
+}
+
+/// Whether every child has this variable, whatever its settings say.
+pub fn is_set_by_system(name: &str) -> bool {
+    let others = ["NoDefaultCurrentDirectoryInExePath", "PROCESSOR_ARCHITECTURE"];
+    name.starts_with("WINE") || NEEDED.iter().chain(&others).any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// Makes `path` start `program`.
+pub fn install_program(program: &Path, path: &Path) -> io::Result<()> {
+    std::fs::copy(program, path).map(drop)
+}
+
 /// What a program needs of the real environment, besides `PATH`.
 pub fn needed_variables() -> Vec<(&'static str, OsString)> {
-    let names = ["ComSpec", "PATHEXT", "SystemRoot", "TEMP", "TMP"];
-    names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))).collect()
+    NEEDED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))).collect()
 }
 
 /// Writes a script that is started as `name`, and runs `program` with its arguments, as npm's do.

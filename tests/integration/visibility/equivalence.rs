@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{as_other, set_rules};
 use crate::spawn::{project, task};
-use crate::support::{CLIENT_ID, Sandbox, Server};
+use crate::support::{CLIENT_ID, Sandbox, Server, symlink};
 
 /// The folder and id of each skill that a project may have.
 const SKILLS: [(&str, &str); 9] = [
@@ -128,7 +128,7 @@ fn write_skill(sandbox: &Sandbox, folder: &str, kind: Kind, words: &[&str]) {
     sandbox.write(format!("{folder}/SKILL.md"), text);
     sandbox.write(format!("{folder}/notes.txt"), folder);
     if kind == Kind::WithBrokenLink {
-        std::os::unix::fs::symlink("nowhere", sandbox.path(format!("{folder}/gone.md"))).unwrap();
+        symlink("nowhere", sandbox.path(format!("{folder}/gone.md"))).unwrap();
     }
 }
 

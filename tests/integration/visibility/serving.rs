@@ -1,12 +1,12 @@
 //! What is served to a client with rules, where `equivalence` doesn't reach.
 
-use std::os::unix::fs::symlink;
-
 use serde_json::json;
 
 use super::{as_other, ids, set_rules, with_hidden_skills};
 use crate::spawn::{project, task};
-use crate::support::{Sandbox, assert_contains, assert_lacks, column, eventually, stateless};
+use crate::support::{
+    Sandbox, assert_contains, assert_lacks, column, eventually, stateless, symlink,
+};
 
 #[test]
 fn clients_of_one_server_each_get_their_own_files_and_digest() {

@@ -1,28 +1,27 @@
 //! Agents that hang, flood, print garbage or are killed, and servers that are.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Agent, PROMPT, chunk, heard, spawn, summary, tool_call, update};
 use crate::spawn::{check_no_process_is_left, task, wait_for_runs};
-use crate::support::{assert_contains, eventually};
+use crate::support::{CRASH, SHORT_TIMEOUT, assert_contains, eventually};
 
 /// Prints 5 MB with no line break.
-const LONG_TEXT: &str = "head -c 5000000 /dev/zero | tr '\\0' x";
+const LONG_TEXT: &str = "repeat 5000000 x";
 
 /// An agent that prints a line of `start`, a long text and `end`.
 fn with_long_line(start: &str, end: &str) -> Agent {
-    Agent::prompted().run(&format!("printf '%s' '{start}'; {LONG_TEXT}")).print(end)
+    Agent::prompted().run(&format!("print '{start}'; {LONG_TEXT}")).print(end)
 }
 
 /// An agent in its turn, which has left its own process id and a child's.
 fn busy() -> Agent {
-    Agent::prompted().run("sleep 60 & echo $! >> pids")
+    Agent::prompted().run("start-child")
 }
 
 #[test]
 fn an_agent_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
-    let flood = |line: String| Agent::prompted().run(&format!("yes '{line}'"));
+    let flood = |line: String| Agent::prompted().run(&format!("repeat 1000000000 '{line}\n'"));
     let opened = |result| Agent::initialized(json!({})).hear().reply(2, &result);
     let cases = [
         (Agent::new().run("echo Usage: agent"), "isn't ACP: Usage: agent", 0.0),
@@ -31,8 +30,8 @@ fn an_agent_that_misbehaves_gives_a_clear_result_and_leaves_nothing_behind() {
         (Agent::prompted().reply(PROMPT, &json!([])), "isn't valid ACP", 0.5),
         (Agent::prompted().say("So").fail(PROMPT, -32603, "Overloaded"), "Overloaded", 0.5),
         (Agent::prompted().say("So"), "ended while working on the prompt", 0.5),
-        (busy().spend(0.1).run("kill -9 $$"), "killed by signal 9", 0.5),
-        (Agent::prompted().run("head -c 1000000000 /dev/zero"), "more than 64 MiB", 0.5),
+        (busy().spend(0.1).run("crash"), CRASH, 0.5),
+        (Agent::prompted().run("repeat 1000000000 x"), "more than 64 MiB", 0.5),
         (flood(chunk(&"x".repeat(9_000)).to_string()), "answer is longer than 4 MiB", 0.5),
         (flood(json!({"id": 1, "method": "x"}).to_string()), "too many requests", 0.5),
         (with_long_line(r#"{"params":""#, r#"","method":"x","id":1}"#).hear(), "4 MiB", 0.5),
@@ -56,9 +55,12 @@ fn garbage_between_messages_loses_neither_answer_nor_cost() {
         .print(r#"{"level":"info"}"#)
         .print(r#"{"id":99,"result":{}}"#)
         .print("[{")
-        .run(r"printf '\377\000\n\r\n'")
+        .run("byte 255; byte 0; print '\n\r\n'")
         .print(chunk("Half of @").to_string().replace('@', r"\ud83d"))
-        .run(&format!(r"printf '{}\r\n'", chunk(", and @").to_string().replace('@', r"\377")))
+        .run(&format!(
+            "print '{}\r\n'",
+            chunk(", and @").to_string().replace('@', "'; byte 255; print '")
+        ))
         .spend(0.02)
         .done()
         .spawn(json!({}));
@@ -99,7 +101,7 @@ fn the_words_and_the_cost_of_another_session_are_not_this_runs() {
 
 #[test]
 fn an_agent_that_hangs_before_the_prompt_costs_nothing() {
-    let sandbox = Agent::new().run("sleep 60").project(json!({"timeout_seconds": 0.3}));
+    let sandbox = Agent::new().run("sleep 60").project(json!({"timeout_seconds": SHORT_TIMEOUT}));
     let result = spawn(&sandbox, json!({}));
     assert_contains(summary(&result), "timed out");
     assert_eq!(result["cost_usd"], 0.0);
@@ -108,8 +110,8 @@ fn an_agent_that_hangs_before_the_prompt_costs_nothing() {
 
 #[test]
 fn a_turn_that_times_out_is_cancelled_before_its_agent_is_killed() {
-    let agent = busy().run("trap '' TERM").hear().run("sleep 60");
-    let sandbox = agent.project(json!({"timeout_seconds": 3}));
+    let agent = busy().run("ignore-sigterm").hear().run("sleep 60");
+    let sandbox = agent.project(json!({"timeout_seconds": SHORT_TIMEOUT + 2.0}));
     let result = spawn(&sandbox, json!({}));
     assert_contains(summary(&result), "timed out");
     assert_eq!(
@@ -138,10 +140,10 @@ fn a_cancelled_turn_gets_no_more_permission_and_pays_what_it_reports() {
 
 #[test]
 fn a_server_that_is_killed_leaves_no_agent() {
-    let sandbox = busy().run("trap '' TERM; sleep 60").project(json!({}));
+    let sandbox = busy().run("ignore-sigterm; sleep 60").project(json!({}));
     let mut server = sandbox.serve();
     server.send("spawn_agent", &task(json!({})));
     wait_for_runs(&sandbox, 1);
-    server.signal(Signal::KILL);
+    server.kill();
     check_no_process_is_left(&sandbox);
 }

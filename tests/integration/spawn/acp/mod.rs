@@ -1,4 +1,4 @@
-//! `output: acp`, with a shell script that plays an agent's side of the protocol.
+//! `output: acp`, with the stand-in playing an agent's side of the protocol.
 
 mod conversation;
 mod damaged;
@@ -16,15 +16,14 @@ use crate::support::Sandbox;
 /// The id of the prompt, unless a mode or a model is chosen first.
 const PROMPT: u32 = 3;
 
-/// An agent's script. It keeps each line that it reads in the file `heard`.
+/// An agent's steps. It keeps each line that it reads in the file `heard`.
 struct Agent {
     script: String,
 }
 
 impl Agent {
     fn new() -> Self {
-        let hear = r#"hear() { IFS= read -r line && printf '%s\n' "$line" >> heard; }"#;
-        Self { script: format!("echo $$ >> pids; : > heard; {hear}\n") }
+        Self { script: "note-pid; print '' > heard\n".to_owned() }
     }
 
     fn initialized(capabilities: Value) -> Self {
@@ -44,13 +43,13 @@ impl Agent {
     }
 
     fn hear(self) -> Self {
-        self.run("hear")
+        self.run("copy-line >> heard")
     }
 
     /// Prints a line, in which `@ROOT@` stands for the working folder.
     fn print(self, line: impl std::fmt::Display) -> Self {
-        let line = line.to_string().replace("@ROOT@", r#"'"$PWD"'"#);
-        self.run(&format!("printf '%s\\n' '{line}'"))
+        let line = line.to_string().replace("@ROOT@", "'$PWD'");
+        self.run(&format!("echo '{line}'"))
     }
 
     fn reply(self, id: u32, result: &Value) -> Self {
@@ -107,7 +106,7 @@ impl Agent {
 
     /// Makes this the agent of a project that had another.
     fn replace_in(&self, sandbox: &Sandbox) {
-        sandbox.write_with_mode("agent", &format!("#!/bin/sh\n{}", self.script), 0o755);
+        sandbox.program("agent", &self.script);
     }
 
     fn spawn(&self, arguments: Value) -> (Sandbox, Value) {

@@ -1,6 +1,7 @@
 //! The preset `opencode`. `tests/hosts` runs it with the real program.
 
 use serde_json::{Value, json};
+use skillgate::platform::program::default_path;
 
 use super::{Agent, heard, spawn, summary};
 use crate::spawn::approve;
@@ -20,7 +21,7 @@ fn project(agent: &Agent, command: &[&str]) -> Sandbox {
 #[test]
 fn it_is_read_only_unless_the_call_asks_for_edits() {
     let agent = Agent::initialized(json!({}))
-        .run(r#"printf %s "$OPENCODE_CONFIG_CONTENT" > config"#)
+        .run("print $OPENCODE_CONFIG_CONTENT > config")
         .hear()
         .reply(2, &json!({"sessionId": "s", "configOptions": [{"id": "mode"}]}))
         .hear()
@@ -53,7 +54,7 @@ fn it_gets_no_prompt_unless_it_has_loaded_its_configuration() {
 
 #[test]
 fn a_runner_of_that_name_from_before_the_preset_works_as_it_did() {
-    let agent = Agent::new().run(r#"cat; echo " $PATH$OPENCODE_CONFIG_CONTENT""#);
+    let agent = Agent::new().run("cat; echo ' '$PATH$OPENCODE_CONFIG_CONTENT");
     let result = spawn(&project(&agent, &["./agent", "run"]), json!({}));
-    assert_eq!(result["output"], "How many are there? /usr/bin:/bin\n");
+    assert_eq!(result["output"], format!("How many are there? {}\n", default_path().display()));
 }

@@ -1,6 +1,7 @@
 //! What ends up on the branch, and what is left of the worktree.
 
 use serde_json::json;
+use skillgate::platform::path::PathExt;
 
 use super::{
     branch, check_no_worktree_is_left, committed, isolated, repository, resume, sh, spawn, worktree,
@@ -13,7 +14,7 @@ fn parallel_agents_edit_one_file_on_two_branches() {
     let mut server = sandbox.serve();
     let meeting = sandbox.home();
     for (own, other) in [("one", "two"), ("two", "one")] {
-        let folder = meeting.display();
+        let folder = meeting.text();
         let script = format!(
             "echo {own} > notes.txt; touch {folder}/{own}; until [ -e {folder}/{other} ]; do sleep 0.02; done"
         );
@@ -42,6 +43,7 @@ fn nothing_is_left_of_a_run_that_changed_nothing_but_caches() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows allows no such names")]
 fn changed_files_has_both_names_of_a_rename_and_odd_names_as_they_are() {
     let sandbox = repository(json!({}));
     let script = r#"mv notes.txt 'my "notes".txt'; touch -- -f ':(glob)*' "$(printf 'a\nb')" é"#;
@@ -49,8 +51,8 @@ fn changed_files_has_both_names_of_a_rename_and_odd_names_as_they_are() {
     assert_eq!(spawn(&sandbox, script)["changed_files"], expected);
 }
 
-#[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux allows such a name")]
 fn a_name_that_is_not_utf8_is_escaped() {
     let result = spawn(&repository(json!({})), r#"touch "$(printf 'a\377')""#);
     assert_eq!(result["changed_files"], json!([r#""a\xff""#]));

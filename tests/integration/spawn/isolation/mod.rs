@@ -1,4 +1,5 @@
 //! `isolation: worktree`, with the system's Git and an agent that runs its prompt as a script.
+//! On Windows, `sh` comes with Git.
 
 mod branches;
 mod recovery;
@@ -17,7 +18,10 @@ printf '{"type":"result","result":"%s","session_id":"c1","total_cost_usd":0.001}
 fn repository(mut spawn: Value) -> Sandbox {
     spawn["runners"]["local"]["output"] = "claude-json".into();
     spawn["runners"]["local"]["resume_args"] = json!(["{conversation}"]);
-    let sandbox = project(AGENT, spawn);
+    spawn["runners"]["local"]["command"] = json!(["sh", "agent.sh"]);
+    spawn["runners"]["local"]["env"] = json!(["PATH"]);
+    let sandbox = project("", spawn);
+    sandbox.write("agent.sh", AGENT);
     sandbox.write("notes.txt", "old\n");
     sandbox.write(".gitignore", "*.log\nbuild/\n__pycache__/\n");
     sh(&sandbox, "git init -q -b main; commit");

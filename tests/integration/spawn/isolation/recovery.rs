@@ -1,7 +1,7 @@
 //! Work outlasts every way in which a run can end.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
 use super::{
     check_no_worktree_is_left, committed, isolated, repository, resume, sh, spawn, worktree,
@@ -12,7 +12,7 @@ use crate::support::{Sandbox, Server, assert_contains};
 /// Starts an agent that edits `notes.txt` and then hangs, and returns `{"spawn_id": …}`.
 fn start_and_hang(sandbox: &Sandbox, server: &mut Server) -> Value {
     let edited = sandbox.home().join("edited");
-    let script = format!("echo new > notes.txt; touch {}; sleep 60", edited.display());
+    let script = format!("echo new > notes.txt; touch {}; sleep 60", edited.text());
     let spawn = json!({"spawn_id": server.result("spawn_agent", &isolated(&script))["spawn_id"]});
     wait_until("the agent edits", || edited.exists());
     spawn
@@ -46,12 +46,16 @@ fn the_work_of_a_cancelled_agent_is_committed() {
 
 #[test]
 fn get_spawn_has_the_branch_after_a_signal_or_a_kill() {
-    for signal in [Signal::TERM, Signal::KILL] {
+    for is_killed in [false, true] {
         let sandbox = repository(quick_to_reply());
-        let mut server = sandbox.serve();
+        let mut server = sandbox.serve_stoppably();
         let spawn = start_and_hang(&sandbox, &mut server);
-        server.signal(signal);
-        server.wait();
+        if is_killed {
+            server.kill();
+        } else {
+            server.ask_to_stop();
+            server.wait();
+        }
         let result = final_result(&mut sandbox.serve(), &spawn);
         assert_eq!(committed(&sandbox, &result, "notes.txt"), "new");
         assert_eq!(result["warnings"], json!([]));
@@ -67,8 +71,7 @@ fn the_list_and_the_next_spawn_recover_what_a_killed_server_left() {
         let spawn = start_and_hang(&sandbox, &mut server);
         sandbox.run_line(command).success();
         assert!(sandbox.path(worktree(&spawn)).exists(), "a running agent keeps its worktree");
-        server.signal(Signal::KILL);
-        server.wait();
+        server.kill();
         sandbox.run_line(command).success();
         let branch = format!("skillgate-{}", spawn["spawn_id"].as_str().unwrap());
         assert_eq!(sh(&sandbox, &format!("git show {branch}:notes.txt")), "new");
@@ -103,6 +106,7 @@ fn a_follow_up_gets_the_work_that_could_not_be_committed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a script for `sh` can't take the place of git.exe")]
 fn a_slow_git_holds_up_no_call_and_a_half_made_worktree_is_removed() {
     for is_killed in [false, true] {
         let sandbox = repository(quick_to_reply());
@@ -118,8 +122,7 @@ fn a_slow_git_holds_up_no_call_and_a_half_made_worktree_is_removed() {
         wait_until("the checkout starts", || sandbox.home().join("hangs").exists());
         assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
         if is_killed {
-            server.signal(Signal::KILL);
-            server.wait();
+            server.kill();
         } else {
             server.result("cancel_spawn", &spawn);
         }
@@ -138,7 +141,7 @@ fn a_worktree_record_of_version_1_is_recovered() {
     sandbox.write(format!(".skillgate/worktrees/{id}/notes.txt"), "new\n");
     // A record names its own repository, so the fixture's path and commit are replaced.
     let record = include_str!("../../../fixtures/worktree-v1.json")
-        .replace("/skillgate-fixture", sandbox.root().to_str().unwrap())
+        .replace("/skillgate-fixture", &sandbox.root().text())
         .replace(&"1".repeat(40), &base);
     sandbox.write(format!("../state/worktrees/{id}.json"), record);
     sandbox.write(format!("../state/worktrees/{id}.lock"), "");

@@ -1,6 +1,7 @@
 //! Repositories that are unusual, or whose configuration names programs.
 
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
 use super::{
     branch, check_no_worktree_is_left, committed, isolated, repository, sh, spawn, worktree,
@@ -63,7 +64,7 @@ fn no_hook_filter_or_signing_program_runs() {
     let sandbox = repository(json!({}));
     sandbox.write(".gitattributes", "*.txt filter=crypt\n");
     let ran = sandbox.home().join("ran");
-    let program = format!("#!/bin/sh\necho $0 >> {}\nexit 1\n", ran.display());
+    let program = format!("#!/bin/sh\necho $0 >> {}\nexit 1\n", ran.text());
     let program = sandbox.write_with_mode("../home/program", &program, 0o755);
     let setup = format!(
         "commit; mkdir -p .git/hooks
@@ -73,7 +74,7 @@ fn no_hook_filter_or_signing_program_runs() {
         do git config $key {0}; done
         for key in commit.gpgSign filter.crypt.required user.useConfigOnly; do git config $key true; done
         git config --global user.name Configured; touch notes.txt",
-        program.display()
+        program.text()
     );
     sh(&sandbox, &setup);
     let result = spawn(&sandbox, "echo new > secret.txt");

@@ -7,27 +7,27 @@ use crate::spawn::{
 };
 use crate::support::{Sandbox, Server, eventually};
 
-/// Keeps its arguments and variables, and then runs its prompt as a script.
-const STAND_IN: &str = "#!/bin/sh\necho \"$*\" > arguments; env > variables; eval \"$(cat)\"\n";
+/// Keeps its arguments and variables, and then does the steps in its prompt.
+const STAND_IN: &str = "echo $* > arguments; env > variables; run-input";
 
 /// A server whose presets all start [`STAND_IN`].
 fn serve(spawn: &Value, variables: &[(&str, &str)]) -> (Sandbox, Server) {
     let sandbox = Sandbox::new();
     for preset in ["claude", "codex", "gemini"] {
-        sandbox.write_with_mode(&format!("bin/{preset}"), STAND_IN, 0o755);
+        sandbox.program(&format!("bin/{preset}"), STAND_IN);
     }
     sandbox.configure(&json!({"skillgate": {"spawn": spawn}}));
     approve(&sandbox);
-    let path = format!("{}:/usr/bin:/bin", sandbox.path("bin").display());
+    let path = sandbox.path("bin");
     let mut command = sandbox.command(&["--client", "tester"]);
     let server = Server::start(command.env("PATH", path).envs(variables.iter().copied()));
     (sandbox, server)
 }
 
-/// A script that prints `events`, one on each line.
+/// A step that prints `events`, one on each line.
 fn printing(events: &[Value]) -> String {
     let lines: Vec<String> = events.iter().map(Value::to_string).collect();
-    format!("cat <<'END'\n{}\nEND\n", lines.join("\n"))
+    format!("echo '{}'\n", lines.join("\n"))
 }
 
 fn run(server: &mut Server, runner: &str, script: &str, mut more: Value) -> Value {
@@ -100,7 +100,7 @@ fn a_custom_runner_maps_options_to_its_own_arguments() {
     let local = json!({"access": {"read_only": {"args": ["--safe"], "set_env": {"MODE": "look"}}},
         "model_args": ["-m", "{model}"], "models": {"small": {}, "--help": {}}});
     let sandbox =
-        project("echo \"$* $MODE\"", json!({"allow_edits": true, "runners": {"local": local}}));
+        project("echo $* $MODE", json!({"allow_edits": true, "runners": {"local": local}}));
     let mut server = sandbox.serve();
     let result =
         server.result("spawn_agent", &task(json!({"access": "read_only", "model": "small"})));
@@ -141,12 +141,8 @@ fn a_subagents_tools_are_applied_or_make_it_read_only() {
         ("codex", "editor", "edit", "--sandbox=read-only"),
     ];
     for (runner, agent, access, expected) in cases {
-        // The subagent's instructions come first, and aren't a script.
-        sandbox.write_with_mode(
-            &format!("bin/{runner}"),
-            "#!/bin/sh\necho \"$*\" > arguments\n",
-            0o755,
-        );
+        // The subagent's instructions come first, and aren't steps.
+        sandbox.program(&format!("bin/{runner}"), "echo $* > arguments");
         run(&mut server, runner, "Go", json!({"agent_name": agent, "access": access}));
         let arguments = sandbox.read("arguments");
         assert!(arguments.contains(expected), "{agent}: {arguments}");
@@ -185,7 +181,7 @@ fn a_follow_up_pays_what_it_adds_to_the_total() {
 #[test]
 fn a_follow_up_does_not_pay_again_for_a_run_that_was_cut_off() {
     let (_sandbox, mut server) = serve(&json!({}), &[]);
-    let cut_off = printing(&[claude_start(), claude_reads("m1", 99_000)]) + "kill $$";
+    let cut_off = printing(&[claude_start(), claude_reads("m1", 99_000)]) + "crash";
     let first = run(&mut server, "claude", &cut_off, json!({}));
     assert_eq!(first["cost_source"], "reserved");
     let script =
@@ -203,7 +199,7 @@ fn only_a_quick_failure_without_a_sign_of_a_model_call_is_free() {
         ("exit 1".to_owned(), 0.0),
         (printing(std::slice::from_ref(&failed)) + "exit 1", 0.0),
         (printing(&[spoke, failed]) + "exit 1", 0.5),
-        ("kill -9 $$".to_owned(), 0.5),
+        ("crash".to_owned(), 0.5),
     ];
     for (script, usd) in cases {
         assert_eq!(run(&mut server, "codex", &script, json!({}))["cost_usd"], usd, "{script}");
@@ -232,7 +228,7 @@ fn a_managed_mcp_configuration_gets_a_hint() {
 #[test]
 fn a_program_that_ignores_its_policy_is_stopped() {
     let (sandbox, mut server) = serve(&json!({}), &[]);
-    let script = "echo $$ >> pids; echo 'Ignoring --admin-policy because' >&2; sleep 60";
+    let script = "note-pid; echo 'Ignoring --admin-policy because' >&2; sleep 60";
     let result = run(&mut server, "gemini", script, json!({"access": "read_only"}));
     assert!(
         result["summary"].as_str().unwrap().contains("can't be held to its `access`"),
@@ -244,7 +240,8 @@ fn a_program_that_ignores_its_policy_is_stopped() {
 #[test]
 fn a_broken_character_loses_neither_result_nor_cost() {
     let (_sandbox, mut server) = serve(&json!({}), &[]);
-    let text = r"a\\ud83d\377b";
+    // Half of a surrogate pair, and then a byte that is no character.
+    let text = r"a\ud83d'; byte 255; echo 'b";
     let cases = [
         ("claude", format!(r#"{{"result":"{text}","total_cost_usd":0.003}}"#)),
         (
@@ -261,7 +258,7 @@ fn a_broken_character_loses_neither_result_nor_cost() {
         ),
     ];
     for (runner, format) in cases {
-        let script = format!("printf '{format}\\n'\n{}", codex_turn(1_000, 0));
+        let script = format!("print '{format}'\n{}", codex_turn(1_000, 0));
         let result = run(&mut server, runner, &script, json!({}));
         assert_eq!(result["output"], "a\u{fffd}\u{fffd}b", "{runner}");
         assert_eq!(result["cost_usd"], 0.003, "{runner}");
@@ -279,12 +276,8 @@ fn a_run_is_stopped_when_its_usage_passes_its_cap() {
         claude_reads("m1", 100_000),
         claude_reads("m2", 100_000),
     ];
-    let result = run(
-        &mut server,
-        "claude",
-        &format!("echo $$ >> pids; {}sleep 60", printing(&events)),
-        json!({}),
-    );
+    let result =
+        run(&mut server, "claude", &format!("note-pid; {}sleep 60", printing(&events)), json!({}));
     assert_eq!(result["summary"], "The runner `claude` was stopped at its cap of $0.50");
     assert_eq!(result["cost_usd"], 0.6);
     check_no_process_is_left(&sandbox);
@@ -301,7 +294,7 @@ fn usage_that_comes_with_the_result_does_not_lose_it() {
 fn progress_says_what_the_agent_is_doing() {
     let (sandbox, mut server) = serve(&json!({"reply_within_seconds": 0.05}), &[]);
     let script = printing(&[claude_start(), claude_reads("m1", 1)])
-        + "until [ -e go ]; do sleep 0.02; done\n"
+        + "wait-for go\n"
         + &printing(&[claude_result(0.1, 1)]);
     let spawn = json!({"spawn_id": run(&mut server, "claude", &script, json!({}))["spawn_id"]});
     eventually("the summary names the tool", || {
