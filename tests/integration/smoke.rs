@@ -1,9 +1,11 @@
 //! The process itself: starting, stopping, and streams that misbehave.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
+use skillgate::platform::path::PathExt;
 
 use crate::support::{
     Output, STOP_REQUEST, Sandbox, Server, ask_to_stop, column, eventually, request, stoppable,
@@ -11,10 +13,11 @@ use crate::support::{
 
 #[test]
 fn the_readme_example_prints_real_results() {
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/config/example");
-    let requests = std::fs::read(format!("{example}/requests.jsonl")).unwrap();
+    // Cargo runs tests in the package's root.
+    let example = Path::new("config/example").resolve().unwrap();
+    let requests = std::fs::read(example.join("requests.jsonl")).unwrap();
     let replies = Output::of(
-        &mut Sandbox::empty().command(&["--root", example, "--client", "demo"]),
+        &mut Sandbox::empty().command(&["--root", &example.text(), "--client", "demo"]),
         requests,
     )
     .json_lines();

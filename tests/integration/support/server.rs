@@ -1,11 +1,14 @@
 //! A running server, and a client that exchanges lines with it.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use hmac::{Hmac, KeyInit, Mac};
+use jsonschema::Validator;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
@@ -229,7 +232,12 @@ pub fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a str> {
 
 #[track_caller]
 pub fn check_schema(schema: &str, value: &Value) {
-    let validator = jsonschema::validator_for(&serde_json::from_str(schema).unwrap()).unwrap();
+    // Compiling a schema takes longer than most calls.
+    static COMPILED: Mutex<BTreeMap<String, Arc<Validator>>> = Mutex::new(BTreeMap::new());
+    let compile =
+        || Arc::new(jsonschema::validator_for(&serde_json::from_str(schema).unwrap()).unwrap());
+    let validator =
+        COMPILED.lock().unwrap().entry(schema.to_owned()).or_insert_with(compile).clone();
     if let Err(error) = validator.validate(value) {
         panic!("{}: {error}", error.instance_path());
     }
