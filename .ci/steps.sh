@@ -16,17 +16,17 @@ step() {
     printf -- '-- took %s, and ended at %s: %s\n' "$(minutes $((SECONDS - start)))" "$(minutes $SECONDS)" "$*"
 }
 
-# start_job NICENESS FUNCTION: runs the function in the background, with a log of its own.
+# start_job FUNCTION: runs the function in the background at a low priority, with a log of its own.
 start_job() {
     mkdir -p "$logs"
     # This gives the job a process group, by which all that it started can be ended.
     set -m
     {
-        renice --priority "$1" --pid "$BASHPID" > /dev/null
-        "$2"
-    } < /dev/null > "$logs/$2.log" 2>&1 &
+        renice --priority 19 --pid "$BASHPID" > /dev/null
+        "$1"
+    } < /dev/null > "$logs/$1.log" 2>&1 &
     set +m
-    running_jobs[$2]=$!
+    running_jobs[$1]=$!
 }
 
 # finish_job FUNCTION: waits for the job, prints its log, and fails if it failed.
