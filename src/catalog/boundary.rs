@@ -116,11 +116,11 @@ impl Boundary {
         // A state folder that holds the project can't mean to hide all of it.
         let hides = |folder: &PathBuf| match &self.root {
             Some(root) if root.starts_with(folder) => {
-                resolved.is_file() && resolved.parent() == Some(folder)
+                resolved.parent() == Some(folder) && resolved.is_file()
             }
-            _ => resolved.starts_with(folder),
+            _ => true,
         };
-        self.secret_folders.iter().any(hides)
+        self.secret_folders.iter().any(|folder| resolved.starts_with(folder) && hides(folder))
     }
 
     /// The bytes of a path that has been resolved and admitted. All that is served is read here, so

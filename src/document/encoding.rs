@@ -1,5 +1,6 @@
 //! The encoding of a text file: UTF-8, its byte order mark (BOM) and its line breaks.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use crate::error::Diagnostic;
@@ -25,6 +26,14 @@ pub fn decode(path: &Path, bytes: Vec<u8>) -> Result<String, Diagnostic> {
 
 pub fn without_bom(text: &str) -> &str {
     text.trim_start_matches(BOM)
+}
+
+/// `text` with LF for each line break that is CRLF or CR.
+pub fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    if !text.contains('\r') {
+        return text.into();
+    }
+    text.replace("\r\n", "\n").replace('\r', "\n").into()
 }
 
 /// The line break to write in `text`: the one that its first line has.

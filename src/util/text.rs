@@ -40,6 +40,11 @@ pub fn from_file(bytes: Vec<u8>) -> Result<String, Vec<u8>> {
 }
 
 pub fn collapse_white_space(text: &str) -> String {
+    // Most descriptions need no change, and finding that out is much quicker than splitting them.
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    if is_plain && !text.contains("  ") {
+        return text.trim().to_owned();
+    }
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

@@ -75,7 +75,7 @@ pub fn roles(path: &Path, markdown: &str) -> (Vec<Role>, Vec<Diagnostic>) {
 
 /// Removes what would hide a table from a Markdown parser: a BOM, bare CRs and indentation.
 fn tidy(markdown: &str) -> String {
-    let markdown = document::without_bom(markdown).replace("\r\n", "\n").replace('\r', "\n");
+    let markdown = document::with_line_feeds(document::without_bom(markdown));
     markdown
         .split_inclusive('\n')
         .map(|line| if line.trim_start().starts_with('|') { line.trim_start() } else { line })

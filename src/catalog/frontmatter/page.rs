@@ -51,7 +51,7 @@ impl<'text> Page<'text> {
             let fix = "move what is above it below it";
             page.diagnostics.push(Diagnostic::new(path, message, fix).at(block.line));
         }
-        let source = block.yaml.replace("\r\n", "\n").replace('\r', "\n");
+        let source = document::with_line_feeds(block.yaml);
         let (line, message, fix) = match yaml::parse(&source).map(|root| (root.to_value(), root)) {
             Ok((Value::Object(fields), root)) => {
                 page.fields = fields;

@@ -58,9 +58,9 @@ impl Index {
         let (mut terms, mut lengths) = (Vec::new(), [0.0; FIELDS]);
         for (field, text) in fields.into_iter().enumerate() {
             let mut words = self.analyzer.read(text, MAX_WORDS[field]);
-            lengths[field] = to_float(words.iter().filter(|term| **term != NOISE).count());
             self.counts.resize(self.analyzer.highest_number() + 1, Counts::default());
-            let new_terms = count(&mut words, field, &mut self.counts);
+            let (length, new_terms) = count(&mut words, field, &mut self.counts);
+            lengths[field] = to_float(length);
             terms.extend_from_slice(new_terms);
         }
 
@@ -145,18 +145,20 @@ fn lines_starting_with(text: &str, pattern: &str) -> impl Iterator<Item = usize>
     first.into_iter().chain(later)
 }
 
-/// Adds the terms of one field to `counts`, and returns those that had no count before.
-fn count<'a>(terms: &'a mut [u32], field: usize, counts: &mut [Counts]) -> &'a [u32] {
-    let mut new = 0;
+/// Adds the terms of one field to `counts`. It returns how many aren't noise, and those that had no
+/// count before.
+fn count<'a>(terms: &'a mut [u32], field: usize, counts: &mut [Counts]) -> (usize, &'a [u32]) {
+    let (mut length, mut new) = (0, 0);
     for position in 0..terms.len() {
         let term = terms[position];
+        length += usize::from(term != NOISE);
         let counts = &mut counts[term as usize];
         // The processor would often guess wrong at an `if` here.
         terms[new] = term;
         new += usize::from(*counts == Counts::default());
         counts[field] = counts[field].saturating_add(1);
     }
-    &terms[..new]
+    (length, &terms[..new])
 }
 
 /// For each document, what one occurrence in each field is worth.

@@ -7,6 +7,16 @@ use super::{english, words};
 const MAX_WORD_BYTES: usize = 40;
 /// The length of [`Analyzer::recent`].
 const RECENT_PIECES: usize = 16_384;
+/// For each length of a [`ShortText`], the bits of the bytes that it uses.
+static FIRST_BYTES: [u128; ShortText::BYTES + 1] = {
+    let mut masks = [u128::MAX; ShortText::BYTES + 1];
+    let mut length = 0;
+    while length < ShortText::BYTES {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
 /// The number of every word that is no term, such as a stop word. Terms count from 1.
 pub const NOISE: u32 = 0;
 
@@ -36,29 +46,41 @@ struct NumberTable {
 struct ShortText(u128);
 
 impl Analyzer {
-    /// The numbers of the terms of `text`, with noise among them. Once `max_words` are known,
-    /// new ones are noise.
+    /// The numbers of the terms of `text`, in no order and with noise among them. Once `max_words`
+    /// are known, new ones are noise.
+    ///
+    /// The first loop has no `if` on what it finds, so that the processor can look up many pieces
+    /// at once. The second deals with those that weren't recent.
     pub fn read(&mut self, text: &str, max_words: usize) -> Vec<u32> {
         self.recent.resize(RECENT_PIECES, Default::default());
+        let recent = &self.recent[..RECENT_PIECES];
         let edges = words::piece_edges(text);
-        let mut numbers = Vec::with_capacity(edges.len() / 2);
-        for &[start, end] in edges.as_chunks().0 {
-            let Some(piece) = ShortText::of_piece(text, start, end) else {
-                self.read_piece(&text[start..end], max_words, &mut numbers);
+        let pieces: &[[usize; 2]] = edges.as_chunks().0;
+        let mut numbers = vec![NOISE; pieces.len()];
+        let (mut missed, mut missed_count) = (vec![0; pieces.len()], 0);
+        for (position, (number, &[start, end])) in numbers.iter_mut().zip(pieces).enumerate() {
+            let piece = ShortText::of_piece(text, start, end);
+            let (known_piece, known_number) = recent[piece.slot()];
+            *number = known_number;
+            missed[missed_count] = position;
+            missed_count += usize::from(known_piece != piece);
+        }
+        for &position in &missed[..missed_count] {
+            let [start, end] = pieces[position];
+            let piece = ShortText::of_piece(text, start, end);
+            if piece.is_ascii()
+                && let Some(&number) = self.words.short.get(&piece)
+            {
+                numbers[position] = number;
+                self.recent[piece.slot()] = (piece, number);
                 continue;
-            };
-            let slot = piece.slot();
-            let (recent, number) = self.recent[slot];
-            if recent == piece {
-                numbers.push(number);
-            } else if piece.is_ascii()
-                && let Some(number) = self.words.short.get(&piece)
+            }
+            numbers[position] = NOISE;
+            let number = self.read_piece(&text[start..end], max_words, &mut numbers);
+            if let Some(number) = number
+                && piece != ShortText::NONE
             {
-                numbers.push(*number);
-                self.recent[slot] = (piece, *number);
-            } else if let Some(number) = self.read_piece(&text[start..end], max_words, &mut numbers)
-            {
-                self.recent[slot] = (piece, number);
+                self.recent[piece.slot()] = (piece, number);
             }
         }
         numbers
@@ -131,6 +153,8 @@ impl ShortText {
     const BYTES: usize = 16;
     /// The bit of each byte that only characters beyond ASCII have.
     const TOP_BITS: u128 = u128::from_le_bytes([0x80; Self::BYTES]);
+    /// No text has these bytes.
+    const NONE: Self = Self(u128::MAX);
 
     fn of(text: &str) -> Option<Self> {
         let mut bytes = [0; Self::BYTES];
@@ -139,13 +163,17 @@ impl ShortText {
     }
 
     /// `text[start..end]` with its ASCII letters in lower case, without a loop over its bytes. It
-    /// is `None` for a piece that is too long, or that starts in the last 15 bytes of the text.
-    fn of_piece(text: &str, start: usize, end: usize) -> Option<Self> {
-        let bytes_past_end = Self::BYTES.checked_sub(end - start)?;
-        let bytes = u128::from_le_bytes(*text.as_bytes()[start..].first_chunk()?);
+    /// is [`Self::NONE`] for a piece that is too long, or that starts in the last 15 bytes of the text.
+    #[inline]
+    fn of_piece(text: &str, start: usize, end: usize) -> Self {
+        let (Some(bytes), Some(mask)) =
+            (text.as_bytes()[start..].first_chunk(), FIRST_BYTES.get(end - start))
+        else {
+            return Self::NONE;
+        };
+        let bytes = u128::from_le_bytes(*bytes);
         // Two places below the top bit is the one that makes a letter lower case. Digits have it.
-        let lower_case = bytes | (!bytes & Self::TOP_BITS) >> 2;
-        Some(Self(lower_case & (u128::MAX >> (8 * bytes_past_end))))
+        Self((bytes | (!bytes & Self::TOP_BITS) >> 2) & mask)
     }
 
     fn is_ascii(self) -> bool {
@@ -165,12 +193,18 @@ mod tests {
 
     use super::*;
 
+    fn terms(mut numbers: Vec<u32>) -> Vec<u32> {
+        numbers.retain(|number| *number != NOISE);
+        numbers.sort_unstable();
+        numbers
+    }
+
     #[test]
     fn a_full_vocabulary_still_finds_the_words_that_it_has() {
         let mut analyzer = Analyzer::default();
         let text = format!("kiln glaze clay kiln{:16}", "");
-        assert_eq!(analyzer.read(&text, 2), [1, 2, NOISE, 1]);
-        assert_eq!(analyzer.read(&text, 3), [1, 2, 3, 1]);
+        assert_eq!(terms(analyzer.read(&text, 2)), [1, 1, 2]);
+        assert_eq!(terms(analyzer.read(&text, 3)), [1, 1, 2, 3]);
     }
 
     proptest! {
@@ -193,9 +227,8 @@ mod tests {
                     expected.push(analyzer.number_of(&english::stem(word)).unwrap());
                 }
             });
-            for mut numbers in readings {
-                numbers.retain(|number| *number != NOISE);
-                prop_assert_eq!(&numbers, &expected);
+            for numbers in readings {
+                prop_assert_eq!(terms(numbers), terms(expected.clone()));
             }
         }
     }

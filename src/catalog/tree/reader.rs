@@ -34,6 +34,9 @@ pub struct FolderReader<F: Format> {
     location: Location,
     ancestors: Vec<PathBuf>,
     unread: Option<ReadDir>,
+    /// Documents are read after the other entries, when it is known if they may have a companion.
+    unread_documents: Vec<Entry>,
+    may_have_companion: bool,
     subfolders: BTreeMap<String, FolderId>,
     documents: BTreeMap<String, Document<F::Parsed>>,
     refused: BTreeMap<PathBuf, ReadError>,
@@ -51,6 +54,8 @@ impl<F: Format> FolderReader<F> {
             location: folders.location(id),
             ancestors: folders.ancestors(id).map(|id| folders.location(id).resolved).collect(),
             unread: None,
+            unread_documents: Vec::new(),
+            may_have_companion: false,
             subfolders: BTreeMap::new(),
             documents: BTreeMap::new(),
             refused: BTreeMap::new(),
@@ -72,7 +77,8 @@ impl<F: Format> FolderReader<F> {
                     is_link: true,
                     target: Target::File(resolved.clone()),
                 };
-                reader.add_document(&entry, resolved, context);
+                reader.may_have_companion = true;
+                reader.add_document(&entry, context);
             }
             Target::Refused(error) => {
                 reader.refused.insert(root.path.clone(), error.clone());
@@ -83,7 +89,12 @@ impl<F: Format> FolderReader<F> {
 
     /// Reads one more entry, and tells whether there was one.
     pub fn read_entry(&mut self, context: &mut ReadContext<'_, F>) -> bool {
-        let Some(found) = self.unread.as_mut().and_then(Iterator::next) else { return false };
+        let Some(found) = self.unread.as_mut().and_then(Iterator::next) else {
+            self.unread = None;
+            let Some(entry) = self.unread_documents.pop() else { return false };
+            self.add_document(&entry, context);
+            return true;
+        };
         let Ok(found) = found else { return true };
         let shared = &context.folders[self.id].shared;
         self.listing.entries += 1;
@@ -93,7 +104,8 @@ impl<F: Format> FolderReader<F> {
             let message = format!("the search stops here, after {MAX_ENTRIES} entries");
             let fix = "move what isn't catalog elsewhere";
             self.refuse_folder(entry::unusable(&self.location.path, &message, fix));
-            return false;
+            self.unread = None;
+            return true;
         }
         self.add(&found, context);
         true
@@ -150,21 +162,22 @@ impl<F: Format> FolderReader<F> {
         if entry.is_link {
             self.links.insert(entry.name.as_str().into(), LinkStamp::of(&entry.path));
         }
+        if let Some((subfolder, _)) = F::COMPANION.and_then(|path| path.split_once('/')) {
+            self.may_have_companion |= name.eq_ignore_ascii_case(subfolder);
+        }
+        self.first_names.insert((matches!(entry.target, Target::Folder(_)), entry.name.clone()));
+        if self.first_names.len() > FIRST_NAMES + 1 {
+            self.first_names.pop_last();
+        }
         match &entry.target {
             Target::Folder(resolved) => self.add_subfolder(&entry, resolved, context),
-            Target::File(resolved) if F::is_document(&entry.name) => {
-                self.add_document(&entry, resolved, context);
-            }
+            Target::File(_) if F::is_document(&entry.name) => self.unread_documents.push(entry),
             Target::File(resolved) => {
                 self.add_stamp(&entry.path, Stamp::of(resolved), context.now);
             }
             Target::Refused(error) => {
                 self.refused.insert(entry.path.clone(), error.clone());
             }
-        }
-        self.first_names.insert((matches!(entry.target, Target::Folder(_)), entry.name));
-        if self.first_names.len() > FIRST_NAMES + 1 {
-            self.first_names.pop_last();
         }
     }
 
@@ -206,14 +219,15 @@ impl<F: Format> FolderReader<F> {
     /// A pinned companion counts even if it is gone, which reading it then tells.
     fn find_companion(&self, boundary: &Boundary) -> Option<(PathBuf, Option<Stamp>)> {
         let resolved = self.location.resolved.join(F::COMPANION?);
-        let stamp = Stamp::of(&resolved);
+        let stamp = if self.may_have_companion { Stamp::of(&resolved) } else { None };
         if boundary.pins.covers(&resolved) {
             return Some((resolved, stamp));
         }
         Some((self.location.path.join(F::COMPANION?), Some(stamp?)))
     }
 
-    fn add_document(&mut self, entry: &Entry, resolved: &Path, context: &mut ReadContext<'_, F>) {
+    fn add_document(&mut self, entry: &Entry, context: &mut ReadContext<'_, F>) {
+        let Target::File(resolved) = &entry.target else { return };
         let is_in_watched_folder = self.listing.watch.is_some();
         let watch =
             if is_in_watched_folder { context.watches.add(resolved, self.id) } else { None };
