@@ -1,4 +1,5 @@
 # The lowest settings layer, built into the binary. Override any of it in a settings file.
+# After an edit here, `cargo test` writes defaults.json, which is the copy that the binary holds.
 
 mcp_server_enabled: true
 

@@ -29,7 +29,8 @@ pub const USER_KEYS: [&str; 6] = [
 /// The key that serves the skills in a user's home, which is not for a team to decide.
 pub const PERSONAL_SKILLS_KEY: [&str; 3] = ["skillgate", "skills", "personal"];
 
-const DEFAULTS: &str = include_str!("../../config/defaults.yml");
+/// A test writes this file from `defaults.yml`. Parsing that would be half the work of a start.
+const DEFAULTS: &str = include_str!("../../config/defaults.json");
 
 /// A level of settings. Each overrides those listed before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +64,7 @@ impl Layer {
 pub struct Source {
     pub layer: Layer,
     pub path: PathBuf,
-    /// The whole file, with the line of each key.
+    /// The whole file, with the line of each key. It is empty for the defaults.
     pub document: Node,
     /// Its values, less those that its layer may not set.
     pub values: Value,
@@ -73,8 +74,13 @@ pub struct Source {
 
 impl Source {
     pub(super) fn defaults() -> Self {
-        Self::parse(Layer::Defaults, Path::new("(built in)"), DEFAULTS)
-            .expect("a test reads the defaults")
+        Self {
+            layer: Layer::Defaults,
+            path: "(built in)".into(),
+            document: Node::empty(),
+            values: serde_json::from_str(DEFAULTS).expect("a test reads the defaults"),
+            bytes: DEFAULTS.len(),
+        }
     }
 
     pub fn parse(layer: Layer, path: &Path, text: &str) -> Result<Self, Diagnostic> {
@@ -117,4 +123,21 @@ pub fn split_key(dotted: &str) -> Vec<&str> {
 /// Whether the user layer may set `path`.
 pub(super) fn is_user_key(path: &[&str]) -> bool {
     USER_KEYS.iter().any(|key| path.starts_with(&split_key(key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_defaults_are_those_of_the_yaml_file() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
+        let text = include_str!("../../config/defaults.yml");
+        let source = Source::parse(Layer::Defaults, &folder.join("defaults.yml"), text).unwrap();
+        let expected = format!("{}\n", source.values);
+        if DEFAULTS != expected {
+            std::fs::write(folder.join("defaults.json"), expected).unwrap();
+            panic!("config/defaults.json was out of date and has been written again; commit it");
+        }
+    }
 }
