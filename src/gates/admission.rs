@@ -19,6 +19,8 @@ pub struct Gates {
     project: Rc<Project>,
     auth: Auth,
     limiter: RateLimiter,
+    /// The client id that was seen last, and its name in the audit log.
+    last_client: Option<(String, Rc<str>)>,
     /// Warnings about old keys that wait for the audit log's lock.
     unrecorded_notices: Vec<Event>,
 }
@@ -32,7 +34,8 @@ pub struct Rejection {
 impl Gates {
     pub fn new(project: Rc<Project>, trust: Trust) -> Self {
         let auth = Auth::new(Rc::clone(&project), trust);
-        Self { project, auth, limiter: RateLimiter::default(), unrecorded_notices: Vec::new() }
+        let limiter = RateLimiter::default();
+        Self { project, auth, limiter, last_client: None, unrecorded_notices: Vec::new() }
     }
 
     pub fn admit(
@@ -105,9 +108,9 @@ impl Gates {
             Err(AuthFailure::TokenRequired) => {
                 Some("the client named at launch has `require_token`, so only signed calls pass")
             }
-            Err(_) => {
-                Some("no one client has the name given at launch; see `skillgate client list`")
-            }
+            Err(_) => Some(
+                "the name given at launch is not that of exactly one client; see `skillgate client list`",
+            ),
         }
     }
 
@@ -121,7 +124,7 @@ impl Gates {
     ) -> Result<(), CallError> {
         let (policy, now) = (&settings.policy, call.received);
         if let Some(claimed) = credentials.claimed_client() {
-            call.attribution.client = Some(audit::client_digest(claimed).into());
+            call.attribution.client = Some(self.client_digest(claimed));
             call.attribution.is_client_unregistered = !policy.clients.contains_key(claimed);
         }
         self.check_settings(settings)?;
@@ -134,7 +137,7 @@ impl Gates {
             .map_err(|failure| self.auth.refusal(failure))?;
         if let Some((id, client)) = client {
             if call.identity == Identity::Launch {
-                call.attribution.client = Some(audit::client_digest(id).into());
+                call.attribution.client = Some(self.client_digest(id));
             }
             let permissions = Permissions::of(client);
             let Some(granted) = permissions.first_of(spec.permissions) else {
@@ -148,6 +151,12 @@ impl Gates {
             return Err(self.auth.refusal(AuthFailure::TokenMissing));
         }
         schema::check(&spec.schema, &mut call.arguments, call.audience != Audience::Program)
+    }
+
+    fn client_digest(&mut self, id: &str) -> Rc<str> {
+        self.last_client.take_if(|(last_id, _)| last_id != id);
+        let make = || (id.to_owned(), audit::client_digest(id).into());
+        Rc::clone(&self.last_client.get_or_insert_with(make).1)
     }
 
     fn check_settings(&self, settings: &Settings) -> Result<(), CallError> {

@@ -114,11 +114,11 @@ fn secret_length(bytes: &[u8], position: usize) -> Option<usize> {
     if let Some(length) = client_token_length(rest) {
         return Some(length);
     }
-    if let Some(length) = url_credentials_length(bytes, position) {
-        return Some(length);
+    let is_inside_word = position > 0 && bytes[position - 1].is_ascii_alphanumeric();
+    if is_inside_word {
+        return None;
     }
-    let starts_word = position == 0 || !bytes[position - 1].is_ascii_alphanumeric();
-    if starts_word { credential_length(rest) } else { None }
+    url_credentials_length(bytes, position).or_else(|| credential_length(rest))
 }
 
 /// The length of the `user:password` at `position`, if that follows the `://` of a URL.

@@ -160,7 +160,7 @@ fn an_unreadable_config_or_root_exits_with_2() {
     sandbox.write("broken.yml", "a: 1\nb: [\n");
     sandbox.run_line("--config none.yml").assert_exit(2, "none.yml: no such file");
     sandbox.run_line("serve --config broken.yml").assert_exit(2, "broken.yml:");
-    sandbox.run_line("--client typo").assert_exit(0, "no one client has the name");
+    sandbox.run_line("--client typo").assert_exit(0, "is not that of exactly one client");
     sandbox.run_line("--root none").assert_exit(2, "can't be the root");
 }
 
