@@ -337,12 +337,8 @@ impl<Tag: Clone> Service<Tag> {
         // The same work would panic again, so the reads that wait for it fail.
         self.state.reset_catalog();
         self.catalog_failed_at = Some((self.state.clock)());
-        for waiting in &mut self.waiting {
-            if let (CallStage::Running { call, .. }, false) =
-                (&waiting.stage, waiting.may_finish_late)
-            {
-                waiting.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
-            }
+        for waiting in self.waiting.iter_mut().filter(|waiting| !waiting.may_finish_late) {
+            waiting.fail_after_panic();
         }
     }
 
@@ -353,12 +349,8 @@ impl<Tag: Clone> Service<Tag> {
         }
         // A job survives a panic in its own step. This one would stop every job at each turn.
         self.state.reset_spawner();
-        for waiting in &mut self.waiting {
-            if let (CallStage::Running { call, .. }, true) =
-                (&waiting.stage, waiting.may_finish_late)
-            {
-                waiting.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
-            }
+        for waiting in self.waiting.iter_mut().filter(|waiting| waiting.may_finish_late) {
+            waiting.fail_after_panic();
         }
     }
 
@@ -377,6 +369,12 @@ impl<Tag> WaitingCall<Tag> {
             self.stage = CallStage::finished(call, None);
         }
         state.poller.wake_now();
+    }
+
+    fn fail_after_panic(&mut self) {
+        if let CallStage::Running { call, .. } = &self.stage {
+            self.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
+        }
     }
 }
 

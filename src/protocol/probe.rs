@@ -13,7 +13,7 @@ pub struct ToolReply {
 
 /// The lines that open a session as `client_name` and call each of `tools` with `arguments`.
 pub fn requests(client_name: &str, tools: &[&str], arguments: &Value) -> String {
-    let client = json!({"name": client_name, "version": env!("CARGO_PKG_VERSION")});
+    let client = json!({"name": client_name, "version": crate::VERSION});
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     let mut messages = vec![
         json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}),

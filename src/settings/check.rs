@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::layers::Source;
 use super::merged::Settings;
 use super::permission::Permission;
-use super::policy::{Client, is_client_id};
+use super::policy::{Client, RATE_LIMITS, REGISTRY, is_client_id};
 use super::skill_rules::parse_glob;
 use crate::document::violation::{self, Violation};
 use crate::error::Diagnostic;
@@ -16,9 +16,8 @@ use crate::util::text::{self, quote};
 struct Schema;
 
 const SCHEMA: &str = include_str!("../../schemas/settings.schema.json");
-const REGISTRY: &str = "mcp_client_registry";
 const TOP_LEVEL_KEYS: [&str; 5] =
-    [REGISTRY, "mcp_rate_limits", "mcp_server_enabled", "skillgate", "locked_keys"];
+    [REGISTRY, RATE_LIMITS, "mcp_server_enabled", "skillgate", "locked_keys"];
 
 /// Checks one file, and tells whether its values are valid and may be merged.
 pub fn check_file(

@@ -11,6 +11,10 @@ use super::permission::Permission;
 use super::skill_rules::SkillRules;
 use crate::util::money::Money;
 
+/// The keys of [`Policy::clients`] and [`Policy::rate_limits`].
+pub const REGISTRY: &str = "mcp_client_registry";
+pub const RATE_LIMITS: &str = "mcp_rate_limits";
+
 /// The settings that skillgate itself obeys.
 #[derive(Debug, Default, Deserialize)]
 pub struct Policy {

@@ -6,7 +6,7 @@ use crate::cli::client::key;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
 use crate::platform::clock::Moment;
-use crate::settings::edit::clients::REGISTRY;
+use crate::settings::policy::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::{self, Project, Settings};
 use crate::util::text;

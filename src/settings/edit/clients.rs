@@ -7,9 +7,7 @@ use super::yaml_editor::Comments;
 use crate::error::Diagnostic;
 use crate::settings::layers::Layer;
 use crate::settings::permission::Permission;
-
-pub const REGISTRY: &str = "mcp_client_registry";
-const RATE_LIMITS: &str = "mcp_rate_limits";
+use crate::settings::policy::{RATE_LIMITS, REGISTRY};
 
 /// What a new client may call unless it is given a list: it can read the catalog and nothing else.
 pub const READ_ONLY_PERMISSIONS: [Permission; 5] = [

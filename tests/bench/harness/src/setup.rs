@@ -29,25 +29,24 @@ impl Setup {
         skillgate_with_bridge: PathBuf,
         build_dir: PathBuf,
     ) -> Result<Self> {
-        let mut setup = Self {
-            skillgate,
-            skillgate_with_bridge,
-            build_dir,
-            scratch: TempDir::new()?,
-            payload: Value::Null,
-        };
-        setup.take_payload_from(&Project::with_skills(1)?)?;
-        Ok(setup)
+        Self::for_project(skillgate, skillgate_with_bridge, build_dir, &Project::with_skills(1)?)
     }
 
     /// The same programs, with the result that the sample skill has in `project`. A result names
     /// the skill's folder, so it differs between projects.
     pub fn with_payload_of(&self, project: &Project) -> Result<Self> {
-        let mut setup = Self::new(
-            self.skillgate.clone(),
-            self.skillgate_with_bridge.clone(),
-            self.build_dir.clone(),
-        )?;
+        let (skillgate, with_bridge) = (self.skillgate.clone(), self.skillgate_with_bridge.clone());
+        Self::for_project(skillgate, with_bridge, self.build_dir.clone(), project)
+    }
+
+    fn for_project(
+        skillgate: PathBuf,
+        skillgate_with_bridge: PathBuf,
+        build_dir: PathBuf,
+        project: &Project,
+    ) -> Result<Self> {
+        let (scratch, payload) = (TempDir::new()?, Value::Null);
+        let mut setup = Self { skillgate, skillgate_with_bridge, build_dir, scratch, payload };
         setup.take_payload_from(project)?;
         Ok(setup)
     }
