@@ -8,7 +8,7 @@ use super::commands::Commands;
 use super::not_ready::NotReady;
 use super::pitfalls::Pitfalls;
 use super::search::Ranked;
-use super::skills::{Skill, Skills, Subsets, Visibility};
+use super::skills::{Chooser, Skill, Skills, Subsets};
 use super::state::State;
 use crate::platform::clock::Moment;
 use crate::settings::SkillRules;
@@ -21,7 +21,7 @@ pub struct CatalogView<'a> {
     subsets: &'a RefCell<Subsets>,
     /// `None` if the client sees every skill.
     rules: Option<&'a Rc<SkillRules>>,
-    visibility: Visibility,
+    chooser: Chooser,
     received: Moment,
 }
 
@@ -31,7 +31,7 @@ impl<'a> CatalogView<'a> {
         subsets: &'a RefCell<Subsets>,
         received: Moment,
     ) -> Self {
-        Self { state, subsets, rules: None, visibility: Visibility::default(), received }
+        Self { state, subsets, rules: None, chooser: Chooser::default(), received }
     }
 
     /// This view for a client with `rules`, in which the skills that they hide don't exist.
@@ -54,20 +54,20 @@ impl<'a> CatalogView<'a> {
     /// This view without the skills that only a user may start.
     #[must_use]
     pub fn for_model(mut self) -> Self {
-        self.visibility.is_model = true;
+        self.chooser.is_model = true;
         self
     }
 
     /// This view with the skills that only a user may start.
     #[must_use]
     pub fn for_user(mut self) -> Self {
-        self.visibility.is_model = false;
+        self.chooser.is_model = false;
         self
     }
 
     /// Whether this view has `skill`, which may come from [`Self::for_user`].
     pub fn shows(&self, skill: &Skill) -> bool {
-        self.visibility.shows(skill)
+        self.chooser.is_offered(skill)
     }
 
     /// The skills. A change that the kernel doesn't report may show a moment late.
@@ -117,7 +117,7 @@ impl<'a> CatalogView<'a> {
     /// The skills that fit `query`. The first search reads every skill.
     pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
         let ranked = self.state.borrow_mut().search_skills(query, self.rules, self.received)?;
-        Ok(self.subsets.borrow_mut().ranked(ranked, self.visibility))
+        Ok(self.subsets.borrow_mut().ranked(ranked, self.chooser))
     }
 
     pub fn search_agents(&self, query: &str) -> Result<Ranked<Agents>, NotReady> {
@@ -128,6 +128,6 @@ impl<'a> CatalogView<'a> {
         if let Some(rules) = self.rules {
             skills = self.state.borrow_mut().clients.of(rules).skills(&skills);
         }
-        self.subsets.borrow_mut().skills(skills, self.visibility)
+        self.subsets.borrow_mut().skills(skills, self.chooser)
     }
 }

@@ -16,6 +16,6 @@ pub use self::contents::{Contents, SupportingFile};
 pub use self::hidden::HiddenBy;
 pub use self::set::{LookupError, Skills};
 pub use self::skill::{ENTRY_FILE, Filter, Header, Skill};
-pub(super) use self::subset::{Subsets, Visibility};
+pub(super) use self::subset::{Chooser, Subsets};
 pub use super::discovery::Precedence;
 pub use super::discovery::skill_ids::{Tier, address_part};

@@ -9,16 +9,16 @@ use super::skill::Skill;
 use crate::catalog::entry;
 use crate::catalog::search::{Hit, Ranked};
 
-/// Which of its client's skills a caller is offered. Unlike the client's rules, this keeps no
-/// secret: whoever asks for another is told why it isn't there.
+/// Who chooses among a client's skills. A model isn't offered those that only a user may invoke.
+/// Unlike the client's rules, this keeps no secret: a model that asks for one is told why not.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Visibility {
+pub struct Chooser {
     /// Whether the caller is a model that chooses skills by itself.
     pub is_model: bool,
 }
 
-impl Visibility {
-    pub fn shows(self, skill: &Skill) -> bool {
+impl Chooser {
+    pub fn is_offered(self, skill: &Skill) -> bool {
         !self.is_model || skill.header.model_invocable
     }
 }
@@ -34,16 +34,16 @@ struct Subset {
 }
 
 impl Subsets {
-    pub fn skills(&mut self, whole: Rc<Skills>, visibility: Visibility) -> Rc<Skills> {
-        match self.subset(&whole, visibility) {
+    pub fn skills(&mut self, whole: Rc<Skills>, chooser: Chooser) -> Rc<Skills> {
+        match self.subset(&whole, chooser) {
             Some(subset) => Rc::clone(&subset.skills),
             None => whole,
         }
     }
 
     /// All callers share one search index, so its results are narrowed afterwards.
-    pub fn ranked(&mut self, ranked: Ranked<Skills>, visibility: Visibility) -> Ranked<Skills> {
-        let Some(subset) = self.subset(&ranked.among, visibility) else { return ranked };
+    pub fn ranked(&mut self, ranked: Ranked<Skills>, chooser: Chooser) -> Ranked<Skills> {
+        let Some(subset) = self.subset(&ranked.among, chooser) else { return ranked };
         let in_subset = |mut hit: Hit| {
             hit.position = subset.positions[hit.position]?;
             Some(hit)
@@ -52,14 +52,14 @@ impl Subsets {
         Ranked { among: Rc::clone(&subset.skills), hits }
     }
 
-    fn subset(&mut self, whole: &Rc<Skills>, visibility: Visibility) -> Option<&Subset> {
-        if visibility == Visibility::default() {
+    fn subset(&mut self, whole: &Rc<Skills>, chooser: Chooser) -> Option<&Subset> {
+        if chooser == Chooser::default() {
             return None;
         }
         let known = self.0.iter().position(|(known, _)| known.as_ptr() == Rc::as_ptr(whole));
         let position = known.unwrap_or_else(|| {
             self.0.retain(|(known, _)| known.strong_count() > 0);
-            self.0.push((Rc::downgrade(whole), Subset::new(whole, visibility)));
+            self.0.push((Rc::downgrade(whole), Subset::new(whole, chooser)));
             self.0.len() - 1
         });
         self.0[position].1.as_ref()
@@ -67,13 +67,13 @@ impl Subsets {
 }
 
 impl Subset {
-    fn new(whole: &Skills, visibility: Visibility) -> Option<Self> {
+    fn new(whole: &Skills, chooser: Chooser) -> Option<Self> {
         let hidden: Vec<&Skill> =
-            whole.all.iter().filter(|skill| !visibility.shows(skill)).collect();
+            whole.all.iter().filter(|skill| !chooser.is_offered(skill)).collect();
         if hidden.is_empty() {
             return None;
         }
-        let (mut skills, positions) = whole.keeping(|skill| visibility.shows(skill));
+        let (mut skills, positions) = whole.keeping(|skill| chooser.is_offered(skill));
         let hidden_files: HashSet<&Path> = hidden.iter().map(|skill| &*skill.file).collect();
         skills.diagnostics.retain(|diagnostic| !hidden_files.contains(&*diagnostic.path));
         // Whoever asks for such a skill by its name is told why it isn't there.
