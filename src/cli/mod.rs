@@ -49,7 +49,8 @@ Exit codes: 0 done, 1 refused or failed, 2 wrong arguments or an unreadable --co
 /// An MCP server that gives any IDE a project's agent skills, and runs agents under the project's
 /// hooks and budget. With no command, it serves on standard input and output.
 #[derive(Parser)]
-#[command(name = "skillgate", version, after_help = EXAMPLES)]
+// Without `bin_name`, the help on Windows would say `skillgate.exe`.
+#[command(name = "skillgate", bin_name = "skillgate", version, after_help = EXAMPLES)]
 struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,

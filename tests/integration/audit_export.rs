@@ -73,7 +73,13 @@ fn an_event_is_exported_as_it_is_stored_with_names_added() {
     let mut expected = sandbox.last_event();
     expected["project"] = "project".into();
     expected["user"] = "dev".into();
-    expected["hostname"] = String::from_utf8(hostname).unwrap().trim().into();
+    // Wine's `hostname` prints it in capitals.
+    let exported = output.json_lines()[0]["hostname"].take();
+    assert_eq!(
+        exported.as_str().unwrap().as_bytes().to_ascii_lowercase(),
+        hostname.trim_ascii().to_ascii_lowercase()
+    );
+    expected["hostname"] = exported;
     expected["client"] = "tester".into();
     assert_eq!(output.json_lines(), [expected]);
 }

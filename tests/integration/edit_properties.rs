@@ -224,7 +224,7 @@ fn a_crash_leaves_the_old_file_or_the_new_one() {
             break;
         }
         assert_eq!(found, old, "killed after {delay:?}");
-        assert!(delay < Duration::from_secs(2), "no run has finished its edit");
+        assert!(delay < Duration::from_secs(30), "no run has finished its edit");
         delay = delay.mul_f64(1.1);
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use skillgate::settings::layers::TEAM_FILE;
 
-use crate::support::{Output, Sandbox, assert_contains, assert_lacks};
+use crate::support::{Output, Sandbox, assert_contains, assert_lacks, binary_folder};
 
 const READY: &str = "ready: the server offers 1 skill, 0 agents, 0 pitfalls\n";
 const CODEX_ENTRY: &str = r#"[mcp_servers.skillgate]
@@ -177,8 +177,8 @@ fn a_binary_that_is_only_in_a_python_environment_is_reported() {
 
 #[test]
 fn a_python_environment_is_no_concern_where_the_binary_is_also_installed() {
-    let installed = Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap();
-    let init = run_like_uvx(&project(&[]), &["init"], installed);
+    let installed = binary_folder();
+    let init = run_like_uvx(&project(&[]), &["init"], &installed);
     assert_eq!((init.code, init.stderr.as_str()), (0, ""));
 }
 

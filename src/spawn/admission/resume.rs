@@ -63,7 +63,9 @@ impl Resumed {
             return Err(refuse(&spawn_id, &reason));
         };
         // The conversation is about the files of that folder, and runners look for it by the folder.
-        if worktree_id.is_none() && last_turn.root != root.to_string_lossy() {
+        if worktree_id.is_none()
+            && Path::new(&last_turn.root) != Path::new(&*root.to_string_lossy())
+        {
             let reason = format!("it ran in another checkout, {}", last_turn.root);
             return Err(refuse(&spawn_id, &reason));
         }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::http::{Request, Response, TIMEOUT};
 use super::support::{Bridge, InProcessFront, list_skills};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::{STOP_REQUEST, Sandbox, eventually, stand_in};
+use crate::support::{STOP_REQUEST, Sandbox, binary, eventually, stand_in};
 
 #[cfg(unix)]
 fn child_of(bridge: &Bridge) -> Pid {
@@ -112,7 +112,7 @@ fn unreadable_lines_from_the_child_are_dropped() {
     let sandbox = Sandbox::new();
     let steps = r#"echo noise; byte 255; echo; echo '{"id":1}'; run $1 serve --remote"#;
     let mut child = Command::new(stand_in());
-    child.args(["-c", steps, env!("CARGO_BIN_EXE_skillgate")]).current_dir(sandbox.root());
+    child.args(["-c", steps]).arg(binary()).current_dir(sandbox.root());
     let usual = sandbox.command(&[]);
     child.env_clear().envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let front = InProcessFront::start(&sandbox, child, TIMEOUT);

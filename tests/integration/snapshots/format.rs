@@ -1,11 +1,13 @@
 //! Turns output into snapshot text: placeholders for what varies, and JSON laid out for reading.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regress::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, binary};
 
 const LINE_WIDTH: usize = 140;
 
@@ -30,6 +32,9 @@ static PLACEHOLDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r#"(?<=^|")[0-9a-f]+-[0-9a-f]+(?=$|")"#, "[cursor]"),
         (&number_in_text, "$1$2[number]"),
         (r"(running for |retry after )\d+", "$1[number]"),
+        // Windows has its own words and numbers for these errors.
+        (r"(?<=: )[\w .]+\(os error 2\)", "No such file or directory (os error 2)"),
+        (r"(?<=: )[\w .]+\(os error 183\)", "File exists (os error 17)"),
         // The width of this column follows the length of the scratch path.
         (r"\nPATH +DECISION", "\nPATH  DECISION"),
     ]
@@ -40,10 +45,13 @@ static PLACEHOLDERS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 
 /// `text` with a placeholder for each scratch path, time, random id and version.
 pub fn with_placeholders(sandbox: &Sandbox, text: &str) -> String {
-    let scratch = sandbox.root().parent().unwrap().display().to_string();
+    let scratch = sandbox.root().parent().unwrap().to_owned();
+    // Only a program's entry in an IDE's settings has paths in the system's own form.
+    let in_json = |path: &Path| json!(path).to_string();
     let mut text = text
-        .replace(env!("CARGO_BIN_EXE_skillgate"), "[binary]")
-        .replace(&scratch, "[scratch]")
+        .replace(&in_json(&binary()), r#""[binary]""#)
+        .replace(&in_json(&sandbox.root()), r#""[scratch]/project""#)
+        .replace(&*scratch.text(), "[scratch]")
         .replace(CLIENT_DIGEST, "[tester]")
         .replace(env!("CARGO_PKG_VERSION"), "[version]");
     for (pattern, placeholder) in PLACEHOLDERS.iter() {

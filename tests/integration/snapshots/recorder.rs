@@ -126,6 +126,13 @@ impl Recorder {
         }
     }
 
+    /// Records the next message that has `text`, and leaves out those before it.
+    pub fn message_with(&mut self, text: &str) {
+        let mut messages = std::iter::repeat_with(|| self.server.read());
+        let message = messages.find(|message| message.to_string().contains(text)).unwrap();
+        self.append("<--", &message);
+    }
+
     /// Records notifications by method. Each is sent once its part of the catalog has been read,
     /// so they can come in any order.
     pub fn notifications(&mut self, count: usize) {

@@ -62,7 +62,7 @@ fn results() {
         recorder.heading("With a progress token");
         recorder.send_to_handler("spawn_agent", task("wait"), json!({"progressToken": "p"}));
         wait_for_agent(recorder);
-        recorder.messages(1);
+        recorder.message_with("has been running");
         recorder.sandbox.write("go", "");
         recorder.reply();
     });

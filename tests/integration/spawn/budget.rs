@@ -47,6 +47,9 @@ fn eight_racing_servers_never_pass_the_ceiling() {
     let sandbox = project(WAITS, json!({"max_concurrent": 16}));
     let mut servers: Vec<Server> = (0..8).map(|_| sandbox.serve()).collect();
     for server in &mut servers {
+        server.result("ping", &json!({}));
+    }
+    for server in &mut servers {
         server.write(
             request(1, "spawn_agent", &task(json!({})))
                 + &request(2, "spawn_agent", &task(json!({}))),
@@ -66,14 +69,12 @@ fn eight_racing_servers_never_pass_the_ceiling() {
 
 #[test]
 fn killing_the_server_frees_no_budget_and_leaves_no_agent() {
-    let sandbox = project(
-        WAITS,
-        json!({"budget": {"per_plan_usd": 0.55}, "max_concurrent": 1, "reply_within_seconds": 0.05}),
-    );
+    let sandbox = project(WAITS, json!({"budget": {"per_plan_usd": 0.55}, "max_concurrent": 1}));
     sandbox.write(".claude/plans/other.md", "");
     let (mut killed, mut survivor) = (sandbox.serve(), sandbox.serve());
-    let spawn_id = killed.result("spawn_agent", &task(json!({})))["spawn_id"].take();
+    killed.send("spawn_agent", &task(json!({})));
     wait_for_runs(&sandbox, 1);
+    let spawn_id = sandbox.events_of("live_adapter_call_started")[0]["spawn_id"].take();
     let on_other_plan = task(json!({"plan_id": "other", "dry_run": true}));
     assert_eq!(survivor.outcome("spawn_agent", &on_other_plan), "too_many_spawns");
 

@@ -1,13 +1,12 @@
 //! The project's hooks decide as they do natively, and a hook that can't decide refuses.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use skillgate::platform::path::PathExt;
 
 use super::{approve, check_no_process_is_left, project, set_hooks, shell, task, variable_names};
-use crate::support::{CRASH, Output, SHORT_TIMEOUT, Sandbox, Server, hook_doing};
+use crate::support::{CRASH, Output, SHORT_TIMEOUT, Sandbox, Server, binary, hook_doing};
 
 /// Blocks each role in its own words, and in one of the three forms that hooks use.
 const BLOCKING_HOOK: &str = r#"
@@ -158,7 +157,7 @@ fn a_command_line_runs_in_the_shell() {
         (shell(r#""$CLAUDE_PROJECT_DIR"/hook 'a  "b"' $((1 + 1))"#), r#"a  "b" 2"#),
         (in_bash, "bash"),
         (shell("./missing"), "governance_unavailable"),
-        (shell(&format!("'{}' hook", Path::new(env!("CARGO_BIN_EXE_skillgate")).text())), "ok"),
+        (shell(&format!("'{}' hook", binary().text())), "ok"),
     ] {
         set_hooks(&sandbox, "Agent", &[hook]);
         assert_eq!(refusal_reason(&sandbox, json!({})).as_str().unwrap_or("ok"), reason);
@@ -265,9 +264,7 @@ fn the_built_in_rule_yields_only_to_a_hook_that_names_the_tool() {
 #[test]
 fn our_own_hook_charges_native_spawns_and_not_the_servers() {
     let sandbox = project("true", json!({"budget": {"per_plan_usd": 0.13}}));
-    let binary = env!("CARGO_BIN_EXE_skillgate");
-    let hook =
-        json!({"type": "command", "command": binary, "args": ["--state-dir", "../state", "hook"]});
+    let hook = json!({"type": "command", "command": binary(), "args": ["--state-dir", "../state", "hook"]});
     set_hooks(&sandbox, "Agent", &[hook]);
     for _ in 0..3 {
         assert_eq!(refusal_reason(&sandbox, json!({})), Value::Null);

@@ -331,7 +331,8 @@ fn init_leaves_hooks_that_are_no_list_alone() {
 #[test]
 fn doctor_says_what_keeps_the_hook_from_counting() {
     let sandbox = Sandbox::new();
-    let group = json!({"matcher": "Agent", "hooks": [shell("/nowhere/skillgate hook")]});
+    let absent = if cfg!(windows) { "C:/nowhere/skillgate" } else { "/nowhere/skillgate" };
+    let group = json!({"matcher": "Agent", "hooks": [shell(&format!("{absent} hook"))]});
     let settings = json!({"disableAllHooks": true, "hooks": {"PreToolUse": [group]}});
     sandbox.write(".claude/settings.json", settings.to_string());
     let report = sandbox.json("doctor --json").to_string();

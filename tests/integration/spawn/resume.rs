@@ -5,7 +5,7 @@ use skillgate::platform::path::PathExt;
 
 use super::{final_result, project, set_hooks, task, wait_until};
 use crate::support::{
-    Sandbox, Server, assert_contains, assert_lacks, eventually, hook_doing, runner_command,
+    Sandbox, Server, assert_contains, assert_lacks, binary, eventually, hook_doing, runner_command,
 };
 
 /// Like Claude Code, it reports the cost of the whole conversation: a cent for each turn. It answers
@@ -115,7 +115,7 @@ fn a_role_needs_its_skill_only_in_its_first_turn() {
     set_hooks(
         &sandbox,
         "Agent",
-        &[json!({"type": "command", "command": env!("CARGO_BIN_EXE_skillgate"), "args": ["hook"]})],
+        &[json!({"type": "command", "command": binary(), "args": ["hook"]})],
     );
     let prompt = format!("## SKILL CONTENT\n{}", "Sort it well. ".repeat(30));
     let first = spawn_id(&sandbox, json!({"agent_name": "Clerk", "prompt": prompt}));

@@ -14,7 +14,7 @@ pub use sandbox::{CLIENT_ID, KEY, Output, Sandbox};
 pub use server::{
     Server, check_schema, column, eventually, fresh_token, now_ms, request, stateless, token,
 };
-pub use stand_in::{ask_to_stop, binary_folder, hook_doing, runner_command, stand_in};
+pub use stand_in::{ask_to_stop, binary, binary_folder, hook_doing, runner_command, stand_in};
 pub use system::{
     CRASH, SHORT_TIMEOUT, STOP_REQUEST, is_set_by_system, script, stoppable, symlink,
 };

@@ -166,9 +166,12 @@ impl Server {
         (status.code(), self.lines.iter().collect())
     }
 
-    /// The server's peak memory in MiB, on systems that have `/proc`. Pages of the program's own
+    /// The server's peak memory in MiB, on Linux. Pages of the program's own
     /// file don't count, since they follow the size of the build.
     pub fn peak_memory(&self) -> Option<u64> {
+        if !cfg!(target_os = "linux") {
+            return None;
+        }
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let kibibytes = |name| -> Option<u64> {
             status.split_once(name)?.1.split_whitespace().next()?.parse().ok()

@@ -9,9 +9,13 @@ use skillgate::platform::path::PathExt;
 
 use super::{Sandbox, system};
 
-/// The folder of the binary under test.
+/// The binary under test. Under Wine, the path that Cargo gives has no drive.
+pub fn binary() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_skillgate")).resolve().unwrap()
+}
+
 pub fn binary_folder() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_skillgate")).parent().unwrap().resolve().unwrap()
+    binary().parent().unwrap().to_owned()
 }
 
 pub fn stand_in() -> PathBuf {

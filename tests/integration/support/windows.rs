@@ -32,7 +32,7 @@ pub fn stoppable(command: &mut Command) -> &mut Command {
 
 /// Whether every child has this variable, whatever its settings say.
 pub fn is_set_by_system(name: &str) -> bool {
-    let others = ["NoDefaultCurrentDirectoryInExePath", "PROCESSOR_ARCHITECTURE"];
+    let others = ["NoDefaultCurrentDirectoryInExePath", "PROCESSOR_ARCHITECTURE", "SystemDrive"];
     name.starts_with("WINE") || NEEDED.iter().chain(&others).any(|it| it.eq_ignore_ascii_case(name))
 }
 

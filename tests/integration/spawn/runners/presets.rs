@@ -61,8 +61,14 @@ fn passed(settings: &Value, variables: &[(&str, &str)]) -> Vec<String> {
     let (sandbox, mut server) = serve(&json!({"runners": {"claude": settings}}), variables);
     run(&mut server, "claude", "true", json!({}));
     let names = variable_names(&sandbox.read("variables"));
-    let is_given = |name: &&str| variables.iter().any(|(given, _)| given == name);
-    names.split(' ').filter(is_given).map(str::to_owned).collect()
+    // Names ignore case on Windows.
+    let is_same =
+        |one: &str, other| one == other || cfg!(windows) && one.eq_ignore_ascii_case(other);
+    let given = variables.iter().map(|(name, _)| (*name).to_owned());
+    let mut passed: Vec<String> =
+        given.filter(|given| names.split(' ').any(|name| is_same(given, name))).collect();
+    passed.sort();
+    passed
 }
 
 #[test]
