@@ -146,6 +146,22 @@ fn a_revoked_client_is_refused_on_its_very_next_request() {
 }
 
 #[test]
+fn a_client_is_revoked_at_once_in_a_run_of_quick_calls() {
+    let sandbox = Sandbox::new();
+    let team = sandbox.read(".agent-project-settings.yml");
+    let mut server = sandbox.serve();
+    for _ in 0..3 {
+        sandbox.write(".agent-project-settings.yml", &team);
+        // Enough calls for the server to start watching its settings files.
+        for _ in 0..150 {
+            assert_eq!(server.outcome("get_skill", &json!({"slug": "mail"})), "ok");
+        }
+        sandbox.write(".agent-project-settings.yml", team.replace("get_skill", "get_spill"));
+        assert_eq!(server.outcome("get_skill", &json!({"slug": "mail"})), "acl_missing_handler");
+    }
+}
+
+#[test]
 fn a_remote_server_ignores_the_client_flag() {
     let sandbox = Sandbox::new();
     let mut server =
