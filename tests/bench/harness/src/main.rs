@@ -74,6 +74,8 @@ enum Section {
     Audit,
     /// 1,000,000 mixed requests
     Soak,
+    /// Measure nothing, and write the release's order of functions anew; needs Valgrind and strace
+    FunctionOrder,
 }
 
 fn main() -> Result<()> {
@@ -104,6 +106,7 @@ fn main() -> Result<()> {
             Section::Responsiveness => sections::responsiveness::run(&setup)?,
             Section::Audit => sections::audit::run(&setup)?,
             Section::Soak => sections::soak::run(&setup)?,
+            Section::FunctionOrder => sections::function_order::run(&setup)?,
         }
     }
     Ok(())
