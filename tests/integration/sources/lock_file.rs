@@ -19,6 +19,11 @@ fn version_1_opens_and_is_written_back_unchanged() {
 #[test]
 fn the_same_files_have_the_digests_of_the_fixture() {
     let sandbox = sandbox();
+    // On Windows only Git knows that a file is executable.
+    let mark = "git update-index --chmod=+x skills/pdf/scripts/fill.sh";
+    sandbox
+        .shell(&format!("cd ../company && {mark} && git commit -qm mark --allow-empty"))
+        .success();
     add(&sandbox);
     let fixture: serde_json::Value = serde_json::from_str(FIXTURE).unwrap();
     assert_eq!(locked(&sandbox)["skills"]["pdf"], fixture["sources"]["docs"]["skills"]["pdf"]);

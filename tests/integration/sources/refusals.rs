@@ -55,7 +55,7 @@ fn globs_match_the_scheme_the_host_and_the_path_apart() {
 #[test]
 fn the_team_file_is_checked_like_the_command_line() {
     let sandbox = sandbox();
-    let url = sandbox.root().with_file_name("company");
+    let url = Url::of_folder(&sandbox.root().with_file_name("company")).unwrap().to_string();
     for (name, source, message) in [
         ("../up", json!({"url": url}), "the name of the source"),
         ("a", json!({"url": "ext::touch ran"}), "the URL of the source"),

@@ -53,7 +53,9 @@ fn add_shows_the_text_and_the_scripts_and_keeps_the_team_files_comments() {
         "# Ours\nskillgate:\n  skills:\n    exclude: [old] # for now\n",
     );
     let script = synced(&sandbox, ".", "skills/pdf/scripts/fill.sh");
-    assert_eq!(sandbox.shell(&script).success(), "filled\n");
+    // Windows has no mark for executable files.
+    let command = if cfg!(windows) { format!("sh {script}") } else { script };
+    assert_eq!(sandbox.shell(&command).success(), "filled\n");
 }
 
 #[test]

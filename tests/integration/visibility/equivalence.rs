@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use skillgate::platform::path::PathExt;
 
 use super::{as_other, set_rules};
 use crate::spawn::{project, task};
@@ -205,7 +206,7 @@ struct Replies {
 
 fn replies(sandbox: &Sandbox) -> Replies {
     let server = &mut sandbox.serve();
-    let root = sandbox.root().display().to_string();
+    let root = sandbox.root().text().into_owned();
     let ask = |server: &mut Server, method: &str, params: &Value| {
         let mut reply = server.call(method, params);
         if method == "spawn_agent" {

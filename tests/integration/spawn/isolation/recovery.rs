@@ -11,10 +11,10 @@ use crate::support::{Sandbox, Server, assert_contains};
 
 /// Starts an agent that edits `notes.txt` and then hangs, and returns `{"spawn_id": …}`.
 fn start_and_hang(sandbox: &Sandbox, server: &mut Server) -> Value {
-    let edited = sandbox.home().join("edited");
-    let script = format!("echo new > notes.txt; touch {}; sleep 60", edited.text());
-    let spawn = json!({"spawn_id": server.result("spawn_agent", &isolated(&script))["spawn_id"]});
-    wait_until("the agent edits", || edited.exists());
+    let task = isolated("echo new > notes.txt; sleep 60");
+    let spawn = json!({"spawn_id": server.result("spawn_agent", &task)["spawn_id"]});
+    let notes = sandbox.path(worktree(&spawn)).join("notes.txt");
+    wait_until("the agent edits", || std::fs::read(&notes).is_ok_and(|text| text == b"new\n"));
     spawn
 }
 
