@@ -5,14 +5,17 @@
 //! such adoption, and there the group is all that is ended.
 
 use std::cell::RefCell;
-use std::fs::DirEntry;
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, getpgrp, kill_process, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
 
 use super::reaper::{self, Target};
 
 /// Killing an orphan makes its own children ours. This bounds how often that is followed.
 const MAX_GENERATIONS: usize = 16;
+/// Positions in `/proc/<pid>/stat`, after the program's name.
+const PARENT_FIELD: usize = 2;
+/// A group that was made outside our sandbox or container is 0, which `getpgid` in rustix can't give.
+const GROUP_FIELD: usize = 3;
 
 thread_local! {
     static STATE: RefCell<State> = const { RefCell::new(State { guards: 0, inherited: Vec::new() }) };
@@ -34,7 +37,7 @@ impl OrphanGuard {
             if state.guards == 0 {
                 // A shell can leave us children of its own, as in `skillgate > >(tee log)`.
                 state.inherited = children();
-                set_subreaper(Some(rustix::process::getpid()));
+                set_subreaper(Some(getpid()));
             }
             state.guards += 1;
         });
@@ -75,10 +78,11 @@ fn is_new_orphan(pid: Pid) -> bool {
     if reaper::is_survivor(Target::Process(pid)) {
         return false;
     }
-    match getpgid(Some(pid)) {
-        Ok(group) => group != getpgrp() && !reaper::is_survivor(Target::Group(group)),
-        Err(_) => true,
+    let Some(group) = stat_field(pid, GROUP_FIELD) else { return true };
+    if Some(group) == stat_field(getpid(), GROUP_FIELD) {
+        return false;
     }
+    Pid::from_raw(group).is_none_or(|group| !reaper::is_survivor(Target::Group(group)))
 }
 
 #[cfg(target_os = "linux")]
@@ -97,16 +101,17 @@ fn children() -> Vec<Pid> {
         return Vec::new();
     }
     let Ok(entries) = std::fs::read_dir("/proc") else { return Vec::new() };
-    let own_id = std::process::id().to_string();
-    entries.flatten().filter_map(|entry| pid_if_child_of(&own_id, &entry)).collect()
+    let own_id = Some(getpid().as_raw_pid());
+    entries
+        .flatten()
+        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+        .filter(|pid| stat_field(*pid, PARENT_FIELD) == own_id)
+        .collect()
 }
 
-/// The process that an entry of `/proc` stands for, if its parent is `parent_id`.
-fn pid_if_child_of(parent_id: &str, entry: &DirEntry) -> Option<Pid> {
-    let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-    let stat = std::fs::read(entry.path().join("stat")).ok()?;
-    // The state and the parent follow the program's name, which is in parentheses.
+fn stat_field(pid: Pid, position: usize) -> Option<i32> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name is in parentheses, and may hold any bytes.
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    let parent = after_name.split(|byte| *byte == b' ').nth(2)?;
-    if parent == parent_id.as_bytes() { Some(pid) } else { None }
+    str::from_utf8(after_name).ok()?.split(' ').nth(position)?.parse().ok()
 }
