@@ -119,7 +119,11 @@ impl Sandbox {
 
     /// Every event of the current audit file.
     pub fn events(&self) -> Vec<Value> {
-        let log = fs::read_to_string(self.state().join("audit-log.jsonl")).unwrap_or_default();
+        // A running server may be in the middle of a line.
+        let log = super::eventually("the log ends with a whole line", || {
+            let log = fs::read_to_string(self.state().join("audit-log.jsonl")).unwrap_or_default();
+            (log.is_empty() || log.ends_with('\n')).then_some(log)
+        });
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
