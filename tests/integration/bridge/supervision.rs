@@ -10,7 +10,7 @@ use serde_json::json;
 use super::http::{Request, Response, TIMEOUT};
 use super::support::{Bridge, InProcessFront, list_skills};
 use crate::spawn::{WAITS, check_no_process_is_left, project, task, wait_for_runs};
-use crate::support::{STOP_REQUEST, Sandbox, binary, eventually, stand_in};
+use crate::support::{STOP_REQUEST, Sandbox, binary, stand_in};
 
 #[cfg(unix)]
 fn child_of(bridge: &Bridge) -> Pid {
@@ -47,8 +47,8 @@ fn a_child_killed_mid_request_fails_that_request_and_is_replaced() {
 #[cfg(unix)]
 #[track_caller]
 fn wait_for_health(bridge: &Bridge, status: u16) {
-    eventually("the health changes", || {
-        if super::support::health(bridge) == status { Some(()) } else { None }
+    crate::spawn::wait_until("the health changes", || {
+        Request::new("GET /healthz", "").send(bridge.port).status == status
     });
 }
 

@@ -150,10 +150,6 @@ pub fn list_skills() -> Request {
     Request::rpc("list_skills", &json!({}))
 }
 
-pub fn health(bridge: &Bridge) -> u16 {
-    Request::new("GET /healthz", "").send(bridge.port).status
-}
-
 /// Checks that the latest event is a refusal over HTTP for `reason`.
 #[track_caller]
 pub fn check_refusal(sandbox: &Sandbox, reason: &str) {

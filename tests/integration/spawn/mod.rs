@@ -90,7 +90,7 @@ pub fn pids(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[track_caller]
-fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     eventually(what, || if condition() { Some(()) } else { None });
 }
 
