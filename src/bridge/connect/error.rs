@@ -1,6 +1,7 @@
 //! Why a call got no verified reply from the bridge, and the hint that the user gets.
 
 use std::error::Error;
+use std::time::Duration;
 
 use hyper::StatusCode;
 
@@ -17,6 +18,8 @@ pub enum TransportError {
     Unverified,
     /// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
     Status(StatusCode),
+    /// A 429 with no signature, and how long it says to wait.
+    TooManyRequests(Duration),
 }
 
 impl TransportError {
@@ -36,6 +39,11 @@ impl From<TransportError> for CallError {
             TransportError::Network(cause) => no_answer(&cause),
             TransportError::EndedEarly => no_answer("its response ended early"),
             TransportError::Status(status) => from_status(status),
+            TransportError::TooManyRequests(wait) => Self::too_fast(
+                wait,
+                "HTTP 429 came back: this client sent more requests than the bridge, or a proxy \
+                 in front of it, allows. Slow down.",
+            ),
             TransportError::Unverified => Self::new(
                 ErrorKind::ReplyUnverified,
                 "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \

@@ -1,11 +1,12 @@
 //! Reading the messages of one response, each only once its signature is checked.
 
 use std::io::Read;
+use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
-use hyper::Response;
 use hyper::body::{Buf, Bytes, Incoming};
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{CONTENT_TYPE, RETRY_AFTER};
+use hyper::{Response, StatusCode};
 
 use super::error::TransportError;
 use crate::bridge::http::{EVENT_STREAM, header};
@@ -30,6 +31,11 @@ impl ReplyReader {
     ) -> Result<Self, TransportError> {
         let (head, body) = response.into_parts();
         let signature = header(&head.headers, SIGNATURE).unwrap_or_default();
+        if signature.is_empty() && head.status == StatusCode::TOO_MANY_REQUESTS {
+            let retry_after = header(&head.headers, RETRY_AFTER.as_str()).unwrap_or_default();
+            let seconds: u16 = retry_after.parse().unwrap_or(1);
+            return Err(TransportError::TooManyRequests(Duration::from_secs(seconds.into())));
+        }
         if signature.is_empty() && !head.status.is_success() {
             return Err(TransportError::Status(head.status));
         }

@@ -166,6 +166,23 @@ fn a_spawn_whose_connection_breaks_is_not_sent_again() {
 }
 
 #[test]
+fn a_client_that_has_used_up_its_nonces_is_told_to_wait() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let one = json!({"rpm": 1, "burst": 1});
+    let limits = json!({"readonly": one, "audit_read": one, "spawn": one});
+    sandbox.configure(&json!({"mcp_rate_limits": {CLIENT_ID: limits}}));
+    let bridge = Bridge::start(&sandbox);
+    let mut ide = Server::start(&mut connect(&elsewhere, bridge.port, KEY));
+    // These limits leave room for 90 nonces.
+    for _ in 0..90 {
+        ide.call("ping", &json!({}));
+    }
+    let data = ide.error("ping", &json!({}))["data"].take();
+    assert_eq!(data["kind"], "rate_limit");
+    assert!(data["retry_after_ms"].as_u64().unwrap() > 60_000, "{data}");
+}
+
+#[test]
 fn a_wrong_key_or_url_is_explained() {
     let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
     let bridge = Bridge::start(&sandbox);
