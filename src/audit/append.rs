@@ -1,5 +1,6 @@
 //! Adding events to the chain, under a lock that every process on the project takes.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -38,6 +39,8 @@ impl Default for Retention {
 /// The writer of the audit log in one state folder.
 pub struct Log {
     folder: PathBuf,
+    /// The project's root, if the state folder is inside it.
+    enclosing_project: Option<PathBuf>,
     current_path: PathBuf,
     session_id: String,
     transport: &'static str,
@@ -47,6 +50,8 @@ pub struct Log {
     lock_timeout: Duration,
     /// Since when every [`Self::try_record`] has found the lock taken.
     busy_since: Option<Moment>,
+    /// Whether standard error has been told of a failure since the last event was written.
+    has_logged_failure: Cell<bool>,
     /// Opened at the first event.
     open: Option<OpenLog>,
     buffer: Vec<u8>,
@@ -88,9 +93,15 @@ impl Log {
     /// How soon to call [`Self::try_record`] again.
     pub const RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
-    pub fn new(folder: &Path, transport: &'static str, random: Random) -> Self {
+    pub fn new(
+        folder: &Path,
+        root: Option<&Path>,
+        transport: &'static str,
+        random: Random,
+    ) -> Self {
         Self {
             folder: folder.to_owned(),
+            enclosing_project: root.filter(|root| folder.starts_with(root)).map(Path::to_owned),
             current_path: folder.join(files::CURRENT),
             session_id: random(8),
             transport,
@@ -98,6 +109,7 @@ impl Log {
             retention: Retention::default(),
             lock_timeout: LOCK_TIMEOUT,
             busy_since: None,
+            has_logged_failure: Cell::new(false),
             open: None,
             buffer: Vec::new(),
         }
@@ -162,7 +174,9 @@ impl Log {
             (UNWRITABLE_ADVICE, Retry::AfterChange)
         };
         let hint = format!("{cause}. No call is served unrecorded.{advice}");
-        tracing::error!("{hint}");
+        if !self.has_logged_failure.replace(true) {
+            tracing::error!("{hint}");
+        }
         CallError::new(ErrorKind::AuditUnavailable, hint).retry(retry)
     }
 
@@ -171,7 +185,9 @@ impl Log {
         self.lock_timeout = LOCK_TIMEOUT;
         self.busy_since = None;
         let result = self.append_locked(&mut open, on_disk, event, now);
-        if result.is_err() {
+        if result.is_ok() {
+            self.has_logged_failure.set(false);
+        } else {
             open.current = None;
         }
         fs::unlock(&open.lock)?;
@@ -199,6 +215,10 @@ impl Log {
                 return Ok((open, on_disk));
             }
             tracing::warn!("the audit log in {} was removed or replaced", self.folder.text());
+        }
+        // A new folder in the project's place would be in the way of moving it back.
+        if self.enclosing_project.as_ref().is_some_and(|root| !root.exists()) {
+            return Err(io::Error::other("the project's folder was moved or deleted"));
         }
         fs::create_private_folder(&self.folder)?;
         let lock = fs::open_private(&self.folder.join(files::LOCK))?;
@@ -378,7 +398,7 @@ mod tests {
     #[test]
     fn each_wait_for_the_lock_gets_its_full_time() {
         let folder = tempfile::tempdir().unwrap();
-        let mut log = Log::new(folder.path(), "stdio", random::hex);
+        let mut log = Log::new(folder.path(), None, "stdio", random::hex);
         let event = Event::new("mcp_server_started");
         let holder = fs::open_private(&folder.path().join(files::LOCK)).unwrap();
 

@@ -56,7 +56,7 @@ mod enabled {
         let now = Moment::now();
         let project = Rc::new(context.project()?);
         let settings = SettingsCache::load(Rc::clone(&project), now);
-        let mut log = Log::new(project.log_dir(), "http", random::hex);
+        let mut log = Log::new(project.log_dir(), project.root.as_deref(), "http", random::hex);
         log.retention = settings.current().audit_retention();
         let environment = &context.environment;
         if let Some(reason) = serve::disabled_reason(environment, settings.current(), &mut log, now)

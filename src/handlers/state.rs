@@ -48,7 +48,8 @@ impl ServerState {
         setup: Setup,
         tools: Vec<ToolInfo>,
     ) -> Self {
-        let mut log = Log::new(project.log_dir(), setup.transport, setup.random);
+        let mut log =
+            Log::new(project.log_dir(), project.root.as_deref(), setup.transport, setup.random);
         log.retention = settings.audit_retention();
         Self {
             catalog: new_catalog(&project, &settings, setup.trust, setup.clock),

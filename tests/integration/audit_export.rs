@@ -18,7 +18,7 @@ const RESUME: &str = "audit export --checkpoint checkpoint";
 
 /// A writer that starts a new file after every 20 events or so.
 fn log(sandbox: &Sandbox, keep_files: Option<usize>) -> Log {
-    let mut log = Log::new(&sandbox.state(), "cli", random::hex);
+    let mut log = Log::new(&sandbox.state(), None, "cli", random::hex);
     log.retention = Retention { rotate_bytes: 4_096, keep_files };
     log
 }

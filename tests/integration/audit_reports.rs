@@ -12,7 +12,7 @@ use crate::support::{CLIENT_ID, Sandbox, assert_contains};
 
 /// Records `events` in a log that rotates after every few events.
 fn record(sandbox: &Sandbox, events: impl IntoIterator<Item = Event>) {
-    let mut log = Log::new(&sandbox.state(), "cli", random::hex);
+    let mut log = Log::new(&sandbox.state(), None, "cli", random::hex);
     log.retention.rotate_bytes = 4_096;
     for event in events {
         log.record(&event, Moment::now()).unwrap();
@@ -118,7 +118,7 @@ fn stats_tell_who_read_which_digest_of_a_skill() {
 #[test]
 fn stats_go_back_by_an_age() {
     let sandbox = Sandbox::new();
-    let mut log = Log::new(&sandbox.state(), "cli", random::hex);
+    let mut log = Log::new(&sandbox.state(), None, "cli", random::hex);
     let long_ago = Moment { unix_ms: Moment::now().unix_ms - 10 * 86_400_000, ..Moment::now() };
     for hours in [0, 4 * 24, 10 * 24 - 2] {
         let time = long_ago + Duration::from_secs(hours * 3_600);

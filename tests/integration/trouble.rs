@@ -8,7 +8,7 @@ use skillgate::platform::path::PathExt;
 use skillgate::settings::layers::TEAM_FILE;
 
 use crate::support::{
-    CLIENT_ID, Sandbox, Server, assert_contains, assert_lacks, eventually, fresh_token,
+    CLIENT_ID, Output, Sandbox, Server, assert_contains, assert_lacks, eventually, fresh_token,
 };
 
 /// A `git checkout` that has removed the team file, and hasn't yet written the new one.
@@ -158,6 +158,35 @@ fn a_moved_project_is_named_as_the_cause_until_it_is_back() {
     fs::remove_dir_all(sandbox.root()).unwrap();
     fs::rename(&moved, sandbox.root()).unwrap();
     assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "Windows moves no folder that a program works in")]
+fn a_state_folder_in_a_moved_project_is_not_made_again_in_the_old_place() {
+    let sandbox = Sandbox::new();
+    let mut server =
+        Server::start(&mut sandbox.command(&["--client", "tester", "--state-dir", ".state"]));
+    server.result("list_skills", &json!({}));
+    let moved = sandbox.home().join("moved");
+    fs::rename(sandbox.root(), &moved).unwrap();
+    let refusal = server.call("list_skills", &json!({}));
+    assert_contains(&refusal["error"].to_string(), "the project's folder was moved or deleted");
+    assert!(!sandbox.root().exists());
+
+    fs::rename(&moved, sandbox.root()).unwrap();
+    assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
+    sandbox.run_line("--state-dir .state audit verify").success();
+}
+
+#[test]
+fn a_log_that_cannot_be_written_is_named_once_on_standard_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../state", "a file where the folder should be");
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"list_skills"}"#;
+    let output =
+        Output::of(&mut sandbox.command(&["--client", "tester"]), format!("{call}\n").repeat(5));
+    assert_eq!(output.stdout.matches(r#""reason":"audit_unavailable""#).count(), 5);
+    assert_eq!(output.stderr.matches("can't be written").count(), 1, "{output:#?}");
 }
 
 #[test]

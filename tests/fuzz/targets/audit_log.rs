@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
 
-    let mut log = Log::new(folder, "stdio", skillgate::platform::random::hex);
+    let mut log = Log::new(folder, None, "stdio", skillgate::platform::random::hex);
     log.record(&Event::new("mcp_server_started"), Moment::now()).unwrap();
     let query = Query { limit: 1, max_bytes: 500, cursor: None, action: None, since: None };
     let newest = read::newest(&Source::Own(folder), &query).ok().unwrap();

@@ -112,7 +112,7 @@ impl InProcessFront {
             let project = Rc::new(Project::locate(&options, &Environment::default()).unwrap());
             let config = FrontConfig {
                 settings: SettingsCache::load(Rc::clone(&project), Moment::now()),
-                log: Log::new(&project.state_dir, "http", random::hex),
+                log: Log::new(&project.state_dir, None, "http", random::hex),
                 project,
                 listener,
                 exposure,
