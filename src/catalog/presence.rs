@@ -43,17 +43,15 @@ fn has_agents(project: &Project, settings: &Settings) -> bool {
 
 fn has_pitfalls(project: &Project) -> bool {
     let Some(root) = &project.root else { return false };
-    if is_large(&root.join(discovery::pitfalls::UNIVERSAL_FILE)) {
-        return true;
-    }
     // Where pitfalls are doesn't depend on any other place of the layout.
     let layout = Layout::new(Boundary::new(project));
+    // Most projects that have pitfalls have some here, which saves looking in every domain.
+    let universal = root.join(discovery::pitfalls::UNIVERSAL_FILE);
+    if universal.is_file() && !is_empty_list(&universal, &layout) {
+        return true;
+    }
     let roots = discovery::pitfalls::roots(&layout);
-    roots.iter().any(|root| is_filled(root) && !is_empty_list(root, &layout))
-}
-
-fn is_large(file: &Path) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.len() > MAX_PARSED_BYTES)
+    roots.iter().any(|root| is_filled(root) && !is_empty_list(&root.path, &layout))
 }
 
 fn is_filled<Origin>(root: &Root<Origin>) -> bool {
@@ -70,11 +68,11 @@ fn has_entry_besides_readme(folder: &Path) -> bool {
     names.any(|name| !is_hidden(&name) && !name.eq_ignore_ascii_case("readme.md"))
 }
 
-fn is_empty_list(root: &Root<String>, layout: &Layout) -> bool {
-    if is_large(&root.path) {
+fn is_empty_list(file: &Path, layout: &Layout) -> bool {
+    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_PARSED_BYTES) {
         return false;
     }
-    let Ok(text) = layout.boundary.read_document(&root.path) else { return false };
-    let (pitfalls, diagnostics) = pitfalls::parse(&root.path, &text, &root.origin);
+    let Ok(text) = layout.boundary.read_document(file) else { return false };
+    let (pitfalls, diagnostics) = pitfalls::parse(file, &text, "");
     pitfalls.is_empty() && diagnostics.is_empty()
 }
