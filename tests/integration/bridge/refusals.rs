@@ -153,6 +153,7 @@ fn a_request_waits_for_git_to_replace_the_settings() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows moves no folder that a program works in")]
 fn a_moved_project_is_no_failure_to_sign() {
     let sandbox = Sandbox::new();
     let bridge = Bridge::start(&sandbox);
