@@ -16,13 +16,13 @@ pub mod gates;
 pub mod git;
 pub mod handlers;
 pub mod platform;
-pub mod protocol;
+pub mod project;
 pub mod review;
-pub mod service;
+pub mod search;
+pub mod server;
 pub mod settings;
 pub mod sources;
 pub mod spawn;
-pub mod transport;
 pub mod util;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,8 +1,8 @@
-//! Serving a project over signed HTTP: the server in `front`, and its client in `connect`.
+//! Serving a project over signed HTTP: the server in `server`, and its client in `connect`.
 //! Of handlers they know only the names.
 //!
 //! ```text
-//! IDE ─stdio→ connect ─signed HTTP→ front ─stdio→ skillgate serve --remote
+//! IDE ─stdio→ connect ─signed HTTP→ server ─stdio→ skillgate serve --remote
 //! ```
 //!
 //! Each end runs on one thread, so state is shared with `Rc`, and no borrow spans an `await`.
@@ -10,9 +10,9 @@
 mod backoff;
 mod call_class;
 pub mod connect;
-pub mod front;
 mod http;
 mod mcp_headers;
+pub mod server;
 mod session_id;
 mod signature;
 

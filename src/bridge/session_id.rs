@@ -11,8 +11,8 @@ use hyper::HeaderMap;
 
 use super::http::header;
 use crate::platform::random;
-use crate::protocol::envelope::Request;
-use crate::protocol::params::{self, Params};
+use crate::server::envelope::Request;
+use crate::server::params::{self, Params};
 
 pub const HEADER: &str = "mcp-session-id";
 

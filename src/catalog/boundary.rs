@@ -13,7 +13,7 @@ use crate::platform::clock::Moment;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::path::PathExt;
 use crate::platform::stamp::{FileStamps, Stamp};
-use crate::settings::Project;
+use crate::project::Project;
 use crate::sources::digest;
 use crate::sources::folder::MAX_SKILL_BYTES;
 

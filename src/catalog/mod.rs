@@ -42,7 +42,8 @@ use self::skills::Subsets;
 use self::state::State;
 pub use self::view::CatalogView;
 use crate::platform::clock::{Clock, Moment, TimeSlice};
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 /// Reads nothing until it is first asked.
 pub struct Catalog {

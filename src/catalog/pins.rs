@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::sources::lock::{AGENTS_FOLDER, SKILLS_FOLDER, SUPPORT_FOLDER};
 use crate::sources::{LOCK_FILE, LockedSkill, LockedSource, names, place};
 use crate::util::text;

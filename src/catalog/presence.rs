@@ -8,7 +8,8 @@ use super::discovery::{self, Layout};
 use super::entry::{Target, is_hidden};
 use super::pitfalls;
 use super::tree::Root;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 /// A file of pitfalls that is larger than this is taken to hold some.
 const MAX_PARSED_BYTES: u64 = 2_048;

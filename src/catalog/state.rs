@@ -13,7 +13,8 @@ use super::search::{Corpus, Ranked, Searcher};
 use super::skills::{SkillCollection, Skills};
 use super::tracker::{Collection, Freshness, Tracker};
 use crate::platform::clock::{Clock, Moment, TimeSlice};
-use crate::settings::{Project, Settings, SkillRules};
+use crate::project::Project;
+use crate::settings::{Settings, SkillRules};
 
 /// How often to look for what no event reports: new skills folders, the targets of links, and
 /// where there are no events, any change to a skill.

@@ -43,14 +43,15 @@ mod enabled {
 
     use super::BridgeArgs;
     use crate::audit::Log;
-    use crate::bridge::front::{self, Exposure, FrontConfig, SharedSecret};
+    use crate::bridge::server::{self, Exposure, FrontConfig, SharedSecret};
     use crate::cli::context::Context;
     use crate::cli::error::{Error, Outcome};
     use crate::cli::{serve, sign};
     use crate::gates::key::{self, Key};
     use crate::platform::clock::Moment;
     use crate::platform::{env, random, signals};
-    use crate::settings::{Project, SettingsCache};
+    use crate::project::Project;
+    use crate::settings::SettingsCache;
 
     pub fn run(arguments: &BridgeArgs, context: &Context) -> Outcome {
         let now = Moment::now();
@@ -113,7 +114,7 @@ mod enabled {
             let name = signal.await;
             tracing::info!("stopping on {name}");
         };
-        front::serve(config, stop).await
+        server::serve(config, stop).await
     }
 
     fn shared_secret(project: &Project, context: &Context) -> Result<Option<SharedSecret>, Error> {

@@ -19,11 +19,11 @@ use crate::handlers::{Output, Reply};
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::platform::signals::Signals;
-use crate::protocol;
-use crate::service::{Service, Update};
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::server::service::{Service, Update};
+use crate::server::{self, EventHandler, OutputBuffer};
+use crate::settings::Settings;
 use crate::spawn::{SpawnState, SpawnStore};
-use crate::transport::{self, EventHandler, OutputBuffer};
 use crate::util::text::quote;
 
 pub const EXAMPLES: &str = "\
@@ -111,7 +111,7 @@ fn print(result: &CallResult, arguments: &CallArgs, context: &Context) -> Outcom
             context.console.say(text.trim_end())?;
         }
         (Err(error), true) => {
-            context.console.json(&json!({"error": protocol::error::Error::direct(error)}))?;
+            context.console.json(&json!({"error": server::error::Error::direct(error)}))?;
         }
         // The wire says "Permission denied", which would send a person to the ACL.
         (Err(error), false) if error.kind == ErrorKind::SettingsInvalid => {
@@ -189,7 +189,7 @@ impl OneCall<'_> {
         let first_update = self.service.call(method, call, (), Moment::now());
         self.service.end_input();
         self.take_result(first_update);
-        let stop_reason = transport::run_until_idle(self, signals, &poller)?;
+        let stop_reason = server::run_until_idle(self, signals, &poller)?;
         let stopped = || Error::failed(format!("stopped by {} with no result", stop_reason.name()));
         self.result.take().ok_or_else(stopped)
     }

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::error::Outcome;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::edit::{EditTransaction, FileChange};
 use crate::util::redact;
 

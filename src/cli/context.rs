@@ -8,8 +8,9 @@ use crate::handlers::Setup;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::random;
-use crate::protocol::revision::Revision;
-use crate::settings::{Options, Project, Settings};
+use crate::project::{Options, Project};
+use crate::server::revision::Revision;
+use crate::settings::Settings;
 
 pub struct Context {
     pub environment: Environment,

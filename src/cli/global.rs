@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-use crate::settings::Options;
+use crate::project::Options;
 
 #[derive(Parser)]
 #[command(next_help_heading = "Global options")]

@@ -14,7 +14,8 @@ use crate::gates::Trust;
 use crate::handlers::ServerState;
 use crate::platform::clock::Moment;
 use crate::platform::random;
-use crate::settings::{Project, SettingsCache};
+use crate::project::Project;
+use crate::settings::SettingsCache;
 use crate::spawn::SpawnContext;
 use crate::spawn::native::{self, Host, HostEvent, Input};
 

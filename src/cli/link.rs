@@ -12,7 +12,7 @@ use super::table::table;
 use crate::document;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::edit::{EditTransaction, links};
 use crate::settings::linked::{self, Decision, Sibling};
 

@@ -12,11 +12,11 @@ use crate::gates::Trust;
 use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::signals::Signals;
-use crate::protocol::Session;
-use crate::service::Service;
+use crate::server::Session;
+use crate::server::service::Service;
+use crate::server::{self, StopReason};
 use crate::settings::Settings;
 use crate::spawn::Handover;
-use crate::transport::{self, StopReason};
 
 #[derive(Args, Default)]
 pub struct ServeArgs {
@@ -52,7 +52,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
         tracing::info!("{dropped}");
     }
     if service.project().root.is_none() {
-        tracing::warn!("{}", crate::settings::NO_ROOT_HINT);
+        tracing::warn!("{}", crate::project::NO_ROOT_HINT);
     } else if !arguments.remote
         && let Some(warning) = service.launch_warning()
     {
@@ -67,7 +67,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
 
     let poller = service.poller().clone();
     let mut session = Session::new(service);
-    let stopped = transport::serve(&mut session, &signals, &poller);
+    let stopped = server::serve(&mut session, &signals, &poller);
     let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
     let mut service = session.into_service();
     service.record_refusal_counts(Moment::now());

@@ -12,10 +12,11 @@ use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::platform::clock::Moment;
 use crate::platform::random;
-use crate::protocol;
+use crate::project::Project;
+use crate::server;
+use crate::server::framing::{Frame, Framer};
+use crate::settings::Settings;
 use crate::settings::policy::is_client_id;
-use crate::settings::{Project, Settings};
-use crate::transport::framing::{Frame, Framer};
 use crate::util::text::quote;
 
 pub const EXAMPLES: &str = r#"Examples:
@@ -45,7 +46,7 @@ pub fn run(arguments: &SignArgs, context: &Context) -> Outcome {
                 return Err(Error::failed("a line has more than 64 MiB"));
             };
             // What isn't a request passes unchanged, and the server says what is wrong with it.
-            match protocol::sign::line(line, &|| signer.sign(random::hex, Moment::now())) {
+            match server::sign::line(line, &|| signer.sign(random::hex, Moment::now())) {
                 Some(signed) => stdout.write_all(signed.as_bytes())?,
                 None => stdout.write_all(line)?,
             }

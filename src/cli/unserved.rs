@@ -12,7 +12,8 @@ use crate::catalog::{Catalog, Layout};
 use crate::error::Diagnostic;
 use crate::platform::fs;
 use crate::platform::path::PathExt;
-use crate::settings::{Project, Settings, SkillGlob};
+use crate::project::Project;
+use crate::settings::{Settings, SkillGlob};
 use crate::util::text;
 
 const MAX_COMPARED_BYTES: u64 = 1 << 20;

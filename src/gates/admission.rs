@@ -13,7 +13,8 @@ use crate::audit::{self, Attribution, Event, Log};
 use crate::error::{CallError, Diagnostic, ErrorKind};
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
-use crate::settings::{Client, HostSwitches, Project, Settings, SkillRules};
+use crate::project::Project;
+use crate::settings::{Client, HostSwitches, Settings, SkillRules};
 use crate::util::text::quote;
 
 pub struct Gates {

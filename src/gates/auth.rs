@@ -12,8 +12,9 @@ use crate::audit;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
 use crate::platform::stamp::FileStamps;
+use crate::project::{NO_ROOT_HINT, Project};
+use crate::settings::Policy;
 use crate::settings::policy::Client;
-use crate::settings::{NO_ROOT_HINT, Policy, Project};
 
 pub const MAX_SKEW_MS: i64 = 60_000;
 /// One text for every cause, so that a caller can't probe for clients or keys.

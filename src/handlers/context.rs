@@ -12,7 +12,8 @@ use crate::gates::{Admitted, Audience, MethodSpec, Trust};
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
 use crate::platform::path::PathExt;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 /// What Codex calls itself in its `clientInfo`.
 const CODEX: &str = "codex-mcp-client";

@@ -6,7 +6,7 @@ use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
-use crate::settings::NO_ROOT_HINT;
+use crate::project::NO_ROOT_HINT;
 use crate::util::text;
 
 pub fn find_skill<'a>(

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::context::ReadContext;
 use crate::error::Diagnostic;
 use crate::gates::Audience;
-use crate::settings::NO_ROOT_HINT;
+use crate::project::NO_ROOT_HINT;
 use crate::util::redact;
 use crate::util::text::{self, quote};
 

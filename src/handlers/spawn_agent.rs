@@ -14,7 +14,7 @@ use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::Admitted;
 use crate::platform::path::PathExt;
-use crate::spawn::governance::Answer;
+use crate::spawn::hooks::Answer;
 use crate::spawn::{
     Caller, SpawnHandle, SpawnRecord, SpawnRequest, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
 };

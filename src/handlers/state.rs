@@ -12,7 +12,8 @@ use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
 use crate::platform::poll::Poller;
 use crate::platform::random::Random;
-use crate::settings::{Project, Settings, SkillRules};
+use crate::project::Project;
+use crate::settings::{Settings, SkillRules};
 use crate::spawn::{SpawnContext, Spawner};
 
 /// What a server is given from outside, besides its project.

@@ -12,7 +12,7 @@ use super::reply::Reply;
 use super::state::ServerState;
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
-use crate::spawn::governance::Answer;
+use crate::spawn::hooks::Answer;
 
 /// A call that has passed the gates.
 pub trait Task {

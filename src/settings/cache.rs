@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use super::layers::{Layer, Source};
 use super::merged::Settings;
-use super::project::Project;
 use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::{FileId, Stamp};
 use crate::platform::stamp_watch::StampWatch;
+use crate::project::Project;
 
 /// How long a file may look unfinished, with Git not at work, before it is taken as it is.
 const UNFINISHED_FILE_WAIT: Duration = Duration::from_millis(300);
@@ -191,7 +191,7 @@ mod tests {
 
     use super::*;
     use crate::platform::env::Environment;
-    use crate::settings::Options;
+    use crate::project::Options;
     use crate::settings::layers::TEAM_FILE;
 
     const TEAM: &str = "mcp_client_registry:\n  0123456789abcdef:\n    handlers: [list_skills]\n";

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::file;
 use super::layers::CLAUDE_FILE;
-use super::project::Project;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 use crate::platform::machine;
 use crate::platform::program::Shell;
 use crate::platform::shell::HAS_POWERSHELL;
+use crate::project::Project;
 use crate::util::text;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";

@@ -8,10 +8,10 @@ use walkdir::WalkDir;
 
 use super::layers::{LOCAL_FILE, Layer};
 use super::merged::Settings;
-use super::project::Project;
 use super::workspace;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
+use crate::project::Project;
 
 pub const KEY: &str = "linked_projects";
 pub const LIMIT_KEY: &str = "linked_projects_max_files";

@@ -11,13 +11,13 @@ use super::layers::{
 };
 use super::merged::Settings;
 use super::policy::Policy;
-use super::project::Project;
 use super::{check, file, merge};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::git::sparse::Sparse;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::FileStamps;
+use crate::project::Project;
 
 /// The settings files in a project's root, lowest layer first.
 const PROJECT_FILES: [(Layer, &str); 5] = [

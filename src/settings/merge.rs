@@ -8,9 +8,9 @@ use super::layers::{
     CLAUDE_FILE, LOCAL_FILE, Layer, PERSONAL_SKILLS_KEY, Source, TEAM_FILE, USER_KEYS, split_key,
 };
 use super::merged::Settings;
-use super::project::Project;
 use super::{check, restrictions};
 use crate::document::lookup;
+use crate::project::Project;
 
 /// The keys under `skillgate` that only the file given to `--config` may set.
 const OPERATOR_KEYS: [&str; 3] = ["root", "state_dir", "client"];

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::merged::Settings;
-use super::project::Project;
 use crate::error::Diagnostic;
+use crate::project::Project;
 
 #[derive(Debug, Serialize)]
 pub struct Module {

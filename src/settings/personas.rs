@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::file;
 use super::merged::Settings;
-use super::project::Project;
 use crate::document::ignore::Patterns;
 use crate::error::Diagnostic;
+use crate::project::Project;
 
 const IGNORE_FILE: &str = ".augmentignore";
 

@@ -10,7 +10,6 @@ use std::rc::{Rc, Weak};
 use serde_json::Value;
 use toml_edit::{Item, TableLike};
 
-use super::project::Project;
 use super::skill_rules::{SkillGlob, SkillRules, Switch, SwitchState, SwitchTarget};
 use super::{claude, file, merge};
 use crate::document::{self, Node, toml};
@@ -20,6 +19,7 @@ use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
 use crate::platform::stamp::FileStamps;
+use crate::project::Project;
 use crate::util::text::quote;
 
 const FIX: &str = "correct it, since it says which skills are switched off";

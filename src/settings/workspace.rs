@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 
 use super::file;
-use super::project::Project;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::path::from_url_path;
+use crate::project::Project;
 
 const JETBRAINS_FILES: [&str; 2] = [".idea/modules.xml", ".idea/vcs.xml"];
 

@@ -6,8 +6,9 @@ use super::lock::{LOCK_FILE, Lock, LockedSource};
 use super::url::Url;
 use super::{names, place};
 use crate::error::Diagnostic;
+use crate::project::Project;
+use crate::settings::Settings;
 use crate::settings::policy::SourceSpec;
-use crate::settings::{Project, Settings};
 use crate::util::text;
 
 /// What a project has pinned. Finding it reads the lock, and none of the pinned files.

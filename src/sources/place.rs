@@ -11,7 +11,7 @@ use super::digest;
 use super::lock::LockedSource;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 
 pub const FOLDER: &str = ".skillgate/sources";
 

@@ -14,7 +14,7 @@ use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::util::text;
 
 /// How many revisions of a source stay although no checkout pins them, for a switch of branches.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::context::SpawnContext;
 use super::store::SpawnStore;
 use crate::platform::env::{self, Environment};
-use crate::settings::{Home, Options, Project};
+use crate::project::{Home, Options, Project};
 
 /// What [`env::SPAWN_CALLER`] holds: where the server that spawned the agent finds things. The
 /// agent's own folder may be a worktree, and its program may hide variables from its servers.

@@ -8,7 +8,8 @@ use crate::catalog::Catalog;
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::{self, Environment};
 use crate::platform::poll::Poller;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 /// Nothing tells us when another process lets go of a lock, so it is tried this often.
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::admission::Admission;
 use super::context::SpawnContext;
-use super::governance::Answer;
+use super::hooks::Answer;
 use super::job::{CallEvent, SharedJob, SpawnLocation, Stage};
 use super::store::{self, SpawnRecord, SpawnState};
 use crate::error::CallError;

@@ -11,9 +11,8 @@ mod caller;
 mod child;
 mod context;
 mod digest;
-pub mod governance;
 mod handle;
-mod isolation;
+pub mod hooks;
 mod job;
 pub mod native;
 mod pending_events;
@@ -22,6 +21,7 @@ pub mod runners;
 mod settlement;
 mod spawner;
 mod store;
+mod worktree;
 
 pub use self::caller::Handover;
 pub use self::context::SpawnContext;

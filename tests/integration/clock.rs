@@ -9,8 +9,8 @@ use skillgate::gates::{Audience, Call, Trust};
 use skillgate::handlers::{Output, Setup, registry};
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
-use skillgate::service::{Service, Update};
-use skillgate::settings::{Options, Project};
+use skillgate::project::{Options, Project};
+use skillgate::server::service::{Service, Update};
 
 use crate::support::{CLIENT_ID, KEY, Sandbox, column, token};
 

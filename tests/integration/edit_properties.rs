@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use skillgate::document;
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
+use skillgate::project::{Options, Project};
+use skillgate::settings::Settings;
 use skillgate::settings::edit::{Comments, EditableFile};
 use skillgate::settings::layers::{DEVELOPER_FILE, LOCAL_FILE, TEAM_FILE};
-use skillgate::settings::{Options, Project, Settings};
 
 use crate::support::Sandbox;
 

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use skillgate::platform::clock::Moment;
+use skillgate::project::Project;
+use skillgate::settings::Settings;
 use skillgate::settings::policy::Budget;
-use skillgate::settings::{Project, Settings};
 use skillgate::spawn::budget::Ledger;
-use skillgate::spawn::governance::CommandsToApprove;
+use skillgate::spawn::hooks::CommandsToApprove;
 
 use crate::support::{Output, Sandbox, Server, assert_contains};
 

@@ -24,8 +24,8 @@ use crate::gates::token::Signer;
 use crate::handlers::registry;
 use crate::platform::clock::Moment;
 use crate::platform::random;
-use crate::protocol::envelope;
-use crate::protocol::revision::Revision;
+use crate::server::envelope;
+use crate::server::revision::Revision;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than the bridge's, so no request is sent on a connection that it is closing.

@@ -11,7 +11,7 @@ use hyper::{Response, StatusCode};
 use super::error::TransportError;
 use crate::bridge::http::{EVENT_STREAM, header};
 use crate::bridge::signature::{MessageSigner, SIGNATURE, SIGNATURE_COMMENT};
-use crate::transport::framing::{Frame, Framer};
+use crate::server::framing::{Frame, Framer};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 

@@ -17,10 +17,10 @@ use crate::bridge::backoff::Backoff;
 use crate::bridge::call_class::CallClass;
 use crate::bridge::session_id;
 use crate::error::CallError;
-use crate::protocol::envelope::{self, Line, Message, Request};
-use crate::protocol::error::{Error, INVALID_PARAMS};
-use crate::protocol::revision::Revision;
-use crate::protocol::subscriptions::LISTS;
+use crate::server::envelope::{self, Line, Message, Request};
+use crate::server::error::{Error, INVALID_PARAMS};
+use crate::server::revision::Revision;
+use crate::server::subscriptions::LISTS;
 
 /// Of each kind. Further requests wait here, so one pipe can't take all of its client's room.
 const MAX_IN_FLIGHT: usize = 8;

@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use crate::bridge::http::MAX_BODY_BYTES;
-use crate::protocol::encode;
-use crate::protocol::error::Error;
-use crate::transport::framing::{Frame, Framer};
+use crate::server::encode;
+use crate::server::error::Error;
+use crate::server::framing::{Frame, Framer};
 
 /// A line, or the error that one too long is answered with.
 type Line = Result<Bytes, Error>;

@@ -13,7 +13,8 @@ use super::{hosts, primary, sources, sparse};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::settings::{Home, Project, Settings};
+use crate::project::{Home, Project};
+use crate::settings::Settings;
 
 pub struct Finder {
     pub draft: Draft,

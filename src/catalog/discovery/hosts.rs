@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::settings::Home;
+use crate::project::Home;
 
 /// The folders in a project that have [primary](super::layout::Precedence) precedence.
 pub const USUAL_FOLDERS: [&str; 7] = [

@@ -10,7 +10,8 @@ use super::layout::Layout;
 use super::primary;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::Stamp;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 const STAMPS_PER_STEP: usize = 32;
 

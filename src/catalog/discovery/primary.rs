@@ -8,7 +8,8 @@ use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
 use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
-use crate::settings::{self, Project, Settings};
+use crate::project::Project;
+use crate::settings::{self, Settings};
 
 /// The usual folders, those that the settings and `--skills` name outright, and those of modules.
 pub fn find(project: &Project, settings: &Settings) -> Layout {

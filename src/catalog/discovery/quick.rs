@@ -12,7 +12,8 @@ use super::primary;
 use crate::git::sparse::Sparse;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::Stamp;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 /// Enough for a project with a few plugins or a small glob. A count, unlike a time limit, gives
 /// the same answer each time.

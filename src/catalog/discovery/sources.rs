@@ -9,7 +9,8 @@ use super::layout::{Owner, Plugin, Precedence, UnsyncedSource};
 use super::wanted::Content;
 use crate::catalog::pins::{Coverage, SyncedSource};
 use crate::error::Diagnostic;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 use crate::sources::folder::{self, Written};
 use crate::sources::{LOCK_FILE, LockedSource, PinnedSource, Pins, place};
 

@@ -12,7 +12,8 @@ use crate::catalog::skills::ENTRY_FILE;
 use crate::error::Diagnostic;
 use crate::git::sparse::{Entry, Sparse};
 use crate::platform::path::PathExt;
-use crate::settings::{Project, Settings, SkillNames};
+use crate::project::Project;
+use crate::settings::{Settings, SkillNames};
 use crate::util::text;
 
 /// The warnings name only the place that is searched, such as `.claude/skills`. A skill's own name

@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use super::layout::{Plugin, Precedence};
 use crate::error::Diagnostic;
-use crate::settings::{Layer, Project, Settings};
+use crate::project::Project;
+use crate::settings::{Layer, Settings};
 use crate::util::text;
 
 const MAX_SHOWN_BYTES: usize = 200;

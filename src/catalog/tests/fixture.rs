@@ -9,7 +9,8 @@ use crate::catalog::state::State;
 use crate::catalog::{Catalog, CatalogView, NotReady};
 use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::path::PathExt;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 thread_local! {
     static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };

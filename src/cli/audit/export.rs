@@ -21,7 +21,8 @@ use crate::platform::path::PathExt;
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
 use crate::platform::stdio::OutputStream;
-use crate::settings::{Project, Settings, SettingsCache};
+use crate::project::Project;
+use crate::settings::{Settings, SettingsCache};
 
 pub const EXAMPLES: &str = "\
 Examples:

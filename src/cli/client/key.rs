@@ -11,7 +11,7 @@ use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::platform::{fs, random};
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::edit::{self, EditTransaction, gitignore};
 use crate::settings::policy::is_client_id;
 

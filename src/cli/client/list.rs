@@ -8,7 +8,8 @@ use crate::cli::error::Outcome;
 use crate::cli::table::table;
 use crate::gates::key::{EXPIRY_DAYS, Key};
 use crate::platform::clock::Moment;
-use crate::settings::{Project, SkillGlob, SkillRules};
+use crate::project::Project;
+use crate::settings::{SkillGlob, SkillRules};
 
 #[derive(Args)]
 pub struct ClientListArgs {

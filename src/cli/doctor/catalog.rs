@@ -6,9 +6,10 @@ use crate::catalog::agents::{Agents, Tier};
 use crate::catalog::skills::Skills;
 use crate::catalog::{Catalog, Precedence};
 use crate::error::Diagnostic;
+use crate::project::Project;
 use crate::review::Rule;
 use crate::settings::personas::{self, CastInputs};
-use crate::settings::{Project, Settings, split_key};
+use crate::settings::{Settings, split_key};
 use crate::util::text;
 
 pub fn check(catalog: &Catalog, project: &Project, settings: &Settings, findings: &mut Collector) {

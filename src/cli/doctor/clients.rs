@@ -12,11 +12,12 @@ use crate::cli::unserved::Served;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
 use crate::platform::clock::Moment;
+use crate::project::Project;
 use crate::review::Rule;
 use crate::settings::policy::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::restrictions::WrittenGlob;
-use crate::settings::{self, HostSwitches, Project, Settings, SkillNames};
+use crate::settings::{self, HostSwitches, Settings, SkillNames};
 use crate::util::text;
 
 pub fn check_access(settings: &Settings, findings: &mut Findings) {

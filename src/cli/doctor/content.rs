@@ -9,8 +9,8 @@ use crate::cli::unserved::Served;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::fs;
+use crate::project::Project;
 use crate::review::{self, Rule};
-use crate::settings::Project;
 
 /// A skill, agent or command that can't be read at all has its finding from the catalog.
 pub fn check(project: &Project, root: &Path, served: &Served, findings: &mut Collector) {

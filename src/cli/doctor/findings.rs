@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 
 use crate::error::Diagnostic;
+use crate::project::Project;
 use crate::review::{Finding, Rule, Severity};
-use crate::settings::Project;
 
 /// What one check found.
 #[derive(Default)]

@@ -15,7 +15,8 @@ use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
 use crate::platform::program;
-use crate::settings::{Project, Settings};
+use crate::project::Project;
+use crate::settings::Settings;
 
 const RECREATE_ENTRY: &str = "remove the entry and run `skillgate init`";
 

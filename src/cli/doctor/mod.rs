@@ -32,9 +32,10 @@ use crate::catalog::repository::{self, Repository};
 use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::clock::Moment;
+use crate::project::Project;
 use crate::review::{Acceptances, Rule};
 use crate::settings::edit::{flat, gitignore};
-use crate::settings::{HostSwitches, Project, Settings, file, linked};
+use crate::settings::{HostSwitches, Settings, file, linked};
 
 pub const EXAMPLES: &str = "\
 Examples:

@@ -6,8 +6,9 @@ use super::findings::Findings;
 use crate::catalog::{Layout, is_dependency_folder};
 use crate::error::Diagnostic;
 use crate::platform::fs;
+use crate::project::Project;
 use crate::review;
-use crate::settings::{Project, Settings};
+use crate::settings::Settings;
 use crate::sources::folder::RECORD_FILE;
 use crate::sources::{LOCK_FILE, PinnedSource, Pins, place};
 

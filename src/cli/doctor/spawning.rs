@@ -7,11 +7,12 @@ use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::program;
+use crate::project::Project;
 use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
-use crate::settings::{Permission, Project, Settings};
+use crate::settings::{Permission, Settings};
 use crate::spawn::budget::Ledger;
-use crate::spawn::governance::CommandsToApprove;
+use crate::spawn::hooks::CommandsToApprove;
 use crate::spawn::runners::Runner;
 
 const RUNNER_KEY: [&str; 3] = ["skillgate", "spawn", "runner"];

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::audit::files;
 use crate::error::Diagnostic;
 use crate::platform::{fs, signals};
-use crate::settings::Project;
+use crate::project::Project;
 
 /// More than a disk that is as good as full has left, and room for about 200 events.
 const PROBE_BYTES: usize = 64 << 10;

@@ -8,8 +8,9 @@ use super::{Ide, SERVER_NAME};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
+use crate::project::Project;
 use crate::settings::edit::EditTransaction;
-use crate::settings::{Project, claude, file};
+use crate::settings::{claude, file};
 
 const GEMINI_FILE: &str = ".gemini/settings.json";
 const GEMINI_ALLOWED: &[&str] = &["mcp", "allowed"];

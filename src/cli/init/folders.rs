@@ -12,9 +12,10 @@ use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
+use crate::project::Project;
 use crate::settings::edit::EditTransaction;
 use crate::settings::edit::set::set;
-use crate::settings::{Layer, Project, Settings};
+use crate::settings::{Layer, Settings};
 use crate::util::text;
 
 /// What became of the folders that weren't served.

@@ -7,9 +7,10 @@ use crate::cli::error::Outcome;
 use crate::cli::host_hooks::HookFile;
 use crate::cli::ide::Ide;
 use crate::error::Diagnostic;
+use crate::project::Project;
+use crate::settings::Settings;
 use crate::settings::edit::EditTransaction;
-use crate::settings::{Project, Settings};
-use crate::spawn::governance::CommandsToApprove;
+use crate::spawn::hooks::CommandsToApprove;
 
 pub fn install(
     ides: &[Ide],

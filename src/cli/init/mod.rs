@@ -22,11 +22,12 @@ use crate::catalog::skills::Skill;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::{env, random};
+use crate::project::Project;
 use crate::settings::edit::clients::{self, READ_ONLY_PERMISSIONS};
 use crate::settings::edit::set::set;
 use crate::settings::edit::{EditTransaction, gitignore, sync};
 use crate::settings::policy::REGISTRY;
-use crate::settings::{Layer, Permission, Project, Settings};
+use crate::settings::{Layer, Permission, Settings};
 use crate::sources::Pins;
 use crate::util::text;
 

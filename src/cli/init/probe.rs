@@ -11,8 +11,9 @@ use crate::cli::error::Error;
 use crate::cli::ide::{Ide, WORKSPACE_FOLDER};
 use crate::document;
 use crate::platform::env;
-use crate::protocol;
-use crate::settings::{Permission, Project};
+use crate::project::Project;
+use crate::server;
+use crate::settings::Permission;
 
 /// Each tool that is called, and what it counts.
 const LISTS: [(Permission, &str); 3] = [
@@ -46,7 +47,7 @@ pub fn probe(
 
 /// The `total` that the server gave in its reply to `tool`.
 fn read_total(output: &Output, tool: &str) -> Result<usize, Error> {
-    let Some(reply) = protocol::probe::find_reply(&output.stdout, tool) else {
+    let Some(reply) = server::probe::find_reply(&output.stdout, tool) else {
         let stderr = String::from_utf8_lossy(&output.stderr);
         return Err(Error::failed(format_args!("the server didn't answer: {}", stderr.trim())));
     };
@@ -76,7 +77,7 @@ fn run_server(ide: Ide, root: &Path, project: &Project) -> std::io::Result<Outpu
         .spawn()?;
     if let Some(mut input) = server.stdin.take() {
         let tools = LISTS.map(|(tool, _)| tool.name());
-        let requests = protocol::probe::requests("skillgate init", &tools, &json!({"limit": 1}));
+        let requests = server::probe::requests("skillgate init", &tools, &json!({"limit": 1}));
         // A server that is switched off doesn't read, and says why on standard error.
         let _ = input.write_all(requests.as_bytes());
     }

@@ -9,8 +9,9 @@ use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
+use crate::project::Project;
 use crate::settings::edit::{self, EditTransaction, EditableFile};
-use crate::settings::{self, Layer, Project, file};
+use crate::settings::{self, Layer, file};
 
 pub const SET_EXAMPLES: &str = "\
 Examples:

@@ -8,7 +8,8 @@ use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::document::{self, yaml};
 use crate::platform::path::PathExt;
-use crate::settings::{self, Layer, Project, Settings};
+use crate::project::Project;
+use crate::settings::{self, Layer, Settings};
 use crate::util::{redact, text};
 
 pub const SHOW_EXAMPLES: &str = "\

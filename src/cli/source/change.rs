@@ -12,7 +12,7 @@ use super::{fetch, find, given};
 use crate::cli::console::Colour;
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::policy::SourceSpec;
 use crate::sources::folder::Files;
 use crate::sources::git::PARTIAL_CLONE;

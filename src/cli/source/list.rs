@@ -11,7 +11,7 @@ use crate::cli::context::Context;
 use crate::cli::error::Outcome;
 use crate::cli::table::table;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::sources::url::Url;
 use crate::sources::{LockedSource, PinnedSource, Pins, disagreement, folder};
 

@@ -7,7 +7,7 @@ use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::edit::EditTransaction;
 use crate::sources::folder::Written;
 use crate::sources::store::Store;

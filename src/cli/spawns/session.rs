@@ -14,11 +14,11 @@ use crate::gates::Trust;
 use crate::handlers::ServerState;
 use crate::platform::clock::Moment;
 use crate::platform::signals::Signals;
+use crate::server::{self, EventHandler, OutputBuffer};
 use crate::settings::{Permission, Settings};
 use crate::spawn::{
     CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
 };
-use crate::transport::{self, EventHandler, OutputBuffer};
 use crate::util::text::quote;
 
 pub struct Session {
@@ -138,7 +138,7 @@ impl Session {
         if self.is_busy() {
             let poller = self.state.poller.clone();
             poller.wake_now();
-            transport::run_until_idle(self, &Signals::install()?, &poller)?;
+            server::run_until_idle(self, &Signals::install()?, &poller)?;
         }
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use crate::catalog::Presence;
 use crate::gates::acl::Permissions;
-use crate::settings::{Permission, Project, Settings};
+use crate::project::Project;
+use crate::settings::{Permission, Settings};
 
 /// Each such tool, named by its permission. A caller with no identity learns nothing of the project.
 pub fn empty_tools(

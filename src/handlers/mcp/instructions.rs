@@ -4,8 +4,9 @@ use super::empty_tools::empty_tools;
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
 use crate::platform::path::PathExt;
+use crate::project::NO_ROOT_HINT;
+use crate::settings::Permission;
 use crate::settings::linked::{self, Decision};
-use crate::settings::{NO_ROOT_HINT, Permission};
 use crate::util::text;
 
 /// Each list of siblings gets this much, which keeps the whole under the 2 KB that hosts show.

@@ -6,8 +6,8 @@ use super::editable_file::EditableFile;
 use super::typed_value::parse_value;
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
+use crate::project::Project;
 use crate::settings::layers::split_key;
-use crate::settings::project::Project;
 
 pub const FILE: &str = ".agent-settings";
 

@@ -10,12 +10,12 @@ use crate::platform::clock::Moment;
 use crate::platform::env;
 use crate::platform::fs;
 use crate::platform::path::PathExt;
+use crate::project::Project;
 use crate::settings::file;
 use crate::settings::layers::{
     DEVELOPER_FILE, LOCAL_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES,
 };
 use crate::settings::merged::Settings;
-use crate::settings::project::Project;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -10,8 +10,8 @@ use crate::catalog::skills::{Filter, LookupError, Skills};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::spawn::governance::Outline;
-use crate::spawn::governance::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
+use crate::spawn::hooks::Outline;
+use crate::spawn::hooks::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
 use crate::util::text;
 
 /// More would be cut by any model, and is far past what the budget admits.

@@ -11,17 +11,18 @@ use crate::audit::{Attribution, Event};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::random::Random;
+use crate::project::NO_ROOT_HINT;
+use crate::settings::SkillRules;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{self, Breaker, Budget};
-use crate::settings::{NO_ROOT_HINT, SkillRules};
 use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::caller::Handover;
 use crate::spawn::context::SpawnContext;
-use crate::spawn::governance::CommandsToApprove;
-use crate::spawn::isolation;
+use crate::spawn::hooks::CommandsToApprove;
 use crate::spawn::request::{Access, Caller, Isolation, OPTION_KEYS, SpawnRequest};
 use crate::spawn::runners::{Resume, Runner};
 use crate::spawn::store::{Cost, FORMAT_VERSION, SavedConversation, SpawnRecord, SpawnState, Turn};
+use crate::spawn::worktree;
 use crate::util::money::Money;
 use crate::util::text;
 
@@ -152,7 +153,7 @@ impl SpawnSpec {
             self.request.isolation = Some(Isolation::Worktree);
         }
         if self.request.isolation.is_some() {
-            isolation::check_repository(&self.root)?;
+            worktree::check_repository(&self.root)?;
         }
         let resumed = self.resumed.as_ref();
         if let Some(resumed) = resumed {

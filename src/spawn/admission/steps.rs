@@ -10,7 +10,7 @@ use crate::error::{CallError, ErrorKind};
 use crate::settings::claude::PermissionRule;
 use crate::spawn::budget::{self, Ledger, LedgerWriter};
 use crate::spawn::context::SpawnContext;
-use crate::spawn::governance::{self, HookInput, HookRun, Question, permission_rules, skill_rule};
+use crate::spawn::hooks::{self, HookInput, HookRun, Question, permission_rules, skill_rule};
 use crate::spawn::request::{Access, SpawnRequest};
 use crate::util::{redact, text};
 
@@ -254,7 +254,7 @@ fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
 /// Applies the built-in rule, unless the project has a hook of its own for the agent tool. Returns
 /// false while it waits for the catalog.
 fn check_skill_rule(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<bool, CallError> {
-    let has_own_hook = governance::replaces_built_in_rule(&spec.governance);
+    let has_own_hook = hooks::replaces_built_in_rule(&spec.governance);
     let earlier_agent = spec.resumed.as_ref().map(|resumed| &resumed.conversation.agent_id);
     let has_had_skill = earlier_agent == Some(&spec.agent.id);
     // A hook can't tell that a follow-up has changed its agent.

@@ -17,7 +17,7 @@ use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs;
 use crate::platform::path::PathExt;
-use crate::settings::Project;
+use crate::project::Project;
 use crate::settings::policy::Budget;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::store::{CostSource, SpawnStore};

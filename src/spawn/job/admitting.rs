@@ -7,9 +7,9 @@ use crate::error::CallError;
 use crate::spawn::admission::Decision;
 use crate::spawn::budget;
 use crate::spawn::context::SpawnContext;
-use crate::spawn::isolation::SpawnWorktree;
 use crate::spawn::pending_events::PendingEvents;
 use crate::spawn::store::{SpawnRecord, SpawnState};
+use crate::spawn::worktree::SpawnWorktree;
 
 impl Job {
     pub(super) fn follow_decision(

@@ -11,11 +11,11 @@ use std::rc::Rc;
 
 use super::admission::{Admission, SpawnSpec};
 use super::context::SpawnContext;
-use super::isolation::SpawnWorktree;
 use super::pending_events::PendingEvents;
 use super::runners::{AgentRun, PermissionDecision, RunOutcome};
 use super::settlement::Settlement;
 use super::store::{SpawnRecord, SpawnState};
+use super::worktree::SpawnWorktree;
 use crate::audit::{Attribution, Event};
 use crate::error::CallError;
 use crate::platform::clock::Moment;

@@ -6,7 +6,7 @@ use crate::error::{CallError, ErrorKind};
 use crate::platform::random::Random;
 use crate::spawn::budget::{self, Ledger, NativeCall};
 use crate::spawn::context::SpawnContext;
-use crate::spawn::governance::{TOOL_USE_PREFIX, skill_rule};
+use crate::spawn::hooks::{TOOL_USE_PREFIX, skill_rule};
 use crate::spawn::request::SpawnRequest;
 use crate::spawn::runners::Runner;
 use crate::util::money::Money;

@@ -14,7 +14,7 @@ use super::worktrees::{self, UNCOMMITTED, WorktreeRecord, WorktreeStore};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::fs::{self, RegularFile};
-use crate::settings::Project;
+use crate::project::Project;
 use crate::util::text;
 
 const FOLDER: &str = "spawns";

@@ -4,7 +4,7 @@
 #![no_main]
 
 use skillgate::settings::policy::OutputFormat;
-use skillgate::spawn::governance::Verdict;
+use skillgate::spawn::hooks::Verdict;
 use skillgate::spawn::runners::{
     Conversation, PriceList, Report, Resume, RunOptions, Tokens, Totals, protocol_for,
 };

@@ -11,12 +11,12 @@ use skillgate::gates::Trust;
 use skillgate::handlers::Setup;
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
-use skillgate::protocol::revision::Revision;
-use skillgate::protocol::{ReplyTo, Session};
-use skillgate::service::Service;
-use skillgate::settings::Project;
-use skillgate::transport::framing::{Frame, Framer};
-use skillgate::transport::{EventHandler, OutputBuffer};
+use skillgate::project::Project;
+use skillgate::server::framing::{Frame, Framer};
+use skillgate::server::revision::Revision;
+use skillgate::server::service::Service;
+use skillgate::server::{EventHandler, OutputBuffer};
+use skillgate::server::{ReplyTo, Session};
 use tempfile::TempDir;
 
 static SCRATCH: LazyLock<TempDir> = LazyLock::new(|| {

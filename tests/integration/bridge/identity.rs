@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use skillgate::bridge::front::Exposure;
+use skillgate::bridge::server::Exposure;
 
 use super::http::{Request, TIMEOUT};
 use super::support::{

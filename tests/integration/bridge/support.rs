@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use skillgate::audit::Log;
-use skillgate::bridge::front::{self, Exposure, FrontConfig};
+use skillgate::bridge::server::{self, Exposure, FrontConfig};
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
 use skillgate::platform::random;
-use skillgate::settings::{Options, Project, SettingsCache};
+use skillgate::project::{Options, Project};
+use skillgate::settings::SettingsCache;
 use tokio::sync::oneshot;
 
 use super::http::{Request, TIMEOUT};
@@ -121,7 +122,7 @@ impl InProcessFront {
                 shared_secret: None,
                 timeout,
             };
-            skillgate::bridge::block_on(front::serve(config, async { drop(stopped.await) }))
+            skillgate::bridge::block_on(server::serve(config, async { drop(stopped.await) }))
                 .unwrap();
         });
         Self { port, stop, thread }

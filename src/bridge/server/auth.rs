@@ -1,0 +1,158 @@
+//! Authenticating a request: the signature or token in its headers, against the keys on disk now.
+
+use hyper::HeaderMap;
+
+use super::refusal::Refusal;
+use crate::bridge::http::header;
+use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
+use crate::gates::MAX_SKEW_MS;
+use crate::gates::key::Key;
+use crate::gates::token::{Signer, Token};
+use crate::platform::clock::Moment;
+use crate::project::Project;
+use crate::settings::Policy;
+
+/// How far the timestamp of a signed request may be from our clock.
+pub const WINDOW_MS: i64 = 300_000;
+const AUTHORIZATION: &str = "authorization";
+const TOKEN_TIMESTAMP: &str = "mcp-timestamp-ms";
+
+/// One secret that every sender signs with, and the client that they all act as.
+pub struct SharedSecret {
+    pub key: Key,
+    pub client_id: String,
+}
+
+/// The credentials in a request's headers. They have no `Debug`, so that they can't be logged.
+pub enum HttpCredentials<'a> {
+    Signed(SignatureHeaders<'a>),
+    Bearer(Token),
+}
+
+/// The four `X-MCP-*` headers of a signed request.
+pub struct SignatureHeaders<'a> {
+    pub kernel: &'a str,
+    /// As it was written, since that is what was signed.
+    timestamp: &'a str,
+    timestamp_ms: i64,
+    nonce: &'a str,
+    signature: &'a str,
+}
+
+/// A client whose credentials were right.
+pub struct AuthenticatedClient {
+    /// Makes the tokens with which the child authenticates the client in turn.
+    pub token_signer: Signer,
+    /// Signs the replies. Those to a bearer token are unsigned.
+    pub reply_signer: Option<MessageSigner>,
+}
+
+impl<'a> HttpCredentials<'a> {
+    /// Incomplete credentials are refused, so that they never pass for an unsigned request.
+    pub fn from_headers(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
+        let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
+        let parsed = if has_any(&[KERNEL, TIMESTAMP, NONCE, SIGNATURE]) {
+            SignatureHeaders::parse(headers).map(Self::Signed)
+        } else if has_any(&[AUTHORIZATION, TOKEN_TIMESTAMP]) {
+            bearer_token(headers).map(Self::Bearer)
+        } else {
+            return Ok(None);
+        };
+        match parsed {
+            Some(credentials) => Ok(Some(credentials)),
+            None => Err(Refusal::unauthorized("auth_token_malformed")),
+        }
+    }
+
+    /// The id of the registered client that the request claims to come from.
+    pub fn claimed_client<'policy>(
+        &self,
+        shared: Option<&SharedSecret>,
+        policy: &'policy Policy,
+    ) -> Result<&'policy str, Refusal> {
+        let claimed = match (self, shared) {
+            (Self::Signed(_), Some(shared)) => &shared.client_id,
+            (Self::Signed(signed), None) => signed.kernel,
+            (Self::Bearer(token), _) => token.client_id(),
+        };
+        match policy.clients.get_key_value(claimed) {
+            Some((id, _)) => Ok(id),
+            None => Err(Refusal::unauthorized("auth_client_unknown")),
+        }
+    }
+
+    /// Checks the signature, the key's age and the timestamp. The caller rules out a replay.
+    pub fn verify(
+        &self,
+        body: &[u8],
+        client_id: &str,
+        shared: Option<&SharedSecret>,
+        project: &Project,
+        now: Moment,
+    ) -> Result<AuthenticatedClient, Refusal> {
+        let Some(Ok(key)) = project.key_path(client_id).map(|path| Key::load(&path)) else {
+            return Err(Refusal::unauthorized("auth_key_unusable"));
+        };
+        let (is_genuine, window_ms, reply_signer) = match self {
+            Self::Signed(signed) => {
+                let key = shared.map_or(&key, |shared| &shared.key).clone();
+                let signer = MessageSigner { key, nonce: signed.nonce.to_owned() };
+                let expected = signer.sign_request(signed.timestamp, body);
+                (expected.matches(signed.signature.as_bytes()), WINDOW_MS, Some(signer))
+            }
+            Self::Bearer(token) => (token.is_signed_with(&key), MAX_SKEW_MS, None),
+        };
+        if !is_genuine {
+            return Err(Refusal::unauthorized("auth_hmac_invalid"));
+        }
+        if key.is_expired(now) {
+            return Err(Refusal::unauthorized("auth_key_expired"));
+        }
+        if self.timestamp_ms().abs_diff(now.unix_ms) > window_ms.unsigned_abs() {
+            return Err(Refusal::unauthorized("timestamp_skew"));
+        }
+        Ok(AuthenticatedClient { token_signer: Signer::new(client_id, key), reply_signer })
+    }
+
+    pub fn timestamp_ms(&self) -> i64 {
+        match self {
+            Self::Signed(signed) => signed.timestamp_ms,
+            Self::Bearer(token) => token.timestamp_ms(),
+        }
+    }
+
+    /// What may be used only once: a request's nonce, or the whole of a token.
+    pub fn nonce(&self) -> Vec<u8> {
+        match self {
+            Self::Signed(signed) => signed.nonce.into(),
+            Self::Bearer(token) => token.fingerprint().to_be_bytes().into(),
+        }
+    }
+}
+
+impl<'a> SignatureHeaders<'a> {
+    fn parse(headers: &'a HeaderMap) -> Option<Self> {
+        let nonce = header(headers, NONCE)?;
+        // A colon in the nonce would let bytes move between it and the body under one signature.
+        if !(8..=128).contains(&nonce.len()) || nonce.contains(':') {
+            return None;
+        }
+        let timestamp = header(headers, TIMESTAMP)?;
+        Some(Self {
+            kernel: header(headers, KERNEL)?,
+            timestamp,
+            timestamp_ms: timestamp.parse().ok()?,
+            nonce,
+            signature: header(headers, SIGNATURE)?,
+        })
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<Token> {
+    let (scheme, token) = header(headers, AUTHORIZATION)?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
+    let timestamp_ms = header(headers, TOKEN_TIMESTAMP)?.parse().ok()?;
+    Token::parse(token, timestamp_ms)
+}

@@ -1,0 +1,163 @@
+//! Starting the front, accepting connections, and shutting down.
+
+use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
+use std::io;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use super::auth::SharedSecret;
+use super::connections::{Activity, Connections};
+use super::nonces::NonceStore;
+use super::relay::Relay;
+use super::slots::Slots;
+use super::socket::{self, Socket};
+use super::state::{Exposure, FrontState};
+use super::{route, supervisor};
+use crate::audit::{Log, RefusalCounter};
+use crate::platform::clock::Moment;
+use crate::project::Project;
+use crate::settings::SettingsCache;
+
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long the last replies get to leave, once the child has ended.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Everything that [`serve`] needs.
+pub struct FrontConfig {
+    pub project: Rc<Project>,
+    pub settings: SettingsCache,
+    /// For the front's own refusals. The child records the calls that reach it.
+    pub log: Log,
+    pub listener: std::net::TcpListener,
+    pub exposure: Exposure,
+    /// The host that the operator named to listen on. Callers may give it as their `Host`.
+    pub host_name: String,
+    /// Starts the stdio server.
+    pub child: Command,
+    pub shared_secret: Option<SharedSecret>,
+    /// How long headers may take, a body, a write, an answer of the child to a ping, and the
+    /// requests in flight at a stop.
+    pub timeout: Duration,
+}
+
+/// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
+pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Result<()> {
+    let FrontConfig {
+        project,
+        settings,
+        log,
+        listener,
+        exposure,
+        host_name,
+        child,
+        shared_secret,
+        timeout,
+    } = config;
+    let address = listener.local_addr()?;
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener)?;
+    let (relay, queue) = Relay::new();
+    let state = Rc::new(FrontState {
+        nonces: RefCell::new(NonceStore::open(&project.state_dir, Moment::now())?),
+        project,
+        settings: RefCell::new(settings),
+        log: RefCell::new(log),
+        // Anyone who can connect can be refused, so only the first of a kind gets its own event.
+        refusals: RefCell::new(RefusalCounter::new(1)),
+        relay: Rc::clone(&relay),
+        slots: Slots::new(),
+        shared_secret,
+        exposure,
+        host_name,
+        timeout,
+    });
+    let supervisor = spawn_local(supervisor::supervise(child, relay, queue, timeout));
+    let graceful = GracefulShutdown::new();
+    tracing::info!("listening on http://{address}");
+    tokio::select! {
+        () = accept_connections(listener, &state, &graceful) => {}
+        () = record_refusal_counts_periodically(&state) => {}
+        () = stop => {}
+    }
+
+    state.relay.close();
+    let closing = spawn_local(graceful.shutdown());
+    supervisor.await?;
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, closing).await;
+    state.record_refusal_counts();
+    Ok(())
+}
+
+async fn accept_connections(
+    listener: TcpListener,
+    state: &Rc<FrontState>,
+    graceful: &GracefulShutdown,
+) {
+    let mut connections = Connections::new();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            // The usual cause is too many open files, which passes as connections close.
+            Err(error) => {
+                tracing::warn!("a connection can't be accepted: {error}");
+                sleep(ACCEPT_RETRY_PAUSE).await;
+                continue;
+            }
+        };
+        while connections.is_full() {
+            if connections.close_longest_idle().await {
+                state.record_refusal("too_many_connections", None);
+            } else {
+                sleep(ACCEPT_RETRY_PAUSE).await;
+            }
+        }
+        let activity = Activity::new();
+        let serving =
+            serve_connection(stream, Rc::clone(&activity), Rc::clone(state), graceful.watcher());
+        connections.add(activity, spawn_local(serving));
+    }
+}
+
+async fn serve_connection(
+    stream: TcpStream,
+    activity: Rc<Activity>,
+    state: Rc<FrontState>,
+    shutdown: Watcher,
+) {
+    let socket = Socket::new(stream, Rc::clone(&activity), state.timeout);
+    let has_had_request = Cell::new(false);
+    let service = service_fn(|request| {
+        has_had_request.set(true);
+        async { Ok::<_, Infallible>(route::handle(&state, &activity, request).await) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(state.timeout)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .serve_connection(TokioIo::new(socket), service);
+    let Err(error) = shutdown.watch(connection).await else { return };
+    if socket::is_write_timeout(&error) {
+        state.record_refusal("reply_unread", None);
+    } else if error.is_timeout() && !has_had_request.get() {
+        // After a first request, the same timeout is the ordinary end of an idle connection.
+        state.record_refusal("request_too_slow", None);
+    }
+}
+
+async fn record_refusal_counts_periodically(state: &FrontState) {
+    loop {
+        sleep(RefusalCounter::PERIOD).await;
+        state.record_refusal_counts();
+    }
+}

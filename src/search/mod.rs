@@ -1,0 +1,21 @@
+//! Ranking text by relevance, with no network and no model. The scripts in `tests/search/` measure it.
+//!
+//! Each document is read once into its [`Terms`], and those are the whole index. A query goes
+//! through the terms of the documents that it is given, so callers who see different documents
+//! share the index, and an edit changes only its own document.
+
+mod english;
+mod query;
+mod ranking;
+mod scoring;
+mod terms;
+mod thesaurus;
+mod words;
+
+pub use self::ranking::{Hit, count_strong, promote, rank};
+pub use self::terms::{Document, Terms};
+
+#[allow(clippy::cast_precision_loss)] // Counts of documents and words are far below 2^24.
+fn to_float(count: usize) -> f32 {
+    count as f32
+}

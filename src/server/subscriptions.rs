@@ -1,0 +1,275 @@
+//! Who is told of changes: the client of a handshake, and each `subscriptions/listen` stream.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::encode::{self, Caching};
+use super::envelope;
+use super::error::Error;
+use super::revision::Revision;
+use crate::gates::Identity;
+use crate::handlers::mcp::subscription::{
+    Change, List, MAX_RESOURCES, Subscription, SubscriptionChange,
+};
+use crate::platform::clock::Moment;
+use crate::platform::poll::Poller;
+use crate::server::OutputBuffer;
+use crate::server::service::Service;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+pub const MAX_STREAMS: usize = 256;
+/// By all streams together, since an edit to any skill has each of them read again.
+pub const MAX_FOLLOWED_RESOURCES: usize = 4_096;
+pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
+/// Each list with its key in a filter and its notification.
+pub const LISTS: [(List, &str, &str); 3] = [
+    (List::Tools, "toolsListChanged", "notifications/tools/list_changed"),
+    (List::Prompts, "promptsListChanged", "notifications/prompts/list_changed"),
+    (List::Resources, "resourcesListChanged", "notifications/resources/list_changed"),
+];
+
+pub struct Subscriptions {
+    poller: Poller,
+    /// What the client follows outside any stream: lists after a handshake, and `resources/subscribe`.
+    session: Option<Subscription>,
+    handshake_at: Option<Moment>,
+    streams: Vec<Stream>,
+    next_check: Duration,
+    /// A check of all subscribers that needs more time slices.
+    unfinished_check: Option<CheckProgress>,
+}
+
+struct Stream {
+    request_id: Box<RawValue>,
+    subscription: Subscription,
+}
+
+struct CheckProgress {
+    started: Moment,
+    subscribers_done: usize,
+}
+
+impl Subscriptions {
+    pub fn new(poller: Poller) -> Self {
+        Self {
+            poller,
+            session: None,
+            handshake_at: None,
+            streams: Vec::new(),
+            next_check: Duration::ZERO,
+            unfinished_check: None,
+        }
+    }
+
+    /// The first check waits for the next message. Scanning the catalog straight after the reply
+    /// would keep a client on the same core from reading it.
+    pub fn begin_handshake(&mut self, identity: Identity, host_name: Option<Rc<str>>, now: Moment) {
+        let mut session = Subscription::new(identity, &LISTS.map(|(list, ..)| list), &[]);
+        session.host_name = host_name;
+        self.session = Some(session);
+        self.handshake_at = Some(now);
+        self.next_check = now.monotonic + CHECK_INTERVAL;
+        self.poller.wake_at(self.next_check);
+    }
+
+    /// Notes how the lists are by the time that the client of a handshake first gets one.
+    pub fn take_first_check<Tag: Clone>(&mut self, service: &Service<Tag>) {
+        let (Some(session), Some(handshake_at)) = (&mut self.session, self.handshake_at) else {
+            return;
+        };
+        if session.needs_first_check() {
+            service.take_first_fingerprints(session, handshake_at);
+        }
+    }
+
+    /// Applies the result of a subscription method, and writes what answers it.
+    pub fn apply(
+        &mut self,
+        change: SubscriptionChange,
+        id: &RawValue,
+        revision: Revision,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.poller.wake_at(self.next_check);
+        match change {
+            SubscriptionChange::OpenStream(subscription, uris) => {
+                return self.open_stream(id, subscription, uris, out);
+            }
+            SubscriptionChange::Follow(more) => {
+                let session = self
+                    .session
+                    .get_or_insert_with(|| Subscription::new(Identity::Unproven, &[], &[]));
+                if !session.add(more) {
+                    return Err(Error::invalid_params(
+                        "uri",
+                        format!("at most {MAX_RESOURCES} can be followed"),
+                    ));
+                }
+            }
+            SubscriptionChange::Unfollow(uri) => {
+                if let Some(session) = &mut self.session {
+                    session.unfollow(&uri);
+                }
+            }
+        }
+        encode::result(out, id, json!({}), revision, Caching::Unstated);
+        Ok(())
+    }
+
+    pub fn cancel(&mut self, id: &RawValue) {
+        self.streams.retain(|stream| !envelope::is_same_id(&stream.request_id, id));
+    }
+
+    /// Ends every stream with its result.
+    pub fn close(&mut self, out: &mut Vec<u8>) {
+        self.session = None;
+        for stream in self.streams.drain(..) {
+            stream.end(out);
+        }
+    }
+
+    /// Writes a notification for each change, if it is time to check for some.
+    pub fn notify<Tag: Clone>(
+        &mut self,
+        service: &mut Service<Tag>,
+        output: &mut OutputBuffer,
+        now: Moment,
+    ) {
+        if self.session.is_none() && self.streams.is_empty() {
+            self.unfinished_check = None;
+            return;
+        }
+        if self.unfinished_check.is_none() && now.monotonic >= self.next_check {
+            self.next_check = now.monotonic + CHECK_INTERVAL;
+            service.refresh_settings(now);
+            if !service.is_waiting_for_settings() {
+                self.end_those_of_revoked_keys(service, &mut output.bytes, now);
+                self.unfinished_check = Some(CheckProgress { started: now, subscribers_done: 0 });
+            }
+        }
+        // A client that isn't reading is told once it is: the fingerprints stay as they were.
+        if let Some(progress) = self.unfinished_check.take()
+            && !output.is_full()
+        {
+            self.unfinished_check = self.continue_check(progress, service, &mut output.bytes);
+        }
+        self.poller.wake_at(if self.unfinished_check.is_some() {
+            now.monotonic
+        } else {
+            self.next_check
+        });
+    }
+
+    /// Checks subscribers for one time slice, and returns how far it came unless it is done.
+    fn continue_check<Tag: Clone>(
+        &mut self,
+        mut progress: CheckProgress,
+        service: &Service<Tag>,
+        out: &mut Vec<u8>,
+    ) -> Option<CheckProgress> {
+        let slice = service.start_slice();
+        let session = self.session.iter_mut().map(|subscription| (None, subscription));
+        let streams = self
+            .streams
+            .iter_mut()
+            .map(|stream| (Some(&*stream.request_id), &mut stream.subscription));
+        for (stream_id, subscription) in session.chain(streams).skip(progress.subscribers_done) {
+            let mut changes = Vec::new();
+            let checked =
+                service.check_subscription(subscription, progress.started, &slice, &mut changes);
+            for change in changes {
+                write_notification(&change, stream_id, out);
+            }
+            if checked.is_ok() {
+                progress.subscribers_done += 1;
+            }
+            if checked.is_err() || slice.is_over() {
+                return Some(progress);
+            }
+        }
+        None
+    }
+
+    fn end_those_of_revoked_keys<Tag: Clone>(
+        &mut self,
+        service: &mut Service<Tag>,
+        out: &mut Vec<u8>,
+        now: Moment,
+    ) {
+        if let Some(session) = &mut self.session
+            && service.is_key_revoked(&session.identity, now)
+        {
+            session.revoke();
+        }
+        for stream in self
+            .streams
+            .extract_if(.., |stream| service.is_key_revoked(&stream.subscription.identity, now))
+        {
+            stream.end(out);
+        }
+    }
+
+    fn open_stream(
+        &mut self,
+        id: &RawValue,
+        subscription: Subscription,
+        uris: Vec<String>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        if self.streams.len() == MAX_STREAMS {
+            return Err(Error::invalid_request(format!(
+                "{MAX_STREAMS} streams are open. Cancel one."
+            )));
+        }
+        let followed: usize =
+            self.streams.iter().map(|stream| stream.subscription.resource_count()).sum();
+        if followed + uris.len() > MAX_FOLLOWED_RESOURCES {
+            let reason = format!("all streams together may follow {MAX_FOLLOWED_RESOURCES}");
+            return Err(Error::invalid_params("resourceSubscriptions", reason));
+        }
+        let mut accepted = Map::new();
+        for (list, key, _) in LISTS {
+            if subscription.follows_list(list) {
+                accepted.insert(key.to_owned(), true.into());
+            }
+        }
+        if !uris.is_empty() {
+            accepted.insert("resourceSubscriptions".to_owned(), uris.into());
+        }
+        encode::notification(
+            out,
+            ACKNOWLEDGED,
+            &json!({"_meta": stream_meta(id), "notifications": accepted}),
+        );
+        self.streams.push(Stream { request_id: id.to_owned(), subscription });
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn end(&self, out: &mut Vec<u8>) {
+        let body = json!({"_meta": stream_meta(&self.request_id)});
+        encode::result(out, &self.request_id, body, Revision::NEWEST, Caching::Unstated);
+        out.push(b'\n');
+    }
+}
+
+fn write_notification(change: &Change, stream_id: Option<&RawValue>, out: &mut Vec<u8>) {
+    let (method, mut params) = match change {
+        Change::List(list) => (LISTS[*list as usize].2, json!({})),
+        Change::Resource(uri) => ("notifications/resources/updated", json!({"uri": uri})),
+    };
+    if let Some(id) = stream_id {
+        params["_meta"] = stream_meta(id);
+    }
+    encode::notification(out, method, &params);
+    out.push(b'\n');
+}
+
+fn stream_meta(id: &RawValue) -> Value {
+    json!({ID_KEY: id})
+}
