@@ -1,5 +1,6 @@
-//! Asking about the Git checkout that a project lies in: how it is laid out, what it ignores, and
-//! what it leaves out. Nothing here changes a repository or reaches the network.
+//! The one way to run `git`, and questions about the checkout that a project lies in: how it is
+//! laid out, what it ignores, and what it leaves out. No question changes a repository or reaches
+//! the network.
 
 mod checkout;
 mod ignored;
@@ -8,4 +9,4 @@ pub mod sparse;
 
 pub use checkout::Checkout;
 pub use ignored::{IgnoreCache, Ignores};
-pub use run::list_files;
+pub use run::{Purpose, command, list_files};

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::git::{Blobs, Remote, Repository};
 use super::scratch::Scratch;
-use crate::platform::env::{self, Environment};
+use crate::platform::env;
 use crate::platform::path::PathExt;
 
 pub const NOT_IN_CLONE: &str = "isn't in this partial clone; its origin has it";
@@ -67,12 +67,8 @@ pub struct Listing {
 pub type Filter<'a> = &'a dyn Fn(&str) -> Option<&'static str>;
 
 impl Tree {
-    pub fn fetch(
-        remote: &Remote<'_>,
-        reference: Option<&str>,
-        environment: &Environment,
-    ) -> io::Result<Self> {
-        let parent = environment.path(env::TMPDIR).unwrap_or_else(std::env::temp_dir);
+    pub fn fetch(remote: &Remote<'_>, reference: Option<&str>) -> io::Result<Self> {
+        let parent = remote.environment.path(env::TMPDIR).unwrap_or_else(std::env::temp_dir);
         let scratch = Scratch::create_in(&parent.resolve()?)?;
         let (repository, commit) = Repository::fetch(remote, reference, &scratch.path)
             .map_err(|error| scratch.explain(error))?;

@@ -26,8 +26,9 @@ pub fn tree(url: &Url, reference: Option<&str>, context: &Context) -> io::Result
     if progress.is_some() {
         let _ = writeln!(io::stderr(), "Fetching {url}");
     }
-    let remote = Remote { url, project: &root(context), progress };
-    let fetched = Tree::fetch(&remote, reference, &context.environment);
+    let remote =
+        Remote { url, project: &root(context), environment: &context.environment, progress };
+    let fetched = Tree::fetch(&remote, reference);
     if progress.is_some() {
         let _ = write!(io::stderr(), "\r\x1b[K");
     }
@@ -36,7 +37,10 @@ pub fn tree(url: &Url, reference: Option<&str>, context: &Context) -> io::Result
 
 /// The ref and the path that the `parts` of a page's address stand for.
 pub fn place(url: &Url, parts: &[String], context: &Context) -> io::Result<Place> {
-    Place::find(parts, &Remote { url, project: &root(context), progress: None })
+    Place::find(
+        parts,
+        &Remote { url, project: &root(context), environment: &context.environment, progress: None },
+    )
 }
 
 /// The files of `locked`, from its commit at `url`. If that is gone, as after a forced push, they

@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::process::{git_in, run};
-use crate::sources::url::Url;
+use super::Remote;
+use super::process::run;
 
 /// The starts of the keys that aren't passed on. Git has followed the includes already. The others
 /// describe the project's own repository, or name commands that have no part in a fetch.
@@ -38,18 +38,9 @@ pub struct Config {
     file: PathBuf,
 }
 
-/// `git` as the user would run it in `project`, with `url` counting as one of its remotes.
-pub fn git_in_project(project: &Path, url: &Url) -> Command {
-    let mut git = git_in(project);
-    // Committed files can make a folder look like a bare repository, with settings of its own.
-    git.args(["-c", "safe.bareRepository=explicit"]);
-    git.arg("-c").arg(format!("remote.skillgate-source.url={url}"));
-    git
-}
-
 impl Config {
-    pub fn read(project: &Path, url: &Url, scratch: &Path) -> io::Result<Self> {
-        let listed = run(git_in_project(project, url).args(["config", "--list", "-z"]))?;
+    pub fn read(remote: &Remote<'_>, scratch: &Path) -> io::Result<Self> {
+        let listed = run(remote.git_in_project()?.args(["config", "--list", "-z"]))?;
         let (mut entries, mut text) = (Vec::new(), String::new());
         for entry in listed.split_terminator('\0') {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));

@@ -11,10 +11,12 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use self::config::{Config, git_in_project};
-use self::process::{Messages, Running, failure, git_in, run};
+use self::config::Config;
+use self::process::{Messages, Running, failure, run};
 use super::url::Url;
 use super::{digest, names};
+use crate::git::{self, Purpose};
+use crate::platform::env::Environment;
 use crate::platform::process::NOWHERE;
 
 /// Why a source lacks files that its commit has.
@@ -37,13 +39,14 @@ pub struct Remote<'a> {
     pub url: &'a Url,
     /// The project's root. Git runs there, with the settings that it has there.
     pub project: &'a Path,
+    pub environment: &'a Environment,
     pub progress: Progress<'a>,
 }
 
 /// A bare repository for one fetch.
-pub struct Repository {
+pub struct Repository<'a> {
+    remote: &'a Remote<'a>,
     folder: PathBuf,
-    project: PathBuf,
     config: Config,
     /// Whether it reads the objects of a partial clone, of which some are missing.
     pub is_partial: bool,
@@ -52,7 +55,7 @@ pub struct Repository {
 impl Remote<'_> {
     /// Those of the full names `refs` that the source has.
     pub fn find_refs(&self, refs: &[String]) -> io::Result<Vec<String>> {
-        let mut git = git_in_project(self.project, self.url);
+        let mut git = self.git_in_project()?;
         self.add_command(&mut git, &["ls-remote"]).args(refs);
         let mut child = Running::start(git.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let messages = Messages::of(&mut child)?;
@@ -66,6 +69,19 @@ impl Remote<'_> {
         Ok(names.filter(|name| refs.contains(name)).collect())
     }
 
+    fn git_in(&self, folder: &Path) -> io::Result<Command> {
+        git::command(Purpose::Source, folder, self.environment)
+    }
+
+    /// `git` as the user would run it in the project, with the source as one of its remotes.
+    fn git_in_project(&self) -> io::Result<Command> {
+        let mut git = self.git_in(self.project)?;
+        // Committed files can make a folder look like a bare repository, with settings of its own.
+        git.args(["-c", "safe.bareRepository=explicit"]);
+        git.arg("-c").arg(format!("remote.skillgate-source.url={}", self.url));
+        Ok(git)
+    }
+
     /// Adds a command that contacts the source, and the source's URL.
     fn add_command<'git>(&self, git: &'git mut Command, command: &[&str]) -> &'git mut Command {
         if self.url.has_password() {
@@ -76,11 +92,11 @@ impl Remote<'_> {
     }
 }
 
-impl Repository {
+impl<'a> Repository<'a> {
     /// Fetches `reference`, or else the default branch, into the empty folder `scratch`. Returns
     /// the repository and the commit's id. The error is `NotFound` if the source has no such ref.
     pub fn fetch(
-        remote: &Remote<'_>,
+        remote: &'a Remote<'a>,
         reference: Option<&str>,
         scratch: &Path,
     ) -> io::Result<(Self, String)> {
@@ -91,13 +107,13 @@ impl Repository {
             hashes.reverse();
         }
         let mut repository = Self::create(remote, scratch, hashes[0])?;
-        let mut commit = repository.get_commit(remote, wanted);
+        let mut commit = repository.get_commit(wanted);
         if has_failed_with(&commit, &["mismatched algorithms"]) {
             repository = Self::create(remote, scratch, hashes[1])?;
-            commit = repository.get_commit(remote, wanted);
+            commit = repository.get_commit(wanted);
         }
         if has_failed_with(&commit, &LACKS_OBJECTS) {
-            commit = repository.borrow_commit(remote, wanted);
+            commit = repository.borrow_commit(wanted);
         }
         if has_failed_with(&commit, &["couldn't find remote ref"]) {
             commit = commit.map_err(|error| io::Error::new(io::ErrorKind::NotFound, error));
@@ -105,65 +121,66 @@ impl Repository {
         Ok((repository, commit?))
     }
 
-    fn create(remote: &Remote<'_>, scratch: &Path, hash: &str) -> io::Result<Self> {
-        let config = Config::read(remote.project, remote.url, scratch)?;
+    fn create(remote: &'a Remote<'a>, scratch: &Path, hash: &str) -> io::Result<Self> {
+        let config = Config::read(remote, scratch)?;
         let folder = scratch.join(format!("{hash}.git"));
         std::fs::create_dir_all(&folder)?;
-        let repository = Self { folder, project: remote.project.into(), config, is_partial: false };
-        let mut init = repository.command();
+        let repository = Self { remote, folder, config, is_partial: false };
+        let mut init = repository.command()?;
         run(init.args(["init", "--quiet", "--bare", "--template="]).env("GIT_DEFAULT_HASH", hash))?;
         Ok(repository)
     }
 
-    fn command(&self) -> Command {
-        let mut git = git_in(&self.project);
+    fn command(&self) -> io::Result<Command> {
+        let mut git = self.remote.git_in(self.remote.project)?;
         self.config.apply_to(&mut git);
         git.arg("--git-dir").arg(&self.folder);
         let no_hooks = format!("core.hooksPath={NOWHERE}");
         for setting in [&no_hooks, "gc.auto=0", "maintenance.auto=false", "fetch.unpackLimit=1"] {
             git.args(["-c", setting]);
         }
-        git
+        Ok(git)
     }
 
     /// Downloads `wanted`, with its history only if there is no other way, and returns its id.
-    fn get_commit(&self, remote: &Remote<'_>, wanted: &str) -> io::Result<String> {
+    fn get_commit(&self, wanted: &str) -> io::Result<String> {
         let refspec = format!("+{wanted}:{FETCHED_REF}");
-        let mut fetched = self.download(remote, &["--depth=1"], &[&refspec]);
+        let mut fetched = self.download(&["--depth=1"], &[&refspec]);
         let mut name = FETCHED_REF;
         let needs_history = has_failed_with(&fetched, &NEEDS_HISTORY);
         let is_no_branch = has_failed_with(&fetched, &["couldn't find remote ref"]);
         if is_commit_id(wanted) && (needs_history || is_no_branch) {
             name = wanted;
-            fetched = self.download(remote, &[], &ALL_REFS);
+            fetched = self.download(&[], &ALL_REFS);
         } else if needs_history {
-            fetched = self.download(remote, &[], &[&refspec]);
+            fetched = self.download(&[], &[&refspec]);
         }
         fetched?;
-        find_commit(self.command(), name).ok_or_else(|| no_commit(wanted))
+        find_commit(self.command()?, name).ok_or_else(|| no_commit(wanted))
     }
 
     /// Reads a partial clone on this machine in place, since Git can't fetch from one.
-    fn borrow_commit(&mut self, remote: &Remote<'_>, wanted: &str) -> io::Result<String> {
+    fn borrow_commit(&mut self, wanted: &str) -> io::Result<String> {
         let partial = || io::Error::other(PARTIAL_CLONE);
-        let clone = remote.url.folder().ok_or_else(partial)?;
-        let mut ask = git_in(&clone);
+        let clone = self.remote.url.folder().ok_or_else(partial)?;
+        let mut ask = self.remote.git_in(&clone)?;
         let objects =
             run(ask.args(["rev-parse", "--git-path", "objects"])).map_err(|_| partial())?;
-        let commit = find_commit(git_in(&clone), wanted).ok_or_else(|| no_commit(wanted))?;
+        let commit =
+            find_commit(self.remote.git_in(&clone)?, wanted).ok_or_else(|| no_commit(wanted))?;
         let line = format!("{}\n", clone.join(objects).display());
         std::fs::write(self.folder.join("objects/info/alternates"), line)?;
         self.is_partial = true;
         Ok(commit)
     }
 
-    fn download(&self, remote: &Remote<'_>, options: &[&str], refspecs: &[&str]) -> io::Result<()> {
-        let Remote { url, progress, .. } = remote;
+    fn download(&self, options: &[&str], refspecs: &[&str]) -> io::Result<()> {
+        let Remote { url, progress, .. } = self.remote;
         let mut fetch = vec!["fetch", "--no-tags", "--no-recurse-submodules", "--update-shallow"];
         fetch.push(if progress.is_some() { "--progress" } else { "--no-progress" });
         fetch.extend(options);
-        let mut git = self.command();
-        remote.add_command(&mut git, &fetch).args(refspecs);
+        let mut git = self.command()?;
+        self.remote.add_command(&mut git, &fetch).args(refspecs);
         let mut child = Running::start(git.stdout(Stdio::null()).stderr(Stdio::piped()))?;
         let mut messages = Messages::of(&mut child)?;
         let mut pause = Duration::from_millis(2);
@@ -191,7 +208,7 @@ impl Repository {
 
     /// What `git ls-tree` says of every file, link and submodule of `commit`.
     pub fn list(&self, commit: &str) -> io::Result<Vec<u8>> {
-        let mut git = self.command();
+        let mut git = self.command()?;
         git.args(["ls-tree", "-r", "-z", "--long", commit]);
         let mut child = Running::start(git.stdout(Stdio::piped()).stderr(Stdio::null()))?;
         let mut listing = Vec::new();
@@ -207,7 +224,7 @@ impl Repository {
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let mut git = self.command();
+        let mut git = self.command()?;
         git.args(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = Running::start(git.stderr(Stdio::null()))?;
         Ok(Blobs { output: BufReader::new(child.output()?), child })

@@ -1,8 +1,7 @@
 //! Starting `git`, and collecting what it says.
 
 use std::io::{self, Read};
-use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -11,32 +10,6 @@ use crate::util::text;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// How long a program that Git has left behind may still add to its messages.
 const LAST_WORDS: Duration = Duration::from_secs(1);
-/// These would point Git at the user's repository, as they do when a hook runs skillgate.
-const REPOSITORY_VARIABLES: [&str; 12] = [
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_CONFIG",
-    "GIT_DEFAULT_HASH",
-    "GIT_DIR",
-    "GIT_GRAFT_FILE",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_QUARANTINE_PATH",
-    "GIT_SHALLOW_FILE",
-    "GIT_WORK_TREE",
-];
-
-/// `git`, to be started in `folder`.
-pub fn git_in(folder: &Path) -> Command {
-    let mut git = Command::new("git");
-    for variable in REPOSITORY_VARIABLES {
-        git.env_remove(variable);
-    }
-    git.env("LC_ALL", "C").env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_NO_LAZY_FETCH", "1");
-    git.current_dir(folder).stdin(Stdio::null());
-    git
-}
 
 /// A child that is ended when it is dropped. It stays in our process group, so that it can ask for
 /// a password at the terminal.
@@ -69,7 +42,7 @@ pub fn run(git: &mut Command) -> io::Result<String> {
 }
 
 fn not_started(error: &io::Error) -> io::Error {
-    io::Error::other(format!("`git` can't be started ({error}); install Git"))
+    io::Error::other(format!("`git` can't be started: {error}"))
 }
 
 /// An error with the last lines that Git wrote, other than those of progress.

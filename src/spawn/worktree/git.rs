@@ -7,14 +7,12 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use super::steps::{StepContext, TIMEOUT, until};
-use crate::platform::env::Environment;
+use crate::git::{self, Purpose};
 use crate::platform::path::PathExt;
 use crate::platform::process::{self, NOWHERE};
-use crate::platform::program;
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
 use crate::spawn::store::WorktreeStore;
 use crate::util::redact;
@@ -25,33 +23,14 @@ const MAX_MESSAGE_BYTES: usize = 700;
 /// How long a `git` may go on after a cancel, or the death of this process. SIGTERM comes second,
 /// since it leaves a lock if it arrives just as Git takes one.
 const TIME_TO_FINISH: Duration = Duration::from_secs(2);
-/// What Git needs to find its own programs and the user's configuration.
-const PASSED_VARIABLES: [&str; 6] = [
-    "PATH",
-    "HOME",
-    "XDG_CONFIG_HOME",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_NOSYSTEM",
-];
 const EMPTY_VARIABLE: &str = "SKILLGATE_EMPTY";
-const FIXED_VARIABLES: [(&str, &str); 5] = [
-    ("LC_ALL", "C"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    // `git status` must not rewrite the user's index.
-    ("GIT_OPTIONAL_LOCKS", "0"),
-    // A partial clone would fetch what it lacks.
-    ("GIT_ALLOW_PROTOCOL", ""),
-    (EMPTY_VARIABLE, ""),
-];
-const FIXED_SETTINGS: [&str; 10] = [
+const FIXED_SETTINGS: [&str; 9] = [
     // Other spawns take the same locks, and Git waits only 100 ms for one.
     "core.filesRefLockTimeout=1000",
     "reftable.lockTimeout=1000",
     // The reflog tells which commits an agent has made.
     "core.logAllRefUpdates=true",
     "core.splitIndex=false",
-    "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.safecrlf=false",
     "log.showSignature=false",
@@ -65,7 +44,6 @@ const DEFAULT_IDENTITY: [(&str, &str); 2] =
 #[derive(Clone)]
 pub struct Git {
     context: StepContext,
-    program: PathBuf,
     folder: PathBuf,
     /// The options that say which repository is meant, unless Git is to find it from `folder`.
     location: Vec<String>,
@@ -76,11 +54,6 @@ pub struct Git {
     /// The keys of the filters' configuration, such as `filter.lfs.clean`. All are switched off.
     pub filter_keys: BTreeSet<String>,
     pub may_be_sparse: bool,
-}
-
-fn locate(environment: &Environment) -> io::Result<PathBuf> {
-    program::locate("git", Path::new(""), environment)
-        .ok_or_else(|| io::Error::other("`git` isn't on PATH; install Git"))
 }
 
 impl Git {
@@ -132,7 +105,6 @@ impl Git {
     async fn open(folder: &Path, location: Vec<String>, context: &StepContext) -> io::Result<Self> {
         let mut git = Self {
             context: context.clone(),
-            program: locate(&context.environment)?,
             folder: folder.to_owned(),
             location,
             overrides: Vec::new(),
@@ -245,10 +217,8 @@ impl Git {
     ) -> io::Result<(ChildEnd, Vec<u8>, ChildProcess)> {
         self.context.check_not_cancelled()?;
         let StepContext { environment, poller, clock, locks, is_cancelled, .. } = &self.context;
-        let mut command = Command::new(&self.program);
-        command.current_dir(&self.folder).env_clear();
-        environment.pass_to(&mut command, PASSED_VARIABLES);
-        command.envs(FIXED_VARIABLES);
+        let mut command = git::command(Purpose::Worktree, &self.folder, environment)?;
+        command.env(EMPTY_VARIABLE, "");
         if let Some(index) = &self.index {
             command.env("GIT_INDEX_FILE", &*index.text());
         }
