@@ -8,6 +8,7 @@
 pub mod audit;
 #[cfg(feature = "bridge")]
 pub mod bridge;
+pub mod budget;
 pub mod catalog;
 pub mod cli;
 pub mod document;

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::error::{Error, Outcome};
 use super::table::table;
+use crate::budget::{Ceiling, Scope};
 use crate::platform::clock::Moment;
 use crate::settings::policy::Budget;
-use crate::spawn::budget::{Ceiling, Ledger, Scope};
 use crate::util::money::Money;
 
 pub const EXAMPLES: &str = "\
@@ -29,7 +29,8 @@ pub fn run(arguments: &BudgetArgs, context: &Context) -> Outcome {
     let project = context.project()?;
     let budget = context.settings(&project)?.policy.skillgate.spawn.budget;
     let now = Moment::now();
-    let ledger = Ledger::of_project(&project, now).map_err(|error| Error::failed(error.hint))?;
+    let ledger =
+        crate::spawn::ledger(&project).read(now).map_err(|error| Error::failed(error.hint))?;
     let ceilings = ledger.ceilings(&budget, now);
     if arguments.json {
         return Ok(context.console.json(&json!({

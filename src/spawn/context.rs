@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::store::SpawnStore;
 use crate::audit::Log;
+use crate::budget::Ledger;
 use crate::catalog::Catalog;
+use crate::error::CallError;
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::{self, Environment};
 use crate::platform::poll::Poller;
@@ -43,5 +45,26 @@ impl<'a> SpawnContext<'a> {
     /// Asks for another step soon, because another process holds a lock that this step needed.
     pub(super) fn wake_to_retry_lock(&self) {
         self.poller.wake_at(self.now().monotonic + LOCK_RETRY_INTERVAL);
+    }
+}
+
+/// Makes one change to the ledger, without ever blocking on its lock.
+#[derive(Default)]
+pub struct LedgerWriter(Option<Moment>);
+
+impl LedgerWriter {
+    /// While another process holds the lock, this returns `None` and asks to be called again.
+    pub fn try_update<T>(
+        &mut self,
+        context: &SpawnContext<'_>,
+        change: impl FnOnce(&mut Ledger) -> Result<T, CallError>,
+    ) -> Result<Option<T>, CallError> {
+        let now = context.now();
+        let result =
+            super::ledger(context.project).try_update(*self.0.get_or_insert(now), now, change)?;
+        if result.is_none() {
+            context.wake_to_retry_lock();
+        }
+        Ok(result)
     }
 }

@@ -6,11 +6,9 @@
 //! that result with a [`SpawnHandle`], whether the spawn is this process's or another's.
 
 mod admission;
-pub mod budget;
 mod caller;
 mod child;
 mod context;
-mod digest;
 mod handle;
 pub mod hooks;
 mod job;
@@ -28,4 +26,4 @@ pub use self::context::SpawnContext;
 pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit, describe_cancel};
 pub use self::request::{Access, Caller, Isolation, SpawnRequest};
 pub use self::spawner::Spawner;
-pub use self::store::{CostSource, SpawnRecord, SpawnState, SpawnStore};
+pub use self::store::{CostSource, SpawnRecord, SpawnState, SpawnStore, find_run, ledger};

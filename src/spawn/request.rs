@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::audit::Attribution;
+use crate::budget::RetryKeys;
 use crate::settings::SkillRules;
 use crate::util::{redact, text};
 
@@ -72,6 +73,15 @@ impl SpawnRequest {
     /// Whether the call wants only the spawn's id. Such a spawn queues if it finds no room.
     pub fn is_background(&self) -> bool {
         self.wait == Some(false)
+    }
+
+    /// What a repeat of this call would be known by. A dry run is never a repeat.
+    pub(super) fn retry_keys(&self, caller: &Caller, process: &str) -> RetryKeys {
+        if self.dry_run {
+            return RetryKeys::default();
+        }
+        let (client, key) = (caller.attribution.client.as_deref(), self.idempotency_key.as_deref());
+        RetryKeys::new(self, client, key, caller.retry_id.as_deref(), process)
     }
 
     /// The agent's name as hooks and permission rules see it.

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::admission::SpawnSpec;
-use super::budget::{BreakerChange, LedgerWriter, RunnerHealth};
-use super::context::SpawnContext;
+use super::context::{LedgerWriter, SpawnContext};
 use super::pending_events::PendingEvents;
 use super::request::Access;
 use super::runners::{RunOptions, RunOutcome};
 use super::store::{CostSource, SpawnRecord, SpawnState};
+use crate::budget::{BreakerChange, RunnerHealth};
 use crate::error::CallError;
 use crate::platform::clock::Moment;
 use crate::util::money::Money;

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use skillgate::budget::LedgerFile;
 use skillgate::platform::clock::Moment;
 use skillgate::project::Project;
 use skillgate::settings::Settings;
 use skillgate::settings::policy::Budget;
-use skillgate::spawn::budget::Ledger;
+use skillgate::spawn::find_run;
 use skillgate::spawn::hooks::CommandsToApprove;
 
 use crate::support::{Output, Sandbox, Server, assert_contains};
@@ -104,7 +105,9 @@ fn an_old_ledger_and_old_spawns_still_apply() {
 fn ledgers_of_both_versions_give_the_total_of_their_month() {
     let that_evening = Moment { unix_ms: 1_798_242_000_000, ..Moment::default() };
     for (folder, usd) in [("state-v1", 0.500_039), ("state-v2", 0.001_524)] {
-        let ledger = Ledger::read(&Path::new(FIXTURES).join(folder), that_evening).unwrap();
+        let state_dir = &Path::new(FIXTURES).join(folder);
+        let ledger =
+            LedgerFile { state_dir, earlier_state_dir: None, find_run }.read(that_evening).unwrap();
         let month = ledger.ceilings(&Budget::default(), that_evening).pop().unwrap();
         assert_eq!(json!(month.usage.spent.usd()), usd);
     }

@@ -11,7 +11,6 @@ use crate::project::Project;
 use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::{Permission, Settings};
-use crate::spawn::budget::Ledger;
 use crate::spawn::hooks::CommandsToApprove;
 use crate::spawn::runners::Runner;
 
@@ -38,7 +37,7 @@ pub fn check(
     if !settings.policy.clients.values().any(|client| client.lists(Permission::SpawnAgent)) {
         return;
     }
-    if let Err(failure) = Ledger::of_project(project, Moment::now()) {
+    if let Err(failure) = crate::spawn::ledger(project).read(Moment::now()) {
         let message = failure.hint.trim_end_matches('.');
         findings.add_errors([Diagnostic::new(
             &project.state_dir,

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io;
 
 use super::spec::SpawnSpec;
+use crate::budget::{self, Charges, Ledger};
 use crate::error::{CallError, ErrorKind};
-use crate::spawn::budget::{self, Charges, Ledger};
 use crate::spawn::context::SpawnContext;
 use crate::util::money::Money;
 

@@ -8,6 +8,7 @@ use super::options;
 use super::plan::Plan;
 use super::resume::Resumed;
 use crate::audit::{Attribution, Event};
+use crate::budget::{RetryKeys, SessionPlan};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::random::Random;
@@ -15,7 +16,6 @@ use crate::project::NO_ROOT_HINT;
 use crate::settings::SkillRules;
 use crate::settings::claude::Governance;
 use crate::settings::policy::{self, Breaker, Budget};
-use crate::spawn::budget::{Ledger, RetryKeys, SessionPlan};
 use crate::spawn::caller::Handover;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::hooks::CommandsToApprove;
@@ -81,8 +81,8 @@ impl SpawnSpec {
         };
         let governance = approved_governance(context)?;
         check_depth(context)?;
-        let mut ledger = Ledger::of_project(context.project, now)?;
-        let retry_keys = RetryKeys::new(&request, caller, context.log.session_id());
+        let mut ledger = crate::spawn::ledger(context.project).read(now)?;
+        let retry_keys = request.retry_keys(caller, context.log.session_id());
         if let Some(spawn_id) = ledger.retries.earlier_spawn(&retry_keys)? {
             return Ok(Accepted::Repeat(spawn_id));
         }

@@ -6,10 +6,10 @@ use super::agent::NamedAgent;
 use super::reservation::{self, Decision};
 use super::resume::{self, Resumed};
 use super::spec::SpawnSpec;
+use crate::budget::{self, Ledger};
 use crate::error::{CallError, ErrorKind};
 use crate::settings::claude::PermissionRule;
-use crate::spawn::budget::{self, Ledger, LedgerWriter};
-use crate::spawn::context::SpawnContext;
+use crate::spawn::context::{LedgerWriter, SpawnContext};
 use crate::spawn::hooks::{self, HookInput, HookRun, Question, permission_rules, skill_rule};
 use crate::spawn::request::{Access, SpawnRequest};
 use crate::util::{redact, text};
@@ -78,7 +78,7 @@ impl Admission {
                         return Ok(None);
                     }
                     // Checked again when reserving. Here it spares the hooks a needless run.
-                    let ledger = Ledger::of_project(context.project, context.now())?;
+                    let ledger = crate::spawn::ledger(context.project).read(context.now())?;
                     ledger.check_breaker(&spec.runner.name, context.now())?;
                     Self::LookingUpAgent
                 }

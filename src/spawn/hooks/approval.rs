@@ -12,7 +12,7 @@ use crate::platform::fs;
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::settings::claude::Governance;
-use crate::spawn::digest::digest;
+use crate::util::digest;
 
 const SPAWN: &str = "skillgate.spawn";
 /// Where version 0.1.0 kept its one approval. It is read, and never written.

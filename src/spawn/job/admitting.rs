@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::{Job, Stage};
+use crate::budget;
 use crate::error::CallError;
 use crate::spawn::admission::Decision;
-use crate::spawn::budget;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::pending_events::PendingEvents;
 use crate::spawn::store::{SpawnRecord, SpawnState};

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 
 use super::{CANCELLED_EARLY, CallEvent, Job, Stage};
+use crate::budget::RunnerHealth;
 use crate::error::{CallError, ErrorKind};
 use crate::spawn::admission::SpawnSpec;
-use crate::spawn::budget::RunnerHealth;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::pending_events::PendingEvents;
 use crate::spawn::runners::{AgentRun, RunInput, RunOutcome, as_plain_text};

@@ -2,9 +2,9 @@
 
 use super::input::Input;
 use crate::audit::Attribution;
+use crate::budget::{self, NativeCall};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::random::Random;
-use crate::spawn::budget::{self, Ledger, NativeCall};
 use crate::spawn::context::SpawnContext;
 use crate::spawn::hooks::{TOOL_USE_PREFIX, skill_rule};
 use crate::spawn::request::SpawnRequest;
@@ -73,8 +73,7 @@ fn charge_estimate(
         prompt: &request.prompt,
         link: input.link(),
     };
-    let project = context.project;
-    Ledger::update_blocking(&project.state_dir, project.earlier_state_dir(), now, |ledger| {
+    crate::spawn::ledger(context.project).update_blocking(now, |ledger| {
         if ledger.native.earlier_spawn(&call).is_some_and(|id| ledger.has_estimate(id)) {
             return Ok(None);
         }

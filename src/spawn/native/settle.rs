@@ -3,9 +3,9 @@
 use super::input::Input;
 use super::transcripts::{self, AgentUsage};
 use crate::audit::Event;
+use crate::budget::Ledger;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::random::Random;
-use crate::spawn::budget::Ledger;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::runners::Runner;
 use crate::util::money::Money;
@@ -22,11 +22,9 @@ pub fn settle(
     }
     let usages = transcripts::read(input)
         .map_err(|error| CallError::new(ErrorKind::Internal, error.to_string()))?;
-    let (state_dir, earlier_state_dir) =
-        (&context.project.state_dir, context.project.earlier_state_dir());
     for usage in usages {
         let now = context.now();
-        let event = Ledger::update_blocking(state_dir, earlier_state_dir, now, |ledger| {
+        let event = crate::spawn::ledger(context.project).update_blocking(now, |ledger| {
             Ok(charge(input, &usage, &random(8), ledger, context))
         })?;
         if let Some(event) = event {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::leftovers;
 use super::record::{CostSource, FORMAT_VERSION, SpawnRecord, SpawnState};
 use super::worktrees::{self, UNCOMMITTED, WorktreeRecord, WorktreeStore};
+use crate::budget::{LedgerFile, Run};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
 use crate::platform::fs::{self, RegularFile};
@@ -263,4 +264,21 @@ fn id_of(path: &Path) -> &str {
 pub fn not_found(spawn_id: &str) -> CallError {
     let hint = "This client has no such spawn. Pass the `spawn_id` that spawn_agent returned.";
     CallError::not_found(ErrorKind::SpawnNotFound, spawn_id, hint)
+}
+
+/// The project's ledger, which learns from the store what has become of its reservations.
+pub fn ledger(project: &Project) -> LedgerFile<'_> {
+    let earlier_state_dir = project.earlier_state_dir();
+    LedgerFile { state_dir: &project.state_dir, earlier_state_dir, find_run }
+}
+
+pub fn find_run(state_dir: &Path, spawn_id: &str) -> Run {
+    let store = SpawnStore::new(state_dir);
+    if store.is_claimed(spawn_id) {
+        return Run::Alive;
+    }
+    match store.load(spawn_id).map(|record| record.cost) {
+        Some(cost) if cost.source == CostSource::None => Run::NeverStarted,
+        cost => Run::Abandoned(cost.map(|cost| cost.amount)),
+    }
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::close::{self, Closed};
 use super::steps::{StepContext, Steps};
-use crate::spawn::budget::LedgerWriter;
-use crate::spawn::context::SpawnContext;
+use crate::spawn::context::{LedgerWriter, SpawnContext};
 use crate::spawn::store::WorktreeLock;
 
 /// Longer than the agent of a killed server has to clear up.

@@ -22,8 +22,8 @@ use crate::catalog::agents::Limits;
 use crate::platform::env::Environment;
 use crate::platform::fs;
 use crate::settings::policy::{OutputFormat, Runner};
-use crate::spawn::digest::digest;
 use crate::spawn::request::Access;
+use crate::util::digest;
 
 /// The name of the MCP server that gives an agent its skills, and the tools of that server.
 const SERVER: &str = "skillgate";

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::charges::{Charges, Usage};
-use super::period::Period;
+use super::charges::{Charges, Period, Usage};
 use crate::audit::{Attribution, Event};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
-use super::Ledger;
+use super::{Ledger, LedgerFile, Run};
 use crate::error::{ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::settings::policy::Budget;
-use crate::spawn::store::SpawnStore;
 use crate::util::money::Money;
 
 const ID: &str = "00000000000000aa";
@@ -46,8 +45,18 @@ impl Fixture {
     }
 
     fn update<T>(&self, time: &str, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        Ledger::update_blocking(self.folder.path(), None, at(time), |ledger| Ok(change(ledger)))
-            .unwrap()
+        self.file().update_blocking(at(time), |ledger| Ok(change(ledger))).unwrap()
+    }
+
+    /// A run is alive while there is a file with its id.
+    fn file(&self) -> LedgerFile<'_> {
+        LedgerFile {
+            state_dir: self.folder.path(),
+            earlier_state_dir: None,
+            find_run: |folder, id| {
+                if folder.join(id).exists() { Run::Alive } else { Run::Abandoned(None) }
+            },
+        }
     }
 
     fn charge(&self, spawn_id: &str, amount: u64, time: &str) {
@@ -56,17 +65,17 @@ impl Fixture {
     }
 
     /// Reserves for a run of at most 15 minutes, which lives until its claim is dropped.
-    fn reserve(&self, amount: u64, time: &str) -> std::fs::File {
-        let claim = SpawnStore::new(self.folder.path()).claim(ID).unwrap();
+    fn reserve(&self, amount: u64, time: &str) -> TempPath {
+        let claim = tempfile::Builder::new().prefix(ID).rand_bytes(0).tempfile_in(&self.folder);
         let deadline = at(time) + Duration::from_secs(900);
         self.update(time, |ledger| {
             ledger.charges.reserve(ID, "", micros(amount), deadline, deadline + WINDOW);
         });
-        claim
+        claim.unwrap().into_temp_path()
     }
 
     fn allowance(&self, estimate: u64, time: &str) -> Result<Money, (ErrorKind, Retry)> {
-        let ledger = Ledger::read(self.folder.path(), at(time)).unwrap();
+        let ledger = self.file().read(at(time)).unwrap();
         let allowance = ledger.charges.allowance("", micros(estimate), &self.budget, at(time));
         allowance.map_err(|error| (error.kind, error.retry))
     }

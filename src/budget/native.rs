@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::spawn::digest::digest;
+use crate::util::digest;
 use crate::util::money::Money;
 
 const MAX_SPAWNS: usize = 1_000;
