@@ -40,7 +40,7 @@ pub struct Calls {
 #[derive(Default)]
 pub struct SkillUse {
     pub all: Reads,
-    /// By the skill's digest. The events of a hook and those of version 0.1.0 have none.
+    /// By the skill's digest. Some events have none, such as a hook's.
     pub digests: BTreeMap<String, Reads>,
 }
 

@@ -51,8 +51,6 @@ struct Version {
 #[derive(Clone, Copy)]
 pub struct LedgerFile<'a> {
     pub state_dir: &'a Path,
-    /// Where this worktree has a ledger from before worktrees shared one.
-    pub earlier_state_dir: Option<&'a Path>,
     /// Given a state folder and a spawn's id, tells what has become of that spawn.
     pub find_run: fn(&Path, &str) -> Run,
 }
@@ -67,13 +65,6 @@ pub enum Run {
 }
 
 impl LedgerFile<'_> {
-    /// What still counts at `now`. The file is only ever replaced whole, so this needs no lock.
-    pub fn read(self, now: Moment) -> Result<Ledger, CallError> {
-        let mut ledger = self.read_in(self.state_dir, now)?;
-        self.absorb_earlier(&mut ledger, now)?;
-        Ok(ledger)
-    }
-
     /// Lets `change` decide and write under the lock, and blocks until it has the lock. That suits
     /// a command; the server uses [`Self::try_update`].
     pub fn update_blocking<T>(
@@ -112,9 +103,8 @@ impl LedgerFile<'_> {
         change: impl FnOnce(&mut Ledger) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
         let state_dir = self.state_dir;
-        let before = self.read_in(state_dir, now)?;
+        let before = self.read(now)?;
         let mut ledger = before.clone();
-        self.absorb_earlier(&mut ledger, now)?;
         let result = change(&mut ledger)?;
         if ledger != before {
             ledger.charges.set_end_times(now);
@@ -125,18 +115,9 @@ impl LedgerFile<'_> {
         Ok(result)
     }
 
-    /// Adds what still counts in a worktree's own ledger, which is left as it is.
-    fn absorb_earlier(self, ledger: &mut Ledger, now: Moment) -> Result<(), CallError> {
-        let Some(folder) = self.earlier_state_dir else { return Ok(()) };
-        let earlier = self.read_in(folder, now)?;
-        ledger.charges.absorb(earlier.charges, now);
-        ledger.breakers.absorb(earlier.breakers);
-        ledger.retries.absorb(earlier.retries);
-        ledger.sessions.absorb(earlier.sessions);
-        Ok(())
-    }
-
-    fn read_in(self, state_dir: &Path, now: Moment) -> Result<Ledger, CallError> {
+    /// What still counts at `now`. The file is only ever replaced whole, so this needs no lock.
+    pub fn read(self, now: Moment) -> Result<Ledger, CallError> {
+        let state_dir = self.state_dir;
         let bytes = match fs::read_optional(&state_dir.join(FILE), MAX_BYTES) {
             Ok(Some(bytes)) => bytes,
             Ok(None) => return Ok(Ledger { format_version: FORMAT_VERSION, ..Ledger::default() }),
@@ -201,6 +182,14 @@ impl Ledger {
 
     pub fn check_breaker(&self, runner: &str, now: Moment) -> Result<(), CallError> {
         self.breakers.check(runner, &self.charges, now)
+    }
+
+    /// Adds what still counts in `other`. Doing so again changes nothing.
+    pub fn absorb(&mut self, other: Self, now: Moment) {
+        self.charges.absorb(other.charges, now);
+        self.breakers.absorb(other.breakers);
+        self.retries.absorb(other.retries);
+        self.sessions.absorb(other.sessions);
     }
 
     fn settle_abandoned_reservations(&mut self, find_run: impl Fn(&str) -> Run) {

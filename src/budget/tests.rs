@@ -52,7 +52,6 @@ impl Fixture {
     fn file(&self) -> LedgerFile<'_> {
         LedgerFile {
             state_dir: self.folder.path(),
-            earlier_state_dir: None,
             find_run: |folder, id| {
                 if folder.join(id).exists() { Run::Alive } else { Run::Abandoned(None) }
             },

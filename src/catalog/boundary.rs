@@ -59,8 +59,7 @@ pub enum ReadError {
 
 impl Boundary {
     pub fn new(project: &Project) -> Self {
-        let state_dirs =
-            [project.state_dir.as_path()].into_iter().chain(project.earlier_state_dir());
+        let state_dirs = [project.state_dir.as_path(), project.log_dir()];
         let secret = project.keys_folders().chain(state_dirs.map(Path::to_owned));
         let secret_folders = secret.map(|folder| folder.resolve().unwrap_or(folder)).collect();
         Self {

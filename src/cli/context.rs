@@ -11,6 +11,7 @@ use crate::platform::random;
 use crate::project::{Options, Project};
 use crate::server::revision::Revision;
 use crate::settings::Settings;
+use crate::spawn::migration;
 
 pub struct Context {
     pub environment: Environment,
@@ -18,6 +19,8 @@ pub struct Context {
     pub console: Console,
     /// Builds the definition of the whole command line, for the commands that inspect it.
     pub command_line: fn() -> clap::Command,
+    /// Whether the command uses the ledger, the spawns or the approvals, and may change them.
+    pub may_migrate: bool,
     verbose: bool,
 }
 
@@ -28,12 +31,17 @@ impl Context {
         verbose: bool,
         command_line: fn() -> clap::Command,
     ) -> Self {
-        Self { console: Console::new(&environment), environment, options, command_line, verbose }
+        let console = Console::new(&environment);
+        Self { environment, options, console, command_line, may_migrate: false, verbose }
     }
 
     /// The project's paths, whether or not a root was found.
     pub fn locate(&self) -> Result<Project, Error> {
-        Project::locate(&self.options, &self.environment).map_err(Error::usage)
+        let project = Project::locate(&self.options, &self.environment).map_err(Error::usage)?;
+        if self.may_migrate {
+            migration::run(&project, Moment::now()).map_err(|error| Error::failed(error.hint))?;
+        }
+        Ok(project)
     }
 
     /// The project's paths, for a command that needs a root.

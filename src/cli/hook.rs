@@ -100,6 +100,7 @@ fn in_project(
 ) -> Result<(), CallError> {
     let project = Project::locate(&context.options, &context.environment)
         .map_err(|diagnostic| CallError::new(ErrorKind::SettingsInvalid, diagnostic.to_string()))?;
+    crate::spawn::migration::run(&project, Moment::now())?;
     let project = Rc::new(project);
     let settings = Rc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());
     // The host runs on this machine, so it can use the user's personal skills too.

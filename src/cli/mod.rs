@@ -116,6 +116,20 @@ enum Command {
     Completions(completions::CompletionsArgs),
 }
 
+impl Command {
+    fn uses_spawn_state(&self) -> bool {
+        matches!(
+            self,
+            Self::Serve(_)
+                | Self::Call(_)
+                | Self::Approve(_)
+                | Self::Budget(_)
+                | Self::Spawns(_)
+                | Self::Audit(audit::Command::Stats(_))
+        )
+    }
+}
+
 pub fn run() -> ExitCode {
     crate::platform::stdio::close_inherited();
     if std::env::args_os().nth(1).is_some_and(|word| word == "for-agent") {
@@ -129,7 +143,9 @@ pub fn run() -> ExitCode {
     let environment = Environment::capture();
     logging::start(&environment);
     let verbose = global.verbose;
-    let context = Context::new(environment, global.into_options(), verbose, CommandLine::command);
+    let mut context =
+        Context::new(environment, global.into_options(), verbose, CommandLine::command);
+    context.may_migrate = command.as_ref().is_none_or(Command::uses_spawn_state);
     for warning in context.options.unexpanded_roots(&context.environment) {
         context.console.warn(warning);
     }

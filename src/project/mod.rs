@@ -77,8 +77,8 @@ pub struct Home {
 #[derive(Clone, Debug)]
 pub struct Worktree {
     shared_root: PathBuf,
-    earlier_state_dir: Option<PathBuf>,
-    has_own_log: bool,
+    /// The folder of its own audit log, if it has one.
+    log_dir: Option<PathBuf>,
 }
 
 impl Project {
@@ -151,25 +151,17 @@ impl Project {
         }
     }
 
-    /// The state folder that version 0.1.0 made for this worktree alone, if it is still there.
-    pub fn earlier_state_dir(&self) -> Option<&Path> {
-        self.worktree.as_ref()?.earlier_state_dir.as_deref()
-    }
-
     /// The state folder to name to another skillgate process on this project. `None` if that must
     /// find the default itself, since a folder that is named is the only one used.
     pub fn state_dir_for_child(&self) -> Option<&Path> {
-        if self.earlier_state_dir().is_some() { None } else { Some(&self.state_dir) }
+        (self.log_dir() == self.state_dir).then_some(&self.state_dir)
     }
 
     /// The folder of the audit log. A worktree that has a log of its own goes on with that one,
     /// since two hash chains can't be joined.
     pub fn log_dir(&self) -> &Path {
-        let has_own_log = self.worktree.as_ref().is_some_and(|worktree| worktree.has_own_log);
-        match self.earlier_state_dir() {
-            Some(folder) if has_own_log => folder,
-            _ => &self.state_dir,
-        }
+        let own = self.worktree.as_ref().and_then(|worktree| worktree.log_dir.as_deref());
+        own.unwrap_or(&self.state_dir)
     }
 
     /// The root, and then the shared root if that is another folder.
@@ -232,15 +224,14 @@ impl Worktree {
             _ => checkout.common_dir,
         };
         shared_root.extend(root.strip_prefix(&checkout.top).ok()?);
-        Some(Self { shared_root, earlier_state_dir: None, has_own_log: false })
+        Some(Self { shared_root, log_dir: None })
     }
 
-    /// The state folder to use in place of `own_folder`, which is remembered if it exists.
+    /// The state folder to use in place of `own_folder`, which is remembered if it has a log.
     fn shared_state_dir(&mut self, own_folder: PathBuf) -> PathBuf {
         let shared = own_folder.with_file_name(state_folder_name(Some(&self.shared_root)));
-        if own_folder.is_dir() {
-            self.has_own_log = files::list(&own_folder).is_ok_and(|files| !files.is_empty());
-            self.earlier_state_dir = Some(own_folder);
+        if files::list(&own_folder).is_ok_and(|files| !files.is_empty()) {
+            self.log_dir = Some(own_folder);
         }
         shared
     }
@@ -380,7 +371,7 @@ fn default_state_dir(
 }
 
 /// The name of a project's state folder: that of its root, and a hash of the root's whole path.
-fn state_folder_name(root: Option<&Path>) -> String {
+pub fn state_folder_name(root: Option<&Path>) -> String {
     let Some(root) = root else { return "no-project".to_owned() };
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let is_safe = |character: &char| character.is_ascii_alphanumeric() || "-_".contains(*character);

@@ -40,8 +40,8 @@ impl Settings {
         base
     }
 
-    /// Version 0.1.0 had no preset `opencode`, so a project may have a runner of its own by that
-    /// name. Unless its command speaks ACP, it gets none of the preset's keys.
+    /// A project may have a runner of its own that is named `opencode`. Unless its command speaks
+    /// ACP, it gets none of the preset's keys.
     pub(super) fn keep_own_opencode_runner(&mut self) {
         let own = self.written_over(Value::Null, "skillgate.spawn.runners.opencode");
         let Some(command) = own["command"].as_array() else { return };

@@ -12,6 +12,7 @@ mod context;
 mod handle;
 pub mod hooks;
 mod job;
+pub mod migration;
 pub mod native;
 mod pending_events;
 mod request;

@@ -106,8 +106,7 @@ fn ledgers_of_both_versions_give_the_total_of_their_month() {
     let that_evening = Moment { unix_ms: 1_798_242_000_000, ..Moment::default() };
     for (folder, usd) in [("state-v1", 0.500_039), ("state-v2", 0.001_524)] {
         let state_dir = &Path::new(FIXTURES).join(folder);
-        let ledger =
-            LedgerFile { state_dir, earlier_state_dir: None, find_run }.read(that_evening).unwrap();
+        let ledger = LedgerFile { state_dir, find_run }.read(that_evening).unwrap();
         let month = ledger.ceilings(&Budget::default(), that_evening).pop().unwrap();
         assert_eq!(json!(month.usage.spent.usd()), usd);
     }
@@ -116,9 +115,10 @@ fn ledgers_of_both_versions_give_the_total_of_their_month() {
 #[test]
 fn approvals_of_both_formats_are_still_valid() {
     // An approval is bound to its root, so this one can't be tried in a scratch folder.
+    let sandbox = with_version_1_files();
     let project = Project {
         root: Some("/skillgate-fixture".into()),
-        state_dir: Path::new(FIXTURES).join("state-v1"),
+        state_dir: sandbox.path("../state"),
         worktree: None,
         config: Some(Path::new(FIXTURES).join("settings-v1.yml")),
         home: None,
@@ -127,6 +127,7 @@ fn approvals_of_both_formats_are_still_valid() {
     };
     let settings = Settings::load(&project, Moment::now());
     let commands = CommandsToApprove::gather(&project, &settings).unwrap();
+    skillgate::spawn::migration::run(&project, Moment::now()).unwrap();
     assert!(commands.is_approved(&project.state_dir));
     assert!(commands.is_approved(&Path::new(FIXTURES).join("state-v2")));
 }

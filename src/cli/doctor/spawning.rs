@@ -55,7 +55,9 @@ pub fn check(
         return;
     }
     findings.add_errors(runner_start_error(root, settings, environment));
-    if !commands.is_approved(&project.state_dir) {
+    if !commands.is_approved(&project.state_dir)
+        && !crate::spawn::migration::would_approve(&commands, project, settings)
+    {
         let message = "the hooks and runners are not approved on this machine as they are now";
         collector.under(Rule::SpawnApproval).add_warnings([settings.diagnostic_at(
             &RUNNER_KEY,

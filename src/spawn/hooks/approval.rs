@@ -2,34 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::approvals::{Approval, Approvals};
 use crate::error::Diagnostic;
-use crate::platform::fs;
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::settings::claude::Governance;
 use crate::util::digest;
 
 const SPAWN: &str = "skillgate.spawn";
-/// Where version 0.1.0 kept its one approval. It is read, and never written.
-const FIRST_FORMAT_FILE: &str = "approval.json";
-const FIRST_FORMAT_MAX_BYTES: u64 = 4_096;
-/// The defaults of `skillgate.spawn` in version 0.1.0, which its hash covered.
-const FIRST_FORMAT_DEFAULTS: &str = include_str!("../../../config/spawn-defaults-0.1.0.json");
 
 /// The project's hooks and runners as they are now.
 pub struct CommandsToApprove {
     pub governance: Governance,
     /// The hash that an approval of them has.
     sha256: String,
-    /// The hashes that version 0.1.0 would have stored, in this checkout and in the main one.
-    first_format_hashes: Vec<String>,
     root: String,
-    earlier_state_dir: Option<PathBuf>,
 }
 
 impl CommandsToApprove {
@@ -42,26 +33,15 @@ impl CommandsToApprove {
         // Switching hooks off must not pass for a time before there were any.
         let sha256 =
             digest(&(hash(shared_root, &written, &governance), governance.are_hooks_disabled));
-        let defaults = serde_json::from_str(FIRST_FORMAT_DEFAULTS).expect("a test reads them");
-        let merged = settings.written_over(defaults, SPAWN);
-        Ok(Self {
-            sha256,
-            first_format_hashes: project
-                .roots()
-                .map(|root| hash(root, &merged, &governance))
-                .collect(),
-            root: root.to_string_lossy().into_owned(),
-            earlier_state_dir: project.earlier_state_dir().map(Path::to_owned),
-            governance,
-        })
+        Ok(Self { sha256, root: root.to_string_lossy().into_owned(), governance })
     }
 
     pub fn is_approved(&self, state_dir: &Path) -> bool {
         let Ok(approvals) = Approvals::read(state_dir) else { return false };
-        match approvals.find(&self.sha256) {
-            Some(approval) => approval.missing_rules(&self.root, &self.deny_rules()).is_empty(),
-            None => self.has_first_format_approval(state_dir),
-        }
+        approvals.find(&self.sha256).is_some_and(|approval| {
+            approval.holds_in(&self.root)
+                && approval.missing_rules(&self.root, &self.deny_rules()).is_empty()
+        })
     }
 
     /// The deny rules whose removal is all that keeps these commands from being approved.
@@ -77,6 +57,24 @@ impl CommandsToApprove {
         Approvals::update_blocking(state_dir, &self.sha256, |approval| {
             approval.approve_rules(&self.root, &self.deny_rules());
         })
+    }
+
+    /// Records a consent that was given elsewhere. It frees no checkout from a deny rule.
+    pub fn import_approval(&self, state_dir: &Path, is_for_all_checkouts: bool) -> io::Result<()> {
+        let is_new = Approvals::read(state_dir)?.find(&self.sha256).is_none();
+        Approvals::update_blocking(state_dir, &self.sha256, |approval| {
+            if is_for_all_checkouts {
+                approval.only_in.clear();
+            } else if is_new || !approval.holds_in(&self.root) {
+                approval.only_in.insert(self.root.clone());
+            }
+            approval.add_rules(&self.root, &self.deny_rules());
+        })
+    }
+
+    /// The hash of these hooks with another root and other spawn settings.
+    pub fn hash_with(&self, root: &Path, spawn: &Value) -> String {
+        hash(root, spawn, &self.governance)
     }
 
     /// Call this when approved commands are used. A deny rule is added without approval, so this
@@ -100,13 +98,6 @@ impl CommandsToApprove {
     fn deny_rules(&self) -> BTreeSet<String> {
         self.governance.project_rules().collect()
     }
-
-    fn has_first_format_approval(&self, state_dir: &Path) -> bool {
-        let mut folders = [state_dir].into_iter().chain(self.earlier_state_dir.as_deref());
-        folders.any(|folder| {
-            read_first_format(folder).is_some_and(|hash| self.first_format_hashes.contains(&hash))
-        })
-    }
 }
 
 fn hash(root: &Path, spawn: &Value, governance: &Governance) -> String {
@@ -121,11 +112,4 @@ fn hash(root: &Path, spawn: &Value, governance: &Governance) -> String {
     // Putting keys in another order changes nothing that runs.
     covered.sort_all_objects();
     digest(&covered)
-}
-
-fn read_first_format(folder: &Path) -> Option<String> {
-    let bytes =
-        fs::read_optional(&folder.join(FIRST_FORMAT_FILE), FIRST_FORMAT_MAX_BYTES).ok()??;
-    let stored: Value = serde_json::from_slice(&bytes).ok()?;
-    if stored["v"] == 1 { Some(stored["sha256"].as_str()?.to_owned()) } else { None }
 }

@@ -36,6 +36,9 @@ pub struct Approval {
     added_rules: BTreeMap<String, BTreeSet<String>>,
     /// Those whose removal was approved. They may come and go, as between two branches.
     optional_rules: BTreeSet<String>,
+    /// The roots of the checkouts that it holds in. Empty if it holds in all.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub only_in: BTreeSet<String>,
 }
 
 impl Approvals {
@@ -103,6 +106,10 @@ impl Approvals {
 }
 
 impl Approval {
+    pub fn holds_in(&self, root: &str) -> bool {
+        self.only_in.is_empty() || self.only_in.contains(root)
+    }
+
     /// The rules that the checkout at `root` must have, and that aren't among its `rules`.
     pub fn missing_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
         let added = self.added_rules.get(root).into_iter().flatten();
@@ -133,6 +140,7 @@ impl Approval {
         self.optional_rules.extend(removed);
         self.required_rules = rules.difference(&self.optional_rules).cloned().collect();
         self.added_rules.remove(root);
+        self.only_in.clear();
     }
 }
 

@@ -25,8 +25,6 @@ const MAX_KEPT: usize = 1_000;
 
 pub struct SpawnStore<'a> {
     state_dir: &'a Path,
-    /// Where version 0.1.0 kept the spawns of this checkout, if that is another folder.
-    earlier_state_dir: Option<&'a Path>,
 }
 
 /// The start of what an agent answered.
@@ -40,17 +38,16 @@ pub struct SpawnOutput {
 
 impl<'a> SpawnStore<'a> {
     pub fn new(state_dir: &'a Path) -> Self {
-        Self { state_dir, earlier_state_dir: None }
+        Self { state_dir }
     }
 
     pub fn of_project(project: &'a Project) -> Self {
-        Self { state_dir: &project.state_dir, earlier_state_dir: project.earlier_state_dir() }
+        Self::new(&project.state_dir)
     }
 
     /// The ids of all spawns, the one that was saved last first.
     pub fn ids(&self) -> Vec<String> {
         let mut records = records_in(self.state_dir);
-        records.extend(self.earlier_state_dir.into_iter().flat_map(records_in));
         sort_oldest_first(&mut records);
         records.iter().rev().map(|path| id_of(path).to_owned()).collect()
     }
@@ -236,13 +233,8 @@ impl<'a> SpawnStore<'a> {
         self.path(spawn_id, "txt")
     }
 
-    /// One of a spawn's files, which are all in the folder that has its record.
     fn path(&self, spawn_id: &str, extension: &str) -> PathBuf {
-        let folder = match self.earlier_state_dir.map(|folder| folder.join(FOLDER)) {
-            Some(earlier) if earlier.join(format!("{spawn_id}.json")).exists() => earlier,
-            _ => self.folder(),
-        };
-        folder.join(format!("{spawn_id}.{extension}"))
+        self.folder().join(format!("{spawn_id}.{extension}"))
     }
 }
 
@@ -268,8 +260,7 @@ pub fn not_found(spawn_id: &str) -> CallError {
 
 /// The project's ledger, which learns from the store what has become of its reservations.
 pub fn ledger(project: &Project) -> LedgerFile<'_> {
-    let earlier_state_dir = project.earlier_state_dir();
-    LedgerFile { state_dir: &project.state_dir, earlier_state_dir, find_run }
+    LedgerFile { state_dir: &project.state_dir, find_run }
 }
 
 pub fn find_run(state_dir: &Path, spawn_id: &str) -> Run {

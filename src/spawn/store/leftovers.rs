@@ -6,8 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use crate::platform::clock::{self, Moment};
 use crate::platform::fs;
 
-/// A file is locked only just after it is created, and version 0.1.0 doesn't lock its temporary
-/// files at all. So a young one is left alone.
+/// A file is locked only just after it is created, so a young one is left alone.
 const MIN_AGE: Duration = Duration::from_secs(600);
 
 /// Removes the files in `folder` that `is_leftover` picks, unless a process may be using them.

@@ -279,3 +279,55 @@ fn the_main_checkouts_approval_from_version_0_1_0_holds_in_a_worktree() {
     sandbox.write(approval, first_format_approval(&sandbox.root()));
     assert_eq!(spawn_in(&sandbox, "../w"), "ok");
 }
+
+#[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
+fn a_worktrees_earlier_approval_holds_in_no_other_checkout() {
+    let (sandbox, earlier) = with_earlier_state();
+    assert_eq!(spawn_in(&sandbox, "../w"), "ok");
+    assert!(!earlier.join("approval.json").exists());
+    assert_eq!(spawn_in(&sandbox, "."), "not_approved");
+    run_in(&sandbox, ".", "approve --yes");
+    assert_eq!([spawn_in(&sandbox, "."), spawn_in(&sandbox, "../w")], ["ok", "ok"]);
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
+fn a_migration_that_was_cut_off_is_finished_by_processes_that_race() {
+    let (sandbox, earlier) = with_earlier_state();
+    let (ledger, shared) = (earlier.join("budget.json"), own_state_dir(&sandbox, "."));
+    let charges = sandbox.read(&ledger).replace("\"expires_ms\":", "\"expires_ms\":9");
+    sandbox.write(&ledger, &charges);
+    run_in(&sandbox, "../w", "budget");
+    // As if both files had been copied but not renamed, and one output not moved.
+    for name in ["budget.json", "approval.json"] {
+        std::fs::rename(earlier.join(format!("{name}.migrated")), earlier.join(name)).unwrap();
+    }
+    let output = "spawns/b53ff8a9dcf93d16.txt";
+    std::fs::create_dir(earlier.join("spawns")).unwrap();
+    std::fs::rename(shared.join(output), earlier.join(output)).unwrap();
+
+    let mut commands = [(); 4].map(|()| command_in(&sandbox, "../w", "budget --json"));
+    std::thread::scope(|scope| {
+        for command in &mut commands {
+            scope.spawn(|| {
+                let report: Value =
+                    serde_json::from_str(&Output::of(command, "").success()).unwrap();
+                assert_eq!(report["ceilings"][1]["spent_usd"], 0.5);
+            });
+        }
+    });
+    assert_eq!(sandbox.read(shared.join(output)), "kept\n");
+    assert!(!ledger.exists() && !earlier.join("spawns").exists());
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "version 0.1.0 didn't run on Windows")]
+fn doctor_migrates_nothing_and_a_damaged_earlier_ledger_is_not_passed_over() {
+    let (sandbox, earlier) = with_earlier_state();
+    let report = Output::of(&mut command_in(&sandbox, "../w", "doctor"), "");
+    assert!(!format!("{}{}", report.stdout, report.stderr).contains("not approved"));
+    assert!(["approval.json", "budget.json", "spawns"].iter().all(|it| earlier.join(it).exists()));
+    sandbox.write(earlier.join("budget.json"), "{");
+    Output::of(&mut command_in(&sandbox, "../w", "budget"), "").assert_exit(1, "move it away");
+}
