@@ -6,7 +6,6 @@
 //! that result with a [`SpawnHandle`], whether the spawn is this process's or another's.
 
 mod admission;
-mod caller;
 mod child;
 mod context;
 mod handle;
@@ -22,9 +21,8 @@ mod spawner;
 mod store;
 mod worktree;
 
-pub use self::caller::Handover;
 pub use self::context::SpawnContext;
 pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit, describe_cancel};
-pub use self::request::{Access, Caller, Isolation, SpawnRequest};
+pub use self::request::{Access, Caller, Handover, Isolation, SpawnRequest};
 pub use self::spawner::Spawner;
 pub use self::store::{CostSource, SpawnRecord, SpawnState, SpawnStore, find_run, ledger};

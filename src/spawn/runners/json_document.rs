@@ -1,6 +1,8 @@
 //! Reading the JSON that agents print: one document when they end, or an event on each line.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::document::replace_lone_surrogates;
 
@@ -80,4 +82,30 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
 fn push_up_to_limit(buffer: &mut Vec<u8>, bytes: &[u8]) {
     let room = MAX_JSON_BYTES - buffer.len();
     buffer.extend_from_slice(&bytes[..bytes.len().min(room)]);
+}
+
+/// The arguments that say what a tool works on, as Claude Code and Gemini CLI name them. A tool
+/// may give any of them another type than text.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ToolInput {
+    command: Value,
+    file_path: Value,
+    pattern: Value,
+    url: Value,
+    query: Value,
+    description: Value,
+}
+
+impl ToolInput {
+    pub fn describe(&self, tool: &str) -> String {
+        let Self { command, file_path, pattern, url, query, description } = self;
+        match [command, file_path, pattern, url, query, description]
+            .into_iter()
+            .find_map(Value::as_str)
+        {
+            Some(subject) => format!("{tool} {subject}"),
+            None => tool.to_owned(),
+        }
+    }
 }

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::json_document;
-use super::tokens::Tokens;
-use super::usage::{ModelCall, ModelUse};
+use super::usage::{ModelCall, ModelUse, Tokens};
 
 /// Null for what isn't JSON, such as a line that the program is still writing.
 pub fn parse_line(line: &[u8]) -> Value {

@@ -1,17 +1,26 @@
-//! What OpenCode's own settings say about the user's model and its provider.
-//!
-//! `opencode acp` doesn't fail if that model lacks its key, nor does it look at the model that the
-//! user picked last. It takes a free model of its makers, and sends the prompt there.
+//! OpenCode: its settings, holding it to a run's grant, and asking it what it has used. It speaks ACP.
 
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
-use serde_json::Value;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use memchr::memmem;
+use serde_json::{Map, Value, json};
 
+use super::model_calls::{count, text};
+use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS};
+use super::protocol::{Conversation, is_plain_id};
+use super::usage::Tokens;
 use super::variables::program_folder;
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
 use crate::platform::machine;
 use crate::settings::{file, overlay};
+use crate::util::text;
 
 /// How the names of the models that OpenCode's makers host begin.
 pub const HOSTED_MODELS: &str = "opencode/";
@@ -21,6 +30,10 @@ const VARIABLE_START: &str = "{env:";
 /// A reference to a variable or a file that isn't in quotes. OpenCode fills it in before parsing.
 const BARE_REFERENCE: &str = r#"(?<="\s*:\s*)\{(env|file):[^}"]*\}(?=\s*[,}])"#;
 
+/// What OpenCode's own settings say about the user's model and its provider.
+///
+/// `opencode acp` doesn't fail if that model lacks its key, nor does it look at the model that the
+/// user picked last. It takes a free model of its makers, and sends the prompt there.
 pub struct Config {
     /// The model that `opencode` would start with, as `provider/name`.
     pub model: Option<String>,
@@ -132,4 +145,207 @@ fn named_variables(value: &Value) -> Vec<String> {
     let text = value.to_string();
     let names = text.split(VARIABLE_START).skip(1).filter_map(|rest| rest.split_once('}'));
     names.map(|(name, _)| name.to_owned()).collect()
+}
+
+/// The agent that the preset selects as its mode.
+const AGENT: &str = "skillgate";
+/// The tools that a subagent's file can take away, but for the shell.
+const TOOLS: &str = "read grep glob list edit webfetch websearch codesearch todowrite skill lsp";
+
+/// The rules go into the agent that the preset defines, where the last that matches counts.
+pub(super) fn apply_grant(grant: &Grant, launch: &mut Launch<'_>) -> io::Result<()> {
+    let environment = launch.environment;
+    let content = environment.text(env::OPENCODE_CONFIG_CONTENT).unwrap_or("{}");
+    let mut content: Value = serde_json::from_str(content)?;
+    let users = Config::read(environment.working_directory(), environment)
+        .map_err(|diagnostic| io::Error::other(diagnostic.to_string()))?;
+    // A runner whose `set_env` the user has replaced has rules of its own.
+    let Some(rules) = content["agent"][AGENT]["permission"].as_object_mut() else { return Ok(()) };
+
+    if !grant.has_other_servers() {
+        put_last(rules, "*_*", "deny".into());
+        // That pattern matches these too.
+        put_last(rules, "external_directory", "ask".into());
+        put_last(rules, "doom_loop", "ask".into());
+    }
+    for tool in TOOLS.split_whitespace().filter(|tool| !grant.limits.allows_foreign(tool)) {
+        put_last(rules, tool, "deny".into());
+    }
+    put_last(rules, "bash", shell_rules(grant, &users_rules(&users, "bash")));
+    for tool in SKILL_TOOLS.map(|tool| format!("{SERVER}_{tool}")) {
+        let is_denied = users_rules(&users, &tool).last().is_some_and(|(_, rule)| rule == "deny");
+        let rule = if grant.has_skills && !is_denied { "allow" } else { "deny" };
+        put_last(rules, &tool, rule.into());
+    }
+    content["mcp"][SERVER] = json!({"type": "local", "command": [launch.skillgate, "serve"], "enabled": grant.has_skills});
+    launch.variables.insert(env::OPENCODE_CONFIG_CONTENT.name(), content.to_string());
+    Ok(())
+}
+
+/// OpenCode asks skillgate about each command that the user's rules don't decide.
+fn shell_rules(grant: &Grant, users: &[(String, Value)]) -> Value {
+    let commands = &grant.commands;
+    if commands.are_the_only_ones && commands.allowed.is_empty() {
+        return "deny".into();
+    }
+    let mut rules = Map::from_iter([("*".to_owned(), "ask".into())]);
+    for (pattern, rule) in users {
+        let is_overruled = rule == "allow" && commands.are_the_only_ones;
+        put_last(&mut rules, pattern, if is_overruled { "ask".into() } else { rule.clone() });
+    }
+    rules.into()
+}
+
+/// The user's patterns for `tool`, in order, each with `allow`, `ask` or `deny`.
+fn users_rules(users: &Config, tool: &str) -> Vec<(String, Value)> {
+    let mut rules = Vec::new();
+    let mut add = |rule: &Value| match rule {
+        Value::Object(patterns) => rules.extend(patterns.clone()),
+        _ => rules.push(("*".to_owned(), rule.clone())),
+    };
+    if users.values["tools"][tool] == false {
+        add(&"deny".into());
+    }
+    match &users.values["permission"] {
+        Value::Null => {}
+        Value::Object(tools) => {
+            let matching = tools.iter().filter(|(name, _)| text::wildcard_match(name, tool));
+            matching.for_each(|(_, rule)| add(rule));
+        }
+        rule => add(rule),
+    }
+    rules
+}
+
+fn put_last(rules: &mut Map<String, Value>, key: &str, rule: Value) {
+    rules.shift_remove(key);
+    rules.insert(key.to_owned(), rule);
+}
+
+const USER: &str = "opencode";
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
+/// On loopback a connection is made at once, but Windows takes seconds to refuse one.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(50);
+const ASK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// OpenCode always opens a local port, and only there does it tell what a turn has cost so far.
+///
+/// This is the server's one use of a socket: a single kind of request, on loopback, to its own
+/// child. With HTTP/1.0 a response is a head and then the plain body, so it takes no HTTP stack.
+pub struct OpenCodePort {
+    address: SocketAddr,
+    /// The value of the header `Authorization`.
+    login: String,
+    request: Option<Request>,
+    next_request_at: Duration,
+    /// Whether a request that was made after the turn's end has had its answer, or has failed.
+    pub has_final_answer: bool,
+}
+
+/// A request whose response hasn't all arrived.
+struct Request {
+    stream: TcpStream,
+    response: Vec<u8>,
+    is_final: bool,
+}
+
+impl OpenCodePort {
+    /// Gives `command` a port of its own on loopback, which nothing can use without `secret`.
+    pub fn reserve(command: &mut Command, secret: &str) -> io::Result<Self> {
+        let words = command.get_args().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
+        let words: Vec<&str> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
+        let has_hostname = words.contains(&"--hostname");
+        let own_port = words.iter().position(|word| *word == "--port");
+        let own_port =
+            own_port.map(|index| words.get(index + 1).and_then(|port| port.parse().ok()));
+        let port = if let Some(port) = own_port {
+            port.unwrap_or_default()
+        } else {
+            let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+            command.args(["--port", &port.to_string()]);
+            port
+        };
+        if !has_hostname {
+            command.args(["--hostname", "127.0.0.1"]);
+        }
+        command.env("OPENCODE_SERVER_USERNAME", USER).env("OPENCODE_SERVER_PASSWORD", secret);
+        Ok(Self {
+            address: (Ipv4Addr::LOCALHOST, port).into(),
+            login: format!("Basic {}", BASE64_STANDARD.encode(format!("{USER}:{secret}"))),
+            request: None,
+            next_request_at: Duration::ZERO,
+            has_final_answer: false,
+        })
+    }
+
+    /// Takes the response to the last request, and asks again when it is time. It never waits.
+    pub fn read(&mut self, conversation: &mut Conversation, now: Duration) {
+        if let Some(mut request) = self.request.take() {
+            let room = MAX_RESPONSE_BYTES - request.response.len() as u64;
+            match (&request.stream).take(room).read_to_end(&mut request.response) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.request = Some(request);
+                    return;
+                }
+                _ => take_session(&body_of(&request.response), conversation),
+            }
+            self.has_final_answer = request.is_final;
+        }
+        let is_final = conversation.has_ended;
+        if self.has_final_answer || (now < self.next_request_at && !is_final) {
+            return;
+        }
+        // Once it has named the conversation, the port is known to be OpenCode's.
+        let id = conversation.id.as_deref().filter(|id| is_plain_id(id));
+        let stream = id.and_then(|id| self.ask(id).ok());
+        self.request = stream.map(|stream| Request { stream, response: Vec::new(), is_final });
+        self.has_final_answer = is_final && self.request.is_none();
+        self.next_request_at = now + ASK_INTERVAL;
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.request.is_some()
+    }
+
+    fn ask(&self, id: &str) -> io::Result<TcpStream> {
+        let Self { address, login, .. } = self;
+        let mut stream = TcpStream::connect_timeout(address, CONNECT_TIMEOUT)?;
+        stream.set_nonblocking(true)?;
+        let request = format!(
+            "GET /session/{id} HTTP/1.0\r\nHost: {address}\r\nAuthorization: {login}\r\n\r\n"
+        );
+        stream.write_all(request.as_bytes())?;
+        Ok(stream)
+    }
+}
+
+/// Null if it has no JSON.
+fn body_of(response: &[u8]) -> Value {
+    let body = memmem::find(response, b"\r\n\r\n").map(|end| &response[end..]);
+    serde_json::from_slice(body.unwrap_or_default()).unwrap_or_default()
+}
+
+/// Takes the totals of the conversation. The body of an error has none.
+fn take_session(session: &Value, conversation: &mut Conversation) {
+    let (Some(usd), counts @ Value::Object(_)) = (session["cost"].as_f64(), &session["tokens"])
+    else {
+        return;
+    };
+    let tokens = Tokens {
+        input: count(&counts["input"]),
+        cached_input: count(&counts["cache"]["read"]),
+        cache_writes: count(&counts["cache"]["write"]),
+        output: count(&counts["output"]).saturating_add(count(&counts["reasoning"])),
+        ..Tokens::default()
+    };
+    let model = &session["model"];
+    let model = format!("{}/{}", text(&model["providerID"]), text(&model["id"]));
+    conversation.is_followed = true;
+    conversation.set_total_tokens(&model, tokens);
+    let known_usd = conversation.usage.usd.unwrap_or_default();
+    conversation.set_total_usd(usd);
+    let usd = conversation.usage.usd.unwrap_or_default().max(known_usd);
+    // It counts nothing for a model whose prices it doesn't know.
+    conversation.usage.usd = if usd > 0.0 { Some(usd) } else { None };
+    conversation.usage.is_lower_bound = false;
 }

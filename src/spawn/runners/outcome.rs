@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use super::hints;
 use super::options::Resume;
 use super::prices::PriceList;
 use super::program::Runner;
 use super::protocol::{Conversation, Report};
-use super::tokens::Tokens;
-use super::usage::Usage;
+use super::usage::{Tokens, Usage};
 use crate::budget::RunnerHealth;
 use crate::platform::process;
 use crate::settings::policy::OutputFormat;
@@ -90,7 +88,7 @@ pub(super) fn first_call_cost(prompt_tokens: u64, prices: &PriceList) -> Cost {
 impl EndedRun<'_> {
     pub fn judge(mut self) -> RunOutcome {
         let error = self.report.as_ref().and_then(|report| report.error.as_deref());
-        self.hint = error.and_then(hints::for_failure).or(self.hint);
+        self.hint = error.and_then(hint_for).or(self.hint);
         let cost = self.cost();
         self.explain(cost);
         let (state, summary, health) = if self.stop.is_none()
@@ -252,4 +250,43 @@ impl EndedRun<'_> {
             _ => summary,
         }
     }
+}
+
+const CLAUDE_LOGIN: &str =
+    "Log in with `claude auth login`, or set ANTHROPIC_API_KEY for the server.";
+const CODEX_LOGIN: &str =
+    "Log in (for Codex, with `codex login`), or set the runner's API key for the server.";
+const GEMINI_LOGIN: &str = "Run `gemini` once and log in, or set GEMINI_API_KEY for the server.";
+
+/// Words that a program says, and the fix.
+const HINTS: [(&str, &str); 9] = [
+    (
+        "Ignoring --admin-policy",
+        "This machine has system policies for Gemini CLI. Use another runner, or set this one's `access` to rely on them.",
+    ),
+    (
+        "Gemini CLI is not running in a trusted directory",
+        "If you trust this project, run `gemini` in it once and trust the folder; skillgate never does that for you.",
+    ),
+    (
+        "Not inside a trusted directory and --skip-git-repo-check",
+        "Codex works only in a Git repository. Run `git init`, or add `--skip-git-repo-check` to the runner's `command`.",
+    ),
+    (
+        "--strict-mcp-config when an enterprise MCP config is present",
+        "This machine has a managed MCP configuration. Set the runner's `command` without `--strict-mcp-config`, then run `skillgate approve`.",
+    ),
+    ("Please run /login", CLAUDE_LOGIN),
+    ("401 Unauthorized", CODEX_LOGIN),
+    ("Please set an Auth method", GEMINI_LOGIN),
+    ("you must specify the GEMINI_API_KEY", GEMINI_LOGIN),
+    (
+        "Missing environment variable",
+        "Set it for the server, and add its name to the runner's `extra_env`.",
+    ),
+];
+
+/// The fix for the failure that `message` describes, if it is a known one.
+pub fn hint_for(message: &str) -> Option<&'static str> {
+    HINTS.iter().find(|(words, _)| message.contains(words)).map(|(_, hint)| *hint)
 }

@@ -5,11 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::options::RunOptions;
+use super::options::{self, RunOptions};
 use super::presets::{self, Grant, Preset};
 use super::prices::PriceList;
-use super::tokens::{Tokens, estimate_tokens};
-use super::{choices, opencode, variables};
+use super::usage::{Tokens, estimate_tokens};
+use super::{opencode, variables};
 use crate::document;
 use crate::error::{CallError, Diagnostic, ErrorKind};
 use crate::platform::env::{self, Environment};
@@ -85,7 +85,7 @@ impl Runner {
         allowed_commands: &[String],
     ) -> Result<Vec<String>, CallError> {
         let warnings =
-            choices::resolve(&self.name, &self.settings, &mut options, allowed_commands)?;
+            options::resolve(&self.name, &self.settings, &mut options, allowed_commands)?;
         self.options = options;
         Ok(warnings)
     }
@@ -101,7 +101,7 @@ impl Runner {
     }
 
     pub(super) fn access_mode(&self) -> Option<&AccessMode> {
-        choices::access_mode(&self.settings, self.options.access)
+        options::access_mode(&self.settings, self.options.access)
     }
 
     /// Whether the program stops itself at its cap. It knows its prices better than we do.
@@ -155,7 +155,7 @@ impl Runner {
         // A last `-` stands for the prompt, which follows the options.
         let end = arguments.len() - usize::from(arguments.last().is_some_and(|last| last == "-"));
         let policy_file = self.write_policy_file(state_dir)?;
-        arguments.splice(end..end, choices::arguments(&self.settings, &self.options, &policy_file));
+        arguments.splice(end..end, options::arguments(&self.settings, &self.options, &policy_file));
         let preset = Preset::of(&self.name, &self.settings);
         let mut command = match preset {
             Some(preset) => {
@@ -232,4 +232,32 @@ fn laid_over(users: Option<&OsStr>, runners: &str) -> String {
 #[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
 fn unusable_file(diagnostic: Diagnostic) -> io::Error {
     io::Error::other(diagnostic.to_string())
+}
+
+/// What starts a command in one of the programs. Gemini CLI also hands the prompt to its sandbox
+/// as an argument, where `-` would start an option.
+const COMMAND_SIGNS: [char; 4] = ['/', '$', '!', '-'];
+const AT_SIGN_NOTE: &str =
+    "(A backslash was added before each at sign above. Read and write them without it.)";
+
+/// `prompt` in a form that the program passes on to its model, and does nothing else with,
+/// as it would with a line that its user typed. Claude Code's mentions of files are switched off with
+/// a variable, in [`Runner::command`].
+pub fn as_plain_text(mut prompt: String, program: OutputFormat) -> String {
+    if program == OutputFormat::Text {
+        return prompt;
+    }
+    if prompt.trim_start_matches(is_invisible).starts_with(COMMAND_SIGNS) {
+        prompt.insert_str(0, "Task:\n");
+    }
+    // Gemini CLI replaces `@word` with any file whose name has that word, and has no switch for it.
+    if program == OutputFormat::GeminiJson && prompt.contains('@') {
+        return format!("{}\n\n{AT_SIGN_NOTE}", prompt.replace('@', "\\@"));
+    }
+    prompt
+}
+
+/// Whether a program may trim `character`. JavaScript counts a byte order mark as white space.
+fn is_invisible(character: char) -> bool {
+    character.is_whitespace() || character == '\u{feff}'
 }

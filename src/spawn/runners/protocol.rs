@@ -1,9 +1,15 @@
 //! The interface between a run and the protocol that its agent speaks.
 
+use std::path::Path;
+
+use super::acp::Acp;
+use super::claude::ClaudeJson;
+use super::codex::CodexJsonl;
+use super::gemini::GeminiJson;
 use super::options::{Resume, RunOptions};
 use super::prices::PriceList;
-use super::tokens::Tokens;
-use super::usage::{ModelUse, Totals, Usage};
+use super::usage::{ModelUse, Tokens, Totals, Usage, estimate_tokens};
+use crate::settings::policy::OutputFormat;
 use crate::util::money::Money;
 use crate::util::{redact, text};
 
@@ -234,4 +240,53 @@ fn short_line(words: &str, max_bytes: usize) -> String {
     // Looking for secrets in megabytes would hold up the server. This is more than any has.
     let start = text::prefix(words, 4_096);
     text::clip(&text::collapse_white_space(&redact::text(start)), max_bytes).to_string()
+}
+
+/// The protocol for a run with resolved `options`, whose agent works in `folder`. `mode` is the
+/// session mode of an ACP agent.
+pub fn protocol_for(
+    format: OutputFormat,
+    options: &RunOptions,
+    mode: Option<&str>,
+    folder: &Path,
+) -> Box<dyn Protocol> {
+    match format {
+        OutputFormat::Acp => Box::new(Acp::new(options, mode, folder)),
+        OutputFormat::Text => Box::new(PlainText::default()),
+        OutputFormat::ClaudeJson => Box::new(ClaudeJson::new(options.limits.tools.as_deref())),
+        OutputFormat::CodexJsonl => Box::new(CodexJsonl::default()),
+        OutputFormat::GeminiJson => Box::new(GeminiJson::default()),
+    }
+}
+
+/// `output: text`: whatever the agent prints is its answer, and tokens are estimated from bytes.
+#[derive(Default)]
+struct PlainText {
+    prompt_bytes: usize,
+    output_bytes: usize,
+}
+
+impl Protocol for PlainText {
+    fn start(&mut self, prompt: String, conversation: &mut Conversation) {
+        self.prompt_bytes = prompt.len();
+        conversation.send(prompt.as_bytes());
+        conversation.close_input();
+    }
+
+    fn receive(&mut self, output: &[u8], conversation: &mut Conversation) {
+        conversation.has_called_model = true;
+        self.output_bytes += output.len();
+    }
+
+    fn finish(&mut self, exited_cleanly: bool, conversation: &mut Conversation) -> Option<Report> {
+        if !exited_cleanly {
+            return None;
+        }
+        conversation.usage.set_tokens(Tokens {
+            input: estimate_tokens(self.prompt_bytes),
+            output: estimate_tokens(self.output_bytes),
+            ..Tokens::default()
+        });
+        Some(Report::default())
+    }
 }

@@ -6,15 +6,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::formats::protocol_for;
-use super::hints;
 use super::meter::Meter;
 use super::options::Resume;
-use super::outcome::{EndedRun, RunOutcome, Stop, first_call_cost};
+use super::outcome::{self, EndedRun, RunOutcome, Stop, first_call_cost};
 use super::prices::PriceList;
 use super::program::Runner;
-use super::protocol::{Conversation, PermissionDecision, Protocol, Report};
-use super::tokens::estimate_tokens;
+use super::protocol::{Conversation, PermissionDecision, Protocol, Report, protocol_for};
+use super::usage::estimate_tokens;
 use crate::platform::clock::Clock;
 use crate::platform::poll::Poller;
 use crate::platform::{fs, random};
@@ -219,7 +217,7 @@ impl AgentRun {
             report,
             conversation: std::mem::take(&mut self.conversation),
             stderr_tail: self.child.stderr_tail(),
-            hint: hints::for_failure(&self.child.stderr()),
+            hint: outcome::hint_for(&self.child.stderr()),
             duration: (self.clock)().monotonic.saturating_sub(self.started_at),
             cap: self.cap,
             prices: &self.prices,

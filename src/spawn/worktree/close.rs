@@ -7,10 +7,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::git::{self, Git};
+use super::git::{self, Git, Worktree};
 use super::steps::StepContext;
-use super::worktree::Worktree;
-use super::{commit, file_times, filters, leftovers};
+use super::{commit, filters, leftovers};
 use crate::platform::path::PathExt;
 use crate::spawn::store::{SpawnRecord, UNCLEARED, UNCOMMITTED, WorktreeRecord};
 use crate::util::text;
@@ -73,7 +72,7 @@ async fn try_close(
     let repository = Git::in_repository(&record.repository, context).await?;
     if let Some(git_folder) = record.git_folder.clone().filter(|_| record.path.exists()) {
         let worktree = Worktree::open(record, &git_folder, context).await?;
-        file_times::trust_index(&worktree, context).await?;
+        filters::trust_index(&worktree, context).await?;
         let mut kept = commit::commit_all(&worktree, &mut closed.warnings).await?;
         report_branch(&repository, record, closed).await?;
         kept.extend(files_outside_the_commit(&worktree).await?);

@@ -4,10 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::git::{self, Git};
+use super::git::{self, Git, Worktree};
 use super::steps::StepContext;
-use super::worktree::Worktree;
-use super::{commit, file_times, filters, history, leftovers};
+use super::{commit, filters, history, leftovers};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::path::PathExt;
 use crate::spawn::store::WorktreeRecord;
@@ -82,7 +81,7 @@ pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<
         // A switch that stopped halfway would mix with the work that is here.
         let context = StepContext { is_cancelled: Rc::default(), ..context.clone() };
         let worktree = Worktree::open(&record, &git_folder, &context).await?;
-        file_times::trust_index(&worktree, &context).await?;
+        filters::trust_index(&worktree, &context).await?;
         if tip.is_none() && has_new_start {
             start_again(&worktree, &mut warnings).await?;
         } else {
@@ -219,7 +218,7 @@ async fn add(record: &mut WorktreeRecord, context: &StepContext) -> io::Result<W
         repository.text(&["rev-parse", "--resolve-git-dir", &link.to_string_lossy()]).await?;
     let worktree = Worktree::open(record, Path::new(&git_folder), context).await?;
     worktree.git.run(&["reset", "--quiet", "--hard"]).await?;
-    file_times::backdate_stored_files(&worktree).await?;
+    filters::backdate_stored_files(&worktree).await?;
     record.git_folder = Some(git_folder.into());
     Ok(worktree)
 }

@@ -11,17 +11,13 @@
 mod close;
 mod commit;
 mod create;
-mod file_times;
 mod filters;
 mod git;
 mod history;
 mod leftovers;
-mod links;
 mod recovery;
 mod spawn_worktree;
-mod stage;
 mod steps;
-mod worktree;
 
 pub use self::create::check_repository;
 pub use self::recovery::Recovery;

@@ -6,8 +6,7 @@ use std::path::Path;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::messages::{Initialized, RpcError, SessionOpened};
-use super::wire::parse;
+use super::messages::{Initialized, RpcError, SessionOpened, parse};
 use crate::spawn::runners::opencode::HOSTED_MODELS;
 use crate::spawn::runners::options::RunOptions;
 use crate::util::text::{self, quote};

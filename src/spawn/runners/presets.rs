@@ -4,11 +4,6 @@
 //! That takes reading the program's own settings, and for Codex running it. So the server starts
 //! `skillgate for-agent start`, which does this and then becomes the program.
 
-mod claude;
-mod codex;
-mod gemini;
-mod opencode;
-
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,8 +11,8 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::claude::answer_permission_request;
 use super::commands::Commands;
+use super::{claude, codex, gemini, opencode};
 use crate::catalog::agents::Limits;
 use crate::platform::env::Environment;
 use crate::platform::fs;
@@ -26,8 +21,8 @@ use crate::spawn::request::Access;
 use crate::util::digest;
 
 /// The name of the MCP server that gives an agent its skills, and the tools of that server.
-const SERVER: &str = "skillgate";
-const SKILL_TOOLS: [&str; 2] = ["list_skills", "get_skill"];
+pub const SERVER: &str = "skillgate";
+pub const SKILL_TOOLS: [&str; 2] = ["list_skills", "get_skill"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Preset {
@@ -50,13 +45,13 @@ pub struct Grant {
 }
 
 /// A program that is about to start.
-struct Launch<'a> {
-    program: &'a Path,
-    arguments: Vec<String>,
-    variables: BTreeMap<&'static str, String>,
+pub(super) struct Launch<'a> {
+    pub program: &'a Path,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<&'static str, String>,
     /// This program, as an agent's program is to start it.
-    skillgate: PathBuf,
-    environment: &'a Environment,
+    pub skillgate: PathBuf,
+    pub environment: &'a Environment,
 }
 
 impl Preset {
@@ -99,10 +94,10 @@ impl Grant {
         let mut launch =
             Launch { program, arguments, variables: BTreeMap::new(), skillgate, environment };
         match self.preset {
-            Preset::Claude => claude::apply(self, &mut launch)?,
-            Preset::Codex => codex::apply(self, &mut launch)?,
-            Preset::Gemini => gemini::apply(self, &mut launch)?,
-            Preset::OpenCode => opencode::apply(self, &mut launch)?,
+            Preset::Claude => claude::apply_grant(self, &mut launch)?,
+            Preset::Codex => codex::apply_grant(self, &mut launch)?,
+            Preset::Gemini => gemini::apply_grant(self, &mut launch)?,
+            Preset::OpenCode => opencode::apply_grant(self, &mut launch)?,
         }
         let mut command = Command::new(program);
         command.args(launch.arguments).envs(launch.variables);
@@ -111,7 +106,7 @@ impl Grant {
 
     /// Whether it keeps the MCP servers of the program's own settings. Nothing tells what their
     /// tools do, and only Claude Code can be given a part of them.
-    fn has_other_servers(&self) -> bool {
+    pub(super) fn has_other_servers(&self) -> bool {
         self.access != Some(Access::ReadOnly)
             && self.limits.tools.is_none()
             && !self.limits.disallowed_tools.iter().any(|tool| tool.starts_with("mcp__"))
