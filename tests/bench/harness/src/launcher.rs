@@ -68,14 +68,6 @@ impl Launcher {
         Self { name, identity: Identity::Launch, program, arguments, home: home.into() }
     }
 
-    /// The same server, started by `tool` with these options.
-    pub fn under(self, tool: &str, options: &[&str]) -> Self {
-        let mut arguments: Vec<OsString> = options.iter().map(OsString::from).collect();
-        arguments.push(self.program.into());
-        arguments.extend(self.arguments);
-        Self { program: tool.into(), arguments, ..self }
-    }
-
     /// The environment has only `HOME` and `PATH`, so that none of the user's settings reach the server.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);

@@ -1,7 +1,6 @@
 //! What Linux's `/proc` says about the machine and a server.
 
 use std::fs;
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -55,18 +54,6 @@ pub fn is_running(process_id: u32) -> bool {
         Ok(status) => field(&status, "State").is_some_and(|state| !state.starts_with(['Z', 'X'])),
         Err(_) => false,
     }
-}
-
-pub fn uses_inotify(process_id: u32) -> Result<bool> {
-    for descriptor in fs::read_dir(format!("/proc/{process_id}/fd"))? {
-        // The process may close a descriptor after it was listed.
-        if let Ok(target) = fs::read_link(descriptor?.path())
-            && target == Path::new("anon_inode:inotify")
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// The time that a process has run, in user mode and in the kernel.

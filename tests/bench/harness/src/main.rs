@@ -40,7 +40,7 @@ struct BenchOptions {
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
     skillgate: PathBuf,
-    /// The binary for measurements of the bridge, if --skillgate was built without it
+    /// A binary with the feature `bridge`; without one, the bridge isn't measured
     #[arg(long, value_name = "PATH")]
     skillgate_with_bridge: Option<PathBuf>,
     /// Measure speed on a copy of this project instead of a generated one
@@ -49,9 +49,6 @@ struct BenchOptions {
     /// Leave out the TypeScript and Python servers
     #[arg(long)]
     rust_only: bool,
-    /// An earlier skillgate to compare the first search with
-    #[arg(long, value_name = "PATH")]
-    earlier: Option<PathBuf>,
     /// Measure the first search on copies of the skills in this folder instead of generated ones
     #[arg(long, value_name = "FOLDER")]
     real_skills: Option<PathBuf>,
@@ -66,7 +63,7 @@ enum Section {
     Speed,
     /// Catalogs of up to 10,000 skills
     Scale,
-    /// From launch to the first search of 10,000 skills, against `grep -r`
+    /// From launch to the first search against `grep -r`, and the memory of many clients' searches
     FirstSearch,
     /// Delays and CPU time during long work and while files change
     Responsiveness,
@@ -74,8 +71,6 @@ enum Section {
     Audit,
     /// 1,000,000 mixed requests
     Soak,
-    /// Measure nothing, and write the release's order of functions anew; needs Valgrind and strace
-    FunctionOrder,
 }
 
 fn main() -> Result<()> {
@@ -87,7 +82,6 @@ fn main() -> Result<()> {
         Some(path) => find_binary(path)?,
         None => skillgate.clone(),
     };
-    let earlier = options.earlier.as_deref().map(find_binary).transpose()?;
 
     watchdog::start();
     let setup = Setup::new(skillgate, skillgate_with_bridge, options.build_dir)?;
@@ -97,16 +91,11 @@ fn main() -> Result<()> {
             Section::Speed => sections::speed::run(&setup, baselines, options.project.as_deref())?,
             Section::Scale => sections::scale::run(&setup)?,
             Section::FirstSearch => {
-                sections::first_search::run(
-                    &setup,
-                    earlier.as_deref(),
-                    options.real_skills.as_deref(),
-                )?;
+                sections::first_search::run(&setup, options.real_skills.as_deref())?;
             }
             Section::Responsiveness => sections::responsiveness::run(&setup)?,
             Section::Audit => sections::audit::run(&setup)?,
             Section::Soak => sections::soak::run(&setup)?,
-            Section::FunctionOrder => sections::function_order::run(&setup)?,
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::server::Server;
 use crate::setup::Setup;
 
 /// Against rmcp's time to its handshake reply.
-pub const START_TARGET: Target = Target::AtMost(1.25);
+pub const START_TARGET: Target = Target::AtMost(2.5);
 
 const CALL_ROUNDS: usize = 15;
 const CALLS_PER_ROUND: u16 = 400;

@@ -1,5 +1,6 @@
 //! A generated project, with its own state and home folders.
 
+use std::fmt::Write as _;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -89,7 +90,25 @@ impl Project {
 
     fn add_client(&self, more_keys: &str) -> Result<()> {
         self.write(SETTINGS_FILE, client_settings(READ_HANDLERS, more_keys))?;
-        let key = self.write(format!("state/mcp_client_secrets/{CLIENT_ID}.key"), CLIENT_KEY)?;
+        self.add_key(CLIENT_ID)
+    }
+
+    /// Replaces the client by `count` others, and returns their ids. Each is denied other skills:
+    /// the ten whose slugs differ only in the last digit.
+    pub fn add_clients_with_own_rules(&self, count: usize) -> Result<Vec<String>> {
+        let ids: Vec<_> = (1..=count).map(|number| format!("c{number:015x}")).collect();
+        let mut settings = "mcp_client_registry:\n".to_owned();
+        for (number, id) in (1..).zip(&ids) {
+            let rules = format!("{{deny: ['skill-{number:04}*']}}");
+            writeln!(settings, "  {id}: {{handlers: [list_skills], skills: {rules}}}")?;
+            self.add_key(id)?;
+        }
+        self.write(SETTINGS_FILE, settings)?;
+        Ok(ids)
+    }
+
+    fn add_key(&self, client_id: &str) -> Result<()> {
+        let key = self.write(format!("state/mcp_client_secrets/{client_id}.key"), CLIENT_KEY)?;
         Ok(fs::set_permissions(key, Permissions::from_mode(0o600))?)
     }
 

@@ -34,11 +34,17 @@ impl Request {
     }
 
     pub fn tool_call(id: u64, tool: &str, arguments: &Value, identity: Identity) -> Self {
-        let mut params = json!({"name": tool, "arguments": arguments});
-        if identity == Identity::Token {
-            params["_meta"] = credentials(id);
+        match identity {
+            Identity::Token => Self::signed_tool_call(id, tool, arguments, CLIENT_ID),
+            Identity::Launch => {
+                Self::new(id, "tools/call", &json!({"name": tool, "arguments": arguments}))
+            }
         }
-        Self::new(id, "tools/call", &params)
+    }
+
+    pub fn signed_tool_call(id: u64, tool: &str, arguments: &Value, client_id: &str) -> Self {
+        let meta = credentials(client_id, id);
+        Self::new(id, "tools/call", &json!({"name": tool, "arguments": arguments, "_meta": meta}))
     }
 }
 
@@ -50,8 +56,8 @@ pub fn hmac_hex(message: &[u8]) -> String {
     hex::encode(mac.finalize().into_bytes())
 }
 
-fn credentials(nonce: u64) -> Value {
+fn credentials(client_id: &str, nonce: u64) -> Value {
     let timestamp = Timestamp::now().as_millisecond();
-    let mac = &hmac_hex(format!("{CLIENT_ID}{nonce:016x}{timestamp}").as_bytes())[..32];
-    json!({"skillgate/authorization": format!("v1.{CLIENT_ID}.{nonce:016x}.{mac}"), "skillgate/timestamp_ms": timestamp})
+    let mac = &hmac_hex(format!("{client_id}{nonce:016x}{timestamp}").as_bytes())[..32];
+    json!({"skillgate/authorization": format!("v1.{client_id}.{nonce:016x}.{mac}"), "skillgate/timestamp_ms": timestamp})
 }

@@ -1,4 +1,5 @@
-//! From launch to the reply to the first search, beside `grep` and an earlier skillgate.
+//! From launch to the reply to the first search, beside `grep`, and the memory that the searches
+//! of many clients need.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::launcher::{Identity, Launcher};
 use crate::machine;
@@ -14,10 +15,14 @@ use crate::measure::{self, median, median_time};
 use crate::project::{self, Project, SKILLS_FOLDER};
 use crate::prose_generator::ProseGenerator;
 use crate::report::{self, Figure, Row, Target};
+use crate::request::Request;
 use crate::server::Server;
 use crate::setup::Setup;
 
-const SKILLS: usize = 10_000;
+const FEW_SKILLS: usize = 1_000;
+const MANY_SKILLS: usize = 10_000;
+const RULE_SETS: usize = 41;
+const MEMORY_LIMIT_MIB: f64 = 64.0;
 const ROUNDS: usize = 5;
 /// It has words of both real and generated skills.
 const QUERY: &str = "a python error in the corba tests";
@@ -28,54 +33,78 @@ struct Run {
     peak_mib: f64,
 }
 
-pub fn run(setup: &Setup, earlier: Option<&Path>, real_skills: Option<&Path>) -> Result<()> {
+pub fn run(setup: &Setup, real_skills: Option<&Path>) -> Result<()> {
     report::heading("First search");
     let mut generator = ProseGenerator::new(1);
     let mut skills: Vec<Vec<u8>> = Vec::new();
     match real_skills {
         Some(folder) => read_skills(folder, &mut skills)?,
-        None => skills.extend((1..SKILLS).map(|it| generator.skill(&project::slug(it)).into())),
+        None => {
+            skills.extend((1..MANY_SKILLS).map(|it| generator.skill(&project::slug(it)).into()))
+        }
     }
     ensure!(!skills.is_empty(), "the folder of real skills has no SKILL.md");
 
-    let project = Project::with_skills(1)?;
-    let mut bytes = 0;
-    for (number, text) in (1..SKILLS).zip(skills.iter().cycle()) {
-        project.write(project::skill_path(SKILLS_FOLDER, &project::slug(number)), text)?;
-        bytes += text.len();
-    }
-    println!("\n{SKILLS} skills, {} of them distinct, {} MB", skills.len() + 1, bytes / 1_000_000);
-    report::targets(compare(setup, &project, earlier)?);
+    println!("\nThe projects are made from {} distinct skills.", skills.len());
+
+    let (small, large) = (project_of(&skills, FEW_SKILLS)?, project_of(&skills, MANY_SKILLS)?);
+    let mut rows = Vec::new();
+    rows.extend(against_grep(setup, &small, "1,000 skills")?);
+    rows.extend(against_grep(setup, &large, "10,000 skills")?);
+    rows.push(rule_sets(setup, &small)?);
+    report::targets(rows);
     Ok(())
 }
 
-fn compare(setup: &Setup, project: &Project, earlier: Option<&Path>) -> Result<Vec<Row>> {
-    const TIME: &str = "Launch to first search";
+/// A project with the sample skill, and as many copies of `skills` as make `count`.
+fn project_of(skills: &[Vec<u8>], count: usize) -> Result<Project> {
+    let project = Project::with_skills(1)?;
+    for (number, text) in (1..count).zip(skills.iter().cycle()) {
+        project.write(project::skill_path(SKILLS_FOLDER, &project::slug(number)), text)?;
+    }
+    std::thread::sleep(project::CACHE_DELAY);
+    Ok(project)
+}
+
+fn against_grep(setup: &Setup, project: &Project, size: &str) -> Result<[Row; 2]> {
     // `None` stands for `grep`.
-    let mut programs = vec![None, Some(setup.skillgate(project, Identity::Launch))];
-    programs.extend(earlier.map(|it| Some(Launcher::skillgate(it, project, Identity::Launch))));
+    let mut programs = [Some(setup.skillgate(project, Identity::Launch)), None];
     let runs = measure::in_rounds(&mut programs, ROUNDS, |program| {
         Ok(vec![program.as_ref().map_or_else(|| grep(project), launch_and_search)?])
     })?;
     let time = |program: usize| median_time(runs[program].iter().map(|run| run.time));
-    let peak =
-        |program: usize| Figure::mebibytes(median(runs[program].iter().map(|it| it.peak_mib)));
+    let peak = Figure::mebibytes(median(runs[0].iter().map(|run| run.peak_mib)));
+    let label = format!("Launch to first search, {size}");
+    Ok([
+        Row::new(&label, time(0), ("`grep -r`", time(1)), Target::AtMost(2.5)),
+        Row::under(&format!("Peak memory, {size}"), peak, Figure::mebibytes(MEMORY_LIMIT_MIB)),
+    ])
+}
 
-    let mut rows = vec![Row::new(TIME, time(1), ("`grep -r`", time(0)), Target::None)];
-    if earlier.is_some() {
-        rows.push(Row::new(TIME, time(1), ("earlier", time(2)), Target::AtMost(0.4)));
-        rows.push(Row::new("Peak memory", peak(1), ("earlier", peak(2)), Target::AtMost(1.0)));
-    } else {
-        println!("\nPeak memory: {}", peak(1));
+/// The memory of one server after a search by each of many clients, no two with the same rules.
+fn rule_sets(setup: &Setup, project: &Project) -> Result<Row> {
+    let clients = project.add_clients_with_own_rules(RULE_SETS)?;
+    let mut server = Server::start(&setup.skillgate(project, Identity::Token))?;
+    let (arguments, mut peaks) = (json!({"query": QUERY, "limit": 10}), Vec::new());
+    for (id, client) in (1..).zip(&clients) {
+        let search = Request::signed_tool_call(id, "list_skills", &arguments, client);
+        check_found(&server.round_trips(&[search])?.1[0])?;
+        peaks.push(Figure::mebibytes(machine::memory(&server)?.peak_mib));
     }
-    Ok(rows)
+    let label = format!("Peak memory with {RULE_SETS} sets of `skills` rules, 1,000 skills");
+    Ok(Row::new(&label, peaks[RULE_SETS - 1], ("one set", peaks[0]), Target::Under(3.0)))
+}
+
+fn check_found(result: &Value) -> Result<()> {
+    let found = result["structuredContent"]["total"].as_u64().unwrap_or(0);
+    ensure!(found > 0, "a search for {QUERY:?} found nothing");
+    Ok(())
 }
 
 fn launch_and_search(launcher: &Launcher) -> Result<Run> {
     let mut server = Server::start(launcher)?;
     let (time, result) = server.call("list_skills", &json!({"query": QUERY, "limit": 10}))?;
-    let found = result["structuredContent"]["total"].as_u64().unwrap_or(0);
-    ensure!(found > 0, "a search for {QUERY:?} found nothing");
+    check_found(&result)?;
     Ok(Run { time: server.start_time + time, peak_mib: machine::memory(&server)?.peak_mib })
 }
 

@@ -2,7 +2,6 @@
 
 pub mod audit;
 pub mod first_search;
-pub mod function_order;
 pub mod responsiveness;
 pub mod scale;
 pub mod soak;

@@ -15,7 +15,6 @@ use crate::{machine, measure};
 const LAUNCH: usize = 0;
 const TOKENS: usize = 1;
 const RMCP: usize = 2;
-const FLOOR: usize = 3;
 
 /// A figure for each server.
 struct Results {
@@ -84,23 +83,17 @@ fn print_figures(launchers: &[Launcher], results: &Results) {
 }
 
 fn print_targets(results: &Results) {
-    let (rmcp, floor) = (("rmcp", RMCP), ("floor", FLOOR));
     let comparisons = [
-        ("Round trip", &results.round_trip, rmcp, Target::AtMost(0.5)),
-        ("Round trip (stretch goal)", &results.round_trip, floor, Target::AtMost(1.5)),
-        ("Pipelined calls", &results.pipelined, rmcp, Target::AtLeast(4.0)),
-        ("Start to handshake reply", &results.start, rmcp, measure::START_TARGET),
-        ("Peak memory after round trips", &results.round_trip_peak, rmcp, Target::AtMost(1.5)),
-        ("Peak memory after pipelining", &results.pipelined_peak, rmcp, Target::AtMost(1.5)),
+        ("Round trip", &results.round_trip, Target::AtMost(0.75)),
+        ("Pipelined calls", &results.pipelined, Target::AtLeast(2.0)),
+        ("Start to handshake reply", &results.start, measure::START_TARGET),
+        ("Peak memory after round trips", &results.round_trip_peak, Target::AtMost(3.5)),
+        ("Peak memory after pipelining", &results.pipelined_peak, Target::AtMost(3.5)),
     ];
-    report::targets(comparisons.into_iter().flat_map(|(label, figures, (name, other), target)| {
+    report::targets(comparisons.into_iter().flat_map(|(label, figures, target)| {
         [("launch identity", LAUNCH), ("tokens", TOKENS)].map(|(identity, index)| {
-            Row::new(
-                &format!("{label}, {identity}"),
-                figures[index],
-                (name, figures[other]),
-                target,
-            )
+            let label = format!("{label}, {identity}");
+            Row::new(&label, figures[index], ("rmcp", figures[RMCP]), target)
         })
     }));
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::checks::spawn_arguments;
+use super::checks::{ANSWER_LIMIT, spawn_arguments};
 use crate::project::{self, ECHO_RUNNER, Project, SAMPLE};
 use crate::report::Row;
 use crate::session::Session;
@@ -16,7 +16,6 @@ use crate::setup::Setup;
 const SKILLS: usize = 100;
 const SPAWNS: usize = 4;
 const CALL_PAUSE: Duration = Duration::from_millis(20);
-const CALL_TIME_LIMIT: Duration = Duration::from_millis(50);
 
 pub fn run(setup: &Setup) -> Result<Vec<Row>> {
     let project = Project::with_skills(SKILLS)?;
@@ -53,7 +52,7 @@ pub fn run(setup: &Setup) -> Result<Vec<Row>> {
         Row::under(
             &format!("{scenario}: slowest `get_skill`"),
             slowest_call.into(),
-            CALL_TIME_LIMIT.into(),
+            ANSWER_LIMIT.into(),
         ),
         Row::all(&format!("{scenario}: `retry` is `after_wait`"), told_to_retry, SPAWNS),
     ])

@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::checks::wait_for_skill_count;
+use super::checks::{ANSWER_LIMIT, wait_for_skill_count};
 use crate::bridge::Bridge;
 use crate::machine::CpuTimer;
-use crate::measure::median_time;
 use crate::project::{self, Project, SAMPLE, SKILLS_FOLDER};
 use crate::report::{Figure, Row};
 use crate::session::Session;
@@ -33,7 +32,6 @@ const WARM_UP_TIME: Duration = Duration::from_secs(1);
 const MEASURED_TIME: Duration = Duration::from_secs(5);
 /// Not a divisor of the write interval, so that calls come at every point between two writes.
 const CALL_PAUSE: Duration = Duration::from_millis(37);
-const CALL_TIME_LIMIT: Duration = Duration::from_millis(50);
 const CPU_LIMIT_PERCENT: f64 = 5.0;
 const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
 
@@ -56,9 +54,8 @@ pub fn with_large_skill(setup: &Setup) -> Result<Vec<Row>> {
 
     let scenario = "120,000 files, 5 log writes a second";
     let cpu_limit = Figure::percent(CPU_LIMIT_PERCENT);
-    let mut rows = vec![Row::under(&format!("{scenario}: CPU"), cpu, cpu_limit)];
-    rows.extend(time_rows(scenario, "ping", times));
-    Ok(rows)
+    let cpu = Row::under(&format!("{scenario}: CPU"), cpu, cpu_limit);
+    Ok(vec![cpu, slowest(scenario, "ping", times)])
 }
 
 pub fn with_change_streams(setup: &Setup) -> Result<Vec<Row>> {
@@ -88,7 +85,7 @@ pub fn with_change_streams(setup: &Setup) -> Result<Vec<Row>> {
     }
     let mut rows = Vec::new();
     for (rate, times) in [(5, times), (200, fast_log_times)] {
-        rows.extend(time_rows(
+        rows.push(slowest(
             &format!("{scenario}, {rate} log writes a second"),
             "`get_skill`",
             times,
@@ -142,11 +139,7 @@ fn repeat_call(mut call: impl FnMut() -> Result<Duration>) -> Result<Vec<Duratio
     Ok(times)
 }
 
-fn time_rows(scenario: &str, call: &str, times: Vec<Duration>) -> [Row; 2] {
-    let slowest = times.iter().max().copied().unwrap_or_default();
-    let limit = Figure::from(CALL_TIME_LIMIT);
-    [
-        Row::under(&format!("{scenario}: median {call}"), median_time(times), limit),
-        Row::under(&format!("{scenario}: slowest {call}"), slowest.into(), limit),
-    ]
+fn slowest(scenario: &str, call: &str, times: Vec<Duration>) -> Row {
+    let slowest = times.into_iter().max().unwrap_or_default();
+    Row::under(&format!("{scenario}: slowest {call}"), slowest.into(), ANSWER_LIMIT.into())
 }

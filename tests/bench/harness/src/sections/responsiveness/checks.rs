@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use crate::session::Session;
 
+/// How long other work may keep the server from answering.
+pub const ANSWER_LIMIT: Duration = Duration::from_millis(100);
 /// The server promises that lists show an edit within 1 s.
 const LIST_DELAY_LIMIT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);

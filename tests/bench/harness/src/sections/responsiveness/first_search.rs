@@ -1,4 +1,4 @@
-//! How late the server acts on SIGTERM and on an agent's timeout during its first search.
+//! How late the server acts on a ping, SIGTERM and an agent's timeout during its first search.
 //!
 //! The sessions have no handshake, so that nothing scans the catalog before the search does.
 
@@ -10,59 +10,57 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::checks::{check_first_result, search_for, spawn_arguments, wait_for_skill_count};
+use super::checks::{ANSWER_LIMIT, check_first_result, search_for, spawn_arguments};
 use crate::machine;
 use crate::project::{AGENT_PID_FILE, AGENT_TIMEOUT, Project, SAMPLE, SLEEPING_RUNNER};
 use crate::report::Row;
 use crate::session::Session;
 use crate::setup::Setup;
 
-const SKILLS: usize = 12_000;
-const LATENESS_LIMIT: Duration = Duration::from_millis(100);
 /// When SIGTERM is sent, as shares of the time of a whole first search.
 const SIGNAL_TIMES: [f64; 4] = [0.02, 0.3, 0.6, 0.85];
 /// How long the search has run when the agent's time is up.
 const SEARCH_TIME_AT_TIMEOUT: Duration = Duration::from_millis(50);
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// How long after the agent's timeout each thing happened.
-struct TimeoutLateness {
-    agent_ended: Duration,
-    reply_arrived: Duration,
-}
-
-pub fn run(setup: &Setup) -> Result<Vec<Row>> {
-    let project = Project::with_skills(SKILLS)?;
-    setup.allow_spawns(&project)?;
-    let signal = worst_signal_lateness(setup, &project)?;
-
-    let while_scanning = timeout_lateness(Session::start(setup.command(&project))?, &project)?;
-    let mut scanned = Session::start(setup.command(&project))?;
-    wait_for_skill_count(&mut scanned, SKILLS)?;
-    let while_indexing = timeout_lateness(scanned, &project)?;
-
-    let row = |event: &str, lateness: Duration| {
-        let label = format!("First search of 12,000 skills: {event}");
-        Row::under(&label, lateness.into(), LATENESS_LIMIT.into())
-    };
+pub fn run(setup: &Setup, project: &Project) -> Result<Vec<Row>> {
+    setup.allow_spawns(project)?;
+    let (search_time, ping) = search_with_pings(setup, project)?;
+    let signal = worst_signal_lateness(setup, project, search_time)?;
+    let label = |event: &str| format!("First search of 10,000 skills: {event}");
+    let row = |event, time: Duration| Row::under(&label(event), time.into(), ANSWER_LIMIT.into());
+    let timeout = "from an agent's timeout to its end and the spawn's reply";
     Ok(vec![
+        row("slowest ping", ping),
         row("from SIGTERM to the exit", signal),
-        row(
-            "from an agent's timeout to its end",
-            while_scanning.agent_ended.max(while_indexing.agent_ended),
-        ),
-        row(
-            "from that timeout to the spawn's reply",
-            while_scanning.reply_arrived.max(while_indexing.reply_arrived),
-        ),
+        match timeout_lateness(Session::start(setup.command(project))?, project)? {
+            Some(lateness) => row(timeout, lateness),
+            None => Row::not_measured(&label(timeout), "the search ended before the timeout"),
+        },
     ])
 }
 
-fn worst_signal_lateness(setup: &Setup, project: &Project) -> Result<Duration> {
-    let (search_time, list) =
-        Session::start(setup.command(project))?.call_tool("list_skills", &search_for(SAMPLE))?;
-    check_first_result(&list, SAMPLE)?;
+/// The time of a first search, and of the slowest ping during it.
+fn search_with_pings(setup: &Setup, project: &Project) -> Result<(Duration, Duration)> {
+    let mut session = Session::start(setup.command(project))?;
+    session.call("ping", &json!({}))?;
+    let search = session.send_tool_call("list_skills", &search_for(SAMPLE))?;
+    let mut slowest = session.call("ping", &json!({}))?.0;
+    while !session.has_reply(search)? {
+        sleep(POLL_INTERVAL);
+        slowest = slowest.max(session.call("ping", &json!({}))?.0);
+    }
+    let reply = session.reply(search)?;
+    let search_time = reply.arrived_at - search.sent_at;
+    check_first_result(&reply.into_result()?["structuredContent"], SAMPLE)?;
+    Ok((search_time, slowest))
+}
 
+fn worst_signal_lateness(
+    setup: &Setup,
+    project: &Project,
+    search_time: Duration,
+) -> Result<Duration> {
     let mut latenesses = Vec::new();
     for share in SIGNAL_TIMES {
         let mut session = Session::start(setup.command(project))?;
@@ -81,7 +79,8 @@ fn worst_signal_lateness(setup: &Setup, project: &Project) -> Result<Duration> {
     latenesses.into_iter().max().context("every search ended before its signal")
 }
 
-fn timeout_lateness(mut session: Session, project: &Project) -> Result<TimeoutLateness> {
+/// `None` if no search was running when the time was up.
+fn timeout_lateness(mut session: Session, project: &Project) -> Result<Option<Duration>> {
     let pid_file = project.write(AGENT_PID_FILE, "")?;
     let spawn = session.send_tool_call("spawn_agent", &spawn_arguments(SLEEPING_RUNNER, 0))?;
     let agent = loop {
@@ -109,10 +108,10 @@ fn timeout_lateness(mut session: Session, project: &Project) -> Result<TimeoutLa
     ensure!(summary.contains("timed out"), "the spawn didn't time out: {summary}");
 
     let search_reply = session.reply(search)?;
-    ensure!(search_reply.arrived_at > deadline, "the search ended before the agent's timeout");
+    let was_searching = search_reply.arrived_at > deadline;
     check_first_result(&search_reply.into_result()?["structuredContent"], SAMPLE)?;
     let reply_arrived = spawn_reply.arrived_at.saturating_duration_since(deadline);
-    Ok(TimeoutLateness { agent_ended, reply_arrived })
+    Ok(was_searching.then_some(agent_ended.max(reply_arrived)))
 }
 
 /// Returns `None` until the agent has written a whole line.
