@@ -7,7 +7,6 @@ import argparse
 import hashlib
 import json
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -49,15 +48,6 @@ def output_of(*command: str | Path) -> str:
     return subprocess.check_output(command, cwd=REPOSITORY, encoding="utf-8")
 
 
-def linux_link_options() -> list[str]:
-    """Options that make the server load fewer pages of its binary; see docs/benchmarks.md."""
-    options = ["-C", f"link-arg=-T{REPOSITORY}/.ci/release/function-order.ld"]
-    _, glibc = platform.libc_ver()
-    if [int(part) for part in re.findall(r"\d+", glibc)] >= [2, 36]:
-        options += ["-C", "link-arg=-Wl,-z,pack-relative-relocs"]
-    return options
-
-
 def compile_binary(target: str, is_host: bool, profile: str) -> Path:
     command = ["cargo", "rustc", "--locked", "--bin=skillgate", f"--profile={profile}"]
     command.append("--message-format=json-render-diagnostics")
@@ -69,8 +59,6 @@ def compile_binary(target: str, is_host: bool, profile: str) -> Path:
     else:
         # On Windows, this spares users the Visual C++ runtime.
         command += ["--", "-C", "target-feature=+crt-static"]
-    if is_host and target == "x86_64-unknown-linux-gnu":
-        command += linux_link_options()
     messages = map(json.loads, output_of(*command).splitlines())
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 

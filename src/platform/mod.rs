@@ -13,7 +13,6 @@ pub mod program;
 pub mod random;
 mod readiness;
 pub mod stamp;
-pub mod stamp_watch;
 #[cfg(unix)]
 mod unix;
 mod watch_event;

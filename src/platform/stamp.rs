@@ -100,10 +100,6 @@ impl FileStamps {
         self.settled = false;
     }
 
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|(path, _)| path.as_path())
-    }
-
     /// Whether any of the files has changed, or is too new to tell.
     pub fn have_changed(&self) -> bool {
         !self.settled || self.files.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)

@@ -13,7 +13,6 @@ use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::clock::Moment;
 use crate::platform::stamp::{FileId, Stamp};
-use crate::platform::stamp_watch::StampWatch;
 use crate::project::Project;
 
 /// How long a file may look unfinished, with Git not at work, before it is taken as it is.
@@ -27,7 +26,6 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 pub struct SettingsCache {
     project: Rc<Project>,
     current: Rc<Settings>,
-    stamp_watch: StampWatch,
     /// Which folder the root was at the start.
     root_identity: Option<FileId>,
     wait: Option<Wait>,
@@ -56,7 +54,6 @@ impl SettingsCache {
     pub fn load(project: Rc<Project>, now: Moment) -> Self {
         let cache = Self {
             current: Rc::new(Settings::load(&project, now)),
-            stamp_watch: StampWatch::default(),
             root_identity: root_identity(&project),
             project,
             wait: None,
@@ -86,7 +83,7 @@ impl SettingsCache {
             _ => Wait { started: now, last_look: now, quiet_since: now },
         };
         self.wait = None;
-        if !self.may_have_changed(now) {
+        if !self.may_have_changed() {
             return Refresh::Unchanged;
         }
         let may_wait = now.since(wait.started) < LONGEST_WAIT;
@@ -105,7 +102,6 @@ impl SettingsCache {
             new.errors.insert(0, error);
         }
         let old = std::mem::replace(&mut self.current, Rc::new(new));
-        self.stamp_watch.restart(now);
         self.log_diagnostics(&[old.errors.as_slice(), &old.warnings].concat());
         Refresh::Reloaded
     }
@@ -115,8 +111,8 @@ impl SettingsCache {
         Refresh::Pending(LOOK_INTERVAL)
     }
 
-    fn may_have_changed(&mut self, now: Moment) -> bool {
-        if self.stamp_watch.have_changed(&self.current.stamps, now) {
+    fn may_have_changed(&self) -> bool {
+        if self.current.stamps.have_changed() {
             return true;
         }
         // With no settings file in the root, no stamp shows that the root went or came back.

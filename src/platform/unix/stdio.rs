@@ -41,8 +41,6 @@ enum Strategy {
 
 impl OutputStream {
     pub fn output() -> Self {
-        #[cfg(target_os = "linux")]
-        widen_pipe(rustix::stdio::stdout());
         Self::new(rustix::stdio::stdout())
     }
 
@@ -124,16 +122,6 @@ impl OutputStream {
     fn has_room(&self) -> bool {
         let mut watched = [PollFd::from_borrowed_fd(self.fd, PollFlags::OUT)];
         rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
-    }
-}
-
-/// The usual pipe holds two large replies, so its two ends would sleep and wake for each pair.
-#[cfg(target_os = "linux")]
-fn widen_pipe(fd: BorrowedFd<'_>) {
-    const BYTES: usize = 256 << 10;
-    if rustix::pipe::fcntl_getpipe_size(fd).is_ok_and(|size| size < BYTES) {
-        // A user at the system's limit keeps the pipe as it is.
-        let _ = rustix::pipe::fcntl_setpipe_size(fd, BYTES);
     }
 }
 

@@ -12,5 +12,3 @@ pub use self::inotify::Watcher;
 #[cfg(not(target_os = "linux"))]
 pub type Watcher = per_file::Watcher<kqueue::Kqueue>;
 
-/// Whether every change can be read from a watcher as soon as the call that made it has returned.
-pub const REPORTS_AT_ONCE: bool = cfg!(target_os = "linux");

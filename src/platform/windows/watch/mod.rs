@@ -13,8 +13,6 @@ use self::subtree::{Change, Subtree};
 use super::{fs, path};
 use crate::platform::watch_event::{Event, WatchId};
 
-/// Whether every change can be read from a watcher as soon as the call that made it has returned.
-pub const REPORTS_AT_ONCE: bool = false;
 
 /// Change notifications from the kernel. Where there are none, or they can't be relied on,
 /// [`Watcher::is_active`] says so and the caller has to look for itself.
