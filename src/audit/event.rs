@@ -5,10 +5,8 @@ use std::rc::Rc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::trace::TraceParent;
 use crate::error::{CallError, ErrorClass};
-use crate::util::redact;
-use crate::util::text;
+use crate::util::{redact, text};
 
 const MAX_FIELD_BYTES: usize = 1_024;
 
@@ -156,4 +154,53 @@ impl Attribution {
 /// How a client is named in the log: the first 16 hex digits of the SHA-256 of its id.
 pub fn client_digest(client_id: &str) -> String {
     hex::encode(&Sha256::digest(client_id)[..8])
+}
+
+pub const TRACE_ID_DIGITS: usize = 32;
+pub const SPAN_ID_DIGITS: usize = 16;
+const LENGTH: usize = 55;
+
+/// A valid `<version>-<trace id>-<span id>-<flags>`.
+#[derive(Clone, Debug)]
+pub struct TraceParent(Rc<str>);
+
+impl TraceParent {
+    /// `None` for any other text. The standard says to ignore that, and not to refuse the call.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (known, rest) = text.split_at_checked(LENGTH)?;
+        let [version, trace_id, span_id, flags] = known.split('-').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        // A later version may add fields.
+        let ends_well = rest.is_empty() || (version != "00" && rest.starts_with('-'));
+        let is_valid = ends_well
+            && is_hex(version, 2)
+            && version != "ff"
+            && is_id(trace_id, TRACE_ID_DIGITS)
+            && is_id(span_id, SPAN_ID_DIGITS)
+            && is_hex(flags, 2);
+        if is_valid { Some(Self(known.into())) } else { None }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn trace_id(&self) -> &str {
+        &self.0[3..35]
+    }
+
+    /// The caller's span, in which it made the call.
+    pub fn span_id(&self) -> &str {
+        &self.0[36..52]
+    }
+}
+
+/// Whether `text` is a trace id or a span id of that many digits. One of zeros alone is not.
+pub fn is_id(text: &str, digits: usize) -> bool {
+    is_hex(text, digits) && text.bytes().any(|digit| digit != b'0')
+}
+
+fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
 }

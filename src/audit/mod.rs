@@ -9,10 +9,8 @@ pub mod files;
 pub mod read;
 mod refusals;
 pub mod stats;
-mod trace;
 pub mod verify;
 
 pub use append::{Log, Retention};
-pub use event::{Attribution, Event, client_digest};
+pub use event::{Attribution, Event, TraceParent, client_digest};
 pub use refusals::RefusalCounter;
-pub use trace::TraceParent;

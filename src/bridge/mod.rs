@@ -7,14 +7,11 @@
 //!
 //! Each end runs on one thread, so state is shared with `Rc`, and no borrow spans an `await`.
 
-mod backoff;
-mod call_class;
 pub mod connect;
 mod http;
 mod mcp_headers;
+mod pacing;
 pub mod server;
-mod session_id;
-mod signature;
 
 use std::io;
 

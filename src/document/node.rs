@@ -1,8 +1,13 @@
-//! The tree that a YAML or JSON file is parsed into.
+//! The tree that a YAML or JSON file is parsed into, and why a file may be refused.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::Path;
 
 use serde_json::Value;
+
+use crate::error::Diagnostic;
+use crate::util::text;
 
 /// A value of a parsed file, and where it is written.
 #[derive(Clone, Debug)]
@@ -87,4 +92,65 @@ impl Node {
             }
         }
     }
+}
+
+/// Why a text can't be parsed. [`SyntaxError::in_file`] adds the file's path.
+#[derive(Debug)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+    fix: &'static str,
+}
+
+impl SyntaxError {
+    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into(), fix: "mend the syntax there" }
+    }
+
+    pub(super) fn over_limit(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into(), fix: "make it simpler, or split it" }
+    }
+
+    pub fn in_file(self, path: &Path) -> Diagnostic {
+        Diagnostic::new(path, self.message, self.fix).at(self.line)
+    }
+}
+
+/// The deepest nesting that any reader accepts.
+pub const MAX_DEPTH: usize = 64;
+
+/// A parsed value takes hundreds of bytes, so the size of a file alone doesn't bound memory.
+const MAX_VALUES: usize = 50_000;
+
+/// Counts the values of a document while it is parsed, and fails when a limit is passed.
+#[derive(Default)]
+pub struct ValueCounter {
+    values: usize,
+}
+
+impl ValueCounter {
+    pub fn count(&mut self, depth: usize, line: usize) -> Result<(), SyntaxError> {
+        self.values += 1;
+        if depth > MAX_DEPTH {
+            let message = format!("nested deeper than {MAX_DEPTH} levels");
+            return Err(SyntaxError::over_limit(line, message));
+        }
+        if self.values > MAX_VALUES {
+            let message = format!("holds more than {MAX_VALUES} values");
+            return Err(SyntaxError::over_limit(line, message));
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a key written twice: readers disagree on which one counts.
+pub fn check_unique_keys(entries: &[Entry]) -> Result<(), SyntaxError> {
+    let mut seen = BTreeSet::new();
+    for entry in entries {
+        if !seen.insert(&entry.key) {
+            let key = text::clip(&entry.key, 80);
+            return Err(SyntaxError::new(entry.line, format!("the key `{key}` is written twice")));
+        }
+    }
+    Ok(())
 }

@@ -2,8 +2,6 @@
 
 mod call;
 mod diagnostic;
-mod kind;
 
-pub use call::CallError;
+pub use call::{CallError, ErrorClass, ErrorKind, Retry};
 pub use diagnostic::Diagnostic;
-pub use kind::{ErrorClass, ErrorKind, Retry};

@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use super::acl::{self, Permissions};
 use super::auth::{Auth, AuthFailure, Identity, Trust};
-use super::call::{Admitted, Audience, Call};
+use super::call::{Admitted, Audience, Call, MethodSpec};
 use super::rate_limit::RateLimiter;
 use super::schema;
-use super::spec::MethodSpec;
 use super::token::Credentials;
 use crate::audit::{self, Attribution, Event, Log};
 use crate::error::{CallError, Diagnostic, ErrorKind};

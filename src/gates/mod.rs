@@ -8,10 +8,9 @@ pub mod key;
 pub mod rate_limit;
 pub mod replay;
 pub mod schema;
-mod spec;
 pub mod token;
 
 pub use self::admission::{Gates, Rejection};
 pub use self::auth::{Identity, MAX_SKEW_MS, Trust};
-pub use self::call::{Admitted, Audience, Call};
+pub use self::call::{Admitted, Audience, Call, MethodSpec};
 pub use self::spec::MethodSpec;

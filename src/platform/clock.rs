@@ -16,7 +16,7 @@ pub struct Moment {
 
 impl Moment {
     pub fn now() -> Self {
-        let monotonic = os::clock::monotonic();
+        let monotonic = os::machine::monotonic();
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self { unix_ms: milliseconds(since_epoch), monotonic }
     }

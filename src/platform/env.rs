@@ -20,7 +20,7 @@ pub const CONFIG: Variable = Variable("SKILLGATE_CONFIG");
 pub const CONFIG_HOME: Variable = Variable("XDG_CONFIG_HOME");
 pub const GEMINI_CLI_HOME: Variable = Variable("GEMINI_CLI_HOME");
 pub const GEMINI_SYSTEM_SETTINGS: Variable = Variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH");
-pub const HOME: Variable = Variable(os::env::HOME);
+pub const HOME: Variable = Variable(os::machine::HOME);
 pub const HOST_SESSION_ID: Variable = Variable("CLAUDE_CODE_SESSION_ID");
 pub const KERNEL_SECRET: Variable = Variable("MCP_KERNEL_SECRET");
 pub const KILL_SWITCH: Variable = Variable("SKILLGATE_DISABLE");
@@ -40,7 +40,7 @@ pub const SPAWN_DEPTH: Variable = Variable("SKILLGATE_SPAWN_DEPTH");
 pub const STATE_DIR: Variable = Variable("SKILLGATE_STATE_DIR");
 pub const STATE_HOME: Variable = Variable("XDG_STATE_HOME");
 pub const TMPDIR: Variable = Variable("TMPDIR");
-pub const USER: Variable = Variable(os::env::USER);
+pub const USER: Variable = Variable(os::machine::USER);
 
 impl Variable {
     pub const fn name(self) -> &'static str {
@@ -59,7 +59,7 @@ impl Environment {
     pub fn capture() -> Self {
         Self {
             variables: std::env::vars_os().collect(),
-            working_directory: os::env::working_directory().unwrap_or_else(|_| "/".into()),
+            working_directory: os::machine::working_directory().unwrap_or_else(|_| "/".into()),
         }
     }
 
@@ -79,7 +79,8 @@ impl Environment {
 
     /// The value of a variable that the settings pass through to a child process.
     pub fn for_child(&self, name: &str) -> Option<&OsStr> {
-        let (_, value) = self.variables.iter().find(|(key, _)| os::env::is_same_name(key, name))?;
+        let (_, value) =
+            self.variables.iter().find(|(key, _)| os::machine::is_same_name(key, name))?;
         Some(value)
     }
 
@@ -99,13 +100,13 @@ impl Environment {
     /// Gives `command` those of `names` that are set, the variables that stand for them on this
     /// system, and what no program can do without.
     pub fn pass_to<'a>(&self, command: &mut Command, names: impl IntoIterator<Item = &'a str>) {
-        let mut passed = os::env::NEEDED_BY_CHILDREN.to_vec();
+        let mut passed = os::machine::NEEDED_BY_CHILDREN.to_vec();
         for name in names {
             passed.push(name);
-            passed.extend(os::env::passed_with(name));
+            passed.extend(os::machine::passed_with(name));
         }
         command.envs(self.select(passed.into_iter()));
-        command.envs(os::env::SET_FOR_CHILDREN.iter().copied());
+        command.envs(os::machine::SET_FOR_CHILDREN.iter().copied());
     }
 
     pub fn working_directory(&self) -> &Path {

@@ -8,10 +8,10 @@ use std::time::Duration;
 #[cfg(test)]
 pub use super::os::fs::symlink;
 pub use super::os::fs::{
-    MAKE_PRIVATE, create_new, create_private_folder, executable_bit, is_in_use,
-    is_readable_by_others, is_writable, open_private, read_exact_at, rename, truncate,
+    FolderLock, MAKE_PRIVATE, create_new, create_private_folder, executable_bit, is_in_use,
+    is_readable_by_others, is_writable, open_private, read_exact_at, rename, truncate, try_lock,
+    unlock,
 };
-pub use super::os::lock::{FolderLock, try_lock, unlock};
 use super::path::PathExt;
 use super::stamp::Stamp;
 use super::{os, random};
@@ -163,7 +163,7 @@ fn remove_abandoned_beside(path: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if target_of(&entry.file_name().to_string_lossy()) == Some(&name)
             && RegularFile::open_no_follow(&entry.path())
-                .is_ok_and(|opened| !os::lock::is_locked(&opened.file))
+                .is_ok_and(|opened| !os::fs::is_locked(&opened.file))
         {
             let _ = std::fs::remove_file(entry.path());
         }
@@ -190,7 +190,7 @@ pub fn lock(file: &File, timeout: Duration) -> io::Result<()> {
 
 /// As [`lock`], for a folder.
 pub fn lock_folder(folder: &Path, timeout: Duration) -> io::Result<FolderLock> {
-    wait_for_lock(timeout, || os::lock::try_lock_folder(folder))
+    wait_for_lock(timeout, || os::fs::try_lock_folder(folder))
 }
 
 fn wait_for_lock<Lock>(
@@ -215,7 +215,7 @@ fn wait_for_lock<Lock>(
 
 /// Whether some process holds the lock on the file at `path`.
 pub fn is_locked(path: &Path) -> bool {
-    RegularFile::open(path).is_ok_and(|opened| os::lock::is_locked(&opened.file))
+    RegularFile::open(path).is_ok_and(|opened| os::fs::is_locked(&opened.file))
 }
 
 #[cfg(test)]

@@ -11,7 +11,6 @@ pub mod path;
 pub mod poll;
 pub mod program;
 pub mod random;
-mod readiness;
 pub mod stamp;
 #[cfg(unix)]
 mod unix;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 pub use super::os::poll::{PipeReader, PipeWriter, Poller};
-pub use super::readiness::{Readiness, StreamInterest};
+use super::os::stdio::OutputStream;
 
 impl Poller {
     /// Ends a wait by this monotonic time. It holds until the next wait that reports work.
@@ -15,4 +15,20 @@ impl Poller {
     pub fn wake_now(&self) {
         self.wake_at(Duration::ZERO);
     }
+}
+
+/// Which of the standard streams one wait includes.
+pub struct StreamInterest<'a> {
+    pub wants_input: bool,
+    /// Standard output, if its being closed matters.
+    pub output: Option<&'a OutputStream>,
+    pub wants_room_in_output: bool,
+}
+
+/// Why a wait ended.
+pub struct Readiness {
+    pub has_input: bool,
+    pub is_output_closed: bool,
+    /// A pipe is ready, a signal came or the deadline passed. The deadline is then forgotten.
+    pub has_work: bool,
 }

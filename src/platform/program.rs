@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::env::{self, Environment};
-pub use super::os::program::{default_path, executable_at};
+pub use super::os::shell::{default_path, executable_at};
 
 /// What runs a command line.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Rule, Severity};
 use super::rule::Rule;
 use crate::document::{self, Kind, Node};
 use crate::error::Diagnostic;

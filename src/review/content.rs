@@ -1,15 +1,19 @@
-//! Running the content rules on one file.
+//! The content rules for one file, with those that find code that runs unasked and dead links.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::finding::{Finding, Severity};
-use super::matches::Match;
-use super::rule::Rule;
-use super::{hidden_text, links, running, secrets};
+use regex::Regex;
+
+use super::finding::{Finding, Rule, Severity, for_display};
+use super::{hidden_text, secrets};
+use crate::catalog::frontmatter::Page;
 use crate::catalog::is_markdown;
+use crate::catalog::skills::ENTRY_FILE;
 use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
+use crate::sources::references;
 use crate::util::text;
 
 /// For each rule in one file. One more finding then counts the rest.
@@ -37,14 +41,14 @@ pub fn check_file(path: &Path, bytes: &[u8], exists: impl Fn(&Path) -> bool) -> 
     let fix = "revoke it, and read it from the environment instead";
     file.add(Rule::Secret, Severity::Warning, secrets::find(text), fix);
     let fix = "what it runs can change after your review, so check that you trust the address";
-    file.add(Rule::DownloadToShell, Severity::Note, running::downloads_to_shell(text), fix);
+    file.add(Rule::DownloadToShell, Severity::Note, downloads_to_shell(text), fix);
     if is_markdown(path) {
         let fix = "name only the commands, paths or domains that it needs";
-        file.add(Rule::UnrestrictedTools, Severity::Note, running::broad_tools(path, text), fix);
+        file.add(Rule::UnrestrictedTools, Severity::Note, broad_tools(path, text), fix);
         let fix = "check what it runs";
-        file.add(Rule::RunsOnLoad, Severity::Note, running::on_load(path, text), fix);
+        file.add(Rule::RunsOnLoad, Severity::Note, on_load(path, text), fix);
         let fix = "add the file, or correct the link";
-        file.add(Rule::DeadLink, Severity::Note, links::dead(path, text, exists), fix);
+        file.add(Rule::DeadLink, Severity::Note, dead_links(path, text, exists), fix);
     }
     file.findings
 }
@@ -75,4 +79,130 @@ impl FileFindings<'_> {
             self.findings.push(Finding::new(rule, severity, diagnostic));
         }
     }
+}
+
+static DOWNLOAD_TO_SHELL: LazyLock<Regex> = LazyLock::new(|| {
+    let download = r"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b";
+    let shell = r"\b(?:(?:ba|da|k|z)?sh|iex|Invoke-Expression)\b";
+    // An argument with a `.` or `$` tells a command from a row of a table or a warning in prose.
+    let rest = r"(?u:[^|\n`]|\\\r?\n)*";
+    let piped = format!(r"{download}{rest}\w?[.$][\w{{]{rest}\|\s*(?:sudo +(?:-\w+ +)*)?");
+    let piped = format!(r"{piped}(?:\w+=[!-~]* +)*(?:[\w/]*/)?(?:{shell}|python3? +-\s)");
+    let substituted =
+        format!(r#"(?:{shell}|\beval|\bsource) +(?:-\w+ +)*["']?[$<]?\( *{download}"#);
+    pattern(&format!("(?i-u){piped}|{substituted}"))
+});
+
+/// One entry of `allowed-tools`, such as `Read` or `Bash(git add:*)`.
+static TOOL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9_*-]+(?:\([^)]*\))?"));
+/// An entry that allows any command, any change of a file, or any address.
+static BROAD_TOOL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?xi-u)^(?:
+            \*
+            | (?:Bash|PowerShell|Shell|Write|Edit|WebFetch) (?:\((?:domain)?[:\ ]*\*+\))?
+            | Bash\((?:(?:ba|z)?sh|python3?|node|npx|uvx|sudo|env|eval)[:\ ]*\*\)
+        )$",
+    )
+});
+/// `` !`command` ``, or a block fenced with `!`.
+static INLINE_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)(?:^|[ \t])!`[^`\n]+`|^[ \t]*```!"));
+
+fn downloads_to_shell(text: &str) -> Vec<Match> {
+    let found = DOWNLOAD_TO_SHELL.find_iter(text);
+    found.map(|command| Match::new(command.start(), "runs a download as a script")).collect()
+}
+
+/// What the frontmatter approves in advance without a limit.
+fn broad_tools(path: &Path, text: &str) -> Vec<Match> {
+    let page = Page::parse(path, text);
+    let mut matches = Vec::new();
+    let listed = page.field("allowed-tools").map(document::names).unwrap_or_default().join(",");
+    let tools = TOOL.find_iter(&listed).map(|tool| tool.as_str());
+    let broad: Vec<&str> = tools.filter(|tool| BROAD_TOOL.is_match(tool)).collect();
+    if !broad.is_empty() {
+        let message = format!("allows any use of `{}` without asking", broad.join("`, `"));
+        matches.push(Match::new(offset_of_key(text, "allowed-tools"), message));
+    }
+    if page.name("permissionMode").as_deref() == Some("bypassPermissions") {
+        let message = "allows any use of every tool without asking";
+        matches.push(Match::new(offset_of_key(text, "permissionMode"), message));
+    }
+    matches
+}
+
+/// The commands that a host runs because it has loaded the file.
+fn on_load(path: &Path, text: &str) -> Vec<Match> {
+    let page = Page::parse(path, text);
+    let mut matches = Vec::new();
+    if page.field("hooks").is_some() {
+        let message = "has hooks, which a host runs while it is in use";
+        matches.push(Match::new(offset_of_key(text, "hooks"), message));
+    }
+    // A skill's other pages are only read, so what they show of this syntax never runs.
+    let is_loaded = !page.fields.is_empty()
+        || path.ends_with(ENTRY_FILE)
+        || path.iter().any(|part| part == "commands" || part == "command");
+    if is_loaded {
+        let message = "has a command that a host runs when it loads the file";
+        let commands = INLINE_COMMAND.find_iter(text);
+        matches.extend(commands.map(|command| Match::new(command.start(), message)));
+    }
+    matches
+}
+
+fn offset_of_key(text: &str, key: &str) -> usize {
+    text.find(&format!("\n{key}")).map_or(0, |line_break| line_break + 1)
+}
+
+/// A link may start at the folder of `path`, at that of its skill or at the root, since a model
+/// tries them all.
+fn dead_links(path: &Path, text: &str, exists: impl Fn(&Path) -> bool) -> Vec<Match> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut matches = Vec::new();
+    for (offset, target) in references::links(text) {
+        let is_there = |start: &Path| exists(&join(start, Path::new(&target)));
+        // A bare word is a template's blank.
+        let is_file = target.contains(['.', '/']) && !target.starts_with('/');
+        let mut skills = folder.ancestors().filter(|above| exists(&above.join("SKILL.md")));
+        if is_file && !is_there(folder) && !is_there(Path::new("")) && !skills.any(is_there) {
+            let shown = text::quote(&for_display(&target));
+            matches.push(Match::new(offset, format!("links to `{shown}`, which doesn't exist")));
+        }
+    }
+    matches
+}
+
+/// `relative` below `folder`, with `.` and `..` resolved without looking at the disk.
+fn join(folder: &Path, relative: &Path) -> PathBuf {
+    let mut joined = folder.to_owned();
+    for part in relative.components() {
+        match part {
+            Component::ParentDir if joined.file_name().is_some() => {
+                joined.pop();
+            }
+            Component::ParentDir | Component::Normal(_) => joined.push(part),
+            _ => {}
+        }
+    }
+    joined
+}
+
+/// One place in a file that a rule has found.
+pub struct Match {
+    /// In bytes from the start of the text.
+    pub offset: usize,
+    pub message: String,
+}
+
+impl Match {
+    pub fn new(offset: usize, message: impl Into<String>) -> Self {
+        Self { offset, message: message.into() }
+    }
+}
+
+/// Compiles a pattern that is written in the source. Matching takes time linear in the text.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the tests use every pattern")
 }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::matches::{Match, pattern};
+use super::content::{Match, pattern};
 use super::secrets;
 use crate::util::text;
 

@@ -4,17 +4,11 @@
 
 mod acceptances;
 mod content;
-mod display;
 mod finding;
 mod hidden_text;
-mod links;
-mod matches;
-mod rule;
-mod running;
 mod secrets;
 
 pub use acceptances::Acceptances;
 pub use content::{check_file, concerns_skill};
-pub use display::for_display;
+pub use finding::{Finding, Rule, Severity, for_display};
 pub use finding::{Finding, Severity};
-pub use rule::Rule;

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::matches::{Match, pattern};
+use super::content::{Match, pattern};
 use crate::util::{redact, text};
 
 /// What each kind is called, and its shape. The group is the part that must look random. Where two

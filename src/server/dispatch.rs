@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::encode::{ReplyTo, Route};
 use super::envelope::Request;
 use super::error::Error;
 use super::inbox::BatchPosition;
 use super::params::Params;
-use super::response::{ReplyTo, Route};
 use super::revision::Revision;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call};

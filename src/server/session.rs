@@ -7,13 +7,12 @@ use serde_json::{Value, json};
 
 use super::dispatch::{GatedCall, MethodName, UngatedMethod, require_alone};
 use super::elicitation;
-use super::encode::{self, Caching};
+use super::encode::{self, Caching, ReplyTo};
 use super::envelope::{self, Line, Message, Request};
 use super::error::Error;
 use super::inbox::{BatchPosition, Entry, Inbox, OpenBatch};
 use super::introduction;
 use super::params::Params;
-use super::response::ReplyTo;
 use super::revision::Revision;
 use super::subscriptions::Subscriptions;
 use crate::platform::clock::Moment;

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::layers::{Layer, Source};
-use super::merged::Settings;
+use super::load::Settings;
 use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::clock::Moment;

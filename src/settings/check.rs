@@ -4,8 +4,8 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use super::layers::Source;
-use super::merged::Settings;
-use super::permission::Permission;
+use super::load::Settings;
+use super::policy::{Client, Permission, RATE_LIMITS, REGISTRY, is_client_id};
 use super::policy::{Client, RATE_LIMITS, REGISTRY, is_client_id};
 use super::restrictions::WrittenGlob;
 use crate::document;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::layers::{
     CLAUDE_FILE, LOCAL_FILE, Layer, PERSONAL_SKILLS_KEY, Source, TEAM_FILE, USER_KEYS, split_key,
 };
-use super::merged::Settings;
+use super::load::Settings;
 use super::{check, restrictions};
 use crate::document::lookup;
 use crate::project::Project;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::merged::Settings;
+use super::load::Settings;
 use crate::error::Diagnostic;
 use crate::project::Project;
 

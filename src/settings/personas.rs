@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::file;
-use super::merged::Settings;
+use super::load::Settings;
 use crate::document::ignore::Patterns;
 use crate::error::Diagnostic;
 use crate::project::Project;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::permission::Permission;
 use super::skill_rules::{SkillGlob, SkillRules};
 use crate::util::money::Money;
 
@@ -344,4 +343,48 @@ fn optional_whole_number<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     whole_number(deserializer).map(Some)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Permission {
+    ListSkills,
+    GetSkill,
+    ListAgents,
+    ListPitfalls,
+    GetAuditLog,
+    Capabilities,
+    SpawnAgent,
+}
+
+impl Permission {
+    pub const ALL: [Self; 7] = [
+        Self::ListSkills,
+        Self::GetSkill,
+        Self::ListAgents,
+        Self::ListPitfalls,
+        Self::GetAuditLog,
+        Self::Capabilities,
+        Self::SpawnAgent,
+    ];
+
+    /// The name of the permission, which is also that of its handler.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::ListSkills => "list_skills",
+            Self::GetSkill => "get_skill",
+            Self::ListAgents => "list_agents",
+            Self::ListPitfalls => "list_pitfalls",
+            Self::GetAuditLog => "get_audit_log",
+            Self::Capabilities => "server.capabilities",
+            Self::SpawnAgent => "spawn_agent",
+        }
+    }
+
+    /// Also takes `server_capabilities`, the spelling for hosts that reject a dot in a tool's name.
+    pub fn parse(name: &str) -> Option<Self> {
+        if name == "server_capabilities" {
+            return Some(Self::Capabilities);
+        }
+        Self::ALL.into_iter().find(|permission| permission.name() == name)
+    }
 }

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::layers::Source;
-use super::merged::Settings;
-use super::permission::Permission;
+use super::load::Settings;
 use super::policy::REGISTRY;
+use super::policy::{Permission, REGISTRY};
 use super::skill_rules::SkillGlob;
 use crate::document::{self, lookup};
 

@@ -207,6 +207,31 @@ fn concurrent_edits_are_all_kept() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs `ulimit`")]
+fn a_write_that_is_cut_off_leaves_the_old_file() {
+    let padding = "# This line makes the file longer than each limit.\n".repeat(200);
+    let (old, new) = (format!("{padding}a: 1\n"), format!("{padding}a: 2\n"));
+    let sandbox = Sandbox::with(&[(TEAM_FILE, &old)]);
+    let edit = "skillgate settings set a 2 --layer team";
+    // The limit, in blocks, stops the write at its start or in its middle.
+    for limit in [0, 1, 8] {
+        assert_ne!(sandbox.shell(&format!("ulimit -f {limit}; {edit}")).code, 0);
+        assert_eq!(sandbox.read(TEAM_FILE), old, "cut off after {limit} blocks");
+    }
+    sandbox.shell(edit).success();
+    assert_eq!(sandbox.read(TEAM_FILE), new);
+}
+
+#[test]
+fn an_edit_never_writes_into_the_old_file() {
+    let sandbox = Sandbox::with(&[(TEAM_FILE, "a: 1\n")]);
+    let reader = std::fs::File::open(sandbox.path(TEAM_FILE)).unwrap();
+    sandbox.run_line("settings set a 2 --layer team").success();
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "a: 1\n");
+    assert_eq!(sandbox.read(TEAM_FILE), "a: 2\n");
+}
+
+#[test]
 fn a_crash_leaves_the_old_file_or_the_new_one() {
     let padding = "# A long file takes a while to write.\n".repeat(200);
     let (old, new) = (format!("{padding}a: 1\n"), format!("{padding}a: 2\n"));

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Gap};
+use super::formats::Fields;
 use super::gap::Gap;
 use super::log_file::{Found, LogFile, Snapshot};
-use super::record::Fields;
 use crate::audit::chain::{ChainKey, INITIAL_HMAC, Line};
 use crate::audit::files;
 use crate::error::Diagnostic;

@@ -14,11 +14,14 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::error::TransportError;
 use super::replies::ReplyReader;
-use crate::bridge::http::{EVENT_STREAM, JSON, MCP_PATH, RPC_PATH};
+use super::replies::{ReplyReader, TransportError};
+use crate::bridge::http::{
+    self, EVENT_STREAM, JSON, KERNEL, MCP_PATH, MessageSigner, NONCE, RPC_PATH, SIGNATURE,
+    TIMESTAMP,
+};
+use crate::bridge::mcp_headers;
 use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
-use crate::bridge::{mcp_headers, session_id};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers::registry;
@@ -87,7 +90,7 @@ impl UnsignedRequest {
             headers.push((mcp_headers::REVISION, negotiated.name().to_owned()));
         }
         if let Some(id) = session_id {
-            headers.push((session_id::HEADER, id.to_owned()));
+            headers.push((http::SESSION_ID, id.to_owned()));
         }
         Self { path, headers, body }
     }

@@ -4,10 +4,8 @@
 //! was started, so it is for the IDE to ask again.
 
 mod client;
-mod error;
 mod replies;
 mod session;
-mod stdio;
 
 pub use self::client::{BridgeClient, BridgeUrl};
 pub use self::session::serve;

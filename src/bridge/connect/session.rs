@@ -1,24 +1,26 @@
 //! Forwarding each of the IDE's requests to the bridge, and printing what comes back.
 
 use std::cell::Cell;
-use std::io;
+use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use hyper::body::Bytes;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::{AbortHandle, JoinSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use super::client::{BridgeClient, UnsignedRequest};
-use super::error::TransportError;
-use super::stdio;
-use crate::bridge::backoff::Backoff;
+use super::replies::TransportError;
 use crate::bridge::call_class::CallClass;
-use crate::bridge::session_id;
+use crate::bridge::http::{self, MAX_BODY_BYTES};
+use crate::bridge::pacing::{Backoff, CallClass};
 use crate::error::CallError;
+use crate::server::encode;
 use crate::server::envelope::{self, Line, Message, Request};
 use crate::server::error::{Error, INVALID_PARAMS};
+use crate::server::framing::{Frame, Framer};
 use crate::server::revision::Revision;
 use crate::server::subscriptions::LISTS;
 
@@ -64,12 +66,12 @@ pub async fn serve(client: BridgeClient) -> io::Result<()> {
         is_following_changes: false,
         id: None,
     };
-    let mut lines = stdio::lines();
+    let mut lines = lines();
     loop {
         tokio::select! {
             Some(line) = lines.recv() => match line? {
                 Ok(line) => session.receive(&line)?,
-                Err(error) => stdio::print_error(None, &error)?,
+                Err(error) => print_error(None, &error)?,
             },
             // A call that was cancelled has no outcome.
             Some(ended) = session.calls.join_next() => ended.unwrap_or(Ok(()))?,
@@ -87,9 +89,9 @@ impl Session {
             Ok(Line::Single(text)) => text,
             Ok(Line::Batch(_)) => {
                 let error = Error::invalid_request("Send one request a line.");
-                return stdio::print_error(None, &error);
+                return print_error(None, &error);
             }
-            Err(error) => return stdio::print_error(None, &error),
+            Err(error) => return print_error(None, &error),
         };
         match envelope::message(text) {
             Ok(Message::Request(request)) => self.start(&request, line.clone()),
@@ -102,7 +104,7 @@ impl Session {
                 _ => {}
             },
             Ok(Message::Response) => {}
-            Err((id, error)) => return stdio::print_error(id, &error),
+            Err((id, error)) => return print_error(id, &error),
         }
         Ok(())
     }
@@ -114,7 +116,7 @@ impl Session {
                 request.params.and_then(|params| envelope::member(params, "protocolVersion"));
             let wanted = wanted.and_then(envelope::string);
             self.forwarder.negotiated.set(Revision::negotiate(wanted.as_deref()));
-            self.id = Some(session_id::new(request));
+            self.id = Some(http::new_session_id(request));
         }
         let unsigned = UnsignedRequest::new(
             request,
@@ -164,8 +166,8 @@ impl Forwarder {
         let error = match self.client.post(unsigned).await {
             Ok(mut replies) => loop {
                 match replies.next().await {
-                    Ok(message) if is_response(&message) => return stdio::print(&message),
-                    Ok(message) => stdio::print(&message)?,
+                    Ok(message) if is_response(&message) => return print(&message),
+                    Ok(message) => print(&message)?,
                     Err(error) => break error,
                 }
             },
@@ -173,7 +175,7 @@ impl Forwarder {
         };
         let error = CallError::from(error);
         tracing::warn!("{}", error.hint);
-        stdio::print_error(Some(id), &Error::mcp(&error, INVALID_PARAMS))
+        print_error(Some(id), &Error::mcp(&error, INVALID_PARAMS))
     }
 
     /// Keeps a stream of change notifications open, for as long as the IDE is there.
@@ -195,7 +197,7 @@ impl Forwarder {
         // Any list may have changed while no stream was open.
         if had_gap {
             for (.., method) in LISTS {
-                if stdio::print_notification(method).is_err() {
+                if print_notification(method).is_err() {
                     return Ok(());
                 }
             }
@@ -205,7 +207,7 @@ impl Forwarder {
             if is_response(&message) {
                 return Err(TransportError::EndedEarly);
             }
-            if stdio::print(&message).is_err() {
+            if print(&message).is_err() {
                 return Ok(());
             }
         }
@@ -214,4 +216,53 @@ impl Forwarder {
 
 fn is_response(message: &[u8]) -> bool {
     matches!(str::from_utf8(message).map(envelope::message), Ok(Ok(Message::Response)))
+}
+
+/// A line, or the error that one too long is answered with.
+type Line = Result<Bytes, Error>;
+
+/// The lines of standard input. They are read by a thread, since a terminal or a file can't be
+/// waited for as a socket can.
+fn lines() -> Receiver<io::Result<Line>> {
+    let (sender, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        read_lines(&sender).or_else(|error| sender.blocking_send(Err(error)))
+    });
+    receiver
+}
+
+/// Writes one line. It blocks while the IDE doesn't read, which holds back the bridge too.
+fn print(message: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(&[message, b"\n"].concat())
+}
+
+fn print_notification(method: &str) -> io::Result<()> {
+    let mut message = Vec::new();
+    encode::notification(&mut message, method, &serde_json::json!({}));
+    print(&message)
+}
+
+fn print_error(id: Option<&RawValue>, error: &Error) -> io::Result<()> {
+    let mut message = Vec::new();
+    encode::error(&mut message, id.or(Some(RawValue::NULL)), error);
+    print(&message)
+}
+
+fn read_lines(sender: &Sender<io::Result<Line>>) -> io::Result<()> {
+    let mut framer = Framer::default();
+    let mut has_ended = false;
+    while !has_ended {
+        has_ended = framer.fill(|buffer| io::stdin().read(buffer))? == 0;
+        if has_ended {
+            framer.finish();
+        }
+        while let Some(frame) = framer.next_frame(MAX_BODY_BYTES) {
+            let line = match frame {
+                Frame::Line(line) => Ok(Bytes::copy_from_slice(line)),
+                Frame::TooLong => Err(Error::invalid_request("The line has more than 1 MiB.")),
+            };
+            sender.blocking_send(Ok(line)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+    }
+    Ok(())
 }

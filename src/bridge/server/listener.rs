@@ -16,11 +16,10 @@ use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 use super::auth::SharedSecret;
-use super::connections::{Activity, Connections};
+use super::connections::{self, Activity, Connections, Socket};
 use super::nonces::NonceStore;
 use super::relay::Relay;
 use super::slots::Slots;
-use super::socket::{self, Socket};
 use super::state::{Exposure, FrontState};
 use super::{route, supervisor};
 use crate::audit::{Log, RefusalCounter};
@@ -147,7 +146,7 @@ async fn serve_connection(
         .max_buf_size(MAX_HEADER_BYTES)
         .serve_connection(TokioIo::new(socket), service);
     let Err(error) = shutdown.watch(connection).await else { return };
-    if socket::is_write_timeout(&error) {
+    if connections::is_write_timeout(&error) {
         state.record_refusal("reply_unread", None);
     } else if error.is_timeout() && !has_had_request.get() {
         // After a first request, the same timeout is the ordinary end of an idle connection.

@@ -3,8 +3,8 @@
 //! A request goes through these files:
 //!
 //! ```text
-//! listener → route → origin → auth → nonces → request → slots → relay → supervisor → the child
-//! the child → supervisor → relay → request → response → socket
+//! listener → route → auth → nonces → request → slots → relay → supervisor → the child
+//! the child → supervisor → relay → request → response → connections
 //! ```
 //!
 //! The front decides only who is calling. The gates, and the record of each call, are the child's.
@@ -12,16 +12,12 @@
 mod auth;
 mod connections;
 mod listener;
-mod message;
 mod nonces;
-mod origin;
-mod refusal;
 mod relay;
 mod request;
 mod response;
 mod route;
 mod slots;
-mod socket;
 mod state;
 mod supervisor;
 

@@ -7,9 +7,9 @@ use hyper::{HeaderMap, StatusCode};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::message::ChildMessage;
-use super::refusal::Refusal;
-use crate::bridge::{mcp_headers, session_id};
+use super::relay::ChildMessage;
+use super::response::Refusal;
+use crate::bridge::{http, mcp_headers};
 use crate::gates::token::Signer;
 use crate::handlers::registry::{self, Role};
 use crate::platform::clock::Moment;
@@ -83,7 +83,7 @@ impl RelayRequest {
         let mut relayed = if method == "initialize" {
             let wanted = params.fields.get("protocolVersion").and_then(Value::as_str);
             let kind = RequestKind::Handshake(Revision::negotiate(wanted));
-            let new_session_id = Some(session_id::new(request));
+            let new_session_id = Some(http::new_session_id(request));
             Self { new_session_id, ..Self::new("server/discover", params, headers, kind) }
         } else {
             Self::new(method, params, headers, RequestKind::Mcp)
@@ -115,7 +115,7 @@ impl RelayRequest {
             fields.insert("session_id".to_owned(), json!(session_id));
         }
         let mut params = Value::from(fields);
-        if let Some(name) = host_name.or_else(|| session_id::host_name(headers)) {
+        if let Some(name) = host_name.or_else(|| http::session_host_name(headers)) {
             params["_meta"][CLIENT_INFO_KEY] = json!({"name": name});
         }
         if let Some(trace) = trace {

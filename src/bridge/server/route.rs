@@ -10,16 +10,17 @@ use hyper::{Method, StatusCode};
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::auth::HttpCredentials;
+use super::auth::{self, HttpCredentials};
 use super::connections::Activity;
 use super::nonces::{NonceRecord, NonceStatus};
-use super::origin;
-use super::refusal::Refusal;
 use super::relay::CancelKey;
 use super::request::{self, RelayRequest};
-use super::response::{self, Response, ResponseWriter};
+use super::response::{self, Refusal, Response, ResponseWriter};
 use super::state::{Exposure, FrontState, attribution};
-use crate::bridge::http::{EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header};
+use crate::bridge::http::{
+    self, EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header,
+};
+use crate::bridge::mcp_headers;
 use crate::bridge::{mcp_headers, session_id};
 use crate::error::ErrorKind;
 use crate::gates::rate_limit;
@@ -88,7 +89,7 @@ pub async fn handle(
     if let Some(page) = context.head.headers.get(ORIGIN)
         && context.check_origin().is_ok()
     {
-        origin::add_cors_headers(page.clone(), response.headers_mut());
+        auth::add_cors_headers(page.clone(), response.headers_mut());
     }
     response
 }
@@ -96,7 +97,7 @@ pub async fn handle(
 impl RequestContext<'_> {
     async fn serve(&mut self, body: Incoming) -> Result<Response, Refusal> {
         if self.state.exposure == Exposure::Loopback {
-            origin::require_local_host(&self.head.headers, &self.state.host_name)?;
+            auth::require_local_host(&self.head.headers, &self.state.host_name)?;
         }
         let route = self.route()?;
         let body = self.read_body(body).await?;
@@ -156,8 +157,8 @@ impl RequestContext<'_> {
         let clients = &settings.policy.clients;
         let headers = &self.head.headers;
         match &self.token_signer {
-            Some(signer) => origin::require_listed(headers, clients.get(signer.client_id())),
-            None => origin::require_listed(headers, clients.values()),
+            Some(signer) => auth::require_listed(headers, clients.get(signer.client_id())),
+            None => auth::require_listed(headers, clients.values()),
         }
     }
 
@@ -260,7 +261,7 @@ impl RequestContext<'_> {
         let call = self.state.relay.send(&mut request, slot, cancel_key, line_limit)?;
         let mut response = self.writer.respond(call, request.translator).await;
         if let Some(id) = &request.new_session_id {
-            response::set_header(&mut response, session_id::HEADER, id);
+            response::set_header(&mut response, http::SESSION_ID, id);
         }
         Ok(response)
     }
@@ -269,7 +270,7 @@ impl RequestContext<'_> {
     fn cancel_key(&self, request_id: Option<&RawValue>) -> Option<CancelKey> {
         Some(CancelKey {
             client_id: self.token_signer.as_ref()?.client_id().to_owned(),
-            session: header(&self.head.headers, session_id::HEADER)?.to_owned(),
+            session: header(&self.head.headers, http::SESSION_ID)?.to_owned(),
             request_id: serde_json::from_str(request_id?.get()).ok()?,
         })
     }

@@ -7,9 +7,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::refusal::Refusal;
 use super::request::RelayRequest;
-use crate::bridge::call_class::CallClass;
+use super::response::Refusal;
+use crate::bridge::pacing::CallClass;
 use crate::handlers::mcp::subscription::MAX_RESOURCES;
 use crate::server::subscriptions::{MAX_FOLLOWED_RESOURCES, MAX_STREAMS};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::auth::SharedSecret;
 use super::nonces::NonceStore;
-use super::refusal::Refusal;
 use super::relay::Relay;
+use super::response::Refusal;
 use super::slots::Slots;
 use crate::audit::{self, Attribution, Event, Log, RefusalCounter};
 use crate::error::{CallError, ErrorKind};

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep};
 
 use super::relay::{QueuedLine, Relay};
-use crate::bridge::backoff::Backoff;
+use crate::bridge::pacing::Backoff;
 use crate::platform::process;
 
 /// A server whose output is closed ends its agents and exits within this time.

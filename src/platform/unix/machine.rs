@@ -1,6 +1,11 @@
-//! Which machine this is, and who runs this process.
+//! This machine: its name, its user, its clock, and what its environment is called.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 /// The machine's name on the network.
 pub fn host_name() -> Option<String> {
@@ -31,3 +36,27 @@ pub const GEMINI_COMPANY_SETTINGS: &str = if cfg!(target_os = "macos") {
 } else {
     "/etc/gemini-cli"
 };
+
+pub const HOME: &str = "HOME";
+pub const USER: &str = "USER";
+pub const NEEDED_BY_CHILDREN: &[&str] = &[];
+pub const SET_FOR_CHILDREN: &[(&str, &str)] = &[];
+
+/// The variables that a child gets along with `name`. Settings use the names of Unix.
+pub fn passed_with(_name: &str) -> &'static [&'static str] {
+    &[]
+}
+
+pub fn is_same_name(one: &OsStr, other: &str) -> bool {
+    one == other
+}
+
+/// The kernel gives it with its links resolved.
+pub fn working_directory() -> io::Result<PathBuf> {
+    std::env::current_dir()
+}
+
+/// The time since an arbitrary start. It never jumps.
+pub fn monotonic() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}

@@ -4,16 +4,12 @@
 // Each signature is the one that every system has.
 #![allow(clippy::unnecessary_wraps)]
 
-pub mod clock;
-pub mod env;
 pub mod fs;
-pub mod lock;
 pub mod machine;
 mod orphans;
 pub mod path;
 pub mod poll;
 pub mod process;
-pub mod program;
 mod reaper;
 pub mod shell;
 pub mod signals;

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::clock;
+use super::machine;
 use super::reaper;
 use super::signals::Signals;
-use crate::platform::readiness::{Readiness, StreamInterest};
+use crate::platform::poll::{Readiness, StreamInterest};
 
 /// What the event loop waits on. Clones share one state, so whoever has a pipe or a deadline
 /// registers it directly.
@@ -68,14 +68,14 @@ impl Poller {
         }
 
         let deadline = if may_sleep { self.0.deadline.get() } else { Some(Duration::ZERO) };
-        poll(&mut watched, deadline.map(|deadline| deadline.saturating_sub(clock::monotonic())))?;
+        poll(&mut watched, deadline.map(|deadline| deadline.saturating_sub(machine::monotonic())))?;
 
         let is_ready = |watched: &PollFd<'_>| !watched.revents().is_empty();
         if is_ready(&watched[0]) {
             signals.drain();
             reaper::reap_survivors();
         }
-        let is_due = self.0.deadline.get().is_some_and(|deadline| deadline <= clock::monotonic());
+        let is_due = self.0.deadline.get().is_some_and(|deadline| deadline <= machine::monotonic());
         let has_work = is_due || watched[..input_index].iter().any(is_ready);
         if has_work {
             self.0.deadline.set(None);

@@ -1,10 +1,28 @@
-//! The shells that Claude Code runs a hook's command line in.
+//! Which file a program's name stands for, and the shells that Claude Code runs a hook in.
 
+use std::ffi::OsString;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use rustix::fs::{Access, access};
 
 use crate::platform::env::Environment;
 use crate::platform::program::Shell;
+
+/// The `PATH` of a child that isn't given this process's.
+pub fn default_path() -> OsString {
+    "/usr/bin:/bin".into()
+}
+
+/// `path`, if it leads to a file that this user may run.
+pub fn executable_at(path: &Path, _environment: &Environment) -> Option<PathBuf> {
+    if path.is_file() && access(path, Access::EXEC_OK).is_ok() {
+        Some(path.to_owned())
+    } else {
+        None
+    }
+}
 
 pub const HAS_POWERSHELL: bool = false;
 /// Whether every shell that an agent may use reads quotes as `sh` does.

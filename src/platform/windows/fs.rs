@@ -1,22 +1,28 @@
-//! The file operations that differ between systems: safe opening, permissions and file identity.
+//! The file operations that differ between systems: safe opening, permissions, identity and locks.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::Path;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{ERROR_SHARING_VIOLATION, GENERIC_WRITE};
+use windows_sys::Win32::Foundation::{
+    ERROR_ALREADY_EXISTS, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, GENERIC_WRITE,
+    SetLastError,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, CREATE_NEW, CreateDirectoryW, CreateFileW, FILE_BASIC_INFO,
     FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_GENERIC_READ,
     FILE_GENERIC_WRITE, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE,
     FILE_TYPE_DISK, FILE_WRITE_DATA, FileBasicInfo, GetFileInformationByHandle,
-    GetFileInformationByHandleEx, GetFileType, GetFinalPathNameByHandleW, OPEN_ALWAYS, ReOpenFile,
+    GetFileInformationByHandleEx, GetFileType, GetFinalPathNameByHandleW, LOCKFILE_EXCLUSIVE_LOCK,
+    LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, OPEN_ALWAYS, ReOpenFile, UnlockFile,
 };
+use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::Threading::CreateMutexW;
 
 use super::access::{self, Descriptor};
 use super::path;
@@ -257,4 +263,67 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     use std::os::windows::fs::{symlink_dir, symlink_file};
     if target.as_ref().is_dir() { symlink_dir(target, link) } else { symlink_file(target, link) }
+}
+
+/// The upper half of the offset of the locked byte. Windows refuses to read or write the bytes that
+/// another handle has locked, so what is locked is one byte far beyond the end of any file.
+const OFFSET_HIGH: u32 = 1 << 30;
+
+/// Takes the exclusive lock on `file` if it is free, and tells whether it was. It never waits.
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    try_lock_with(file, LOCKFILE_EXCLUSIVE_LOCK)
+}
+
+/// Whether the exclusive lock on `file` is held through another opening of it.
+pub fn is_locked(file: &File) -> bool {
+    let was_free = try_lock_with(file, 0).unwrap_or(false);
+    if was_free {
+        // Closing the file lets go too, but perhaps not at once.
+        let _ = unlock(file);
+    }
+    !was_free
+}
+
+pub fn unlock(file: &File) -> io::Result<()> {
+    // SAFETY: the file is open.
+    check(unsafe { UnlockFile(file.as_raw_handle(), 0, OFFSET_HIGH, 1, 0) })
+}
+
+fn try_lock_with(file: &File, flags: u32) -> io::Result<bool> {
+    let mut place = OVERLAPPED::default();
+    place.Anonymous.Anonymous.OffsetHigh = OFFSET_HIGH;
+    let flags = flags | LOCKFILE_FAIL_IMMEDIATELY;
+    // SAFETY: the file is open for blocking calls, so `place` isn't used after this one returns.
+    match check(unsafe { LockFileEx(file.as_raw_handle(), flags, 0, 1, 0, &raw mut place) }) {
+        Ok(()) => Ok(true),
+        Err(error) if win32::has_code(&error, ERROR_LOCK_VIOLATION) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// The lock on a folder, held until this is dropped.
+///
+/// Windows can't lock a folder. In its place, the lock belongs to whoever creates a kernel object
+/// named after the folder. That object goes when its handle is closed, as it is in a crash.
+pub struct FolderLock {
+    _object: OwnedHandle,
+}
+
+/// Takes the lock on `folder` if it is free. It never waits.
+pub fn try_lock_folder(folder: &Path) -> io::Result<Option<FolderLock>> {
+    let (identity, ..) = status(folder)?;
+    let name = format!(r"Global\skillgate-folder-{}-{}", identity.volume, identity.number());
+    let name = win32::wide(name)?;
+    // SAFETY: the name ends in a zero, and the handle is new.
+    let created = unsafe {
+        SetLastError(0);
+        win32::own(CreateMutexW(null(), 0, name.as_ptr()))
+    };
+    match created {
+        Ok(_) if win32::has_code(&io::Error::last_os_error(), ERROR_ALREADY_EXISTS) => Ok(None),
+        Ok(object) => Ok(Some(FolderLock { _object: object })),
+        // Another user has it.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        Err(error) => Err(error),
+    }
 }

@@ -5,16 +5,12 @@
 #![allow(clippy::unnecessary_wraps, clippy::unused_self)]
 
 mod access;
-pub mod clock;
-pub mod env;
 pub mod fs;
-pub mod lock;
 pub mod machine;
 pub mod path;
 mod pipe;
 pub mod poll;
 pub mod process;
-pub mod program;
 pub mod shell;
 pub mod signals;
 pub mod stdio;

@@ -7,11 +7,11 @@ use std::io::{self, Read, Write};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use super::clock;
+use super::machine;
 use super::pipe::{Reader, Writer};
 use super::signals::Signals;
 use super::stdio::{self, OutputStream};
-use crate::platform::readiness::{Readiness, StreamInterest};
+use crate::platform::poll::{Readiness, StreamInterest};
 
 /// What the event loop waits on. Clones share one state, so whoever has a pipe or a deadline
 /// registers it directly.
@@ -55,7 +55,7 @@ impl Poller {
     ) -> io::Result<Readiness> {
         self.0.sources.borrow_mut().retain(|source| source.strong_count() > 0);
         loop {
-            let time_left = self.0.deadline.get().map(|at| at.saturating_sub(clock::monotonic()));
+            let time_left = self.0.deadline.get().map(|at| at.saturating_sub(machine::monotonic()));
             let has_work = signals.take_new()
                 || time_left == Some(Duration::ZERO)
                 || self.0.sources.borrow().iter().filter_map(Weak::upgrade).any(|it| it.has_work());

@@ -21,7 +21,7 @@ use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, INFINITE, WaitForSingleObject,
 };
 
-use super::clock;
+use super::machine;
 use super::pipe::{self, Reader};
 use super::poll::{PipeReader, PipeWriter, Poller, Source};
 use super::win32::{self, check};
@@ -96,11 +96,11 @@ impl Group {
         let status = self.child.try_wait().ok()??;
         let noticed_at = self.exit.noticed_at.get().unwrap_or_else(|| {
             self.job.kill();
-            clock::monotonic()
+            machine::monotonic()
         });
         self.exit.noticed_at.set(Some(noticed_at));
         let deadline = noticed_at + OUTPUT_TIMEOUT;
-        let is_overdue = clock::monotonic() >= deadline;
+        let is_overdue = machine::monotonic() >= deadline;
         if self.exit.outputs().all(|it| it.has_ended() || (is_overdue && !it.is_ready())) {
             return Some(status);
         }

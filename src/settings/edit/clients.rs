@@ -6,7 +6,7 @@ use super::transaction::EditTransaction;
 use super::yaml_editor::Comments;
 use crate::error::Diagnostic;
 use crate::settings::layers::Layer;
-use crate::settings::permission::Permission;
+use crate::settings::policy::{Permission, RATE_LIMITS, REGISTRY};
 use crate::settings::policy::{RATE_LIMITS, REGISTRY};
 
 /// What a new client may call unless it is given a list: it can read the catalog and nothing else.

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Value, json};
 
-use super::json_editor;
 use super::yaml_editor::{Comments, YamlEditor};
+use crate::document::json::OPTIONS;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 use crate::settings::file;
@@ -87,7 +88,7 @@ impl EditableFile {
             return self.set_section(path, map);
         }
         let text = if self.is_json() {
-            json_editor::set(&self.text, path, value)
+            json_with_value(&self.text, path, value)
         } else {
             Some(self.yaml().set(path, value))
         };
@@ -96,7 +97,7 @@ impl EditableFile {
 
     /// In JSON, sets a key of a map that is there. A number in `path` is a position in a list.
     pub fn set_through_lists(&mut self, path: &[&str], value: &Value) -> Result<(), Diagnostic> {
-        self.verify_and_apply(json_editor::set(&self.text, path, value), path, Some(value))
+        self.verify_and_apply(json_with_value(&self.text, path, value), path, Some(value))
     }
 
     /// Adds `item` to the end of the list at `path`, which is made if it is missing. In JSON, the
@@ -114,7 +115,7 @@ impl EditableFile {
         if items.len() == 1 || !self.is_json() {
             return self.set(path, &items.into());
         }
-        let text = json_editor::append(&self.text, path, item);
+        let text = json_with_item(&self.text, path, item);
         self.verify_and_apply(text, path, Some(&items.into()))
     }
 
@@ -149,7 +150,7 @@ impl EditableFile {
             return Ok(());
         }
         let text = if self.is_json() {
-            json_editor::remove(&self.text, path)
+            json_without(&self.text, path)
         } else {
             Some(self.yaml().remove(path, comments))
         };
@@ -263,5 +264,60 @@ fn means_the_same(left: &Value, right: &Value) -> bool {
                 })
         }
         _ => left == right,
+    }
+}
+
+fn json_with_value(text: &str, path: &[&str], value: &Value) -> Option<String> {
+    edit_parent(text, path, |object, key| match object.get(key) {
+        Some(property) => property.set_value(to_cst(value)),
+        None => {
+            object.append(key, to_cst(value));
+        }
+    })
+}
+
+/// Adds `item` to the end of the list at `path`.
+fn json_with_item(text: &str, path: &[&str], item: &Value) -> Option<String> {
+    edit_parent(text, path, |object, key| {
+        object.array_value_or_set(key).append(to_cst(item));
+    })
+}
+
+fn json_without(text: &str, path: &[&str]) -> Option<String> {
+    edit_parent(text, path, |object, key| {
+        if let Some(property) = object.get(key) {
+            property.remove();
+        }
+    })
+}
+
+/// Calls `apply` with the last key of `path` and the object around it, which is added if missing.
+fn edit_parent(text: &str, path: &[&str], apply: impl Fn(&CstObject, &str)) -> Option<String> {
+    let root = CstRootNode::parse(text, &OPTIONS).ok()?;
+    let (key, section) = path.split_last()?;
+    let mut object = root.object_value_or_set();
+    let mut parents = section.iter();
+    while let Some(parent) = parents.next() {
+        object = match object.array_value(parent) {
+            Some(list) => {
+                list.elements().get(parents.next()?.parse::<usize>().ok()?)?.as_object()?
+            }
+            None => object.object_value_or_set(parent),
+        };
+    }
+    apply(&object, key);
+    Some(root.to_string())
+}
+
+fn to_cst(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(boolean) => CstInputValue::Bool(*boolean),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
+        Value::Object(map) => CstInputValue::Object(
+            map.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect(),
+        ),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::editable_file::EditableFile;
-use super::typed_value::parse_value;
+use super::set::parse_value;
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
 use crate::project::Project;

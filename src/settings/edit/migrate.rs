@@ -13,7 +13,7 @@ use super::{flat, gitignore, secrets};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::settings::layers::{DEVELOPER_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE};
-use crate::settings::merged::Settings;
+use crate::settings::load::Settings;
 
 /// The sections that belong in the team file, and so move there from the developer's.
 const TEAM_SECTIONS: [&str; 5] = ["project", "quality", "memory", "review_routing", "roles"];

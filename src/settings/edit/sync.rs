@@ -11,7 +11,7 @@ use super::{flat, secrets};
 use crate::document;
 use crate::error::Diagnostic;
 use crate::settings::layers::{Layer, is_user_key, split_key};
-use crate::settings::merged::Settings;
+use crate::settings::load::Settings;
 use crate::settings::policy::REGISTRY;
 
 /// Some tools move the keys that they don't know under this key, one level deeper on each run.

@@ -15,7 +15,7 @@ use crate::settings::file;
 use crate::settings::layers::{
     DEVELOPER_FILE, LOCAL_FILE, Layer, OLD_DEVELOPER_FILE, TEAM_FILE, USER_FILES,
 };
-use crate::settings::merged::Settings;
+use crate::settings::load::Settings;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 

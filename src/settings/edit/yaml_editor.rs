@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::yaml_layout::{self, EntryOffsets, is_flow, line_end, line_start, written_entries};
 use crate::document::{self, Entry, Kind, Node, yaml};
 
 /// What becomes of the comments above a key that is removed.
@@ -45,7 +44,7 @@ impl YamlEditor<'_> {
         let lines = yaml::block(key, &value, self.indent_step());
         let mut lines: Vec<String> = lines.iter().map(|line| margin.clone() + line).collect();
         if let Some(last) = written_entries(self.section_node(section)).pop()
-            && yaml_layout::has_blank_line_above(self.text, last) == Some(true)
+            && has_blank_line_above(self.text, last) == Some(true)
         {
             lines.insert(0, String::new());
         }
@@ -60,10 +59,9 @@ impl YamlEditor<'_> {
         section: &[&str],
         after: Option<&str>,
     ) -> String {
-        let mut lines =
-            yaml_layout::reindented(source, entry, self.inner_column(section), self.indent_step());
+        let mut lines = reindented(source, entry, self.inner_column(section), self.indent_step());
         let has_blank_line_above =
-            yaml_layout::has_blank_line_above(source, entry).unwrap_or(section.is_empty());
+            has_blank_line_above(source, entry).unwrap_or(section.is_empty());
         if has_blank_line_above && !self.section_node(section).entries().is_empty() {
             lines.insert(0, String::new());
         }
@@ -83,7 +81,7 @@ impl YamlEditor<'_> {
             if entry.node.is_null() {
                 let indent = &self.text[offsets.start..entry.key_span.start];
                 for line in self.text[offsets.body..offsets.end].split_inclusive('\n') {
-                    if yaml_layout::is_comment(line) {
+                    if is_comment(line) {
                         kept.push_str(indent);
                         kept.push_str(line.trim_start());
                     }
@@ -110,13 +108,13 @@ impl YamlEditor<'_> {
 
     fn replace_value(&self, entry: &Entry, value: &Value) -> String {
         let (offsets, new_text) = (EntryOffsets::of(self.text, entry), yaml::inline(value));
-        let end = yaml_layout::value_end(self.text, &entry.node);
+        let end = value_end(self.text, &entry.node);
         let on_key_line = &self.text[offsets.after_colon..offsets.body];
         if entry.node.span.is_empty() {
             return self
                 .with_replaced(offsets.after_colon..offsets.after_colon, &format!(" {new_text}"));
         }
-        if yaml_layout::has_content(on_key_line) {
+        if has_content(on_key_line) {
             let start = offsets.body - on_key_line.trim_start().len();
             return self.with_replaced(start..end.max(start), &new_text);
         }
@@ -136,11 +134,11 @@ impl YamlEditor<'_> {
 
     /// The lines of a list that starts at `start`. An item that stays keeps its text and comments.
     fn list_lines(&self, mut start: usize, old: &[Node], new: &[Value]) -> Vec<String> {
-        let first = self.text[start..].lines().find(|line| yaml_layout::has_content(line));
-        let margin = " ".repeat(first.map_or(0, yaml_layout::indent));
+        let first = self.text[start..].lines().find(|line| has_content(line));
+        let margin = " ".repeat(first.map_or(0, indent));
         let mut written = Vec::new();
         for item in old {
-            let end = line_end(self.text, yaml_layout::value_end(self.text, item)).max(start);
+            let end = line_end(self.text, value_end(self.text, item)).max(start);
             written.push((item.to_value(), &self.text[start..end]));
             start = end;
         }
@@ -208,14 +206,14 @@ impl YamlEditor<'_> {
     /// The column of the keys in `section`.
     fn inner_column(&self, section: &[&str]) -> usize {
         match (written_entries(self.section_node(section)).first(), self.written_entry(section)) {
-            (Some(first), _) => yaml_layout::column(self.text, first),
-            (None, Some(entry)) => yaml_layout::column(self.text, entry) + self.indent_step(),
+            (Some(first), _) => column(self.text, first),
+            (None, Some(entry)) => column(self.text, entry) + self.indent_step(),
             (None, None) => 0,
         }
     }
 
     fn indent_step(&self) -> usize {
-        yaml_layout::indent_step(self.text, self.root)
+        indent_step(self.text, self.root)
     }
 
     /// The entry at `path`, if it is written there and not inherited through an alias.
@@ -248,4 +246,141 @@ fn nested(path: &[&str], mut value: Value) -> Value {
         value = json!({ *key: value });
     }
     value
+}
+
+/// The byte offsets of the parts of an entry in a block map, in rising order.
+struct EntryOffsets {
+    /// The first of the comment lines directly above the key.
+    comments: usize,
+    /// The start of the key's line.
+    start: usize,
+    after_colon: usize,
+    /// The start of the line after the key's.
+    body: usize,
+    /// The start of the line after the value, and after any comments indented below it.
+    end: usize,
+}
+
+impl EntryOffsets {
+    fn of(text: &str, entry: &Entry) -> Self {
+        let (start, column) = (line_start(text, entry.key_span.start), column(text, entry));
+        let above = text[..start].split_inclusive('\n').rev();
+        let above = above.take_while(|line| is_comment(line) && indent(line) <= column);
+        let after_value = line_end(text, value_end(text, &entry.node));
+        let below = text[after_value..].split_inclusive('\n');
+        let below = below.take_while(|line| is_comment(line) && indent(line) > column);
+        Self {
+            comments: start - above.map(str::len).sum::<usize>(),
+            start,
+            after_colon: after_colon(text, entry),
+            body: line_end(text, entry.key_span.end),
+            end: after_value + below.map(str::len).sum::<usize>(),
+        }
+    }
+}
+
+/// The entries that are written in `map` itself, and not inherited through an alias or `<<`.
+fn written_entries(map: &Node) -> Vec<&Entry> {
+    map.entries().iter().filter(|entry| map.span.contains(&entry.key_span.start)).collect()
+}
+
+/// Whether `node` is written in braces or brackets.
+fn is_flow(text: &str, node: &Node) -> bool {
+    text[node.span.clone()].starts_with(['{', '['])
+}
+
+/// The spaces that the file adds for each level.
+fn indent_step(text: &str, root: &Node) -> usize {
+    for entry in written_entries(root) {
+        let below = &text[EntryOffsets::of(text, entry).body..];
+        let Some(next_line) = below.lines().find(|line| has_content(line)) else { continue };
+        let step = indent(next_line).saturating_sub(column(text, entry));
+        if step > 0 {
+            return step;
+        }
+    }
+    2
+}
+
+/// The lines of `entry` with its comments, moved to `column` and indented by `step` a level.
+fn reindented(text: &str, entry: &Entry, column: usize, step: usize) -> Vec<String> {
+    let offsets = EntryOffsets::of(text, entry);
+    let own_column = self::column(text, entry);
+    let mut lines = shifted_lines(text, offsets.comments..offsets.body, own_column, column);
+    let first_below = text[offsets.body..offsets.end].lines().find(|line| has_content(line));
+    let (from, to) = match first_below.map(indent) {
+        Some(inner) if inner > own_column => (inner, column + step),
+        _ => (own_column, column),
+    };
+    let mut copied_up_to = offsets.body;
+    let inner_entries =
+        if is_flow(text, &entry.node) { Vec::new() } else { written_entries(&entry.node) };
+    for inner in inner_entries {
+        let inner_offsets = EntryOffsets::of(text, inner);
+        lines.extend(shifted_lines(text, copied_up_to..inner_offsets.comments, from, to));
+        lines.extend(reindented(text, inner, to, step));
+        copied_up_to = inner_offsets.end;
+    }
+    lines.extend(shifted_lines(text, copied_up_to..offsets.end, from, to));
+    lines
+}
+
+fn column(text: &str, entry: &Entry) -> usize {
+    entry.key_span.start - line_start(text, entry.key_span.start)
+}
+
+/// Whether a blank line stands above `entry` and its comments. `None` at the top of the file.
+fn has_blank_line_above(text: &str, entry: &Entry) -> Option<bool> {
+    let above = text[..EntryOffsets::of(text, entry).comments].lines().next_back();
+    above.map(|line| line.trim().is_empty())
+}
+
+/// The offset after the key's colon, or after the key if its line has none, as in `{a}` or `? a`.
+fn after_colon(text: &str, entry: &Entry) -> usize {
+    let after_key = text[entry.key_span.end..].trim_start_matches([' ', '\t']);
+    match after_key.strip_prefix(':') {
+        Some(rest) => text.len() - rest.len(),
+        None => entry.key_span.end,
+    }
+}
+
+/// Where `node` ends, without the blank lines that the parser counts to a block of text.
+fn value_end(text: &str, node: &Node) -> usize {
+    text[..node.span.end].trim_end_matches([' ', '\t', '\r', '\n']).len()
+}
+
+fn line_start(text: &str, offset: usize) -> usize {
+    text[..offset].rfind('\n').map_or(0, |line_break| line_break + 1)
+}
+
+/// The offset after the line that holds `offset`, line break included.
+fn line_end(text: &str, offset: usize) -> usize {
+    text[offset..].find('\n').map_or(text.len(), |line_break| offset + line_break + 1)
+}
+
+fn has_content(line: &str) -> bool {
+    !line.trim().is_empty() && !is_comment(line)
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with('#')
+}
+
+/// The lines in `range`, each moved sideways as far as from column `from` to column `to`.
+fn shifted_lines(text: &str, range: Range<usize>, from: usize, to: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for line in text.get(range).unwrap_or_default().lines() {
+        let content = line.trim_start_matches(' ');
+        if content.is_empty() {
+            lines.push(String::new());
+        } else {
+            let new_indent = (indent(line) + to).saturating_sub(from);
+            lines.push(" ".repeat(new_indent) + content);
+        }
+    }
+    lines
 }

@@ -1,6 +1,7 @@
 //! Records a conversation with the server, and the audit events that it causes.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -97,9 +98,13 @@ impl Recorder {
     }
 
     /// Records a request without waiting. The `_meta` of every stateless request isn't shown.
-    pub fn send(&mut self, method: &str, params: Value) -> u64 {
+    pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
         self.begin_exchange(&format!("{method} {}", format::json(&self.sandbox, &params)));
-        let params = if self.dialect == Dialect::Stateless { stateless(params) } else { params };
+        if self.dialect == Dialect::Stateless {
+            params = stateless(params);
+            params["_meta"]["io.modelcontextprotocol/clientInfo"] =
+                json!({"name": "test", "version": "0"});
+        }
         self.server.send(method, &params)
     }
 
@@ -107,12 +112,19 @@ impl Recorder {
     pub fn raw_line(&mut self, line: &str) {
         self.begin_exchange(&format!("{line:.200}"));
         self.server.write(format!("{line}\n"));
-        self.reply();
+        let reply = self.server.reply();
+        self.append("<--", &reply);
+        self.audit_events();
     }
 
     /// Records the next reply and the new audit events. Notifications before it are left out.
     pub fn reply(&mut self) -> Value {
-        let reply = self.server.reply();
+        let mut reply = self.server.reply();
+        if self.dialect == Dialect::Stateless
+            && let Some(result) = reply.get_mut("result")
+        {
+            remove_stateless_members(result);
+        }
         self.append("<--", &reply);
         self.audit_events();
         reply
@@ -168,6 +180,18 @@ impl Recorder {
     }
 }
 
+/// Checks the two members that every stateless result has, and takes them out.
+fn remove_stateless_members(result: &mut Value) {
+    let members = result.as_object_mut().unwrap();
+    assert_eq!(members.shift_remove("resultType"), Some(json!("complete")));
+    let meta = members["_meta"].as_object_mut().unwrap();
+    let server = json!({"name": "skillgate", "version": env!("CARGO_PKG_VERSION")});
+    assert_eq!(meta.shift_remove("io.modelcontextprotocol/serverInfo"), Some(server));
+    if meta.is_empty() {
+        members.shift_remove("_meta");
+    }
+}
+
 fn record(dialect: Dialect, script: fn(&mut Recorder)) -> Vec<String> {
     let mut recorder = Recorder::start(dialect);
     script(&mut recorder);
@@ -185,22 +209,30 @@ pub fn snapshot_each_dialect(name: &str, script: fn(&mut Recorder)) {
     snapshot_each_revision(name, script);
 }
 
-/// Takes snapshots of `script` in every revision of MCP. An older revision with a handshake shows
-/// only the exchanges that differ from those of the revision after it.
+/// Takes snapshots of `script` in every revision of MCP. Only the newest with a handshake is shown
+/// whole. An older one shows what differs from the one after it, and the stateless one what differs
+/// from the newest.
 pub fn snapshot_each_revision(name: &str, script: fn(&mut Recorder)) {
+    let recorded = HANDSHAKE_REVISIONS.map(|revision| record(Dialect::Handshake(revision), script));
     let mut text = String::new();
-    let mut newer = Vec::new();
-    for revision in HANDSHAKE_REVISIONS {
-        let exchanges = record(Dialect::Handshake(revision), script);
+    let mut newer: &[String] = &[];
+    for (revision, exchanges) in HANDSHAKE_REVISIONS.iter().zip(&recorded) {
         let scope = if newer.is_empty() { "" } else { ", where it differs from the above" };
-        writeln!(text, "======== {revision}{scope}\n").unwrap();
-        for (index, exchange) in exchanges.iter().enumerate() {
-            if newer.get(index) != Some(exchange) {
-                writeln!(text, "{exchange}").unwrap();
-            }
-        }
+        write!(text, "======== {revision}{scope}\n\n{}", differences(exchanges, newer)).unwrap();
         newer = exchanges;
     }
     assert_snapshot(&format!("{name}.handshake"), &text);
-    snapshot(&format!("{name}.stateless"), Dialect::Stateless, script);
+
+    let stateless = differences(&record(Dialect::Stateless, script), &recorded[0]);
+    let file = format!("tests/integration/snapshots/expected/{name}.stateless.snap");
+    if !stateless.is_empty() || Path::new(&file).exists() {
+        assert_snapshot(&format!("{name}.stateless"), &stateless);
+    }
+}
+
+/// Those of `exchanges` that aren't the same in `others`.
+fn differences(exchanges: &[String], others: &[String]) -> String {
+    let differing =
+        exchanges.iter().enumerate().filter(|(index, it)| others.get(*index) != Some(it));
+    differing.flat_map(|(_, exchange)| [exchange, "\n"]).collect()
 }

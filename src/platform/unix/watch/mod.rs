@@ -11,4 +11,3 @@ mod per_file;
 pub use self::inotify::Watcher;
 #[cfg(not(target_os = "linux"))]
 pub type Watcher = per_file::Watcher<kqueue::Kqueue>;
-

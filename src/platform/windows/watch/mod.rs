@@ -13,7 +13,6 @@ use self::subtree::{Change, Subtree};
 use super::{fs, path};
 use crate::platform::watch_event::{Event, WatchId};
 
-
 /// Change notifications from the kernel. Where there are none, or they can't be relied on,
 /// [`Watcher::is_active`] says so and the caller has to look for itself.
 pub struct Watcher {

@@ -1,13 +1,36 @@
-//! An event as an OpenTelemetry log record, in the JSON encoding of OTLP.
-//!
-//! That encoding writes 64-bit integers as strings, enums as numbers, and ids in hex.
+//! The formats of an export: JSON Lines, and OpenTelemetry log records in the JSON encoding of OTLP.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::gap;
-use super::record::{Fields, Origin};
+use super::checkpoint;
+use crate::audit::event::{self, SPAN_ID_DIGITS, TRACE_ID_DIGITS};
 use crate::audit::read::parse_time;
-use crate::audit::trace::{self, SPAN_ID_DIGITS, TRACE_ID_DIGITS};
+
+/// The members of an event, in their order.
+pub type Fields = Map<String, Value>;
+
+/// Where an export is made.
+pub struct Origin {
+    pub project: Option<String>,
+    pub user: String,
+    pub hostname: Option<String>,
+}
+
+/// The event as it is stored, and after its members the names that are known.
+pub fn jsonl(mut event: Fields, origin: &Origin, client: Option<&str>) -> Value {
+    let names = [
+        ("project", origin.project.as_deref()),
+        ("user", Some(origin.user.as_str())),
+        ("hostname", origin.hostname.as_deref()),
+        ("client", client),
+    ];
+    for (field, name) in names {
+        if let Some(name) = name {
+            event.insert(field.to_owned(), name.into());
+        }
+    }
+    event.into()
+}
 
 const INFO: (u8, &str) = (9, "INFO");
 const WARN: (u8, &str) = (13, "WARN");
@@ -43,7 +66,7 @@ pub fn logs_data(event: &Fields, origin: &Origin, client: Option<&str>, observed
 
 fn log_record(event: &Fields, client: Option<&str>, observed_ms: i64) -> Value {
     let action = text(event, "action");
-    let is_warning = text(event, "outcome") == "denied" || action == gap::ACTION;
+    let is_warning = text(event, "outcome") == "denied" || action == checkpoint::GAP_ACTION;
     let (severity_number, severity_text) = if is_warning { WARN } else { INFO };
     let time_ms = parse_time(text(event, "ts")).map_or(0, jiff::Timestamp::as_millisecond);
     let mut record = json!({
@@ -59,7 +82,7 @@ fn log_record(event: &Fields, client: Option<&str>, observed_ms: i64) -> Value {
     for (field, member, digits) in
         [("trace_id", "traceId", TRACE_ID_DIGITS), ("span_id", "spanId", SPAN_ID_DIGITS)]
     {
-        if trace::is_id(text(event, field), digits) {
+        if event::is_id(text(event, field), digits) {
             record[member] = text(event, field).into();
         }
     }
