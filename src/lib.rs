@@ -16,6 +16,7 @@ pub mod error;
 pub mod gates;
 pub mod git;
 pub mod handlers;
+pub mod pinning;
 pub mod platform;
 pub mod project;
 pub mod review;

@@ -54,14 +54,19 @@ impl Context {
     /// The settings, with their warnings printed. A broken policy file stops the command.
     pub fn settings(&self, project: &Project) -> Result<Settings, Error> {
         let settings = Settings::load(project, Moment::now());
+        self.report(project, &settings).map(|()| settings)
+    }
+
+    /// Prints what is wrong with `settings`, and fails if a policy file is broken.
+    pub fn report(&self, project: &Project, settings: &Settings) -> Result<(), Error> {
         let warnings = settings.client_errors.values().flatten().chain(&settings.warnings);
-        for warning in warnings.chain(self.dropped(&settings)) {
+        for warning in warnings.chain(self.dropped(settings)) {
             self.console.warn(project.with_relative_path(warning));
         }
         for error in &settings.errors {
             self.console.error(project.with_relative_path(error));
         }
-        if settings.errors.is_empty() { Ok(settings) } else { Err(Error::Reported) }
+        if settings.errors.is_empty() { Ok(()) } else { Err(Error::Reported) }
     }
 
     pub fn setup(&self, trust: Trust, transport: &'static str) -> Setup {

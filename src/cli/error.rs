@@ -5,7 +5,7 @@ use std::io;
 use std::process::ExitCode;
 
 use super::console::Console;
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic, Failure};
 
 pub type Outcome = Result<(), Error>;
 
@@ -44,6 +44,12 @@ impl From<io::Error> for Error {
         } else {
             Self::failed(error)
         }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.downcast::<io::Error>().map_or_else(Self::failed, |error| Self::from(*error))
     }
 }
 

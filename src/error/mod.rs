@@ -5,3 +5,6 @@ mod diagnostic;
 
 pub use call::{CallError, ErrorClass, ErrorKind, Retry};
 pub use diagnostic::Diagnostic;
+
+/// Why the work of a command has failed: a [`Diagnostic`], an I/O error or a sentence.
+pub type Failure = Box<dyn std::error::Error>;

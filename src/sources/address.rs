@@ -2,12 +2,16 @@
 //! `owner/repo@skill`. Only the repository's URL is stored, with a ref and a glob for the rest.
 
 use std::io;
+use std::path::Path;
 
+use glob::Pattern;
 use percent_encoding::percent_decode_str;
 
 use super::git::{Remote, is_commit_id};
 use super::names;
 use super::url::{Url, is_shorthand};
+use crate::platform::path::PathExt;
+use crate::settings::policy::SourceSpec;
 use crate::util::text;
 
 const MAX_BYTES: usize = 2_048;
@@ -53,6 +57,32 @@ pub struct Place {
 }
 
 impl Address {
+    /// As [`Self::parse`], but `given` may also be a path from `folder`. That is made absolute, so
+    /// that a clone can use it too.
+    pub fn parse_in(folder: &Path, given: &str) -> Result<Self, &'static str> {
+        match folder.join(given).resolve() {
+            Ok(folder) if !given.is_empty() && Url::parse(given).is_err() => {
+                Url::of_folder(&folder).map(|url| Self { url, part: Part::Whole })
+            }
+            Err(_) if given.starts_with('.') => Err("is a path that doesn't exist"),
+            _ => Self::parse(given),
+        }
+    }
+
+    /// The source that it names, and the path in it, which is empty for the whole.
+    pub fn spec(&self, remote: &Remote<'_>) -> io::Result<(SourceSpec, String)> {
+        let mut spec = SourceSpec { url: self.url.to_string(), ..SourceSpec::default() };
+        let mut place = Place::default();
+        match &self.part {
+            Part::Whole => {}
+            Part::Skill(name) => spec.include.push(Pattern::escape(name)),
+            Part::Place(named) => place = named.clone(),
+            Part::RefAndPath(parts) => place = Place::find(parts, remote)?,
+        }
+        spec.reference = place.reference;
+        Ok((spec, place.path))
+    }
+
     /// An error never repeats the text, which may hold a password.
     pub fn parse(given: &str) -> Result<Self, &'static str> {
         let given = given.trim();

@@ -1,7 +1,8 @@
 //! Skills and agents that are taken from other repositories, and pinned in `skillgate.lock`.
 //! Knows nothing of the server, or of how skills are found in a repository.
 //!
-//! The server uses only [`Pins`] and the lock. The commands do all that fetches or writes.
+//! The server uses only [`Pins`] and the lock. All that fetches or writes starts at a
+//! [`workspace::Workspace`], which only the commands open.
 
 pub mod address;
 pub mod digest;
@@ -13,10 +14,11 @@ mod own_files;
 mod pins;
 pub mod place;
 pub mod references;
-mod scratch;
-pub mod store;
+mod store;
+pub mod sync;
 pub mod tree;
 pub mod url;
+pub mod workspace;
 
 pub use self::lock::{LOCK_FILE, Lock, LockedAgent, LockedSkill, LockedSource};
-pub use self::pins::{PinnedSource, Pins, check_allowed, check_spec, disagreement};
+pub use self::pins::{PinnedSource, Pins, check_allowed, check_spec};

@@ -1,21 +1,18 @@
 //! Keeping the files of sources in the project and in the user's cache.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::folder::{self, Files, MAX_SKILL_BYTES, Written};
+use super::folder::{self, Files, Written};
 use super::lock::{Lock, LockedSource};
 use super::own_files::{self, Keeper, Revision, Tell, create_real_folders};
-use super::tree::Tree;
 use super::{digest, names, place};
 use crate::error::Diagnostic;
 use crate::git::Checkout;
 use crate::platform::env::{self, Environment};
 use crate::platform::fs;
 use crate::project::Project;
-use crate::util::text;
 
 /// How many revisions of a source stay although no checkout pins them, for a switch of branches.
 const SPARE_REVISIONS: usize = 4;
@@ -304,27 +301,4 @@ impl Pinned {
     fn is_used_elsewhere(&self, folder: &Path) -> bool {
         self.is_unknown || self.elsewhere.iter().any(|locked| folder.ends_with(locked.revision()))
     }
-}
-
-/// The files of `locked`, read from its commit. It fails if any isn't what the lock says.
-pub fn read_commit(tree: &mut Tree, locked: &LockedSource) -> io::Result<Files> {
-    let mut files = Files::default();
-    for file in locked.files() {
-        let found = match tree.file(&file.origin) {
-            Some(blob) if blob.size <= MAX_SKILL_BYTES => Some(files.insert(tree.read(&blob)?)),
-            _ => None,
-        };
-        if found.as_deref() != Some(file.digest) {
-            let cause = if tree.commit == locked.commit {
-                "in the pinned commit isn't what the lock says; find out who changed the lock"
-            } else {
-                "has changed, and the pinned commit is gone; run `skillgate source update`"
-            };
-            return Err(io::Error::other(format!(
-                "`{}` {cause}",
-                text::escape_controls(&file.origin)
-            )));
-        }
-    }
-    Ok(files)
 }

@@ -1,22 +1,21 @@
 //! `skillgate source`.
 
 mod change;
-mod diff;
-mod fetch;
-mod find;
-mod gather;
-mod given;
-mod identity;
-mod list;
-mod pin;
-mod save;
-mod show;
-mod sync;
+
+use std::io::{self, IsTerminal, Write};
 
 use clap::Subcommand;
 
+use super::console::{Colour, Console};
 use super::context::Context;
-use super::error::Outcome;
+use super::error::{Error, Outcome};
+use super::table::table;
+use crate::sources::LockedSource;
+use crate::sources::sync::Synced;
+use crate::sources::tree::Tree;
+use crate::sources::url::Url;
+use crate::sources::workspace::{Fetch, Listener, Workspace};
+use crate::util::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,6 +25,7 @@ Examples:
   skillgate source update docs --dry-run
   skillgate source list
   skillgate source remove docs";
+const NO_SOURCES: &str = "There are no sources. `skillgate source add` pins one.";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -40,19 +40,130 @@ pub enum Command {
     Update(change::SourceUpdateArgs),
     /// List the sources, their commits and whether they are synced
     #[command(after_help = EXAMPLES)]
-    List(list::SourceListArgs),
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Take a source out of the settings and the lock, and delete its files
     #[command(after_help = EXAMPLES)]
     Remove(change::SourceRemoveArgs),
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
-    let project = context.project()?;
+    let (project, console) = (context.project()?, &context.console);
+    let open = || {
+        let workspace = Workspace::open(&project, &context.environment, console)?;
+        context.report(&project, &workspace.settings).map(|()| workspace)
+    };
     match command {
-        Command::Add(arguments) => change::add(arguments, &project, context),
-        Command::Sync => sync::run(&project, context),
-        Command::Update(arguments) => change::update(arguments, &project, context),
-        Command::List(arguments) => list::run(arguments, &project, context),
-        Command::Remove(arguments) => change::remove(arguments, &project, context),
+        Command::Add(arguments) => {
+            let (name, address) = arguments.name_and_address(context)?;
+            change::add(arguments, &name, &address, &open()?, console)
+        }
+        Command::Sync => sync(&open()?, console),
+        Command::Update(arguments) => change::update(arguments, &open()?, console),
+        Command::List { json } => list(*json, &open()?, console),
+        Command::Remove(arguments) => change::remove(arguments, &open()?, console),
+    }
+}
+
+fn sync(workspace: &Workspace<'_>, console: &Console) -> Outcome {
+    let pins = workspace.pins();
+    for diagnostic in &pins.diagnostics {
+        console.error(workspace.project.with_relative_path(diagnostic));
+    }
+    if !pins.diagnostics.is_empty() {
+        return Err(Error::Reported);
+    }
+    // One source that can't be reached doesn't keep the others from being synced.
+    let mut done = Vec::new();
+    for source in &pins.sources {
+        match workspace.sync(source) {
+            Ok(synced) => done.push((source, synced)),
+            Err(failure) => console.error(failure),
+        }
+    }
+    for (source, Synced { result, files }) in &done {
+        let (name, locked) = (&source.name, &source.locked);
+        let mut lines = vec![format!("{name} at {}, {}", short(&locked.commit), contents(locked))];
+        for (how, path) in files {
+            lines.push(format!("  {how}: {}", text::escape_controls(path)));
+        }
+        // A closed output must not turn a failure into success.
+        let _ = console.label(Colour::Green, result, lines.join("\n"));
+    }
+    workspace.tidy(&pins)?;
+    if pins.sources.is_empty() {
+        console.say(NO_SOURCES)?;
+    }
+    if done.len() == pins.sources.len() { Ok(()) } else { Err(Error::Reported) }
+}
+
+fn list(json: bool, workspace: &Workspace<'_>, console: &Console) -> Outcome {
+    let pins = workspace.pins();
+    for diagnostic in &pins.diagnostics {
+        console.warn(workspace.project.with_relative_path(diagnostic));
+    }
+    let sources = workspace.statuses(&pins);
+    if json {
+        return Ok(console.json(&sources)?);
+    }
+    if sources.is_empty() {
+        return Ok(console.say(NO_SOURCES)?);
+    }
+    let rows = sources.iter().map(|source| {
+        [
+            source.name.to_owned(),
+            source.status.replace('_', " "),
+            source.reference.unwrap_or("-").to_owned(),
+            source.commit.map_or("-", short).to_owned(),
+            source.skills.len().to_string(),
+            source.agents.len().to_string(),
+            source.url.as_deref().unwrap_or("-").to_owned(),
+        ]
+    });
+    let headings = ["NAME", "STATUS", "REF", "COMMIT", "SKILLS", "AGENTS", "URL"];
+    Ok(console.say(table(headings, rows))?)
+}
+
+impl Listener for Console {
+    fn warn(&self, message: &str) {
+        Console::warn(self, message);
+    }
+
+    fn tell(&self, label: &str, line: &str) {
+        // A closed output doesn't stop the work.
+        let _ = self.label(Colour::Yellow, label, line);
+    }
+
+    fn watch(&self, url: &Url, fetch: Fetch<'_>) -> io::Result<Tree> {
+        if !io::stderr().is_terminal() {
+            return fetch(None);
+        }
+        let show = |line: &str| {
+            // Until Git has a line to show, it may be asking for a password.
+            if !line.is_empty() {
+                let line = text::escape_controls(line);
+                let _ = write!(io::stderr(), "\r\x1b[K{}", text::clip(&line, 78));
+            }
+        };
+        let _ = writeln!(io::stderr(), "Fetching {url}");
+        let fetched = fetch(Some(&show));
+        let _ = write!(io::stderr(), "\r\x1b[K");
+        fetched
+    }
+}
+
+fn short(commit: &str) -> &str {
+    text::prefix(commit, 12)
+}
+
+/// `2 skills and 1 agent`.
+fn contents(locked: &LockedSource) -> String {
+    let skills = text::count(locked.skills.len(), "skill");
+    match locked.agents.len() {
+        0 => skills,
+        agents => format!("{skills} and {}", text::count(agents, "agent")),
     }
 }

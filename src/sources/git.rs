@@ -3,21 +3,18 @@
 //! The commit goes into a new bare repository and is never checked out. So no hook, filter,
 //! attribute or line-ending setting has a part in the bytes that are read.
 
-mod config;
-mod process;
-
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdout, Command, Stdio};
-use std::time::Duration;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 
-use self::config::Config;
-use self::process::{Messages, Running, failure, run};
 use super::url::Url;
 use super::{digest, names};
 use crate::git::{self, Purpose};
 use crate::platform::env::Environment;
 use crate::platform::process::NOWHERE;
+use crate::util::text;
 
 /// Why a source lacks files that its commit has.
 pub const PARTIAL_CLONE: &str =
@@ -30,6 +27,29 @@ const ALL_REFS: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/ta
 const NEEDS_HISTORY: [&str; 3] = ["not our ref", "unadvertised object", "does not support shallow"];
 /// How Git says that the source is a partial clone.
 const LACKS_OBJECTS: [&str; 2] = ["lazy fetching disabled", "from promisor remote"];
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// How long a program that Git has left behind may still add to its messages.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// The starts of the keys that aren't passed on. Git has followed the includes already. The others
+/// describe the project's own repository, or name commands that have no part in a fetch.
+const LEFT_OUT: [&str; 12] = [
+    "include.",
+    "includeif.",
+    "alias.",
+    "branch.",
+    "core.bare",
+    "core.repositoryformatversion",
+    "core.worktree",
+    "extensions.",
+    "fetch.bundle",
+    "hook.",
+    "remote.",
+    "submodule.",
+];
+/// The keys for the Git that reads a source on this machine, which gets no settings from the
+/// environment.
+const FOR_LOCAL_SOURCE: [&str; 2] = ["safe.directory", "uploadpack.allow"];
 
 /// Is told each of Git's lines of progress. Without one, Git is asked for none.
 pub type Progress<'a> = Option<&'a dyn Fn(&str)>;
@@ -278,4 +298,142 @@ fn has_failed_with<T>(result: &io::Result<T>, phrases: &[&str]) -> bool {
 fn size_of(folder: &Path) -> u64 {
     let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
     entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+}
+
+/// The settings that the user's Git has in the project, for a Git that runs in another repository.
+///
+/// There Git would miss the project's own file, and each `includeIf` whose condition is the
+/// project's folder, branch or remotes. So Git lists what is in force in the project, and that list
+/// takes the place of its files. It is passed in the environment, since it may hold tokens.
+struct Config {
+    /// In Git's order, in which a later value wins.
+    entries: Vec<(String, String)>,
+    /// Stands in for the user's own file.
+    file: PathBuf,
+}
+
+impl Config {
+    fn read(remote: &Remote<'_>, scratch: &Path) -> io::Result<Self> {
+        let listed = run(remote.git_in_project()?.args(["config", "--list", "-z"]))?;
+        let (mut entries, mut text) = (Vec::new(), String::new());
+        for entry in listed.split_terminator('\0') {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            let is_among = |starts: &[&str]| starts.iter().any(|start| key.starts_with(start));
+            if is_among(&FOR_LOCAL_SOURCE) {
+                let value = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+                text.extend(["[", &key.replacen('.', "]", 1), "=\"", &value, "\"\n"]);
+            } else if !is_among(&LEFT_OUT) && key != "safe.barerepository" {
+                entries.push((key.to_owned(), value.to_owned()));
+            }
+        }
+        let file = scratch.join("gitconfig");
+        std::fs::write(&file, text)?;
+        Ok(Self { entries, file })
+    }
+
+    fn apply_to(&self, git: &mut Command) {
+        git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", &self.file);
+        git.env_remove("GIT_CONFIG_PARAMETERS");
+        git.env("GIT_CONFIG_COUNT", self.entries.len().to_string());
+        for (index, (key, value)) in self.entries.iter().enumerate() {
+            git.env(format!("GIT_CONFIG_KEY_{index}"), key);
+            git.env(format!("GIT_CONFIG_VALUE_{index}"), value);
+        }
+    }
+}
+
+/// A child that is ended when it is dropped. It stays in our process group, so that it can ask for
+/// a password at the terminal.
+struct Running(Child);
+
+impl Running {
+    fn start(git: &mut Command) -> io::Result<Self> {
+        git.spawn().map(Self).map_err(|error| not_started(&error))
+    }
+
+    fn output(&mut self) -> io::Result<ChildStdout> {
+        self.0.stdout.take().ok_or_else(|| io::Error::other("Git's output is not piped"))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Runs a command that uses no network, and returns its output.
+fn run(git: &mut Command) -> io::Result<String> {
+    let output = git.output().map_err(|error| not_started(&error))?;
+    if !output.status.success() {
+        return Err(failure(&String::from_utf8_lossy(&output.stderr)));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn not_started(error: &io::Error) -> io::Error {
+    io::Error::other(format!("`git` can't be started: {error}"))
+}
+
+/// An error with the last lines that Git wrote, other than those of progress.
+fn failure(messages: &str) -> io::Error {
+    let lines = messages.lines().filter(|line| !line.is_empty() && !line.contains('\r'));
+    let mut last: Vec<_> = lines.rev().take(12).map(|line| text::clip(line, 400)).collect();
+    if last.is_empty() {
+        return io::Error::other("Git failed, and gave no reason");
+    }
+    last.reverse();
+    io::Error::other(format!("Git failed:\n  {}", last.join("\n  ")))
+}
+
+/// The standard error of a running Git. It is kept in memory, since a full disk is among the
+/// things that Git must be able to report.
+struct Messages {
+    chunks: Receiver<Vec<u8>>,
+    bytes: Vec<u8>,
+}
+
+impl Messages {
+    fn of(child: &mut Running) -> io::Result<Self> {
+        let mut pipe = child.0.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let (sender, chunks) = mpsc::sync_channel(256);
+        // Nothing waits for the thread: an SSH connection that outlives Git holds the pipe open.
+        std::thread::Builder::new().spawn(move || {
+            let mut buffer = [0; 8_192];
+            while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+                let _ = sender.send(buffer[..length].to_vec());
+            }
+        })?;
+        Ok(Self { chunks, bytes: Vec::new() })
+    }
+
+    /// Collects for `time`, or until the pipe is closed.
+    fn collect(&mut self, time: Duration) {
+        let end = Instant::now() + time;
+        while let Some(left) = end.checked_duration_since(Instant::now())
+            && let Ok(chunk) = self.chunks.recv_timeout(left)
+        {
+            self.bytes.extend(chunk);
+            if self.bytes.len() > MAX_MESSAGE_BYTES {
+                let cut = end_of_last_line(&self.bytes[..MAX_MESSAGE_BYTES / 2]);
+                self.bytes.drain(..if cut == 0 { MAX_MESSAGE_BYTES / 2 } else { cut });
+            }
+        }
+    }
+
+    /// What has come so far, up to the last line break. Half a line could hold half a password.
+    fn lines(&self) -> String {
+        String::from_utf8_lossy(&self.bytes[..end_of_last_line(&self.bytes)]).into_owned()
+    }
+
+    /// All that a Git which has ended had to say.
+    fn finish(mut self) -> String {
+        self.collect(LAST_WORDS);
+        self.lines()
+    }
+}
+
+fn end_of_last_line(bytes: &[u8]) -> usize {
+    memchr::memrchr2(b'\r', b'\n', bytes).map_or(0, |index| index + 1)
 }

@@ -19,13 +19,15 @@ use crate::util::text;
 
 const MAX_SOURCE_FILES: usize = 20_000;
 
+/// The paths in a source that are left out, by the reason.
+pub type LeftOut = BTreeMap<String, BTreeSet<String>>;
+
 /// What is taken from one commit.
 #[derive(Default)]
 pub struct Taken {
     pub locked: LockedSource,
     pub files: Files,
-    /// The paths in the source that are left out, by the reason.
-    pub left_out: BTreeMap<String, BTreeSet<String>>,
+    pub left_out: LeftOut,
     /// A sentence for each glob of `include` that matches nothing.
     pub unmatched: Vec<String>,
 }

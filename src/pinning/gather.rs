@@ -15,11 +15,10 @@ use crate::sources::LockedSkill;
 use crate::sources::folder::{Files, MAX_SKILL_BYTES, MAX_SKILL_FILES};
 use crate::sources::names::{self, DistinctPaths};
 use crate::sources::references::{self, PLUGIN_ROOT, Reference};
-use crate::sources::tree::{Blob, Listing, Target, Tree, join};
+use crate::sources::tree::{ABSENT, Blob, Listing, Target, Tree, join};
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 const TOO_LARGE: &str = "doesn't fit in the limit of 512 files and 16 MiB";
-const ABSENT: &str = "isn't in the source";
 const SECRET: &str = "is a file of the source that may hold secrets";
 /// These two are no part of the skill, so it lacks nothing without them.
 const OTHER_SKILL: &str = "is a skill of its own";
@@ -498,6 +497,9 @@ impl<'a> Gatherer<'a> {
 }
 
 /// Whether `path` is named as the hidden files are in which people keep keys and passwords.
+///
+/// It judges files from outside the skill, so it suspects more than the catalog does of a skill's
+/// own: a skill may ship an `.mcp.json`, but mustn't bring in that of its author.
 fn looks_secret(path: &str) -> bool {
     let path = path.to_ascii_lowercase();
     let has_word = |part: &str, list: &str| {

@@ -277,10 +277,3 @@ fn are_alike(left: &str, right: &str) -> bool {
 pub fn stem(file: &str) -> &str {
     file.rsplit_once('.').map_or(file, |(stem, _)| stem)
 }
-
-/// Reads the value of `--moved`.
-pub fn parse_move(value: &str) -> Result<(String, String), &'static str> {
-    let (name, path) =
-        value.split_once('=').ok_or("it must be SLUG=PATH, or SLUG= if that is gone")?;
-    Ok((name.to_owned(), path.trim_start_matches("./").to_owned()))
-}

@@ -1,0 +1,227 @@
+//! What a change of a source brings in: its diffs, a summary, and the findings of the review.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use diffy::DiffOptions;
+
+use super::{Proposal, Taken, find, identity};
+use crate::catalog::repository;
+use crate::document;
+use crate::review::{self, Finding};
+use crate::sources::folder::Files;
+use crate::sources::lock::{LockedFile, SKILLS_FOLDER};
+use crate::sources::{LockedSkill, LockedSource, place};
+use crate::util::text;
+
+/// Comparing two longer files can take minutes, so the new one is shown whole.
+const MAX_COMPARED_LINES: usize = 20_000;
+/// How many files outside a skill's folder the summary names. The diffs have all.
+const MAX_BORROWED: usize = 8;
+
+/// By [`LockedFile::key`].
+type FilesByPath<'lock> = BTreeMap<String, LockedFile<'lock>>;
+
+/// One source before and after a change.
+pub struct Comparison<'a> {
+    pub name: &'a str,
+    pub earlier: Option<&'a LockedSource>,
+    pub taken: &'a Taken,
+    old: FilesByPath<'a>,
+    new: FilesByPath<'a>,
+}
+
+/// What happens to one skill or agent.
+pub struct Item {
+    pub fate: Fate,
+    /// Such as `skill docs/pdf`.
+    pub title: String,
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    New,
+    Changed,
+    Unchanged,
+    Removed,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(proposal: &'a Proposal, earlier: Option<&'a LockedSource>) -> Self {
+        let Proposal { name, taken, .. } = proposal;
+        let by_path = |locked: &'a LockedSource| -> FilesByPath<'a> {
+            locked.files().into_iter().map(|file| (file.key.clone(), file)).collect()
+        };
+        let (old, new) = (earlier.map(by_path).unwrap_or_default(), by_path(&taken.locked));
+        Self { name, earlier, taken, old, new }
+    }
+
+    /// The files that are new or have other bytes.
+    fn incoming(&self) -> impl Iterator<Item = (&LockedFile<'a>, &[u8])> {
+        let is_same = |file: &LockedFile<'_>| {
+            self.old.get(&file.key).is_some_and(|old| old.digest == file.digest)
+        };
+        let changed = self.new.values().filter(move |file| !is_same(file));
+        changed.map(|file| (file, self.taken.files.get(file.digest).unwrap_or_default()))
+    }
+
+    /// The diff of each incoming file. One whose earlier text isn't in `old_files` is shown whole.
+    pub fn diffs(&self, old_files: &Files) -> impl Iterator<Item = String> {
+        self.incoming().map(|(file, bytes)| {
+            let old = self.old.get(&file.key).and_then(|old| old_files.get(old.digest));
+            diff(&format!("{}/{}", self.name, file.key), old, bytes)
+        })
+    }
+
+    /// Each skill and then each agent of either side.
+    pub fn items(&self) -> Vec<Item> {
+        // The paths of each skill and agent, by its folder and name.
+        let mut items: BTreeMap<(bool, &str), BTreeSet<&str>> = BTreeMap::new();
+        for path in self.old.keys().chain(self.new.keys()) {
+            let mut parts = path.split('/');
+            let is_agent = parts.next() != Some(SKILLS_FOLDER);
+            items.entry((is_agent, parts.next().unwrap_or_default())).or_default().insert(path);
+        }
+        items.iter().map(|((is_agent, name), paths)| self.item(*is_agent, name, paths)).collect()
+    }
+
+    fn item(&self, is_agent: bool, name: &str, paths: &BTreeSet<&str>) -> Item {
+        let mut title = if is_agent {
+            format!("agent {}/{}", self.name, identity::stem(name))
+        } else {
+            format!("skill {}/{name}", self.name)
+        };
+        let (remarks, mut details) = (self.remarks(is_agent, name), Vec::new());
+        let fate = if paths.iter().all(|path| !self.new.contains_key(*path)) {
+            Fate::Removed
+        } else if paths.iter().all(|path| !self.old.contains_key(*path)) {
+            title = format!("{title} ({})", text::count(paths.len(), "file"));
+            details = borrowed_and_inner(paths);
+            let scripts = paths.iter().filter(|path| self.is_script(path));
+            details.extend(scripts.map(|path| format!("script {}", in_item(path))));
+            Fate::New
+        } else {
+            for path in paths {
+                let Some(change) = self.change_of(path) else { continue };
+                let kind = if self.is_script(path) { "script " } else { "" };
+                details.push(format!("{change} {kind}{}", in_item(path)));
+            }
+            if details.is_empty() && remarks.is_empty() { Fate::Unchanged } else { Fate::Changed }
+        };
+        details.extend(remarks);
+        Item { fate, title, details }
+    }
+
+    /// What is new about a skill or agent, other than its files.
+    fn remarks(&self, is_agent: bool, name: &str) -> Vec<String> {
+        let look_up = |locked: &'a LockedSource| -> Option<(&str, Option<&LockedSkill>)> {
+            if is_agent {
+                locked.agents.get(name).map(|agent| (&*agent.path, agent.support.as_ref()))
+            } else {
+                locked.skills.get(name).map(|skill| (&*skill.path, Some(skill)))
+            }
+        };
+        let Some((path, files)) = look_up(&self.taken.locked) else { return Vec::new() };
+        let (old_path, old_files) = self.earlier.and_then(look_up).unwrap_or((path, None));
+        let mut remarks = Vec::new();
+        if old_path != path {
+            remarks.push(format!("moved from {old_path} to {path}"));
+        }
+        for file in files.iter().flat_map(|it| it.missing.keys()) {
+            if old_files.is_none_or(|old| !old.missing.contains_key(file)) {
+                remarks.push(format!("lacks {}", review::for_display(file)));
+            }
+        }
+        remarks
+    }
+
+    fn change_of(&self, path: &str) -> Option<&'static str> {
+        let Some(new) = self.new.get(path) else { return Some("removed") };
+        let Some(old) = self.old.get(path) else { return Some("added") };
+        match (old.digest == new.digest, old.is_executable, new.is_executable) {
+            (true, false, true) => Some("made executable:"),
+            (true, true, false) => Some("no longer executable:"),
+            (true, ..) => None,
+            (false, false, true) => Some("modified and made executable:"),
+            (false, ..) => Some("modified"),
+        }
+    }
+
+    fn is_script(&self, path: &str) -> bool {
+        let Some(file) = self.new.get(path) else { return false };
+        file.is_executable
+            || find::has_script_extension(path)
+            || self.taken.files.get(file.digest).is_some_and(|bytes| bytes.starts_with(b"#!"))
+    }
+
+    /// What the review finds in the incoming files.
+    pub fn findings(&self) -> Vec<Finding> {
+        let folder = place::relative(self.name, &self.taken.locked);
+        let mut existing: BTreeSet<PathBuf> = BTreeSet::new();
+        for file in self.new.values() {
+            existing.extend(folder.join(&file.path).ancestors().map(Path::to_owned));
+        }
+        let mut findings = Vec::new();
+        for (file, bytes) in self.incoming() {
+            let path = folder.join(&file.path);
+            let found = review::check_file(&path, bytes, |link| existing.contains(link));
+            let inner = in_item(&file.key);
+            findings.extend(found.into_iter().filter(|it| review::concerns_skill(it, inner)));
+        }
+        findings
+    }
+}
+
+/// Names the files of a new skill that lie outside its folder, and the skills inside it.
+fn borrowed_and_inner(paths: &BTreeSet<&str>) -> Vec<String> {
+    let (outside, own): (Vec<&str>, Vec<&str>) =
+        paths.iter().map(|path| in_item(path)).partition(|path| path.starts_with("../"));
+    let mut lines: Vec<_> =
+        outside.iter().take(MAX_BORROWED).map(|path| format!("refers to {path}")).collect();
+    if outside.len() > MAX_BORROWED {
+        lines.push(format!("and to {} more", outside.len() - MAX_BORROWED));
+    }
+    for path in own {
+        let inner = path.strip_suffix("/SKILL.md");
+        if inner.is_some_and(|folder| !repository::is_supporting(Path::new(folder))) {
+            lines.push(format!("inner skill {path}"));
+        }
+    }
+    lines
+}
+
+/// A synced file's path in its skill, or an agent's file name.
+fn in_item(path: &str) -> &str {
+    path.splitn(3, '/').last().unwrap_or(path)
+}
+
+/// The change of the file at `path`. `old` is `None` if there is no earlier file to show.
+fn diff(path: &str, old: Option<&[u8]>, new: &[u8]) -> String {
+    if is_binary(new) {
+        return format!("+++ {path} is binary, {}", text::count(new.len(), "byte"));
+    }
+    let new_text = for_display(new);
+    let mut old_text = old.filter(|old| !is_binary(old)).map(for_display);
+    if old_text.as_ref() == Some(&new_text) {
+        let cause = "its line endings, a masked secret or its encoding";
+        return format!("+++ {path} differs only in {cause}");
+    }
+    old_text.take_if(|old| old.lines().count() + new_text.lines().count() > MAX_COMPARED_LINES);
+    let old_name = if old_text.is_some() { path } else { "/dev/null" };
+    let old_text = old_text.unwrap_or_default();
+    let hunks = DiffOptions::new().create_patch(&old_text, &new_text).to_string();
+    let heading = format!("--- {old_name}\n+++ {path}");
+    // The patch starts with a heading of its own, which would spell a name in escapes.
+    let lines = [heading.as_str()].into_iter().chain(hunks.split_terminator('\n').skip(2));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A text with a stray zero byte is still shown, or that would be a way to hide it.
+fn is_binary(bytes: &[u8]) -> bool {
+    document::decode_lossy(bytes).is_binary() && !bytes.starts_with(b"#!")
+}
+
+fn for_display(bytes: &[u8]) -> String {
+    review::for_display(&document::decode_lossy(bytes).text.replace("\r\n", "\n"))
+}
