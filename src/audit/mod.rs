@@ -6,11 +6,14 @@ mod chain;
 mod event;
 pub mod export;
 pub mod files;
+mod names;
 pub mod read;
 mod refusals;
+pub mod report;
 pub mod stats;
 pub mod verify;
 
 pub use append::{Log, Retention};
 pub use event::{Attribution, Event, TraceParent, client_digest};
+pub use names::ClientNames;
 pub use refusals::RefusalCounter;

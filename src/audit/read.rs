@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::files::{self, ReverseLines};
+use crate::error::Diagnostic;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::Stamp;
 use crate::util::redact;
@@ -96,6 +97,37 @@ pub fn newest_where(source: &Source<'_>, query: &Query<'_>, keep: Keep<'_>) -> R
         }
     }
     if cursor.is_some() { Err(Error::StaleCursor) } else { Ok(reader.page) }
+}
+
+/// Up to `limit` events after `known`, newest first. Looking back for a known event, instead of
+/// holding a file open, also works across rotations.
+pub fn newest_after(
+    folder: &Path,
+    limit: usize,
+    known: Option<&Value>,
+) -> Result<Vec<Value>, Diagnostic> {
+    const PAGE_EVENTS: usize = 32;
+    let (mut events, mut cursor) = (Vec::new(), None);
+    loop {
+        let query =
+            Query { limit: PAGE_EVENTS, max_bytes: usize::MAX, cursor, action: None, since: None };
+        let page = match newest(&Source::Own(folder), &query) {
+            Ok(page) => page,
+            // Retention has deleted the older files meanwhile.
+            Err(Error::StaleCursor) => return Ok(events),
+            Err(Error::Io(error)) => {
+                return Err(Diagnostic::unreadable(folder, &error));
+            }
+        };
+        for event in page.events {
+            if events.len() == limit || Some(&event) == known {
+                return Ok(events);
+            }
+            events.push(event);
+        }
+        let Some(next) = page.next else { return Ok(events) };
+        cursor = Some(next);
+    }
 }
 
 impl Source<'_> {

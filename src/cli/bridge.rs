@@ -46,11 +46,12 @@ mod enabled {
     use crate::bridge::server::{self, Exposure, FrontConfig, SharedSecret};
     use crate::cli::context::Context;
     use crate::cli::error::{Error, Outcome};
-    use crate::cli::{serve, sign};
+    use crate::cli::sign;
     use crate::gates::key::{self, Key};
     use crate::platform::clock::Moment;
     use crate::platform::{env, random, signals};
     use crate::project::Project;
+    use crate::server::disabled_reason;
     use crate::settings::SettingsCache;
 
     pub fn run(arguments: &BridgeArgs, context: &Context) -> Outcome {
@@ -60,8 +61,7 @@ mod enabled {
         let mut log = Log::new(project.log_dir(), project.root.as_deref(), "http", random::hex);
         log.retention = settings.current().audit_retention();
         let environment = &context.environment;
-        if let Some(reason) = serve::disabled_reason(environment, settings.current(), &mut log, now)
-        {
+        if let Some(reason) = disabled_reason(environment, settings.current(), &mut log, now) {
             tracing::warn!("not serving: {reason}");
             return Ok(());
         }

@@ -10,20 +10,19 @@ use tracing::subscriber::NoSubscriber;
 use super::context::Context;
 use super::error::{Error, Outcome};
 use super::ide::CLIENT_NAME;
-use super::{serve, sign};
-use crate::error::{CallError, ErrorKind};
+use super::sign;
+use crate::error::ErrorKind;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Trust};
-use crate::handlers::registry::{self, Method};
-use crate::handlers::{Output, Reply};
+use crate::handlers::registry;
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::platform::signals::Signals;
 use crate::project::Project;
-use crate::server::service::{Service, Update};
-use crate::server::{self, EventHandler, OutputBuffer};
+use crate::server;
+use crate::server::one_call::{self, CallResult};
+use crate::server::service::Service;
 use crate::settings::Settings;
-use crate::spawn::{SpawnState, SpawnStore};
 use crate::util::text::quote;
 
 pub const EXAMPLES: &str = "\
@@ -67,7 +66,7 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
     };
     let settings = Rc::clone(service.settings());
     if let Some(reason) =
-        serve::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
+        server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
     {
         return Err(Error::failed(reason));
     }
@@ -80,26 +79,11 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         host_name: None,
         trace: None,
     };
-    let mut one_call =
-        OneCall { service, result: None, print: &|result| print(result, arguments, context) };
-    let (result, printed) = one_call.run(method, call, &signals)?;
+    let mut printed = Ok(());
+    let mut on_result = |result: &CallResult| printed = print(result, arguments, context);
+    let result = one_call::run(service, method, call, &signals, &mut on_result);
     printed?;
-    match result {
-        Ok(reply) if !reply.is_error => check_end(&reply, one_call.service.project()),
-        _ => Err(Error::Reported),
-    }
-}
-
-/// Fails if the reply named a running spawn, and that has since ended badly.
-fn check_end(reply: &Reply, project: &Project) -> Outcome {
-    let reply: Value = serde_json::from_str(reply.structured.get()).map_err(Error::failed)?;
-    let running = reply["spawn_id"].as_str().filter(|_| reply["state"] == "running");
-    match running.and_then(|id| SpawnStore::of_project(project).load(id)) {
-        Some(record) if matches!(record.state, SpawnState::Failed | SpawnState::Cancelled) => {
-            Err(Error::failed(record.summary))
-        }
-        _ => Ok(()),
-    }
+    if result?.is_ok_and(|reply| !reply.is_error) { Ok(()) } else { Err(Error::Reported) }
 }
 
 fn print(result: &CallResult, arguments: &CallArgs, context: &Context) -> Outcome {
@@ -164,60 +148,4 @@ fn identify(
         project,
         Credentials::new(Some(&token.authorization.into()), Some(&token.timestamp_ms.into())),
     ))
-}
-
-type CallResult = Result<Rc<Reply>, CallError>;
-
-/// A service with a single call, for the event loop to drive.
-struct OneCall<'a> {
-    service: Service<()>,
-    /// Gets the result as soon as it is there. An agent may run on after that.
-    print: &'a dyn Fn(&CallResult) -> Outcome,
-    /// With the outcome of printing it.
-    result: Option<(CallResult, Outcome)>,
-}
-
-impl OneCall<'_> {
-    /// Returns once the call and its agent have ended, however long that takes. A signal ends both.
-    fn run(
-        &mut self,
-        method: &'static Method,
-        call: Call,
-        signals: &Signals,
-    ) -> Result<(CallResult, Outcome), Error> {
-        let poller = self.service.poller().clone();
-        let first_update = self.service.call(method, call, (), Moment::now());
-        self.service.end_input();
-        self.take_result(first_update);
-        let stop_reason = server::run_until_idle(self, signals, &poller)?;
-        let stopped = || Error::failed(format!("stopped by {} with no result", stop_reason.name()));
-        self.result.take().ok_or_else(stopped)
-    }
-
-    fn take_result(&mut self, updates: impl IntoIterator<Item = Update<()>>) {
-        for update in updates {
-            let result = match update {
-                Update::Done { result: Ok(Output::Reply(reply)), .. } => Ok(reply),
-                Update::Done { result: Err(error), .. } => Err(error),
-                _ => continue,
-            };
-            let printed = (self.print)(&result);
-            self.result = Some((result, printed));
-        }
-    }
-}
-
-impl EventHandler for OneCall<'_> {
-    fn advance(&mut self, _: &mut OutputBuffer, now: Moment) {
-        let updates = self.service.advance(now);
-        self.take_result(updates);
-    }
-
-    fn stop(&mut self, _: &mut OutputBuffer, _: Moment) {
-        self.service.stop();
-    }
-
-    fn is_busy(&self) -> bool {
-        self.service.is_busy()
-    }
 }

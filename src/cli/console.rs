@@ -1,7 +1,7 @@
 //! Printing for a person. Text from files and callers passes through here, so control characters
 //! are spelled out, and colour is added only afterwards.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
@@ -40,12 +40,12 @@ impl Console {
 
     /// Prints `value` to standard output as indented JSON.
     pub fn json(&self, value: &impl Serialize) -> io::Result<()> {
-        self.say(escape_json_controls(&serde_json::to_string_pretty(value)?))
+        self.say(text::escape_json_controls(&serde_json::to_string_pretty(value)?))
     }
 
     /// Prints `value` to standard output as one line of JSON.
     pub fn json_line(&self, value: &impl Serialize) -> io::Result<()> {
-        self.say(escape_json_controls(&serde_json::to_string(value)?))
+        self.say(text::escape_json_controls(&serde_json::to_string(value)?))
     }
 
     /// Prints `question` and returns the line typed, trimmed, or `None` if the input has ended.
@@ -92,17 +92,4 @@ impl Console {
             writeln!(stream, "{label}: {message}")
         }
     }
-}
-
-/// Escapes DEL and the C1 control characters, which JSON allows as they are.
-pub fn escape_json_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        if matches!(character, '\u{7f}'..='\u{9f}') {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }

@@ -9,7 +9,6 @@ use super::changes;
 use super::context::Context;
 use super::error::{Error, Outcome};
 use super::table::table;
-use crate::document;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::project::Project;
@@ -79,12 +78,7 @@ fn find_siblings(project: &Project, context: &Context) -> Result<Vec<SiblingRow>
     for diagnostic in &diagnostics {
         context.console.warn(project.with_relative_path(diagnostic));
     }
-    let Some(limit) = settings.get(linked::LIMIT_KEY).and_then(document::whole_number) else {
-        let message = format!("`{}` is not a whole number", linked::LIMIT_KEY);
-        return Err(settings
-            .diagnostic_at(&[linked::LIMIT_KEY], message, "correct the value")
-            .into());
-    };
+    let limit = linked::file_limit(&settings)?;
     let mut rows = Vec::new();
     for sibling in siblings {
         rows.push(SiblingRow { large: sibling.has_more_files_than(limit), sibling });

@@ -7,15 +7,12 @@ use clap::Args;
 
 use super::context::Context;
 use super::error::{Error, Outcome};
-use crate::audit::Log;
 use crate::gates::Trust;
 use crate::platform::clock::Moment;
-use crate::platform::env::{self, Environment};
 use crate::platform::signals::Signals;
 use crate::server::Session;
 use crate::server::service::Service;
 use crate::server::{self, StopReason};
-use crate::settings::Settings;
 use crate::spawn::Handover;
 
 #[derive(Args, Default)]
@@ -43,7 +40,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     };
     let settings = Rc::clone(service.settings());
     if let Some(reason) =
-        disabled_reason(&context.environment, &settings, service.log(), Moment::now())
+        server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
     {
         tracing::warn!("not serving: {reason}");
         return Ok(());
@@ -82,23 +79,4 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
         }
     }
     Ok(())
-}
-
-/// Why nothing may be served, if so. The kill switch is recorded; the project's own choice is not.
-pub fn disabled_reason(
-    environment: &Environment,
-    settings: &Settings,
-    log: &mut Log,
-    now: Moment,
-) -> Option<String> {
-    for variable in [env::KILL_SWITCH, env::OLD_KILL_SWITCH] {
-        if environment.text(variable).is_some_and(|value| value.trim() == "1") {
-            log.record_server_event("mcp_server_disabled_by_kill_switch", None, now);
-            return Some(format!("the kill switch {}=1 is set", variable.name()));
-        }
-    }
-    if !settings.policy.enabled && settings.errors.is_empty() {
-        return Some("the settings say `mcp_server_enabled: false`".to_owned());
-    }
-    None
 }

@@ -1,11 +1,10 @@
 //! `skillgate sign`.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::client::key;
 use super::context::Context;
 use super::error::{Error, Outcome};
 use crate::gates::key::Key;
@@ -14,16 +13,13 @@ use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::project::Project;
 use crate::server;
-use crate::server::framing::{Frame, Framer};
 use crate::settings::Settings;
+use crate::settings::edit::keys;
 use crate::settings::policy::is_client_id;
 use crate::util::text::quote;
 
 pub const EXAMPLES: &str = r#"Examples:
   echo '{"jsonrpc":"2.0","id":1,"method":"list_skills"}' | skillgate sign --client ci | skillgate"#;
-
-/// As long as `skillgate.limits.line_bytes` can make a line.
-const MAX_LINE_BYTES: usize = 64 << 20;
 
 #[derive(Args)]
 pub struct SignArgs {
@@ -35,27 +31,8 @@ pub struct SignArgs {
 pub fn run(arguments: &SignArgs, context: &Context) -> Outcome {
     let project = context.locate()?;
     let signer = signer(&project, arguments.key.as_deref())?;
-    let (mut framer, mut stdout) = (Framer::default(), io::stdout().lock());
-    loop {
-        let has_ended = framer.fill(|buffer| io::stdin().read(buffer))? == 0;
-        if has_ended {
-            framer.finish();
-        }
-        while let Some(frame) = framer.next_frame(MAX_LINE_BYTES) {
-            let Frame::Line(line) = frame else {
-                return Err(Error::failed("a line has more than 64 MiB"));
-            };
-            // What isn't a request passes unchanged, and the server says what is wrong with it.
-            match server::sign::line(line, &|| signer.sign(random::hex, Moment::now())) {
-                Some(signed) => stdout.write_all(signed.as_bytes())?,
-                None => stdout.write_all(line)?,
-            }
-            stdout.write_all(b"\n")?;
-        }
-        if has_ended {
-            return Ok(());
-        }
-    }
+    let token = || signer.sign(random::hex, Moment::now());
+    Ok(server::sign::stream(io::stdin(), io::stdout().lock(), &token)?)
 }
 
 /// The signer of `--client`. With `key_file`, a client id needs no project around it.
@@ -80,7 +57,7 @@ pub fn signer(project: &Project, key_file: Option<&Path>) -> Result<Signer, Erro
         (Some(file), _) => Key::read(file),
         // A client that needn't sign gets its key when it first does.
         (None, Some(in_project)) if is_optional => {
-            key::create_if_missing(project, id).and_then(|()| Key::load(&in_project))
+            keys::create_if_missing(project, id).and_then(|()| Key::load(&in_project))
         }
         (None, Some(in_project)) => Key::load(&in_project),
         (None, None) => {

@@ -12,6 +12,8 @@ mod event_loop;
 pub mod framing;
 mod inbox;
 pub mod introduction;
+pub mod one_call;
+pub mod operator;
 pub mod params;
 pub mod probe;
 pub mod revision;
@@ -24,3 +26,26 @@ pub use self::encode::ReplyTo;
 pub use self::event_loop::{EventHandler, StopReason, run_until_idle, serve};
 pub use self::framing::OutputBuffer;
 pub use self::session::Session;
+use crate::audit::Log;
+use crate::platform::clock::Moment;
+use crate::platform::env::{self, Environment};
+use crate::settings::Settings;
+
+/// Why nothing may be served, if so. The kill switch is recorded; the project's own choice is not.
+pub fn disabled_reason(
+    environment: &Environment,
+    settings: &Settings,
+    log: &mut Log,
+    now: Moment,
+) -> Option<String> {
+    for variable in [env::KILL_SWITCH, env::OLD_KILL_SWITCH] {
+        if environment.text(variable).is_some_and(|value| value.trim() == "1") {
+            log.record_server_event("mcp_server_disabled_by_kill_switch", None, now);
+            return Some(format!("the kill switch {}=1 is set", variable.name()));
+        }
+    }
+    if !settings.policy.enabled && settings.errors.is_empty() {
+        return Some("the settings say `mcp_server_enabled: false`".to_owned());
+    }
+    None
+}

@@ -1,12 +1,47 @@
 //! Adding a token to requests, while leaving the rest of them as it is.
 
+use std::io::{self, Read, Write};
+
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::envelope::{self, Line, Message};
+use super::framing::{Frame, Framer};
 use super::params::{OWN_KEYS, read_json};
 use crate::gates::token::Signed;
+
+/// As long as `skillgate.limits.line_bytes` can make a line.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+/// Copies each line of `input` to `output`, with a fresh token in each request.
+pub fn stream(
+    mut input: impl Read,
+    mut output: impl Write,
+    token: &dyn Fn() -> Signed,
+) -> io::Result<()> {
+    let mut framer = Framer::default();
+    loop {
+        let has_ended = framer.fill(|buffer| input.read(buffer))? == 0;
+        if has_ended {
+            framer.finish();
+        }
+        while let Some(frame) = framer.next_frame(MAX_LINE_BYTES) {
+            let Frame::Line(line) = frame else {
+                return Err(io::Error::other("a line has more than 64 MiB"));
+            };
+            // What isn't a request passes unchanged, and the server says what is wrong with it.
+            match self::line(line, token) {
+                Some(signed) => output.write_all(signed.as_bytes())?,
+                None => output.write_all(line)?,
+            }
+            output.write_all(b"\n")?;
+        }
+        if has_ended {
+            return Ok(());
+        }
+    }
+}
 
 /// `line` with a fresh token in each of its requests, or `None` if it holds none.
 pub fn line(line: &[u8], token: &dyn Fn() -> Signed) -> Option<String> {

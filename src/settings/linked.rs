@@ -59,6 +59,14 @@ impl Decision {
     }
 }
 
+/// How many files a sibling may have before it counts as large.
+pub fn file_limit(settings: &Settings) -> Result<u64, Diagnostic> {
+    settings.get(LIMIT_KEY).and_then(crate::document::whole_number).ok_or_else(|| {
+        let message = format!("`{LIMIT_KEY}` is not a whole number");
+        settings.diagnostic_at(&[LIMIT_KEY], message, "correct the value")
+    })
+}
+
 /// The siblings that a workspace file or `linked_projects` names. It never looks inside one.
 pub fn siblings(project: &Project, settings: &Settings) -> (Vec<Sibling>, Vec<Diagnostic>) {
     let (mut siblings, mut diagnostics) = (Vec::<Sibling>::new(), Vec::new());

@@ -1,6 +1,7 @@
 //! Small operations on text that came from outside.
 
 use std::borrow::Cow;
+use std::fmt::Write as _;
 use std::string::FromUtf8Error;
 
 use unicode_normalization::UnicodeNormalization;
@@ -60,6 +61,19 @@ pub fn escape_controls(text: &str) -> Cow<'_, str> {
 /// As [`escape_controls`], but for text that is meant to have several lines.
 pub fn escape_controls_keeping_lines(text: &str) -> Cow<'_, str> {
     escape_where(text, |character| character.is_control() && !"\n\t".contains(character))
+}
+
+/// Escapes DEL and the C1 control characters, which JSON allows as they are.
+pub fn escape_json_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if matches!(character, '\u{7f}'..='\u{9f}') {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 fn escape_where(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {

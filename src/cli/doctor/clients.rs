@@ -7,13 +7,13 @@ use super::findings::{Collector, Findings};
 use crate::catalog::Catalog;
 use crate::catalog::repository::FoundFile;
 use crate::catalog::skills::Skills;
-use crate::cli::client::key;
 use crate::cli::unserved::Served;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
 use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::review::Rule;
+use crate::settings::edit::keys;
 use crate::settings::policy::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::restrictions::WrittenGlob;
@@ -124,7 +124,7 @@ fn check_key(project: &Project, id: &str, client: &Client, now: Moment, findings
     }
     let Some(path) = project.key_path(id) else { return };
     // A client that is named at launch signs nothing. Keys aren't in Git, so a clone has none.
-    if !client.require_token && key::is_missing(project, id) {
+    if !client.require_token && keys::is_missing(project, id) {
         return;
     }
     let key = match Key::load(&path) {

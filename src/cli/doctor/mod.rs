@@ -22,7 +22,7 @@ use clap::{Args, ValueEnum};
 use self::findings::{Collector, Findings};
 use self::report::Report;
 pub use self::report::{print_accepted, print_finding};
-use super::audit::progress::with_progress;
+use super::audit::with_progress;
 use super::context::Context;
 use super::error::{Error, Outcome};
 use super::unserved::{Cause, Served};

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::transaction::EditTransaction;
 use super::yaml_editor::Comments;
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic, Failure};
+use crate::platform::random;
 use crate::settings::layers::Layer;
 use crate::settings::policy::{Permission, RATE_LIMITS, REGISTRY};
 use crate::settings::policy::{RATE_LIMITS, REGISTRY};
@@ -27,6 +28,43 @@ const READS_AT_ONCE: u32 = 200;
 pub fn limits(rpm: Option<u32>, burst: Option<u32>) -> Value {
     let rpm = rpm.unwrap_or(READS_A_MINUTE);
     json!({"readonly": {"rpm": rpm, "burst": burst.unwrap_or(READS_AT_ONCE.min(rpm))}})
+}
+
+/// A client that `client add` is asked for.
+pub struct NewClient<'a> {
+    pub name: &'a str,
+    pub description: Option<&'a str>,
+    pub permissions: Vec<Permission>,
+    pub allowed_skills: &'a [String],
+    pub denied_skills: &'a [String],
+    pub require_token: bool,
+    pub limits: Value,
+}
+
+/// Registers a client under a new id, and returns that.
+pub fn add(edit: &mut EditTransaction<'_>, new: NewClient<'_>) -> Result<String, Failure> {
+    let NewClient { name, require_token, mut limits, .. } = new;
+    let policy = edit.settings()?.policy;
+    if policy.clients.iter().any(|(id, client)| id == name || client.name == name) {
+        let hint = "`skillgate client rotate` gives it a new key";
+        return Err(format!("the client `{name}` exists already; {hint}").into());
+    }
+    let handlers: Vec<&str> = new.permissions.iter().map(|it| it.name()).collect();
+    let mut client = json!({"name": name, "handlers": handlers, "require_token": require_token});
+    if let Some(description) = new.description {
+        client["description"] = json!(description);
+    }
+    for (key, globs) in [("allow", new.allowed_skills), ("deny", new.denied_skills)] {
+        if !globs.is_empty() {
+            client["skills"][key] = json!(globs);
+        }
+    }
+    if new.permissions.contains(&Permission::SpawnAgent) {
+        limits["spawn"] = json!({"burst": policy.skillgate.spawn.max_concurrent});
+    }
+    let id = random::hex(8);
+    register(edit, &id, &client, &limits)?;
+    Ok(id)
 }
 
 /// Adds a client and its `limits` to the team file.

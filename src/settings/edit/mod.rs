@@ -7,6 +7,7 @@ pub mod clients;
 mod editable_file;
 pub mod flat;
 pub mod gitignore;
+pub mod keys;
 pub mod links;
 pub mod migrate;
 pub mod secrets;

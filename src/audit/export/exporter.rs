@@ -1,19 +1,20 @@
-//! `skillgate audit export`.
+//! Writing the log to standard output, and keeping the checkpoint behind what is written.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
 use serde_json::Value;
 
-use super::names::ClientNames;
-use crate::audit::export::{self, CheckpointFile, Fields, Item, Origin, Reader};
-use crate::cli::console::{self, Console};
-use crate::cli::context::Context;
-use crate::cli::error::{Error, Outcome};
+use super::checkpoint::CheckpointFile;
+use super::otlp;
+use super::reader::{Item, Reader};
+use super::record::{self, Fields, Origin};
+use crate::audit::ClientNames;
+use crate::error::Failure;
 use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::machine;
@@ -23,43 +24,26 @@ use crate::platform::signals::Signals;
 use crate::platform::stdio::OutputStream;
 use crate::project::Project;
 use crate::settings::{Settings, SettingsCache};
-
-pub const EXAMPLES: &str = "\
-Examples:
-  skillgate audit export --format jsonl > audit.jsonl
-  skillgate audit export --format otlp --checkpoint otlp.checkpoint --follow >> otlp.jsonl";
+use crate::util::text;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// The checkpoint is saved after this much output, so no more is repeated after a crash.
 const BATCH_BYTES: usize = 1 << 20;
 
-#[derive(Args)]
-pub struct AuditExportArgs {
-    /// The events as they are stored, or as OpenTelemetry log records
-    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
-    format: Format,
-    /// Start after the event that this file names, and keep the file up to date
-    #[arg(long, value_name = "FILE")]
-    checkpoint: Option<PathBuf>,
-    /// Keep exporting events as they are recorded
-    #[arg(short, long)]
-    follow: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
     Jsonl,
     Otlp,
 }
 
-struct Exporter<'a> {
+pub struct Exporter<'a> {
     format: Format,
     origin: Origin,
     settings: SettingsCache,
     reader: Reader,
     checkpoint: Option<CheckpointFile>,
     output: Output,
-    console: &'a Console,
+    warn: &'a dyn Fn(&dyn Display),
 }
 
 /// Standard output, written to so that a signal is noticed even while nobody reads.
@@ -67,42 +51,6 @@ struct Output {
     stream: OutputStream,
     signals: Signals,
     poller: Poller,
-}
-
-pub fn run(arguments: &AuditExportArgs, context: &Context) -> Outcome {
-    let project = Rc::new(context.locate()?);
-    let checkpoint = arguments.checkpoint.as_deref().map(CheckpointFile::open).transpose()?;
-    let start = checkpoint.as_ref().and_then(CheckpointFile::saved);
-    let reader = Reader::open(project.log_dir(), start)?;
-    // The usual cause is a job that was started outside the project.
-    if !reader.has_found_a_file() {
-        let folder = project.log_dir().text();
-        context.console.warn(format_args!(
-            "there is no log in {folder}; if a server has run, check --root and --state-dir"
-        ));
-    }
-    // Broken settings don't stop an export. They are reported, and may cost it some names.
-    let settings = SettingsCache::load(Rc::clone(&project), Moment::now());
-    let mut exporter = Exporter {
-        format: arguments.format,
-        origin: origin(&project, settings.current(), &context.environment),
-        reader,
-        settings,
-        checkpoint,
-        output: Output {
-            stream: OutputStream::output(),
-            signals: Signals::install()?,
-            poller: Poller::default(),
-        },
-        console: &context.console,
-    };
-    match exporter.run(arguments.follow) {
-        Err(Error::OutputClosed) if arguments.checkpoint.is_some() => Err(Error::failed(
-            "the reader of the output has gone. The checkpoint has passed the events that it was \
-             sent, whether or not it read them; export to a file to be sure of each",
-        )),
-        outcome => outcome,
-    }
 }
 
 fn origin(project: &Project, settings: &Settings, environment: &Environment) -> Origin {
@@ -116,11 +64,38 @@ fn origin(project: &Project, settings: &Settings, environment: &Environment) -> 
     }
 }
 
-impl Exporter<'_> {
-    fn run(&mut self, follow: bool) -> Outcome {
+impl<'a> Exporter<'a> {
+    pub fn open(
+        project: Project,
+        format: Format,
+        checkpoint: Option<&Path>,
+        environment: &Environment,
+        warn: &'a dyn Fn(&dyn Display),
+    ) -> Result<Self, Failure> {
+        let project = Rc::new(project);
+        let checkpoint = checkpoint.map(CheckpointFile::open).transpose()?;
+        let start = checkpoint.as_ref().and_then(CheckpointFile::saved);
+        let reader = Reader::open(project.log_dir(), start)?;
+        // The usual cause is a job that was started outside the project.
+        if !reader.has_found_a_file() {
+            let folder = project.log_dir().text();
+            warn(&format_args!(
+                "there is no log in {folder}; if a server has run, check --root and --state-dir"
+            ));
+        }
+        // Broken settings don't stop an export. They are reported, and may cost it some names.
+        let settings = SettingsCache::load(Rc::clone(&project), Moment::now());
+        let origin = origin(&project, settings.current(), environment);
+        let (stream, signals) = (OutputStream::output(), Signals::install()?);
+        let output = Output { stream, signals, poller: Poller::default() };
+        Ok(Self { format, origin, settings, reader, checkpoint, output, warn })
+    }
+
+    /// It fails with a broken pipe once the reader of the output has gone.
+    pub fn run(&mut self, follow: bool) -> Result<(), Failure> {
         // An export that was killed may have left half a line, which would swallow our first.
         if self.output.stream.last_byte().is_some_and(|byte| byte != b'\n') {
-            self.console.warn("the output ended in an incomplete line, which is left as it is");
+            (self.warn)(&"the output ended in an incomplete line, which is left as it is");
             self.output.write(b"\n")?;
         }
         // The incomplete line that the log ended in last time, and the one that was reported.
@@ -137,7 +112,7 @@ impl Exporter<'_> {
                 && partial_line == seen
                 && partial_line != reported
             {
-                self.console.warn(line);
+                (self.warn)(line);
                 reported.clone_from(&partial_line);
             }
             if !follow && (partial_line.is_none() || seen.is_some()) {
@@ -150,7 +125,7 @@ impl Exporter<'_> {
     }
 
     /// Exports all that the reader has, unless a signal comes first. Returns that signal's name.
-    fn export_to_end(&mut self) -> Result<Option<&'static str>, Error> {
+    fn export_to_end(&mut self) -> Result<Option<&'static str>, Failure> {
         loop {
             if let Some(signal) = self.output.signals.stop_requested() {
                 return Ok(Some(signal));
@@ -162,7 +137,7 @@ impl Exporter<'_> {
     }
 
     /// Writes some events, and only then the checkpoint. Tells whether the log has no more.
-    fn export_batch(&mut self) -> Result<bool, Error> {
+    fn export_batch(&mut self) -> Result<bool, Failure> {
         let now = Moment::now();
         self.settings.refresh(now);
         let names = ClientNames::new(self.settings.current());
@@ -176,7 +151,7 @@ impl Exporter<'_> {
                     fields
                 }
                 Ok(Some(Item::Gap(gap))) => {
-                    self.console.warn(&gap.diagnostic);
+                    (self.warn)(&gap.diagnostic);
                     gap.fields(now)
                 }
                 // The events before a file that can't be read are still written.
@@ -186,7 +161,7 @@ impl Exporter<'_> {
                 }
             };
             let line = serde_json::to_string(&self.encode(fields, &names, now));
-            batch.push_str(&console::escape_json_controls(&line.map_err(Error::failed)?));
+            batch.push_str(&text::escape_json_controls(&line?));
             batch.push('\n');
         }
         self.output.write(batch.as_bytes())?;
@@ -201,14 +176,14 @@ impl Exporter<'_> {
         let digest = fields.get("client_id").and_then(Value::as_str);
         let client = digest.and_then(|digest| names.get(digest));
         match self.format {
-            Format::Jsonl => export::jsonl(fields, &self.origin, client),
-            Format::Otlp => export::logs_data(&fields, &self.origin, client, now.unix_ms),
+            Format::Jsonl => record::jsonl(fields, &self.origin, client),
+            Format::Otlp => otlp::logs_data(&fields, &self.origin, client, now.unix_ms),
         }
     }
 }
 
 impl Output {
-    fn write(&mut self, mut bytes: &[u8]) -> Outcome {
+    fn write(&mut self, mut bytes: &[u8]) -> Result<(), Failure> {
         while !bytes.is_empty() {
             let written = self.stream.write_now(bytes).map_err(unwritable)?;
             bytes = &bytes[written..];
@@ -223,28 +198,28 @@ impl Output {
     }
 
     /// Sleeps until it is time to look at the log again, or a signal comes.
-    fn pause(&self) -> Outcome {
+    fn pause(&self) -> Result<(), Failure> {
         self.poller.wake_at(Moment::now().monotonic + POLL_INTERVAL);
         self.wait(false)
     }
 
-    fn wait(&self, wants_room_in_output: bool) -> Outcome {
+    fn wait(&self, wants_room_in_output: bool) -> Result<(), Failure> {
         let streams =
             StreamInterest { wants_input: false, output: Some(&self.stream), wants_room_in_output };
         if self.poller.wait(&self.signals, &streams, true)?.is_output_closed {
-            return Err(Error::OutputClosed);
+            return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
         }
         Ok(())
     }
 }
 
-fn stopped_early(signal: &str) -> Error {
-    Error::failed(format!("stopped by {signal} before the end of the log"))
+fn stopped_early(signal: &str) -> Failure {
+    format!("stopped by {signal} before the end of the log").into()
 }
 
-fn unwritable(error: io::Error) -> Error {
+fn unwritable(error: io::Error) -> Failure {
     match error.kind() {
         io::ErrorKind::BrokenPipe => error.into(),
-        _ => Error::failed(format!("the output can't be written: {error}")),
+        _ => format!("the output can't be written: {error}").into(),
     }
 }

@@ -4,26 +4,21 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::cli::console::Colour;
-use crate::cli::context::Context;
-use crate::cli::error::{Error, Outcome};
-use crate::error::Diagnostic;
+use super::{EditTransaction, check_can_create, check_within, gitignore};
+use crate::error::{Diagnostic, Failure};
 use crate::platform::clock::Moment;
-use crate::platform::path::PathExt;
 use crate::platform::{fs, random};
 use crate::project::Project;
-use crate::settings::edit::{self, EditTransaction, gitignore};
 use crate::settings::policy::is_client_id;
 
 const KEY_BYTES: usize = 32;
 
-/// Gives the client a new key, in place of any that it has.
-pub fn create(edit: &EditTransaction<'_>, id: &str, context: &Context) -> Outcome {
-    let path = checked_key_path(edit, id)?.ok_or_else(|| {
-        Error::failed(format_args!("the id `{id}` can't have a key; use 16 lower-case hex digits"))
-    })?;
+/// Gives the client a new key, in place of any that it has, and tells where it is.
+pub fn create(edit: &EditTransaction<'_>, id: &str) -> Result<PathBuf, Failure> {
+    let path = checked_key_path(edit, id)?
+        .ok_or_else(|| format!("the id `{id}` can't have a key; use 16 lower-case hex digits"))?;
     write_new_key(&path).map_err(|error| Diagnostic::unwritable(&path, &error))?;
-    Ok(context.console.label(Colour::Green, "new key", edit.project().relative(&path).text())?)
+    Ok(path)
 }
 
 /// Makes the key of a client that has none, without a word: standard output may be a stream of
@@ -36,7 +31,7 @@ pub fn create_if_missing(project: &Project, id: &str) -> Result<(), Diagnostic> 
     let edit = EditTransaction::begin(project, Moment::now())?;
     match checked_key_path(&edit, id)? {
         Some(path) if is_missing(project, id) => {
-            edit::check_can_create(&path)?;
+            check_can_create(&path)?;
             write_new_key(&path).map_err(|error| Diagnostic::unwritable(&path, &error))
         }
         _ => Ok(()),
@@ -73,7 +68,7 @@ fn checked_key_path(edit: &EditTransaction<'_>, id: &str) -> Result<Option<PathB
     }
     let project = edit.project();
     for (root, folder) in project.roots().zip(project.keys_folders()) {
-        edit::check_within(root, &folder)?;
+        check_within(root, &folder)?;
     }
     Ok(project.key_path(id))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::audit::client_digest;
+use super::client_digest;
 use crate::settings::Settings;
 
 pub struct ClientNames(HashMap<String, String>);

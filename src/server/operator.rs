@@ -1,27 +1,24 @@
-//! What the `spawns` commands share: finding a spawn, describing it, and waiting for the spawner.
+//! The spawns of a project as its operator reaches them: finding one, describing it, and ending it.
 
 use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::audit::Attribution;
-use crate::cli::audit::names::ClientNames;
-use crate::cli::context::Context;
-use crate::cli::error::{Error, Outcome};
-use crate::error::CallError;
-use crate::gates::Trust;
-use crate::handlers::ServerState;
+use super::{EventHandler, OutputBuffer};
+use crate::audit::{Attribution, ClientNames};
+use crate::error::{CallError, Failure};
+use crate::handlers::{ServerState, Setup};
 use crate::platform::clock::Moment;
 use crate::platform::signals::Signals;
-use crate::server::{self, EventHandler, OutputBuffer};
+use crate::project::Project;
 use crate::settings::{Permission, Settings};
 use crate::spawn::{
     CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
 };
 use crate::util::text::quote;
 
-pub struct Session {
+pub struct Operator {
     state: ServerState,
     client_names: ClientNames,
     /// The wait for a spawn that was cancelled, and then how that wait ended.
@@ -51,15 +48,14 @@ pub struct SpawnRow {
     pub warnings: Vec<String>,
 }
 
-impl Session {
+impl Operator {
     /// Broken settings don't stop it: a spawn must be stoppable whatever has happened to them.
-    pub fn open(context: &Context) -> Result<Self, Error> {
-        let project = Rc::new(context.project()?);
+    pub fn new(project: Project, setup: Setup) -> Self {
+        let project = Rc::new(project);
         let settings = Rc::new(Settings::load(&project, Moment::now()));
         let client_names = ClientNames::new(&settings);
-        let setup = context.setup(Trust::Launcher, "cli");
         let state = ServerState::new(project, settings, setup, Vec::new());
-        Ok(Self { state, client_names, handle: None, result: None })
+        Self { state, client_names, handle: None, result: None }
     }
 
     pub fn store(&self) -> SpawnStore<'_> {
@@ -67,21 +63,18 @@ impl Session {
     }
 
     /// The spawn whose id is `wanted`, or the only one whose id starts so.
-    pub fn find(&self, wanted: &str) -> Result<SpawnRecord, Error> {
+    pub fn find(&self, wanted: &str) -> Result<SpawnRecord, Failure> {
         let mut ids = self.store().ids();
         ids.retain(|id| !wanted.is_empty() && id.starts_with(wanted));
         let name = quote(wanted);
-        match ids.as_slice() {
+        let record = match ids.as_slice() {
             [id] => self.store().load_for_caller(id, Moment::now()).ok_or_else(|| {
-                Error::failed(format!(
-                    "the record of spawn {id} is damaged or from a later version"
-                ))
+                format!("the record of spawn {id} is damaged or from a later version")
             }),
-            [] => Err(Error::failed(format!(
-                "there is no spawn `{name}`; `skillgate spawns list` shows the ids"
-            ))),
-            _ => Err(Error::failed(format!("the ids of {} spawns start with `{name}`", ids.len()))),
-        }
+            [] => Err(format!("there is no spawn `{name}`; `skillgate spawns list` shows the ids")),
+            _ => Err(format!("the ids of {} spawns start with `{name}`", ids.len())),
+        };
+        Ok(record?)
     }
 
     pub fn row(&self, record: &SpawnRecord) -> SpawnRow {
@@ -111,14 +104,14 @@ impl Session {
     }
 
     /// Commits the work and removes the temporary files that dead processes have left.
-    pub fn clean_up(&mut self) -> Outcome {
+    pub fn clean_up(&mut self) -> Result<(), Failure> {
         let (spawner, context) = self.state.for_spawning();
         spawner.clean_up(&context);
         self.run_until_idle()
     }
 
     /// Asks for the end of a spawn, and returns its record once it has ended or the wait is over.
-    pub fn cancel(&mut self, spawn_id: &str) -> Result<SpawnRecord, Error> {
+    pub fn cancel(&mut self, spawn_id: &str) -> Result<SpawnRecord, Failure> {
         let operator = Attribution {
             handler: Permission::SpawnAgent.name(),
             method: Some("spawns cancel"),
@@ -126,25 +119,27 @@ impl Session {
         };
         let (spawner, context) = self.state.for_spawning();
         let handle = spawner.cancel(spawn_id, &operator, &context);
-        self.handle = Some(handle.map_err(|error| Error::failed(error.hint))?);
+        self.handle = Some(handle.map_err(|error| error.hint.to_string())?);
         self.run_until_idle()?;
         match self.result.take() {
-            Some(result) => result.map(|record| *record).map_err(|error| Error::failed(error.hint)),
+            Some(result) => {
+                result.map(|record| *record).map_err(|error| error.hint.to_string().into())
+            }
             None => self.find(spawn_id),
         }
     }
 
-    fn run_until_idle(&mut self) -> Outcome {
+    fn run_until_idle(&mut self) -> Result<(), Failure> {
         if self.is_busy() {
             let poller = self.state.poller.clone();
             poller.wake_now();
-            server::run_until_idle(self, &Signals::install()?, &poller)?;
+            super::run_until_idle(self, &Signals::install()?, &poller)?;
         }
         Ok(())
     }
 }
 
-impl EventHandler for Session {
+impl EventHandler for Operator {
     fn advance(&mut self, _: &mut OutputBuffer, _: Moment) {
         let (spawner, mut context) = self.state.for_spawning();
         spawner.advance(&mut context);
@@ -164,9 +159,4 @@ impl EventHandler for Session {
     fn is_busy(&self) -> bool {
         self.handle.is_some() || self.state.spawner.is_busy()
     }
-}
-
-/// A state or a cost's source, as results spell it.
-pub fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }

@@ -1,0 +1,115 @@
+//! The sums of the log as `audit stats` gives them: with the clients' names, and in order.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::ClientNames;
+use super::stats::{Reader, Reads, SkillUse, Stats};
+use crate::util::money::Money;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub events: u64,
+    pub clients: Vec<ClientRow<'a>>,
+    /// Most used first.
+    pub skills: Vec<SkillRow<'a>>,
+    pub never_used: Vec<&'a str>,
+    pub plans: Vec<PlanRow<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct ClientRow<'a> {
+    pub client: &'a str,
+    pub allowed: u64,
+    pub denied: u64,
+    pub reasons: &'a BTreeMap<String, u64>,
+}
+
+#[derive(Serialize)]
+pub struct SkillRow<'a> {
+    pub skill: &'a str,
+    pub reads: u64,
+    /// The reads of each client, by its name.
+    pub clients: BTreeMap<String, u64>,
+    /// The one that was read last comes first.
+    pub digests: Vec<DigestRow<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct DigestRow<'a> {
+    pub digest: &'a str,
+    pub reads: u64,
+    pub last_read: &'a str,
+    pub clients: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize)]
+pub struct PlanRow<'a> {
+    pub plan_id: &'a str,
+    pub spawns: u64,
+    pub cost_usd: f64,
+    #[serde(skip)]
+    pub cost: Money,
+}
+
+impl<'a> Report<'a> {
+    /// `ids` are those of the skills that there are now.
+    pub fn new(
+        stats: &'a Stats,
+        names: &'a ClientNames,
+        ids: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let clients = stats.clients.iter().map(|(digest, calls)| ClientRow {
+            client: names.name_of(digest),
+            allowed: calls.allowed,
+            denied: calls.denied.values().copied().fold(0, u64::saturating_add),
+            reasons: &calls.denied,
+        });
+        let mut skills: Vec<_> =
+            stats.skills.iter().map(|(skill, usage)| SkillRow::new(skill, usage, names)).collect();
+        skills.sort_by_key(|row| Reverse(row.reads));
+        let plans = stats.plans.iter().map(|(plan_id, spend)| PlanRow {
+            plan_id,
+            spawns: spend.spawns,
+            cost_usd: spend.cost.usd(),
+            cost: spend.cost,
+        });
+        Self {
+            events: stats.events,
+            clients: clients.collect(),
+            skills,
+            never_used: ids.filter(|id| !stats.skills.contains_key(*id)).collect(),
+            plans: plans.collect(),
+        }
+    }
+}
+
+impl<'a> SkillRow<'a> {
+    fn new(skill: &'a str, usage: &'a SkillUse, names: &ClientNames) -> Self {
+        let mut digests = Vec::new();
+        for (digest, reads) in &usage.digests {
+            digests.push(DigestRow {
+                digest,
+                reads: reads.total(),
+                last_read: &reads.last_time,
+                clients: by_client(reads, names),
+            });
+        }
+        digests.sort_by_key(|row| Reverse(row.last_read));
+        Self { skill, reads: usage.all.total(), clients: by_client(&usage.all, names), digests }
+    }
+}
+
+fn by_client(reads: &Reads, names: &ClientNames) -> BTreeMap<String, u64> {
+    let mut clients = BTreeMap::new();
+    for (reader, count) in &reads.readers {
+        let name = match reader {
+            Reader::Client(digest) => names.name_of(digest).to_owned(),
+            Reader::Host(host) => format!("{host} (hook)"),
+        };
+        *clients.entry(name).or_default() += count;
+    }
+    clients
+}
