@@ -37,7 +37,6 @@ pub fn run<A>(_: &A, _: &super::context::Context) -> super::error::Outcome {
 #[cfg(feature = "bridge")]
 mod enabled {
     use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-    use std::process::Command;
     use std::rc::Rc;
     use std::time::Duration;
 
@@ -49,7 +48,7 @@ mod enabled {
     use crate::cli::sign;
     use crate::gates::key::{self, Key};
     use crate::platform::clock::Moment;
-    use crate::platform::{env, random, signals};
+    use crate::platform::{env, random};
     use crate::project::Project;
     use crate::server::disabled_reason;
     use crate::settings::SettingsCache;
@@ -81,7 +80,7 @@ mod enabled {
         }
         let config = FrontConfig {
             shared_secret: shared_secret(&project, context)?,
-            child: child_command(&project)?,
+            child: server::child_command(&project)?,
             listener: TcpListener::bind(resolved.as_slice())
                 .map_err(|error| Error::failed(format!("can't listen on {address}: {error}")))?,
             project,
@@ -91,7 +90,7 @@ mod enabled {
             host_name: address.rsplit_once(':').unwrap_or_default().0.to_owned(),
             timeout: Duration::from_secs(arguments.timeout),
         };
-        Ok(crate::bridge::block_on(serve_until_signal(config))?)
+        Ok(server::serve_until_signal(config)?)
     }
 
     /// The addresses that `--listen` stands for, in the order in which to try them.
@@ -108,15 +107,6 @@ mod enabled {
         Ok(resolved)
     }
 
-    async fn serve_until_signal(config: FrontConfig) -> std::io::Result<()> {
-        let signal = signals::wait_for_stop()?;
-        let stop = async {
-            let name = signal.await;
-            tracing::info!("stopping on {name}");
-        };
-        server::serve(config, stop).await
-    }
-
     fn shared_secret(project: &Project, context: &Context) -> Result<Option<SharedSecret>, Error> {
         let Some(secret) = context.environment.get(env::KERNEL_SECRET) else { return Ok(None) };
         if secret.len() < key::MIN_BYTES {
@@ -129,22 +119,5 @@ mod enabled {
         })?;
         let client_id = signer.client_id().to_owned();
         Ok(Some(SharedSecret { key: Key::new(secret.as_encoded_bytes(), 0), client_id }))
-    }
-
-    /// Starts this program as a stdio server, on the same project, state and settings.
-    fn child_command(project: &Project) -> Result<Command, Error> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["serve", "--remote"]).env_remove(env::KERNEL_SECRET.name());
-        command.arg("--root").arg(project.require_root()?);
-        if let Some(folder) = project.state_dir_for_child() {
-            command.arg("--state-dir").arg(folder);
-        }
-        if let Some(config) = &project.config {
-            command.arg("--config").arg(config);
-        }
-        for folder in &project.skills {
-            command.arg("--skills").arg(folder);
-        }
-        Ok(command)
     }
 }

@@ -10,9 +10,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::checkpoint::CheckpointFile;
-use super::otlp;
+use super::formats::{self, Fields, Origin};
 use super::reader::{Item, Reader};
-use super::record::{self, Fields, Origin};
 use crate::audit::ClientNames;
 use crate::error::Failure;
 use crate::platform::clock::Moment;
@@ -176,8 +175,8 @@ impl<'a> Exporter<'a> {
         let digest = fields.get("client_id").and_then(Value::as_str);
         let client = digest.and_then(|digest| names.get(digest));
         match self.format {
-            Format::Jsonl => record::jsonl(fields, &self.origin, client),
-            Format::Otlp => otlp::logs_data(&fields, &self.origin, client, now.unix_ms),
+            Format::Jsonl => formats::jsonl(fields, &self.origin, client),
+            Format::Otlp => formats::logs_data(&fields, &self.origin, client, now.unix_ms),
         }
     }
 }

@@ -23,7 +23,9 @@ use super::slots::Slots;
 use super::state::{Exposure, FrontState};
 use super::{route, supervisor};
 use crate::audit::{Log, RefusalCounter};
+use crate::error::Failure;
 use crate::platform::clock::Moment;
+use crate::platform::{env, signals};
 use crate::project::Project;
 use crate::settings::SettingsCache;
 
@@ -32,7 +34,7 @@ const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long the last replies get to leave, once the child has ended.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Everything that [`serve`] needs.
+/// Everything that [`serve_until_signal`] needs.
 pub struct FrontConfig {
     pub project: Rc<Project>,
     pub settings: SettingsCache,
@@ -50,8 +52,36 @@ pub struct FrontConfig {
     pub timeout: Duration,
 }
 
+/// Starts this program as a stdio server, on the same project, state and settings.
+pub fn child_command(project: &Project) -> Result<Command, Failure> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["serve", "--remote"]).env_remove(env::KERNEL_SECRET.name());
+    command.arg("--root").arg(project.require_root()?);
+    if let Some(folder) = project.state_dir_for_child() {
+        command.arg("--state-dir").arg(folder);
+    }
+    if let Some(config) = &project.config {
+        command.arg("--config").arg(config);
+    }
+    for folder in &project.skills {
+        command.arg("--skills").arg(folder);
+    }
+    Ok(command)
+}
+
+pub fn serve_until_signal(config: FrontConfig) -> io::Result<()> {
+    crate::bridge::block_on(async {
+        let signal = signals::wait_for_stop()?;
+        let stop = async {
+            let name = signal.await;
+            tracing::info!("stopping on {name}");
+        };
+        serve(config, stop).await
+    })
+}
+
 /// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
-pub async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Result<()> {
+async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Result<()> {
     let FrontConfig {
         project,
         settings,

@@ -22,5 +22,5 @@ mod state;
 mod supervisor;
 
 pub use self::auth::SharedSecret;
-pub use self::listener::{FrontConfig, serve};
+pub use self::listener::{FrontConfig, child_command, serve_until_signal};
 pub use self::state::Exposure;

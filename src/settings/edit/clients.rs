@@ -8,7 +8,6 @@ use crate::error::{Diagnostic, Failure};
 use crate::platform::random;
 use crate::settings::layers::Layer;
 use crate::settings::policy::{Permission, RATE_LIMITS, REGISTRY};
-use crate::settings::policy::{RATE_LIMITS, REGISTRY};
 
 /// What a new client may call unless it is given a list: it can read the catalog and nothing else.
 pub const READ_ONLY_PERMISSIONS: [Permission; 5] = [
