@@ -158,16 +158,17 @@ pub fn client_digest(client_id: &str) -> String {
 
 pub const TRACE_ID_DIGITS: usize = 32;
 pub const SPAN_ID_DIGITS: usize = 16;
-const LENGTH: usize = 55;
+const TRACE_PARENT_BYTES: usize = 55;
 
-/// A valid `<version>-<trace id>-<span id>-<flags>`.
+/// The `traceparent` of W3C Trace Context, with which a caller ties a call to its own trace: a
+/// valid `<version>-<trace id>-<span id>-<flags>`.
 #[derive(Clone, Debug)]
 pub struct TraceParent(Rc<str>);
 
 impl TraceParent {
     /// `None` for any other text. The standard says to ignore that, and not to refuse the call.
     pub fn parse(text: &str) -> Option<Self> {
-        let (known, rest) = text.split_at_checked(LENGTH)?;
+        let (known, rest) = text.split_at_checked(TRACE_PARENT_BYTES)?;
         let [version, trace_id, span_id, flags] = known.split('-').collect::<Vec<_>>()[..] else {
             return None;
         };

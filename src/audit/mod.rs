@@ -6,7 +6,6 @@ mod chain;
 mod event;
 pub mod export;
 pub mod files;
-mod names;
 pub mod read;
 mod refusals;
 pub mod report;
@@ -15,5 +14,5 @@ pub mod verify;
 
 pub use append::{Log, Retention};
 pub use event::{Attribution, Event, TraceParent, client_digest};
-pub use names::ClientNames;
 pub use refusals::RefusalCounter;
+pub use report::ClientNames;

@@ -1,13 +1,38 @@
-//! The sums of the log as `audit stats` gives them: with the clients' names, and in order.
+//! The log as a person reads it: the clients by name, and the sums of `audit stats` in order.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::ClientNames;
+use super::client_digest;
 use super::stats::{Reader, Reads, SkillUse, Stats};
+use crate::settings::Settings;
 use crate::util::money::Money;
+
+/// Finds a client's name from the digest of its id, which is all that the audit log has.
+pub struct ClientNames(HashMap<String, String>);
+
+impl ClientNames {
+    pub fn new(settings: &Settings) -> Self {
+        let clients = settings.policy.clients.iter().filter(|(_, client)| !client.name.is_empty());
+        Self(clients.map(|(id, client)| (client_digest(id), client.name.clone())).collect())
+    }
+
+    /// The name of the client with this digest, if it is registered and has one.
+    pub fn get(&self, digest: &str) -> Option<&str> {
+        self.0.get(digest).map(String::as_str)
+    }
+
+    /// The name of the client with this digest. One that is no longer registered keeps its digest.
+    pub fn name_of<'a>(&'a self, digest: &'a str) -> &'a str {
+        match self.get(digest) {
+            Some(name) => name,
+            None if digest.is_empty() => "(unidentified)",
+            None => digest,
+        }
+    }
+}
 
 #[derive(Serialize)]
 pub struct Report<'a> {

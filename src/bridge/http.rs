@@ -20,7 +20,7 @@ pub const RPC_PATH: &str = "/rpc";
 pub const HEALTH_PATH: &str = "/healthz";
 
 /// The value of a header, unless it is absent or not visible ASCII.
-pub fn header<'a>(headers: &'a hyper::HeaderMap, name: &str) -> Option<&'a str> {
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
@@ -68,13 +68,17 @@ impl Signature {
     }
 }
 
+/// The session id of a client with a handshake has random digits, and the name of its host.
+///
+/// The digits keep callers' request ids apart. The name rides along so that the bridge needn't
+/// store a session. Like the `clientInfo` that it comes from, it proves nothing.
 pub const SESSION_ID: &str = "mcp-session-id";
 
 /// A new id for the session that the request `initialize` starts.
 pub fn new_session_id(initialize: &Request<'_>) -> String {
     let digits = random::hex(16);
     match Params::parse(initialize.params) {
-        Ok(Params { session_host_name: Some(name), .. }) => {
+        Ok(Params { host_name: Some(name), .. }) => {
             format!("{digits}.{}", BASE64_URL_SAFE_NO_PAD.encode(&*name))
         }
         _ => digits,
@@ -83,7 +87,7 @@ pub fn new_session_id(initialize: &Request<'_>) -> String {
 
 /// The host's name in the session id that a request carries.
 pub fn session_host_name(headers: &HeaderMap) -> Option<Rc<str>> {
-    let (_, encoded) = header(headers, HEADER)?.split_once('.')?;
+    let (_, encoded) = header(headers, SESSION_ID)?.split_once('.')?;
     let name = BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?;
     params::bounded_host_name(str::from_utf8(&name).ok()?)
 }

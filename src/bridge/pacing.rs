@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::handlers::registry::{self, LISTEN, Method};
 
+/// How long a request may last. Each class has its own room, so long ones never use up the others'.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CallClass {
     /// Answered as soon as the server gets to it.
@@ -35,6 +36,7 @@ impl CallClass {
 const SHORTEST: Duration = Duration::from_millis(50);
 const LONGEST: Duration = Duration::from_secs(5);
 
+/// The pauses before restarting a child or a stream that has ended.
 #[derive(Default)]
 pub struct Backoff {
     pause: Duration,

@@ -11,10 +11,9 @@ use clap::{Args, Subcommand};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::console::Colour;
+use super::console::{Colour, table};
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::audit::export::{Exporter, Format};
 use crate::audit::read::{newest_after, parse_time};
 use crate::audit::report::{Report, SkillRow};

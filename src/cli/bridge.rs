@@ -42,7 +42,7 @@ mod enabled {
 
     use super::BridgeArgs;
     use crate::audit::Log;
-    use crate::bridge::server::{self, Exposure, FrontConfig, SharedSecret};
+    use crate::bridge::server::{self, Config, Exposure, SharedSecret};
     use crate::cli::context::Context;
     use crate::cli::error::{Error, Outcome};
     use crate::cli::sign;
@@ -78,7 +78,7 @@ mod enabled {
                 "{address} isn't loopback; put a TLS proxy in front, or pass --allow-public"
             )));
         }
-        let config = FrontConfig {
+        let config = Config {
             shared_secret: shared_secret(&project, context)?,
             child: server::child_command(&project)?,
             listener: TcpListener::bind(resolved.as_slice())

@@ -4,9 +4,9 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::console::table;
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::budget::{Ceiling, Scope};
 use crate::platform::clock::Moment;
 use crate::settings::policy::Budget;

@@ -5,10 +5,9 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::changes;
-use super::console::Colour;
+use super::console::{Colour, table};
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::gates::key::{EXPIRY_DAYS, Key};
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;

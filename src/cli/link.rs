@@ -6,9 +6,9 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use super::changes;
+use super::console::table;
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::project::Project;

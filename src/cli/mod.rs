@@ -27,7 +27,6 @@ mod settings;
 mod sign;
 mod source;
 mod spawns;
-mod table;
 mod unserved;
 
 use std::process::ExitCode;

@@ -2,9 +2,9 @@
 
 use clap::Args;
 
+use super::console::table;
 use super::context::Context;
 use super::error::Outcome;
-use super::table::table;
 use crate::platform::path::PathExt;
 use crate::settings::modules::{self, Module};
 

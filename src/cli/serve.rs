@@ -10,7 +10,6 @@ use super::error::{Error, Outcome};
 use crate::gates::Trust;
 use crate::platform::clock::Moment;
 use crate::platform::signals::Signals;
-use crate::server::Session;
 use crate::server::service::Service;
 use crate::server::{self, StopReason};
 use crate::spawn::Handover;
@@ -60,19 +59,9 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
             "waiting for JSON-RPC requests, one a line; Ctrl-D ends it, and --help has the commands"
         );
     }
-    service.log().record_server_event("mcp_server_started", None, Moment::now());
-
-    let poller = service.poller().clone();
-    let mut session = Session::new(service);
-    let stopped = server::serve(&mut session, &signals, &poller);
-    let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
-    let mut service = session.into_service();
-    service.record_refusal_counts(Moment::now());
-    service.log().record_server_event("mcp_server_stopped", Some(reason), Moment::now());
-    service.close();
-    match stopped {
+    match server::run(service, &signals) {
         Ok(StopReason::Signal(name)) => tracing::info!("stopped by {name}"),
-        Ok(_) => tracing::debug!("stopped: {reason}"),
+        Ok(reason) => tracing::debug!("stopped: {}", reason.name()),
         Err(error) => {
             tracing::error!("stopped, since standard input or output failed: {error}");
             return Err(Error::Reported);

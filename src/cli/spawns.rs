@@ -3,9 +3,9 @@
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use super::console::table;
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::gates::Trust;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;

@@ -14,5 +14,4 @@ pub use encoding::{
 };
 pub use json::replace_lone_surrogates;
 pub use node::{Entry, Kind, MAX_DEPTH, Node, SyntaxError};
-pub use node::{Entry, Kind, Node};
 pub use value::{leaves, lookup, names, scalar_text, whole_number};

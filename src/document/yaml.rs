@@ -1,4 +1,10 @@
 //! Reading and writing YAML.
+//!
+//! It is read as YAML 1.2 with the core schema: `on` and `no` are text, and so is every key. It is
+//! written so that every reader understands it in the same way.
+//!
+//! The tree is built from the parser's events. A serde front end would be shorter, but it gives
+//! neither the place of each key nor the difference between `010` and `"010"` as a key.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -329,7 +335,6 @@ pub fn is_ambiguous(character: char) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::yaml::read::parse;
     use super::*;
 
     #[test]

@@ -13,4 +13,3 @@ pub mod token;
 pub use self::admission::{Gates, Rejection};
 pub use self::auth::{Identity, MAX_SKEW_MS, Trust};
 pub use self::call::{Admitted, Audience, Call, MethodSpec};
-pub use self::spec::MethodSpec;

@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::finding::{Finding, Rule, Severity};
-use super::rule::Rule;
 use crate::document::{self, Kind, Node};
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;

@@ -11,4 +11,3 @@ mod secrets;
 pub use acceptances::Acceptances;
 pub use content::{check_file, concerns_skill};
 pub use finding::{Finding, Rule, Severity, for_display};
-pub use finding::{Finding, Severity};

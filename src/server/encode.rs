@@ -152,11 +152,11 @@ impl ReplyTo {
             Ok(Output::Mcp(body)) => self.write_result(body, out),
             Ok(Output::Subscription(change)) => {
                 if let Err(error) = subscriptions.apply(change, &self.id, self.revision, out) {
-                    error(out, Some(&self.id), &error);
+                    self::error(out, Some(&self.id), &error);
                 }
             }
             Err(error) => match &self.route {
-                Route::Direct => error(out, Some(&self.id), &Error::direct(&error)),
+                Route::Direct => self::error(out, Some(&self.id), &Error::direct(&error)),
                 Route::ToolCall => self.write_tool_error(&error, out),
                 Route::McpMethod { has_token, uri } => {
                     self.write_mcp_error(&error, *has_token, uri.as_deref(), out);
@@ -175,7 +175,7 @@ impl ReplyTo {
 
     fn write_tool_error(&self, error: &CallError, out: &mut Vec<u8>) {
         if error.class() == ErrorClass::Invalid && self.revision < Revision::November2025 {
-            return error(out, Some(&self.id), &Error::mcp(error, INVALID_PARAMS));
+            return self::error(out, Some(&self.id), &Error::mcp(error, INVALID_PARAMS));
         }
         let body = json!({
             "content": [{"type": "text", "text": error.describe()}],
@@ -204,6 +204,6 @@ impl ReplyTo {
         if let (Some(uri), ErrorClass::NotFound) = (uri, error.class()) {
             response.data["uri"] = redact::text(uri).into();
         }
-        error(out, Some(&self.id), &response);
+        self::error(out, Some(&self.id), &response);
     }
 }

@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::framing::{Frame, Framer, OutputBuffer};
-use super::output::OutputBuffer;
 use crate::platform::clock::{Moment, TimeSlice};
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;

@@ -25,11 +25,28 @@ pub mod subscriptions;
 pub use self::encode::ReplyTo;
 pub use self::event_loop::{EventHandler, StopReason, run_until_idle, serve};
 pub use self::framing::OutputBuffer;
+use self::service::Service;
 pub use self::session::Session;
 use crate::audit::Log;
 use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
+use crate::platform::signals::Signals;
 use crate::settings::Settings;
+
+/// Serves on standard input and output until told to stop, and records the start and the stop.
+pub fn run(mut service: Service<ReplyTo>, signals: &Signals) -> std::io::Result<StopReason> {
+    service.log().record_server_event("mcp_server_started", None, Moment::now());
+    let poller = service.poller().clone();
+    let mut session = Session::new(service);
+    let stopped = serve(&mut session, signals, &poller);
+
+    let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
+    let mut service = session.into_service();
+    service.record_refusal_counts(Moment::now());
+    service.log().record_server_event("mcp_server_stopped", Some(reason), Moment::now());
+    service.close();
+    stopped
+}
 
 /// Why nothing may be served, if so. The kill switch is recorded; the project's own choice is not.
 pub fn disabled_reason(

@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::layers::Source;
 use super::load::Settings;
 use super::policy::{Client, Permission, RATE_LIMITS, REGISTRY, is_client_id};
-use super::policy::{Client, RATE_LIMITS, REGISTRY, is_client_id};
 use super::restrictions::WrittenGlob;
 use crate::document;
 use crate::document::violation::{self, Violation};

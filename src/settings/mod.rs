@@ -22,6 +22,5 @@ pub use layers::{Layer, Source, split_key};
 pub use load::Settings;
 pub use merge::overlay;
 pub use policy::{Client, Permission, Policy};
-pub use policy::{Client, Policy};
 pub use skill_rules::{SkillGlob, SkillNames, SkillRules, SwitchTarget};
 pub use switches::HostSwitches;

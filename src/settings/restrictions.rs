@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::layers::Source;
 use super::load::Settings;
-use super::policy::REGISTRY;
 use super::policy::{Permission, REGISTRY};
 use super::skill_rules::SkillGlob;
 use crate::document::{self, lookup};

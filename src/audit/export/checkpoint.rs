@@ -158,7 +158,7 @@ impl Gap {
         let time = Timestamp::from_millisecond(now.unix_ms).unwrap_or_default();
         let mut fields = Fields::new();
         fields.insert("ts".to_owned(), format!("{time:.3}").into());
-        fields.insert("action".to_owned(), ACTION.into());
+        fields.insert("action".to_owned(), GAP_ACTION.into());
         fields.insert("reason".to_owned(), self.reason.into());
         fields.insert("detail".to_owned(), self.diagnostic.to_string().into());
         if let Some((first, last)) = self.missing {

@@ -1,4 +1,6 @@
 //! The formats of an export: JSON Lines, and OpenTelemetry log records in the JSON encoding of OTLP.
+//!
+//! That encoding writes 64-bit integers as strings, enums as numbers, and ids in hex.
 
 use serde_json::{Map, Value, json};
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::checkpoint::{Checkpoint, Gap};
 use super::formats::Fields;
-use super::gap::Gap;
 use super::log_file::{Found, LogFile, Snapshot};
 use crate::audit::chain::{ChainKey, INITIAL_HMAC, Line};
 use crate::audit::files;

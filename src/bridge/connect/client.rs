@@ -14,14 +14,12 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::replies::ReplyReader;
 use super::replies::{ReplyReader, TransportError};
 use crate::bridge::http::{
     self, EVENT_STREAM, JSON, KERNEL, MCP_PATH, MessageSigner, NONCE, RPC_PATH, SIGNATURE,
     TIMESTAMP,
 };
 use crate::bridge::mcp_headers;
-use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers::registry;

@@ -11,7 +11,6 @@ use hyper::header::{CONTENT_TYPE, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 
 use crate::bridge::http::{EVENT_STREAM, MessageSigner, SIGNATURE, SIGNATURE_COMMENT, header};
-use crate::bridge::signature::{MessageSigner, SIGNATURE, SIGNATURE_COMMENT};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::server::framing::{Frame, Framer};
 

@@ -13,7 +13,6 @@ use tokio::time::{Instant, sleep};
 
 use super::client::{BridgeClient, UnsignedRequest};
 use super::replies::TransportError;
-use crate::bridge::call_class::CallClass;
 use crate::bridge::http::{self, MAX_BODY_BYTES};
 use crate::bridge::pacing::{Backoff, CallClass};
 use crate::error::CallError;
@@ -219,11 +218,12 @@ fn is_response(message: &[u8]) -> bool {
 }
 
 /// A line, or the error that one too long is answered with.
-type Line = Result<Bytes, Error>;
+/// A line of input, or why it is refused.
+type InputLine = Result<Bytes, Error>;
 
 /// The lines of standard input. They are read by a thread, since a terminal or a file can't be
 /// waited for as a socket can.
-fn lines() -> Receiver<io::Result<Line>> {
+fn lines() -> Receiver<io::Result<InputLine>> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         read_lines(&sender).or_else(|error| sender.blocking_send(Err(error)))
@@ -248,7 +248,7 @@ fn print_error(id: Option<&RawValue>, error: &Error) -> io::Result<()> {
     print(&message)
 }
 
-fn read_lines(sender: &Sender<io::Result<Line>>) -> io::Result<()> {
+fn read_lines(sender: &Sender<io::Result<InputLine>>) -> io::Result<()> {
     let mut framer = Framer::default();
     let mut has_ended = false;
     while !has_ended {

@@ -9,7 +9,6 @@ use hyper::http::uri::Authority;
 
 use super::response::Refusal;
 use crate::bridge::http::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP, header};
-use crate::bridge::signature::{KERNEL, MessageSigner, NONCE, SIGNATURE, TIMESTAMP};
 use crate::gates::MAX_SKEW_MS;
 use crate::gates::key::Key;
 use crate::gates::token::{Signer, Token};

@@ -1,4 +1,4 @@
-//! Starting the front, accepting connections, and shutting down.
+//! Starting the bridge, accepting connections, and shutting down.
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -19,8 +19,8 @@ use super::auth::SharedSecret;
 use super::connections::{self, Activity, Connections, Socket};
 use super::nonces::NonceStore;
 use super::relay::Relay;
+use super::shared::{Exposure, Shared};
 use super::slots::Slots;
-use super::state::{Exposure, FrontState};
 use super::{route, supervisor};
 use crate::audit::{Log, RefusalCounter};
 use crate::error::Failure;
@@ -34,11 +34,11 @@ const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long the last replies get to leave, once the child has ended.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Everything that [`serve_until_signal`] needs.
-pub struct FrontConfig {
+/// Everything that [`serve`] needs.
+pub struct Config {
     pub project: Rc<Project>,
     pub settings: SettingsCache,
-    /// For the front's own refusals. The child records the calls that reach it.
+    /// For the bridge's own refusals. The child records the calls that reach it.
     pub log: Log,
     pub listener: std::net::TcpListener,
     pub exposure: Exposure,
@@ -69,7 +69,7 @@ pub fn child_command(project: &Project) -> Result<Command, Failure> {
     Ok(command)
 }
 
-pub fn serve_until_signal(config: FrontConfig) -> io::Result<()> {
+pub fn serve_until_signal(config: Config) -> io::Result<()> {
     crate::bridge::block_on(async {
         let signal = signals::wait_for_stop()?;
         let stop = async {
@@ -81,8 +81,8 @@ pub fn serve_until_signal(config: FrontConfig) -> io::Result<()> {
 }
 
 /// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
-async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Result<()> {
-    let FrontConfig {
+pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> io::Result<()> {
+    let Config {
         project,
         settings,
         log,
@@ -97,7 +97,7 @@ async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Resul
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     let (relay, queue) = Relay::new();
-    let state = Rc::new(FrontState {
+    let state = Rc::new(Shared {
         nonces: RefCell::new(NonceStore::open(&project.state_dir, Moment::now())?),
         project,
         settings: RefCell::new(settings),
@@ -130,7 +130,7 @@ async fn serve(config: FrontConfig, stop: impl Future<Output = ()>) -> io::Resul
 
 async fn accept_connections(
     listener: TcpListener,
-    state: &Rc<FrontState>,
+    state: &Rc<Shared>,
     graceful: &GracefulShutdown,
 ) {
     let mut connections = Connections::new();
@@ -161,7 +161,7 @@ async fn accept_connections(
 async fn serve_connection(
     stream: TcpStream,
     activity: Rc<Activity>,
-    state: Rc<FrontState>,
+    state: Rc<Shared>,
     shutdown: Watcher,
 ) {
     let socket = Socket::new(stream, Rc::clone(&activity), state.timeout);
@@ -184,7 +184,7 @@ async fn serve_connection(
     }
 }
 
-async fn record_refusal_counts_periodically(state: &FrontState) {
+async fn record_refusal_counts_periodically(state: &Shared) {
     loop {
         sleep(RefusalCounter::PERIOD).await;
         state.record_refusal_counts();

@@ -7,7 +7,7 @@
 //! the child → supervisor → relay → request → response → connections
 //! ```
 //!
-//! The front decides only who is calling. The gates, and the record of each call, are the child's.
+//! The bridge decides only who is calling. The gates, and the record of each call, are the child's.
 
 mod auth;
 mod connections;
@@ -17,10 +17,10 @@ mod relay;
 mod request;
 mod response;
 mod route;
+mod shared;
 mod slots;
-mod state;
 mod supervisor;
 
 pub use self::auth::SharedSecret;
-pub use self::listener::{FrontConfig, child_command, serve_until_signal};
-pub use self::state::Exposure;
+pub use self::listener::{Config, child_command, serve, serve_until_signal};
+pub use self::shared::Exposure;

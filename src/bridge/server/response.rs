@@ -18,7 +18,6 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use super::relay::{CallHandle, ChildMessage};
 use super::request::{ReplyTranslator, RequestKind};
 use crate::bridge::http::{EVENT_STREAM, JSON, MessageSigner, SIGNATURE, SIGNATURE_COMMENT};
-use crate::bridge::signature::{MessageSigner, SIGNATURE, SIGNATURE_COMMENT};
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::server::encode::{self, Caching};
 use crate::server::error::Error;

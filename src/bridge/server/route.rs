@@ -16,12 +16,11 @@ use super::nonces::{NonceRecord, NonceStatus};
 use super::relay::CancelKey;
 use super::request::{self, RelayRequest};
 use super::response::{self, Refusal, Response, ResponseWriter};
-use super::state::{Exposure, FrontState, attribution};
+use super::shared::{Exposure, Shared, attribution};
 use crate::bridge::http::{
     self, EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header,
 };
 use crate::bridge::mcp_headers;
-use crate::bridge::{mcp_headers, session_id};
 use crate::error::ErrorKind;
 use crate::gates::rate_limit;
 use crate::gates::token::Signer;
@@ -42,7 +41,7 @@ enum Route {
 
 /// One request, and what has been learned of it so far.
 struct RequestContext<'a> {
-    state: &'a FrontState,
+    state: &'a Shared,
     connection: &'a Activity,
     head: Parts,
     /// The registered client that it claims to come from.
@@ -53,7 +52,7 @@ struct RequestContext<'a> {
 }
 
 pub async fn handle(
-    state: &FrontState,
+    state: &Shared,
     connection: &Activity,
     request: hyper::Request<Incoming>,
 ) -> Response {
@@ -287,7 +286,7 @@ impl RequestContext<'_> {
 
 /// Marks the nonce of `credentials` as used, and refuses one that already was.
 fn spend_nonce(
-    state: &FrontState,
+    state: &Shared,
     credentials: &HttpCredentials<'_>,
     client_id: &str,
     policy: &Policy,

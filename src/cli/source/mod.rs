@@ -6,10 +6,9 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::Subcommand;
 
-use super::console::{Colour, Console};
+use super::console::{Colour, Console, table};
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::table::table;
 use crate::sources::LockedSource;
 use crate::sources::sync::Synced;
 use crate::sources::tree::Tree;

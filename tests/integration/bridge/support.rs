@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use skillgate::audit::Log;
-use skillgate::bridge::server::{self, Exposure, FrontConfig};
+use skillgate::bridge::server::{self, Config, Exposure};
 use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
 use skillgate::platform::random;
@@ -111,7 +111,7 @@ impl InProcessFront {
         let thread = std::thread::spawn(move || {
             let options = Options { root, state_dir, ..Options::default() };
             let project = Rc::new(Project::locate(&options, &Environment::default()).unwrap());
-            let config = FrontConfig {
+            let config = Config {
                 settings: SettingsCache::load(Rc::clone(&project), Moment::now()),
                 log: Log::new(&project.state_dir, None, "http", random::hex),
                 project,

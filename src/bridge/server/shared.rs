@@ -15,14 +15,14 @@ use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::settings::{Refresh, Settings, SettingsCache};
 
-/// Who can reach the address that the front listens on.
+/// Who can reach the address that the bridge listens on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exposure {
     Loopback,
     Public,
 }
 
-pub struct FrontState {
+pub struct Shared {
     pub project: Rc<Project>,
     pub settings: RefCell<SettingsCache>,
     pub log: RefCell<Log>,
@@ -38,7 +38,7 @@ pub struct FrontState {
     pub timeout: Duration,
 }
 
-impl FrontState {
+impl Shared {
     /// The settings as they were at the last [`Self::refresh_settings`].
     pub fn settings(&self) -> Rc<Settings> {
         Rc::clone(self.settings.borrow().current())
@@ -83,7 +83,7 @@ impl FrontState {
     }
 }
 
-/// The fields that name the front and a client in the front's own events.
+/// The fields that name the bridge and a client in the bridge's own events.
 pub fn attribution(client_id: Option<&str>) -> Attribution {
     let client = client_id.map(|id| audit::client_digest(id).into());
     Attribution { handler: "bridge", client, ..Attribution::default() }
