@@ -16,6 +16,8 @@ pub mod error;
 pub mod gates;
 pub mod git;
 pub mod handlers;
+pub mod hook;
+pub mod hosts;
 pub mod pinning;
 pub mod platform;
 pub mod project;

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::ide::{Ide, SERVER_NAME};
 use crate::document;
 use crate::error::Diagnostic;
+use crate::hosts::hooks::{OWN_CHECK, OWN_HOOK};
 use crate::settings::edit::EditTransaction;
-use crate::spawn::hooks::{OWN_CHECK, OWN_HOOK};
 
 /// An event, and the matchers of its tools that matter. An event that has no tools has none.
 type Subscription = (&'static str, &'static [&'static str]);

@@ -10,10 +10,11 @@ use super::schema;
 use super::token::Credentials;
 use crate::audit::{self, Attribution, Event, Log};
 use crate::error::{CallError, Diagnostic, ErrorKind};
+use crate::hosts::HostSwitches;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::project::Project;
-use crate::settings::{Client, HostSwitches, Settings, SkillRules};
+use crate::settings::{Client, Settings, SkillRules};
 use crate::util::text::quote;
 
 pub struct Gates {

@@ -9,17 +9,12 @@ use crate::catalog::skills::Skill;
 use crate::catalog::{CatalogView, NotReady};
 use crate::error::{CallError, Diagnostic};
 use crate::gates::{Admitted, Audience, MethodSpec, Trust};
+use crate::hosts::Host;
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::env::Environment;
 use crate::platform::path::PathExt;
 use crate::project::Project;
 use crate::settings::Settings;
-
-/// What Codex calls itself in its `clientInfo`.
-const CODEX: &str = "codex-mcp-client";
-/// For a model that it doesn't know, Codex cuts the middle out of a result of about 12,000 bytes.
-/// A server can't tell whether it knows the model.
-const CODEX_PAGE_BYTES: usize = 9_000;
 
 pub struct ReadContext<'a> {
     pub project: &'a Project,
@@ -100,8 +95,10 @@ impl ReadContext<'_> {
 pub fn page_bytes(settings: &Settings, call: &Admitted) -> usize {
     let limit = settings.policy.skillgate.limits.tool_result_bytes;
     match call.audience() {
-        Audience::Model if call.host_name() == Some(CODEX) => limit.min(CODEX_PAGE_BYTES),
-        Audience::Model => limit,
+        Audience::Model => {
+            let host = Host::calling_itself(call.host_name());
+            host.map_or(limit, |host| limit.min(host.max_result_bytes))
+        }
         Audience::Program | Audience::Person => usize::MAX,
     }
 }

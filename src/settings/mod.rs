@@ -14,7 +14,6 @@ pub mod personas;
 pub mod policy;
 pub mod restrictions;
 mod skill_rules;
-mod switches;
 
 pub use cache::{Refresh, SettingsCache};
 pub use check::wildcard_diagnostic;
@@ -22,5 +21,4 @@ pub use layers::{Layer, Source, split_key};
 pub use load::Settings;
 pub use merge::overlay;
 pub use policy::{Client, Permission, Policy};
-pub use skill_rules::{SkillGlob, SkillNames, SkillRules, SwitchTarget};
-pub use switches::HostSwitches;
+pub use skill_rules::{SkillGlob, SkillNames, SkillRules, Switch, SwitchState, SwitchTarget};

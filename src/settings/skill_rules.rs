@@ -109,7 +109,7 @@ impl SkillRules {
 
 impl SkillGlob {
     /// The glob for a host's `pattern`, in which only the characters of `wildcards` are special.
-    pub(super) fn of_host(pattern: &str, wildcards: &str) -> Self {
+    pub fn of_host(pattern: &str, wildcards: &str) -> Self {
         let mut glob = String::new();
         for character in text::fold(pattern.trim()).chars() {
             match character {

@@ -12,7 +12,6 @@ mod handle;
 pub mod hooks;
 mod job;
 pub mod migration;
-pub mod native;
 mod pending_events;
 mod request;
 pub mod runners;

@@ -134,7 +134,7 @@ impl SpawnRequest {
     }
 
     /// Takes over the fields that a `tool_input` has. One that it leaves out keeps its value.
-    pub(super) fn apply_tool_input(&mut self, tool_input: &Value) {
+    pub fn apply_tool_input(&mut self, tool_input: &Value) {
         if let Some(prompt) = tool_input["prompt"].as_str() {
             prompt.clone_into(&mut self.prompt);
         }

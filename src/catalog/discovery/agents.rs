@@ -7,31 +7,17 @@ use serde::Serialize;
 
 use super::{Layout, Owner, Plugin, Precedence, domains};
 use crate::catalog::tree::Root;
+use crate::hosts::folders::{PRIMARY_AGENTS, SECONDARY_AGENTS};
 use crate::sources::lock::AGENTS_FOLDER;
 
 pub const CLAUDE_FOLDER: &str = ".claude/agents";
 const TEAM_FILES: [(&str, Tier); 2] =
     [(".claude/team.md", Tier::Backend), (".claude/frontend-team.md", Tier::Frontend)];
 const DOMAIN_TEAM_FILES: [&str; 2] = ["team-personas.md", "frontend-team-personas.md"];
-const DEFINITION_FOLDERS: [(&str, Tier); 7] = [
-    (CLAUDE_FOLDER, Tier::Subagent),
-    (".github/agents", Tier::Subagent),
-    (".cursor/agents", Tier::Subagent),
-    (".gemini/agents", Tier::Subagent),
+const PERSONA_FOLDERS: [(&str, Tier); 3] = [
     (".augment/personas", Tier::Persona),
     (".agent-src/personas", Tier::Persona),
     ("agents/personas", Tier::Persona),
-];
-/// The subagent folders of further hosts. Their agents get the names that those above leave free.
-const SECONDARY_FOLDERS: [&str; 8] = [
-    ".codex/agents",
-    ".agents/agents",
-    ".opencode/agents",
-    ".opencode/agent",
-    ".kiro/agents",
-    ".factory/droids",
-    ".qwen/agents",
-    ".augment/agents",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -89,8 +75,8 @@ pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
 
 /// The files and folders in a project that hold agents without being named.
 pub(super) fn usual_places() -> impl Iterator<Item = &'static str> {
-    let with_tier = TEAM_FILES.into_iter().chain(DEFINITION_FOLDERS);
-    with_tier.map(|(place, _)| place).chain(SECONDARY_FOLDERS)
+    let with_tier = TEAM_FILES.into_iter().chain(definition_folders());
+    with_tier.map(|(place, _)| place).chain(SECONDARY_AGENTS.iter().copied())
 }
 
 fn usual_roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
@@ -112,13 +98,17 @@ fn usual_roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
             roots.push(Root::file(folder.join(file), origin(Tier::Domain, &domain), boundary));
         }
     }
-    for (folder, tier) in DEFINITION_FOLDERS {
+    for (folder, tier) in definition_folders() {
         roots.push(Root::folder(project_root.join(folder), origin(tier, ""), boundary));
     }
-    for folder in SECONDARY_FOLDERS {
+    for folder in SECONDARY_AGENTS.iter().copied() {
         let origin =
             AgentOrigin { precedence: Precedence::Secondary, ..origin(Tier::Subagent, "") };
         roots.push(Root::folder(project_root.join(folder), origin, boundary));
     }
     roots
+}
+
+fn definition_folders() -> impl Iterator<Item = (&'static str, Tier)> {
+    PRIMARY_AGENTS.into_iter().map(|folder| (folder, Tier::Subagent)).chain(PERSONA_FOLDERS)
 }

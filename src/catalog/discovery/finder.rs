@@ -9,8 +9,9 @@ use super::layout::{Layout, Precedence};
 use super::marketplaces::{self, Listing, MARKETPLACE_FILE};
 use super::plugins::{self, PLUGIN_FILE};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use super::{hosts, primary, sources, sparse};
+use super::{primary, sources, sparse};
 use crate::error::Diagnostic;
+use crate::hosts::folders;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::project::{Home, Project};
@@ -175,7 +176,7 @@ impl Finder {
 }
 
 fn conventions(draft: &mut Draft, root: &Path) -> Vec<Task> {
-    for folder in hosts::OTHER_FOLDERS {
+    for folder in folders::SECONDARY_SKILLS.iter().copied() {
         draft.add(&Wanted::new(Content::Skills, root, folder));
     }
     let mut tasks = Vec::new();
@@ -210,7 +211,7 @@ fn personal(draft: &mut Draft, home: &Home) -> Vec<Task> {
         ..Wanted::new(Content::Skills, base, written)
     };
     let mut tasks = Vec::new();
-    for path in hosts::personal_folders(home) {
+    for path in folders::personal_skills(home) {
         if draft.look_at(&path) && path.is_dir() {
             tasks.push(Task::Add(own(&path, "")));
             tasks.push(Task::StartGlob(own(&path, "*/SKILL.md"), Purpose::LinkedSkills));

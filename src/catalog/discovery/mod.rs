@@ -6,7 +6,6 @@ mod domains;
 mod draft;
 mod finder;
 mod globs;
-mod hosts;
 mod layout;
 mod layout_cache;
 mod marketplaces;

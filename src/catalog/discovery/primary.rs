@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::hosts::USUAL_FOLDERS;
 use super::layout::{Layout, Owner, Precedence};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
 use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
+use crate::hosts::folders::PRIMARY_SKILLS;
 use crate::platform::path::PathExt;
 use crate::project::Project;
 use crate::settings::{self, Settings};
@@ -18,7 +18,7 @@ pub fn find(project: &Project, settings: &Settings) -> Layout {
     let mut layout = Layout { exclude, diagnostics, ..Layout::new(Boundary::new(project)) };
 
     if let Some(root) = &project.root {
-        for folder in USUAL_FOLDERS {
+        for folder in PRIMARY_SKILLS {
             add_from_project(&mut layout, project, root.join(folder), Owner::Nobody);
         }
     }

@@ -7,10 +7,11 @@ use glob::{MatchOptions, Pattern};
 
 use super::draft::Draft;
 use super::wanted::{Content, Wanted};
-use super::{agents, commands, hosts, skill_ids};
+use super::{agents, commands, skill_ids};
 use crate::catalog::skills::ENTRY_FILE;
 use crate::error::Diagnostic;
 use crate::git::sparse::{Entry, Sparse};
+use crate::hosts::folders;
 use crate::platform::path::PathExt;
 use crate::project::Project;
 use crate::settings::{Settings, SkillNames};
@@ -85,7 +86,7 @@ fn places(
     project: &Project,
     settings: &Settings,
 ) -> Vec<(Content, String)> {
-    let usual = hosts::USUAL_FOLDERS.into_iter();
+    let usual = folders::PRIMARY_SKILLS.into_iter();
     let mut places: Vec<_> = usual.map(|folder| (Content::Skills, folder.to_owned())).collect();
     places.extend(agents::usual_places().map(|place| (Content::Agents, place.to_owned())));
     places.push((Content::Commands, commands::PROJECT_FOLDER.to_owned()));

@@ -10,6 +10,7 @@ use crate::catalog::skills::Skills;
 use crate::cli::unserved::Served;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
+use crate::hosts::HostSwitches;
 use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::review::Rule;
@@ -17,7 +18,7 @@ use crate::settings::edit::keys;
 use crate::settings::policy::REGISTRY;
 use crate::settings::policy::{Client, is_client_id};
 use crate::settings::restrictions::WrittenGlob;
-use crate::settings::{self, HostSwitches, Settings, SkillNames};
+use crate::settings::{self, Settings, SkillNames};
 use crate::util::text;
 
 pub fn check_access(settings: &Settings, findings: &mut Findings) {
@@ -91,7 +92,7 @@ pub fn check_switches(
     all: &Skills,
     findings: &mut Collector,
 ) {
-    for host in HostSwitches::host_names() {
+    for host in crate::hosts::ALL.iter().filter_map(|host| host.client_name) {
         let rules = match switches.add_to(&Rc::default(), Some(host), Moment::now()) {
             Ok(rules) => rules,
             Err(mut error) => {

@@ -31,11 +31,12 @@ use crate::catalog::Catalog;
 use crate::catalog::repository::{self, Repository};
 use crate::error::Diagnostic;
 use crate::git::Checkout;
+use crate::hosts::HostSwitches;
 use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::review::{Acceptances, Rule};
 use crate::settings::edit::{flat, gitignore};
-use crate::settings::{HostSwitches, Settings, file, linked};
+use crate::settings::{Settings, file, linked};
 
 pub const EXAMPLES: &str = "\
 Examples:

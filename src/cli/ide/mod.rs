@@ -16,7 +16,7 @@ use crate::platform::env::{self, Environment};
 use crate::settings::edit::EditTransaction;
 use crate::settings::file;
 use crate::settings::policy::{Runner, Spawn};
-use crate::spawn::runners::{is_hidden_by_gemini, possible_names};
+use crate::spawn::runners::possible_names;
 
 /// The name of the entry, and of the program.
 pub const SERVER_NAME: &str = "skillgate";
@@ -254,7 +254,7 @@ fn hidden_by_gemini(spawn: &Spawn, root: &Path, environment: &Environment) -> Ve
     for (id, runner) in spawn.runners.iter().filter(|_| !spawn.runner.is_empty()) {
         let is_needed = |name: &str| *id == spawn.runner || environment.for_child(name).is_some();
         let possible = possible_names(runner, root, environment).into_iter();
-        names.extend(possible.filter(|name| is_hidden_by_gemini(name) && is_needed(name)));
+        names.extend(possible.filter(|name| crate::hosts::gemini::hides(name) && is_needed(name)));
     }
     names
 }

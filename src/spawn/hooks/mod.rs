@@ -3,10 +3,10 @@
 mod approval;
 pub(super) mod permission_rules;
 mod run;
-pub(super) mod skill_rule;
+pub mod skill_rule;
 
 pub use self::approval::CommandsToApprove;
 pub use self::permission_rules::{Answer, Question};
-pub(super) use self::run::{HookInput, HookRun, TOOL_USE_PREFIX, replaces_built_in_rule};
-pub use self::run::{OWN_CHECK, OWN_HOOK, Verdict};
+pub(super) use self::run::{HookInput, HookRun, replaces_built_in_rule};
+pub use self::run::{TOOL_USE_PREFIX, Verdict};
 pub(super) use self::skill_rule::Outline;

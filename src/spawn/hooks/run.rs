@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::permission_rules;
 use crate::document;
 use crate::error::{CallError, ErrorKind};
+use crate::hosts::hooks::{OWN_CHECK, OWN_HOOK};
 use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
 use crate::platform::{process, program, shell};
@@ -21,10 +22,6 @@ use crate::spawn::request::SpawnRequest;
 
 /// How the `tool_use_id` of our own spawns starts, which tells `skillgate hook` that they are paid.
 pub const TOOL_USE_PREFIX: &str = "skillgate_";
-/// The command that `skillgate init --hooks` installs.
-pub const OWN_HOOK: &str = "skillgate hook";
-/// The same before a spawn. Only exit code 2 blocks one, and a missing program gives 127.
-pub const OWN_CHECK: &str = "skillgate hook || exit 2";
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// What the hooks of one spawn are given.

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::commands::Commands;
 use super::json_document::{JsonDocument, JsonLines, ToolInput, parse};
-use super::model_calls;
 use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS, save_policy};
 use super::protocol::{Conversation, Protocol, Report};
-use super::usage::Tokens;
+use crate::hosts;
+use crate::hosts::transcript::Tokens;
 use crate::platform::env;
 use crate::spawn::request::Access;
 
@@ -149,7 +149,8 @@ impl ClaudeJson {
             ("system", "permission_denied") => conversation.deny(&event.tool_name),
             ("assistant", _) => {
                 // This is the usage at the start of the message. The transcript has all its output.
-                if let Some(call) = model_calls::claude(&model_calls::parse_line(line)) {
+                if let Some(call) = hosts::claude::model_call(&hosts::transcript::parse_line(line))
+                {
                     conversation.usage.add_call(call);
                 }
                 if let Some(event) = parse(line) {

@@ -9,10 +9,10 @@ use serde_json::Value;
 use toml_edit::{Array, InlineTable};
 
 use super::json_document::{JsonLines, parse};
-use super::model_calls;
 use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS};
 use super::protocol::{Conversation, Protocol, Report, UNANSWERED};
-use super::usage::Tokens;
+use crate::hosts;
+use crate::hosts::transcript::Tokens;
 use crate::platform::env;
 
 /// What the system says of a write that Codex's sandbox stopped, on Linux and on macOS.
@@ -119,7 +119,7 @@ impl CodexJsonl {
                 }
             }
             ("turn.completed", Some(usage)) => {
-                conversation.set_total_tokens("", model_calls::codex_tokens(&usage));
+                conversation.set_total_tokens("", hosts::codex::tokens(&usage));
                 conversation.is_finished = true;
                 self.is_turn_complete = true;
             }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,9 +12,10 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Table, value};
 use super::json_document::{JsonDocument, JsonLines, MAX_JSON_BYTES, ToolInput, parse};
 use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS, save_policy};
 use super::protocol::{Conversation, Protocol, Report, UNANSWERED};
-use super::usage::{ModelUse, Tokens};
 use crate::error::Diagnostic;
-use crate::platform::{env, machine};
+use crate::hosts::gemini;
+use crate::hosts::transcript::{ModelUse, Tokens};
+use crate::platform::env;
 use crate::settings::file;
 use crate::util::text;
 
@@ -361,16 +362,13 @@ fn users_policies(launch: &Launch<'_>) -> io::Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let environment = launch.environment;
-    let path_in = |name: &str| environment.for_child(name).map(PathBuf::from);
-    let home = path_in("GEMINI_CLI_HOME").or(environment.path(env::HOME)).unwrap_or_default();
-    let system = path_in("GEMINI_CLI_SYSTEM_SETTINGS_PATH")
-        .unwrap_or_else(|| Path::new(machine::GEMINI_COMPANY_SETTINGS).join("settings.json"));
-    let defaults = path_in("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
-        .unwrap_or_else(|| system.with_file_name("system-defaults.json"));
+    let home = environment.path(env::HOME).unwrap_or_default();
+    let (user, system) = (gemini::user_file(&home, environment), gemini::system_file(environment));
+    let defaults = environment.for_child("GEMINI_CLI_SYSTEM_DEFAULTS_PATH");
+    let defaults =
+        defaults.map_or_else(|| system.with_file_name("system-defaults.json"), PathBuf::from);
     let mut paths = Vec::new();
-    for path in
-        [defaults, home.join(".gemini/settings.json"), ".gemini/settings.json".into(), system]
-    {
+    for path in [defaults, user.clone(), gemini::PROJECT_FILE.into(), system] {
         let unreadable = |diagnostic: Diagnostic| io::Error::other(diagnostic.to_string());
         let Some(text) = file::read(&path).map_err(unreadable)? else { continue };
         let settings = file::parse(&path, &text).map_err(unreadable)?.to_value();
@@ -381,7 +379,7 @@ fn users_policies(launch: &Launch<'_>) -> io::Result<Vec<String>> {
         }
     }
     if paths.is_empty() {
-        paths.push(home.join(".gemini/policies").to_string_lossy().into_owned());
+        paths.push(user.with_file_name("policies").to_string_lossy().into_owned());
     }
     Ok(paths)
 }

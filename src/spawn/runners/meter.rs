@@ -14,11 +14,11 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::json_document::JsonLines;
-use super::model_calls;
 use super::opencode::OpenCodePort;
 use super::program::Runner;
 use super::protocol::{Conversation, is_plain_id};
-use super::usage::ModelCall;
+use crate::hosts;
+use crate::hosts::transcript::{MAX_TRANSCRIPT_BYTES, ModelCall};
 use crate::platform::clock::Moment;
 use crate::platform::env;
 use crate::platform::fs::{self, RegularFile};
@@ -83,7 +83,6 @@ impl Meter {
     }
 }
 
-const MAX_TRANSCRIPT_BYTES: u64 = 256 << 20;
 /// The most entries that are looked at in one folder.
 const MAX_ENTRIES: usize = 10_000;
 const CHUNK_BYTES: usize = 64 << 10;
@@ -140,7 +139,7 @@ impl Transcripts {
         let home = match program {
             Program::Claude => variable("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")),
             Program::Codex => variable("CODEX_HOME").unwrap_or(home.join(".codex")),
-            Program::Gemini => variable("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini"),
+            Program::Gemini => hosts::gemini::own_folder(&home, |it| variable(it.name())),
         };
         let temporary_folder = variable("TMPDIR").or_else(|| variable("TEMP"));
         let mut transcripts = Self {
@@ -300,9 +299,9 @@ impl Tail {
         mut visit: impl FnMut(ModelCall, &Value),
     ) -> io::Result<()> {
         let (word, read_call): (&[u8], ReadCall) = match program {
-            Program::Claude => (b"\"usage\"", model_calls::claude),
-            Program::Codex => (b"\"token_usage_record\"", model_calls::codex),
-            Program::Gemini => (b"\"tokens\"", model_calls::gemini),
+            Program::Claude => (b"\"usage\"", hosts::claude::model_call),
+            Program::Codex => (b"\"token_usage_record\"", hosts::codex::model_call),
+            Program::Gemini => (b"\"tokens\"", hosts::gemini::model_call),
         };
         let RegularFile { mut file, metadata, .. } = RegularFile::open(path)?;
         if metadata.len() > MAX_TRANSCRIPT_BYTES {
@@ -325,7 +324,7 @@ impl Tail {
                 if memmem::find(&line, word).is_none() {
                     continue;
                 }
-                let line = model_calls::parse_line(&line);
+                let line = hosts::transcript::parse_line(&line);
                 if let Some(call) = read_call(&line) {
                     visit(call, &line);
                 }
@@ -344,7 +343,7 @@ fn is_in_session(path: &Path, id: &str) -> bool {
 }
 
 fn is_before(line: &Value, moment: Moment) -> bool {
-    let time = model_calls::text(&line["timestamp"]).parse::<Timestamp>();
+    let time = hosts::transcript::text(&line["timestamp"]).parse::<Timestamp>();
     time.is_ok_and(|time| time.as_millisecond() < moment.unix_ms)
 }
 

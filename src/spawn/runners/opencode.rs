@@ -11,12 +11,12 @@ use base64::prelude::BASE64_STANDARD;
 use memchr::memmem;
 use serde_json::{Map, Value, json};
 
-use super::model_calls::{count, text};
 use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS};
 use super::protocol::{Conversation, is_plain_id};
-use super::usage::Tokens;
 use super::variables::program_folder;
 use crate::error::Diagnostic;
+use crate::hosts::transcript::Tokens;
+use crate::hosts::transcript::{count, text};
 use crate::platform::env::{self, Environment};
 use crate::platform::machine;
 use crate::settings::{file, overlay};

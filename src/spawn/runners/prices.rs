@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::usage::Tokens;
+use crate::hosts::transcript::Tokens;
 use crate::settings::policy::{self, Prices};
 use crate::util::money::Money;
 

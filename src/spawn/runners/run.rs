@@ -12,7 +12,7 @@ use super::outcome::{self, EndedRun, RunOutcome, Stop, first_call_cost};
 use super::prices::PriceList;
 use super::program::Runner;
 use super::protocol::{Conversation, PermissionDecision, Protocol, Report, protocol_for};
-use super::usage::estimate_tokens;
+use crate::hosts::transcript::estimate_tokens;
 use crate::platform::clock::Clock;
 use crate::platform::poll::Poller;
 use crate::platform::{fs, random};

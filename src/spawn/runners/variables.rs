@@ -10,6 +10,7 @@ use toml_edit::Item;
 use super::opencode;
 use crate::document::{self, toml};
 use crate::error::Diagnostic;
+use crate::hosts::gemini;
 use crate::platform::env::{self, Environment};
 use crate::settings::file;
 use crate::settings::policy::{EnvEntry, OutputFormat, Runner};
@@ -79,7 +80,7 @@ pub(super) fn for_run(
     }
     // Gemini CLI gives a server an empty value for a variable of its entry that isn't set.
     names.retain(|name| {
-        !is_hidden_by_gemini(name) || environment.for_child(name).is_some_and(|it| !it.is_empty())
+        !gemini::hides(name) || environment.for_child(name).is_some_and(|it| !it.is_empty())
     });
     Ok(names)
 }
@@ -97,13 +98,6 @@ pub fn possible_names(runner: &Runner, root: &Path, environment: &Environment) -
         }
     }
     names
-}
-
-/// Whether Gemini CLI takes a variable for a secret, and so keeps it from its MCP servers.
-pub fn is_hidden_by_gemini(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let words = ["TOKEN", "SECRET", "PASSW", "KEY", "AUTH", "CRED", "PRIVATE", "CERT"];
-    words.iter().any(|word| name.contains(word))
 }
 
 /// The names that one word of `env` stands for.

@@ -11,17 +11,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::hosts::CommandWords;
+
 /// How many words Claude Code can pass. It shows each argument's name in its menu, so more would
 /// crowd that. `schemas/methods/prompt.params.json` allows as many.
 const MAX_WORDS: usize = 32;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Host {
-    ClaudeCode,
-    GeminiCli,
-    OpenCode,
-    Other,
-}
 
 #[derive(Default, Deserialize)]
 pub struct PromptArguments {
@@ -40,42 +34,32 @@ pub struct Task<'a> {
     pub may_differ: bool,
 }
 
-impl Host {
-    /// The host that gives `name` in its `clientInfo`.
-    pub fn named(name: Option<&str>) -> Self {
-        match name {
-            Some("claude-code") => Self::ClaudeCode,
-            Some("gemini-cli-mcp-client") => Self::GeminiCli,
-            Some("opencode") => Self::OpenCode,
-            _ => Self::Other,
-        }
+/// The `arguments` of a prompt in the list for a host that passes words so.
+pub fn declared_arguments(passing: CommandWords, hint: Option<&str>) -> Vec<Value> {
+    let mut arguments = vec![json!({
+        "name": "task",
+        "description": hint.unwrap_or("What to do with it."),
+        "required": passing == CommandWords::OnlyIfRequired,
+    })];
+    if passing == CommandWords::OneForEachArgument {
+        arguments.extend((2..=MAX_WORDS).map(|number| json!({"name": number.to_string()})));
     }
-
-    /// The `arguments` of a prompt in this host's list.
-    pub fn declared_arguments(self, hint: Option<&str>) -> Vec<Value> {
-        let mut arguments = vec![json!({
-            "name": "task",
-            "description": hint.unwrap_or("What to do with it."),
-            "required": self == Self::GeminiCli,
-        })];
-        if self == Self::ClaudeCode {
-            arguments.extend((2..=MAX_WORDS).map(|number| json!({"name": number.to_string()})));
-        }
-        arguments
-    }
+    arguments
 }
 
 impl PromptArguments {
     /// The task, or `None` if the host will fill it in by itself.
-    pub fn task(&self, host: Host, is_remote: bool) -> Option<Task<'_>> {
+    pub fn task(&self, passing: CommandWords, is_remote: bool) -> Option<Task<'_>> {
         // Behind the bridge, a host that doesn't send its session id back has no name.
-        let may_be_opencode = host == Host::OpenCode || (is_remote && host == Host::Other);
-        if may_be_opencode && self.task == "$1" {
+        let may_fill_in = passing == CommandWords::FilledInLater
+            || (is_remote && passing == CommandWords::AsTyped);
+        if may_fill_in && self.task == "$1" {
             return None;
         }
         let later = (2..=MAX_WORDS).filter_map(|number| self.later_words.get(&number.to_string()));
         let words: Vec<&str> = [&self.task].into_iter().chain(later).map(|it| &**it).collect();
-        if words.len() == 1 && (host != Host::ClaudeCode || self.task.is_empty()) {
+        if words.len() == 1 && (passing != CommandWords::OneForEachArgument || self.task.is_empty())
+        {
             let words = split_words(&self.task);
             return Some(Task { whole: self.task.clone(), words, may_differ: false });
         }

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::arguments::{Host, PromptArguments};
+use self::arguments::{PromptArguments, declared_arguments};
 use self::names::{PromptSource, all_prompts};
 use self::template::Template;
 use super::params::ListParams;
@@ -22,6 +22,7 @@ use crate::gates::{Admitted, acl};
 use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
 use crate::handlers::page::Page;
+use crate::hosts::CommandWords;
 use crate::platform::env;
 use crate::platform::path::PathExt;
 use crate::settings::Permission;
@@ -47,10 +48,10 @@ pub fn list(
         PromptSource::Skill(_) | PromptSource::Command(_) => call.may(Permission::ListSkills),
         PromptSource::Subagent(_) => call.may(Permission::ListAgents),
     });
-    let host = Host::named(call.host_name());
+    let passing = CommandWords::of(call.host_name());
     let page = Page::for_mcp(&prompts, params.cursor.as_deref())?;
     let entries = page.rows.iter().map(|prompt| {
-        let arguments = host.declared_arguments(prompt.argument_hint());
+        let arguments = declared_arguments(passing, prompt.argument_hint());
         json!({"name": prompt.name, "description": prompt.description(), "arguments": arguments})
     });
     Ok(page.mcp_result("prompts", entries))
@@ -74,7 +75,7 @@ pub fn get(
         _ => lookup::not_found(name, NOT_FOUND_HINT),
     })?;
 
-    let task = params.arguments.task(Host::named(call.host_name()), context.is_remote());
+    let task = params.arguments.task(CommandWords::of(call.host_name()), context.is_remote());
     let fill = |template: Template<'_>| match &task {
         Some(task) => template.fill(task),
         None => template.for_opencode(),

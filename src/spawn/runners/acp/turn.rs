@@ -9,12 +9,12 @@ use super::messages::{
     MessageChunk, PermissionRequest, TokenCounts, ToolCallUpdate, UpdateKind, UsageUpdate, parse,
 };
 use super::permission::{self, ToolCalls};
+use crate::hosts::transcript::Tokens;
 use crate::spawn::request::Access;
 use crate::spawn::runners::commands::Commands;
 use crate::spawn::runners::json_document::MAX_JSON_BYTES;
 use crate::spawn::runners::options::RunOptions;
 use crate::spawn::runners::protocol::Conversation;
-use crate::spawn::runners::usage::Tokens;
 
 /// How OpenCode starts the error of a call that its own rules deny. It doesn't ask about those.
 const DENIED_BY_RULE: &str = "The user has specified a rule which prevents you";

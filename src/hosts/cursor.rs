@@ -1,0 +1,64 @@
+//! Cursor. It runs Claude Code's hooks besides its own, and reports no subagent's usage.
+
+use serde_json::{Value, json};
+
+use super::Host;
+use super::entry::{self, FileKind};
+use super::hooks::{HookFile, Hooks, Input, Mention, OWN_HOOK};
+
+pub(super) static HOST: Host = Host {
+    name: "cursor",
+    title: "Cursor",
+    markers: &[".cursor/", ".cursorrules"],
+    next_step: "in Cursor's MCP settings, switch the server skillgate on",
+    file: ".cursor/mcp.json",
+    file_kind: FileKind::Servers,
+    root_variable: Some("${workspaceFolder}"),
+    entry_with: entry::with_type,
+    skill_folders: &[".cursor/skills"],
+    agent_folders: &[".cursor/agents"],
+    hooks: Some(&CursorHooks),
+    ..Host::PLAIN
+};
+
+static HOOK_FILE: HookFile = HookFile {
+    path: ".cursor/hooks.json",
+    has_only_hooks: true,
+    events: &[("preToolUse", &["Task"]), ("postToolUse", &["Read"])],
+    check: || json!({"command": OWN_HOOK, "failClosed": true}),
+    has_groups: false,
+    version: Some(1),
+    ..HookFile::PLAIN
+};
+
+struct CursorHooks;
+
+impl Hooks for CursorHooks {
+    fn file(&self) -> &'static HookFile {
+        &HOOK_FILE
+    }
+
+    fn has_written(&self, input: &Value) -> bool {
+        HOOK_FILE.has_event_of(input) || input["cursor_version"].is_string()
+    }
+
+    fn is_runner(&self) -> bool {
+        false
+    }
+
+    fn mentions(&self, input: &Input) -> Vec<Mention> {
+        if (input.event_name(), input.text("tool_name")) != ("postToolUse", "Read") {
+            return Vec::new();
+        }
+        ["file_path", "path"].iter().filter_map(|key| Mention::at(input.argument(key))).collect()
+    }
+
+    /// A hook that prints nothing is taken to have failed.
+    fn consent(&self) -> Option<Value> {
+        Some(json!({"permission": "allow"}))
+    }
+
+    fn refusal(&self, reason: &str) -> Value {
+        json!({"permission": "deny", "user_message": reason, "agent_message": reason})
+    }
+}

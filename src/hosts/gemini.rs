@@ -1,0 +1,205 @@
+//! Gemini CLI.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::entry::{self, PASSED_VARIABLES, RunnerVariable, SERVER_NAME, ServerList};
+use super::hooks::{HookFile, Hooks, Input, Mention, OWN_HOOK, Subagent};
+use super::switches::{Reader, Switches};
+use super::transcript::{
+    AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, text, transcripts_in,
+};
+use super::{CommandWords, Host};
+use crate::error::{CallError, Diagnostic};
+use crate::platform::env::{self, Environment, Variable};
+use crate::platform::machine;
+use crate::project::Project;
+use crate::settings::edit::EditTransaction;
+use crate::settings::{Switch, SwitchState};
+
+pub const PROJECT_FILE: &str = ".gemini/settings.json";
+const SKILLS: &str = ".gemini/skills";
+const AGENT_TOOL: &str = "invoke_agent";
+/// The list of the only servers that it may start.
+const ALLOWED: &[&str] = &["mcp", "allowed"];
+
+pub(super) static HOST: Host = Host {
+    name: "gemini",
+    title: "Gemini CLI",
+    client_name: Some("gemini-cli-mcp-client"),
+    markers: &[".gemini/", "GEMINI.md"],
+    next_step: "start Gemini CLI in the project's top folder, and trust it",
+    file: PROJECT_FILE,
+    add_entry,
+    // It has no option for adding a server.
+    runner_needs_entry: true,
+    hides_variables: Some(" in GitHub Actions"),
+    bans,
+    skill_folders: &[SKILLS, ".agents/skills"],
+    agent_folders: &[".gemini/agents"],
+    switches: Some(switches),
+    hooks: Some(&GeminiHooks),
+    command_words: CommandWords::OnlyIfRequired,
+    ..Host::PLAIN
+};
+
+static HOOK_FILE: HookFile = HookFile {
+    path: PROJECT_FILE,
+    events: &[("BeforeTool", &[AGENT_TOOL]), ("AfterTool", &[AGENT_TOOL, "activate_skill"])],
+    // It blocks on every exit code above 1, also once a tool has run.
+    other: || json!({"command": format!("{OWN_HOOK}; exit 0")}),
+    off_switch: Some((&["hooksConfig", "enabled"], false)),
+    ..HookFile::PLAIN
+};
+
+/// Its folder for the user whose home is `home`. `path_in` gives the path that a variable holds.
+pub fn own_folder(home: &Path, path_in: impl Fn(Variable) -> Option<PathBuf>) -> PathBuf {
+    path_in(env::GEMINI_CLI_HOME).as_deref().unwrap_or(home).join(".gemini")
+}
+
+pub fn user_file(home: &Path, environment: &Environment) -> PathBuf {
+    own_folder(home, |variable| environment.path(variable)).join("settings.json")
+}
+
+/// An administrator's settings.
+pub fn system_file(environment: &Environment) -> PathBuf {
+    let usual = || Path::new(machine::GEMINI_COMPANY_SETTINGS).join("settings.json");
+    environment.path(env::GEMINI_SYSTEM_SETTINGS).unwrap_or_else(usual)
+}
+
+/// Whether it takes a variable for a secret, and so keeps it from its MCP servers.
+pub fn hides(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let words = ["TOKEN", "SECRET", "PASSW", "KEY", "AUTH", "CRED", "PRIVATE", "CERT"];
+    words.iter().any(|word| name.contains(word))
+}
+
+/// The entry names the secrets of the default runner, and those of the others that are set here.
+fn add_entry(
+    host: &Host,
+    edit: &mut EditTransaction<'_>,
+    variables: &[RunnerVariable],
+) -> Result<(), Diagnostic> {
+    entry::add_to_json(host, edit, variables)?;
+    let mut config = edit.open(&edit.path(PROJECT_FILE))?;
+    let needed = variables.iter().filter(|it| it.is_for_default_runner || it.is_set);
+    let secrets = needed.map(|variable| variable.name.as_str()).filter(|name| hides(name));
+    let names = PASSED_VARIABLES.into_iter().chain(secrets);
+    let passed = names.map(|name| (name, entry::passed_on(name))).collect();
+    entry::add_missing(&mut config, &[host.section[0], SERVER_NAME, "env"], &passed)?;
+    if config.get(ALLOWED).is_some_and(|list| !list.is_null() && !entry::has_skillgate(list)) {
+        config.append(ALLOWED, &SERVER_NAME.into())?;
+    }
+    edit.save(&config)
+}
+
+/// Each file's list of allowed servers must have the server.
+fn bans(project: &Project, environment: &Environment) -> Vec<Diagnostic> {
+    let mut files = Vec::from_iter(project.root.as_ref().map(|root| root.join(PROJECT_FILE)));
+    files.push(user_file(&environment.path(env::HOME).unwrap_or_default(), environment));
+    files.push(system_file(environment));
+    let lacking = ServerList::in_files(&files, ALLOWED).into_iter().filter(|it| !it.has_skillgate);
+    let denials = ServerList::denials(&files, &["mcp", "excluded"]);
+    lacking.map(ServerList::into_ban).chain(denials).collect()
+}
+
+/// `skills.disabled` of any file, and `skills.enabled` of the last that has it.
+fn switches(reader: &mut Reader<'_>) -> Switches {
+    let users = reader.project.home.as_ref().map(|home| user_file(&home.path, reader.environment));
+    let files =
+        reader.json_files([users, reader.in_project(PROJECT_FILE)].into_iter().flatten())?;
+    let mut switches = Vec::new();
+    let mut are_enabled = true;
+    for file in &files {
+        for name in file.texts(&["skills", "disabled"])? {
+            switches.push(Switch::named(name, "", SwitchState::Off));
+        }
+        are_enabled = file.flag(&["skills", "enabled"])?.unwrap_or(are_enabled);
+    }
+    if !are_enabled {
+        switches.push(Switch::named("*", "*", SwitchState::Off));
+    }
+    Ok(switches)
+}
+
+struct GeminiHooks;
+
+impl Hooks for GeminiHooks {
+    fn file(&self) -> &'static HookFile {
+        &HOOK_FILE
+    }
+
+    fn has_written(&self, input: &Value) -> bool {
+        HOOK_FILE.has_event_of(input)
+    }
+
+    /// Inside a string these quotes would be escaped, so no prompt can look like this.
+    fn has_written_broken(&self, text: &str) -> bool {
+        text.contains(r#""hook_event_name":"BeforeTool""#)
+    }
+
+    fn is_agent_tool(&self, tool: &str) -> bool {
+        tool == AGENT_TOOL
+    }
+
+    fn subagent(&self, arguments: &Value) -> Result<Subagent, CallError> {
+        Subagent::with_prompt(arguments, arguments["agent_name"].as_str())
+    }
+
+    fn link<'a>(&self, input: &'a Input) -> Option<&'a str> {
+        input.json["tool_input"]["prompt"].as_str()
+    }
+
+    fn ends_subagent(&self, input: &Input) -> bool {
+        input.event_name() == "AfterTool" && input.has_run_subagent()
+    }
+
+    /// The event names neither the call nor the subagent, so these are the subagents of the session
+    /// whose first message has the call's prompt.
+    fn usage(&self, input: &Input) -> io::Result<Vec<AgentUsage>> {
+        let Some(prompt) = self.link(input) else { return Ok(Vec::new()) };
+        let folder = Path::new(input.text("transcript_path")).with_file_name(input.session());
+        let mut usages = Vec::new();
+        for path in transcripts_in(&folder)? {
+            let mut usage = AgentUsage::of_file(&path, Some(prompt.to_owned()));
+            let mut has_prompt = false;
+            for_each_line(&path, |line| {
+                if line["type"] == "user" && !has_prompt {
+                    let mut parts = line["content"].as_array().into_iter().flatten();
+                    has_prompt = parts.any(|part| text(&part["text"]).contains(prompt.trim()));
+                    return has_prompt;
+                }
+                usage.add(model_call(line));
+                true
+            })?;
+            usages.extend(usage.if_any());
+        }
+        Ok(usages)
+    }
+
+    fn mentions(&self, input: &Input) -> Vec<Mention> {
+        let has_loaded = input.event_name() == "AfterTool"
+            && input.text("tool_name") == "activate_skill"
+            && input.json["tool_response"]["error"].is_null();
+        Vec::from_iter(has_loaded.then(|| Mention::named(input.argument("name"), SKILLS)))
+    }
+
+    fn refusal(&self, reason: &str) -> Value {
+        json!({"decision": "deny", "reason": reason})
+    }
+}
+
+/// The call in a line of a transcript.
+pub fn model_call(line: &Value) -> Option<ModelCall> {
+    let counts = &line["tokens"];
+    if !counts.is_object() {
+        return None;
+    }
+    let sum = |one, other| count(&counts[one]).saturating_add(count(&counts[other]));
+    let (input, output) = (sum("input", "tool"), sum("output", "thoughts"));
+    let tokens = Tokens::with_cached_part(input, count(&counts["cached"]), output);
+    let uses = vec![ModelUse::new(text(&line["model"]), tokens)];
+    Some(ModelCall { id: text(&line["id"]).to_owned(), uses })
+}
