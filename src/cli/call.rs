@@ -9,12 +9,12 @@ use tracing::subscriber::NoSubscriber;
 
 use super::context::Context;
 use super::error::{Error, Outcome};
-use super::ide::CLIENT_NAME;
 use super::sign;
 use crate::error::ErrorKind;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call, Trust};
 use crate::handlers::registry;
+use crate::hosts::entry::CLIENT_NAME;
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::platform::signals::Signals;

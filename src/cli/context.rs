@@ -2,6 +2,7 @@
 
 use super::console::Console;
 use super::error::Error;
+use crate::doctor::Caller;
 use crate::error::Diagnostic;
 use crate::gates::Trust;
 use crate::handlers::Setup;
@@ -77,6 +78,14 @@ impl Context {
             protocol_versions: Revision::names().into(),
             random: random::hex,
             clock: Moment::now,
+        }
+    }
+
+    pub fn as_caller(&self) -> Caller<'_> {
+        Caller {
+            environment: &self.environment,
+            is_verbose: self.verbose,
+            server_options: super::server_options,
         }
     }
 

@@ -16,8 +16,6 @@ mod error;
 mod for_agent;
 mod global;
 mod hook;
-mod host_hooks;
-mod ide;
 mod init;
 mod link;
 mod logging;
@@ -27,7 +25,6 @@ mod settings;
 mod sign;
 mod source;
 mod spawns;
-mod unserved;
 
 use std::process::ExitCode;
 
@@ -36,6 +33,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::context::Context;
 use self::global::GlobalArgs;
 use crate::platform::env::Environment;
+use crate::project::Options;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -127,6 +125,13 @@ impl Command {
                 | Self::Audit(audit::Command::Stats(_))
         )
     }
+}
+
+/// The options in `arguments`, if those are valid and start the server.
+fn server_options(arguments: Vec<String>) -> Option<Options> {
+    let words = ["skillgate".to_owned()].into_iter().chain(arguments);
+    let CommandLine { command, global } = CommandLine::try_parse_from(words).ok()?;
+    matches!(command, None | Some(Command::Serve(_))).then(|| global.into_options())
 }
 
 pub fn run() -> ExitCode {

@@ -24,7 +24,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use self::entry::{FileKind, InstalledEntry, RunnerVariable, SERVER_NAME};
-use self::hooks::Hooks;
+use self::hooks::{HookFile, Hooks};
 pub use self::switches::HostSwitches;
 use self::switches::ReadSwitches;
 use crate::error::Diagnostic;
@@ -147,6 +147,10 @@ impl Host {
         max_result_bytes: usize::MAX,
         command_words: CommandWords::AsTyped,
     };
+
+    pub fn hook_file(&self) -> Option<&'static HookFile> {
+        self.hooks.map(Hooks::file)
+    }
 
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.iter().copied().find(|host| host.name == name)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::findings::Findings;
+use super::report::Findings;
 use crate::catalog::{Layout, is_dependency_folder};
 use crate::error::Diagnostic;
 use crate::platform::fs;

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::findings::{Collector, Findings};
+use super::report::{Collector, Findings};
+use super::unserved::Served;
 use crate::catalog::Catalog;
 use crate::catalog::repository::FoundFile;
 use crate::catalog::skills::Skills;
-use crate::cli::unserved::Served;
 use crate::error::Diagnostic;
 use crate::gates::key::{EXPIRY_DAYS, Key, ROTATION_DUE_DAYS};
-use crate::hosts::HostSwitches;
+use crate::hosts::{self, HostSwitches};
 use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::review::Rule;
@@ -92,7 +92,7 @@ pub fn check_switches(
     all: &Skills,
     findings: &mut Collector,
 ) {
-    for host in crate::hosts::ALL.iter().filter_map(|host| host.client_name) {
+    for host in hosts::ALL.iter().filter_map(|host| host.client_name) {
         let rules = match switches.add_to(&Rc::default(), Some(host), Moment::now()) {
             Ok(rules) => rules,
             Err(mut error) => {

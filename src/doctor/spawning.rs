@@ -1,8 +1,8 @@
-//! Checking the runner, the hooks and their approval.
+//! Checking the runner, the hooks, their approval, and what spawns have left behind.
 
 use std::path::Path;
 
-use super::findings::Collector;
+use super::report::Collector;
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
@@ -11,6 +11,7 @@ use crate::project::Project;
 use crate::review::Rule;
 use crate::settings::claude::{Hook, Invocation};
 use crate::settings::{Permission, Settings};
+use crate::spawn::SpawnStore;
 use crate::spawn::hooks::CommandsToApprove;
 use crate::spawn::runners::Runner;
 
@@ -25,6 +26,7 @@ pub fn check(
 ) {
     let findings = collector.under(Rule::SpawnSetup);
     let (Some(root), spawn) = (&project.root, &settings.policy.skillgate.spawn) else { return };
+    findings.add_warnings(abandoned_worktrees(project));
     let commands = match CommandsToApprove::gather(project, settings) {
         Ok(commands) => commands,
         Err(diagnostic) => return findings.add_errors([diagnostic]),
@@ -65,6 +67,24 @@ pub fn check(
             "run `skillgate approve`",
         )]);
     }
+}
+
+/// The worktrees that a spawn left unfinished, and that no process is in charge of.
+fn abandoned_worktrees(project: &Project) -> Vec<Diagnostic> {
+    let store = SpawnStore::of_project(project).worktrees();
+    let mut ids = store.unfinished_ids();
+    ids.sort();
+    let mut warnings = Vec::new();
+    for id in ids.iter().filter(|id| !store.is_locked(id)) {
+        let Ok(Some(worktree)) = store.load(id) else { continue };
+        let (message, action) = match worktree.git_folder {
+            Some(_) => ("has a spawn's work that isn't committed", "commit"),
+            None => ("is a half-made worktree, which can make Git's commands fail", "remove"),
+        };
+        let fix = format!("run `skillgate spawns show {}` to {action} it", worktree.spawn_id);
+        warnings.push(Diagnostic::new(&worktree.path, message, fix));
+    }
+    warnings
 }
 
 /// Why the default runner can't be started, if it can't.
