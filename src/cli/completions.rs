@@ -1,6 +1,6 @@
 //! `skillgate completions`.
 
-use clap::Args;
+use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::context::Context;
@@ -20,7 +20,7 @@ pub struct CompletionsArgs {
 pub fn run(arguments: &CompletionsArgs, context: &Context) -> Outcome {
     // Into a buffer, since the generator panics if its reader has gone.
     let mut script = Vec::new();
-    let mut command = (context.command_line)();
+    let mut command = super::CommandLine::command();
     clap_complete::generate(arguments.shell, &mut command, "skillgate", &mut script);
     Ok(context.console.say(String::from_utf8_lossy(&script).trim_end())?)
 }

@@ -18,22 +18,15 @@ pub struct Context {
     pub environment: Environment,
     pub options: Options,
     pub console: Console,
-    /// Builds the definition of the whole command line, for the commands that inspect it.
-    pub command_line: fn() -> clap::Command,
     /// Whether the command uses the ledger, the spawns or the approvals, and may change them.
     pub may_migrate: bool,
     verbose: bool,
 }
 
 impl Context {
-    pub fn new(
-        environment: Environment,
-        options: Options,
-        verbose: bool,
-        command_line: fn() -> clap::Command,
-    ) -> Self {
+    pub fn new(environment: Environment, options: Options, verbose: bool) -> Self {
         let console = Console::new(&environment);
-        Self { environment, options, console, command_line, may_migrate: false, verbose }
+        Self { environment, options, console, may_migrate: false, verbose }
     }
 
     /// The project's paths, whether or not a root was found.

@@ -28,7 +28,7 @@ mod spawns;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use self::context::Context;
 use self::global::GlobalArgs;
@@ -147,8 +147,7 @@ pub fn run() -> ExitCode {
     let environment = Environment::capture();
     logging::start(&environment);
     let verbose = global.verbose;
-    let mut context =
-        Context::new(environment, global.into_options(), verbose, CommandLine::command);
+    let mut context = Context::new(environment, global.into_options(), verbose);
     context.may_migrate = command.as_ref().is_none_or(Command::uses_spawn_state);
     for warning in context.options.unexpanded_roots(&context.environment) {
         context.console.warn(warning);

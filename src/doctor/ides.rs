@@ -199,9 +199,14 @@ fn check_hook_file(
         let fix = "install it in a folder on the PATH that the IDE has";
         findings.add_warnings([at(&["hooks"], message, fix)]);
     }
-    if handlers.iter().any(|handler| !hook_file.lacking_fields(handler).is_empty()) {
+    let lacking: Vec<_> =
+        handlers.iter().filter(|it| !hook_file.lacking_fields(it).is_empty()).collect();
+    if lacking.iter().any(|handler| handler.is_plain()) {
         let message = "if the IDE can't start skillgate, the hooks block too little or too much";
         findings.add_warnings([at(&["hooks"], message.to_owned(), "run `skillgate init --hooks`")]);
+    } else if !lacking.is_empty() {
+        let message = "Windows PowerShell has no `||`, so no subagent is checked there";
+        findings.add_notes([at(&["hooks"], message.to_owned(), "run `skillgate init --hooks`")]);
     }
     findings.add_warnings(hook_file.switched_off(root));
     let missing: Vec<_> =

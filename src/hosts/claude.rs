@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::entry::{FileKind, ServerList};
-use super::hooks::{HookFile, Hooks, Input, Mention, OWN_CHECK};
+use super::hooks::{HookFile, Hooks, Input, Mention, PORTABLE_CHECK};
 use super::switches::{Reader, Switches};
 use super::transcript::{
     AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, parse_line, text, transcripts_in,
@@ -54,7 +54,8 @@ static HOOK_FILE: HookFile = HookFile {
         ("SubagentStop", &[]),
         ("UserPromptExpansion", &[]),
     ],
-    check: || json!({"command": OWN_CHECK}),
+    // One command serves every system: `sh`, Git Bash, or PowerShell where there is no Git Bash.
+    check: || json!({"command": PORTABLE_CHECK}),
     off_switch: Some((&["disableAllHooks"], true)),
     ..HookFile::PLAIN
 };

@@ -17,6 +17,10 @@ use crate::settings::edit::EditTransaction;
 pub const OWN_HOOK: &str = "skillgate hook";
 /// The same before a spawn. Only exit code 2 blocks one, and a missing program gives 127.
 pub const OWN_CHECK: &str = "skillgate hook || exit 2";
+/// That check for `sh` and PowerShell alike. Windows PowerShell has no `||`, and would run nothing
+/// of a line with it. Success is a `$?` of 0 in `sh`, where `$true` is empty, and of `$true` in
+/// PowerShell. So in both the difference is 0 only then.
+pub const PORTABLE_CHECK: &str = "skillgate hook; exit $((2 - 2 * !($true - $?)))";
 /// The most skills that one event can record.
 const MAX_MENTIONS: usize = 100;
 
@@ -276,11 +280,13 @@ impl HookFile {
         warnings
     }
 
-    /// The fields that `handler` lacks, if it is the plain command for our tools alone. A check
+    /// The fields that `handler` lacks, if it is one of our commands for our tools alone. A check
     /// of all tools would stop all work while skillgate is missing.
     pub fn lacking_fields(&self, handler: &OwnHandler) -> Vec<(String, Value)> {
         let is_check = handler.event == self.check_event();
-        if !handler.is_plain() || (is_check && handler.selects("Read")) {
+        let is_ours =
+            handler.is_plain() || (is_check && handler.definition["command"] == OWN_CHECK);
+        if !is_ours || (is_check && handler.selects("Read")) {
             return Vec::new();
         }
         let Value::Object(fields) = self.fields(&handler.event) else { return Vec::new() };
@@ -291,7 +297,7 @@ impl HookFile {
         fields.into_iter().filter(is_lacking).collect()
     }
 
-    /// Adds a handler for each event and tool that lacks one, and completes the plain ones. All else
+    /// Adds a handler for each event and tool that lacks one, and completes our own. All else
     /// in the file stays.
     pub fn install(&self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
         let mut file = edit.open(&edit.path(self.path))?;
@@ -374,7 +380,7 @@ impl HookFile {
 
 impl OwnHandler {
     /// Whether it has nothing that decides what happens when skillgate can't be started.
-    fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         self.definition["command"] == OWN_HOOK && self.definition["shell"] != "powershell"
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::permission_rules;
 use crate::document;
 use crate::error::{CallError, ErrorKind};
-use crate::hosts::hooks::{OWN_CHECK, OWN_HOOK};
+use crate::hosts::hooks::{OWN_CHECK, OWN_HOOK, PORTABLE_CHECK};
 use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
 use crate::platform::{process, program, shell};
@@ -61,7 +61,7 @@ pub fn replaces_built_in_rule(governance: &Governance) -> bool {
 /// The server applies the built-in rule itself, with its own settings, and so starts no process for
 /// this hook. The program need not even be on the server's `PATH`.
 fn is_own_hook(hook: &Hook) -> bool {
-    matches!(hook.invocation(), Some(Invocation::Shell(_, OWN_HOOK | OWN_CHECK)))
+    matches!(hook.invocation(), Some(Invocation::Shell(_, OWN_HOOK | OWN_CHECK | PORTABLE_CHECK)))
         && hook.condition().is_none()
         && !hook.is_async()
 }

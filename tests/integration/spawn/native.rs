@@ -1,6 +1,7 @@
 //! `skillgate hook` and `init --hooks`. The inputs have the shapes that the real hosts send.
 
 use serde_json::{Value, json};
+use skillgate::hosts::hooks::PORTABLE_CHECK;
 
 use super::{project, set_hooks, shell, task};
 use crate::support::{Output, Sandbox, hook_doing};
@@ -307,7 +308,7 @@ fn init_adds_only_what_is_missing_and_keeps_the_rest() {
     sandbox.run_line(init).success();
 
     let after = sandbox.read(".claude/settings.json");
-    let completed = released.replace("skillgate hook", "skillgate hook || exit 2");
+    let completed = released.replace("skillgate hook", PORTABLE_CHECK);
     assert!(after.contains(&format!("\"PreToolUse\": [{completed}],")), "{after}");
     assert!(after.contains(format), "{after}");
     assert!(after.contains("Agent|Task|Skill"), "{after}");
@@ -318,6 +319,29 @@ fn init_adds_only_what_is_missing_and_keeps_the_rest() {
         json!([{"matcher": "Task", "command": "skillgate hook", "failClosed": true}])
     );
     assert!(sandbox.run_line(init).success().contains("Nothing to change."));
+}
+
+#[test]
+fn init_replaces_a_check_that_windows_powershell_cannot_parse() {
+    let sandbox = Sandbox::empty();
+    let handler = json!({"type": "command", "command": "skillgate hook || exit 2"});
+    let settings = json!({"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [handler]}]}});
+    sandbox.write(".claude/settings.json", settings.to_string());
+    sandbox.run_line("init --ide claude").success();
+    assert!(sandbox.run_line("doctor").success().contains("Windows PowerShell has no `||`"));
+    sandbox.run_line("init --ide claude --hooks").success();
+    assert!(sandbox.read(".claude/settings.json").contains(PORTABLE_CHECK));
+    assert!(!sandbox.run_line("doctor").success().contains("PowerShell"));
+}
+
+#[test]
+#[cfg(unix)]
+fn the_check_blocks_unless_the_program_succeeds() {
+    for (program, code) in [("true", 0), ("false", 2), ("/nowhere/skillgate", 2)] {
+        let line = PORTABLE_CHECK.replace("skillgate", program);
+        let output = std::process::Command::new("sh").args(["-c", &line]).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}");
+    }
 }
 
 #[test]

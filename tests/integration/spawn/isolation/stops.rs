@@ -86,6 +86,23 @@ fn a_half_made_worktree_is_removed_and_costs_nothing() {
 }
 
 #[test]
+fn doctor_names_a_half_made_worktree_and_its_fix_removes_it() {
+    let sandbox = quick_repository();
+    let mut server = serve_with_git(&sandbox, "worktree add", HALF_MADE);
+    let spawn = start(&mut server, "true");
+    wait_for_pause(&sandbox);
+    let is_named = || sandbox.run_line("doctor").stdout.contains("is a half-made worktree");
+    assert!(!is_named(), "its server is still making it");
+    server.kill();
+    wait_until("doctor names it", is_named);
+    let fix = format!("spawns show {}", spawn["spawn_id"].as_str().unwrap());
+    assert_contains(&sandbox.run_line("doctor").stdout, &fix);
+    sandbox.run_line(&fix).success();
+    assert!(!is_named());
+    check_nothing_is_left(&sandbox);
+}
+
+#[test]
 fn a_server_that_is_already_running_gets_past_the_half_made_worktree_of_another() {
     let sandbox = quick_repository();
     let mut survivor = sandbox.serve();
