@@ -60,15 +60,13 @@ impl Task for SpawnTask {
     ) -> Result<Poll<Output>, CallError> {
         // The rules are those of this machine's user, for whom a remote caller can't answer.
         let can_ask = phase == Phase::Serving && !state.is_remote();
-        let (spawner, context) = state.for_spawning();
+        let (spawner, mut context) = state.for_spawning();
         let handle = match &mut self.stage {
             Stage::Waiting(handle) => handle,
             Stage::ToSubmit(request) => {
-                self.stage = Stage::Waiting(spawner.submit(
-                    std::mem::take(request),
-                    &caller(call),
-                    &context,
-                )?);
+                let handle =
+                    spawner.submit(std::mem::take(request), &caller(call), &mut context)?;
+                self.stage = Stage::Waiting(handle);
                 return Ok(Poll::Waiting);
             }
             Stage::ToWatch(spawn_id) => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::store::SpawnStore;
-use crate::audit::Log;
+use crate::audit::{Event, Log};
 use crate::budget::Ledger;
 use crate::catalog::Catalog;
 use crate::error::CallError;
@@ -42,8 +42,17 @@ impl<'a> SpawnContext<'a> {
         SpawnStore::of_project(self.project)
     }
 
+    /// While another process holds the log's lock, this returns `None` and asks to be called again.
+    pub(super) fn try_log(&mut self, event: &Event) -> Result<Option<()>, CallError> {
+        let is_logged = self.log.try_record(event, (self.clock)())?;
+        if !is_logged {
+            self.wake_to_retry_lock();
+        }
+        Ok(is_logged.then_some(()))
+    }
+
     /// Asks for another step soon, because another process holds a lock that this step needed.
-    pub(super) fn wake_to_retry_lock(&self) {
+    fn wake_to_retry_lock(&self) {
         self.poller.wake_at(self.now().monotonic + LOCK_RETRY_INTERVAL);
     }
 }

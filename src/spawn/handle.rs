@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::admission::Admission;
 use super::context::SpawnContext;
 use super::hooks::Answer;
 use super::job::{CallEvent, SharedJob, SpawnLocation, Stage};
@@ -152,7 +151,7 @@ impl SpawnHandle {
     /// Gives the spawn of this call the answer to its question, if it still needs one.
     pub fn answer(&self, answer: Answer, context: &SpawnContext<'_>) {
         if let Some(job) = &self.own_job
-            && let Stage::Admitting(Admission::Asking(question)) = &mut job.borrow_mut().stage
+            && let Stage::Asking(question) = &mut job.borrow_mut().stage
         {
             question.answer.get_or_insert(answer);
             context.poller.wake_now();
@@ -167,7 +166,7 @@ impl SpawnHandle {
             && job.borrow().waiting_calls == 1
             && (self.own_job.is_some() || !job.borrow().spec.request.is_background())
         {
-            job.borrow_mut().cancel();
+            job.borrow_mut().is_cancelled = true;
             context.poller.wake_now();
         }
     }
@@ -197,7 +196,7 @@ impl SpawnHandle {
 
     fn take_question(&mut self) -> Option<SpawnStatus> {
         let job = self.own_job.as_ref()?.borrow();
-        let Stage::Admitting(Admission::Asking(question)) = &job.stage else { return None };
+        let Stage::Asking(question) = &job.stage else { return None };
         if std::mem::replace(&mut self.has_asked, true) {
             return None;
         }
@@ -211,15 +210,15 @@ impl SpawnHandle {
     fn may_have_to_ask(&self) -> bool {
         let Some(job) = &self.own_job else { return false };
         let job = job.borrow();
-        let Stage::Admitting(step) = &job.stage else { return false };
-        !matches!(step, Admission::Reserving(_) | Admission::WaitingForRoom)
+        matches!(job.stage, Stage::Checking | Stage::Hooks | Stage::Asking(_))
             && job.spec.governance.rules.iter().any(|rule| !rule.is_denial)
     }
 
     fn can_reply_at_once(&self) -> bool {
         let SpawnLocation::InThisProcess(job) = &self.location else { return self.replies_at_once };
         let job = job.borrow();
-        let is_decided_soon = matches!(&job.stage, Stage::Admitting(step) if step.is_brief());
+        // These wait for nothing slower than the catalog or a lock.
+        let is_decided_soon = matches!(job.stage, Stage::Checking | Stage::Reserving);
         self.replies_at_once && !is_decided_soon && !job.spec.request.dry_run
     }
 

@@ -1,18 +1,18 @@
 //! Running agents under the project's hooks and one shared budget. Knows nothing of JSON-RPC.
 //!
-//! The [`Spawner`] has a job for each spawn, and moves it along in short steps: `admission` checks
-//! it against `governance` and reserves its money in the `budget`, one of the `runners` runs the
-//! agent, and `settlement` charges the cost and leaves the result in the `store`. A call waits for
-//! that result with a [`SpawnHandle`], whether the spawn is this process's or another's.
+//! Start at `lifecycle::run`, which is one spawn from top to bottom. The [`Spawner`] has such a
+//! function running for each spawn, on the `executor`. A call waits for the result with a
+//! [`SpawnHandle`], whether the spawn is this process's or another's.
 
 mod admission;
 mod child;
 mod context;
+mod executor;
 mod handle;
 pub mod hooks;
 mod job;
+mod lifecycle;
 pub mod migration;
-mod pending_events;
 mod request;
 pub mod runners;
 mod settlement;

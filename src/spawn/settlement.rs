@@ -1,34 +1,46 @@
-//! Settling a spawn: putting its cost in the ledger, in place of its reservation, and in the log.
+//! What the end of a run comes to: the spawn's final record, its charge, and its audit events.
 
 use serde_json::json;
 
 use super::admission::SpawnSpec;
-use super::context::{LedgerWriter, SpawnContext};
-use super::pending_events::PendingEvents;
 use super::request::Access;
 use super::runners::{RunOptions, RunOutcome};
-use super::store::{CostSource, SpawnRecord, SpawnState};
-use crate::budget::{BreakerChange, RunnerHealth};
-use crate::error::CallError;
+use super::store::{Cost, CostSource, SpawnRecord, SpawnState};
+use crate::audit::Event;
+use crate::budget::{BreakerChange, Ledger, RunnerHealth};
 use crate::platform::clock::Moment;
 use crate::util::money::Money;
 use crate::util::text;
 
 pub struct Settlement {
-    /// The spawn's final record. It gains a warning if the ledger or the log fails.
     pub record: SpawnRecord,
-    health: RunnerHealth,
+    pub charge: Charge,
     cached_input_tokens: u64,
     /// How much more the run cost than was reserved for it.
     overrun: Money,
-    writer: LedgerWriter,
-    is_record_saved: bool,
-    /// Once they are, the ledger is done with, and only the log is waited for.
-    are_events_queued: bool,
 }
 
-struct Charged {
-    breaker_change: Option<BreakerChange>,
+#[derive(Clone, Copy)]
+pub struct Charge {
+    cost: Cost,
+    health: RunnerHealth,
+}
+
+impl Charge {
+    /// Replaces the spawn's reservation, and tells the runner's breaker how the run went.
+    pub fn apply(
+        self,
+        spec: &SpawnSpec,
+        ledger: &mut Ledger,
+        now: Moment,
+    ) -> Option<BreakerChange> {
+        let SpawnSpec { spawn_id, plan, runner, budget, breaker, .. } = spec;
+        ledger.charges.charge(spawn_id, &plan.full_name, self.cost.amount, now + budget.window);
+        if self.cost.source == CostSource::None {
+            ledger.retries.forget(spawn_id);
+        }
+        ledger.breakers.record_end(&runner.name, spawn_id, self.health, breaker, now)
+    }
 }
 
 impl Settlement {
@@ -54,102 +66,16 @@ impl Settlement {
         if overrun > Money::ZERO {
             record.warnings.push(format!("the run cost {overrun} more than its cap of {reserved}"));
         }
-        Self {
-            record,
-            health: outcome.health,
-            cached_input_tokens: outcome.cached_input_tokens,
-            overrun,
-            writer: LedgerWriter::default(),
-            is_record_saved: false,
-            are_events_queued: false,
-        }
+        let charge = Charge { cost: outcome.cost, health: outcome.health };
+        Self { record, charge, cached_input_tokens: outcome.cached_input_tokens, overrun }
     }
 
-    /// Returns false while it waits for a lock. The money is spent, so nothing here is an error:
-    /// the caller gets the result whatever fails.
-    pub fn advance(
-        &mut self,
-        spec: &SpawnSpec,
-        may_wait_for_locks: bool,
-        events: &mut PendingEvents,
-        context: &mut SpawnContext<'_>,
-    ) -> bool {
-        if !self.are_events_queued {
-            let breaker_change = match self.try_charge(spec, context) {
-                Ok(Some(charged)) => charged.breaker_change,
-                Ok(None) if may_wait_for_locks => {
-                    self.save_record_once(context);
-                    return false;
-                }
-                Ok(None) => {
-                    self.warn_of_late_charge("The server stopped while the ledger was locked.");
-                    None
-                }
-                Err(error) => {
-                    self.warn_of_late_charge(&error.hint);
-                    None
-                }
-            };
-            self.queue_events(spec, breaker_change.as_ref(), events);
-            self.are_events_queued = true;
-        }
-        match events.flush(context) {
-            Ok(true) => true,
-            Ok(false) if may_wait_for_locks => {
-                self.save_record_once(context);
-                false
-            }
-            Ok(false) => {
-                let warning = "the server stopped while the audit log was locked, so the log may \
-                    lack the end of this run";
-                self.record.warnings.push(warning.to_owned());
-                true
-            }
-            Err(error) => {
-                self.record.warnings.push(error.hint.into());
-                true
-            }
-        }
-    }
-
-    /// Returns `None` while it waits for the ledger's lock.
-    fn try_charge(
-        &mut self,
-        spec: &SpawnSpec,
-        context: &SpawnContext<'_>,
-    ) -> Result<Option<Charged>, CallError> {
-        let SpawnSpec { spawn_id, plan, runner, budget, breaker, .. } = spec;
-        let (cost, now) = (self.record.cost, context.now());
-        self.writer.try_update(context, |ledger| {
-            ledger.charges.charge(spawn_id, &plan.full_name, cost.amount, now + budget.window);
-            if cost.source == CostSource::None {
-                ledger.retries.forget(spawn_id);
-            }
-            let breaker_change =
-                ledger.breakers.record_end(&runner.name, spawn_id, self.health, breaker, now);
-            Ok(Charged { breaker_change })
-        })
-    }
-
-    /// If this process dies while it waits for a lock, the record still has the result and the cost.
-    fn save_record_once(&mut self, context: &SpawnContext<'_>) {
-        if !self.is_record_saved {
-            context.store().save_or_warn(&self.record);
-            self.is_record_saved = true;
-        }
-    }
-
-    fn warn_of_late_charge(&mut self, cause: &str) {
+    pub fn warn_of_late_charge(&mut self, cause: &str) {
         let warning = format!("the budget takes the cost from this spawn's record. {cause}");
         self.record.warnings.push(warning);
     }
 
-    fn queue_events(
-        &self,
-        spec: &SpawnSpec,
-        breaker_change: Option<&BreakerChange>,
-        events: &mut PendingEvents,
-    ) {
+    pub fn events(&self, spec: &SpawnSpec, breaker_change: Option<&BreakerChange>) -> Vec<Event> {
         let SpawnRecord { state, cost, duration_ms, .. } = self.record;
         let mut completed = spec
             .attribution
@@ -169,13 +95,14 @@ impl Settlement {
         if !self.record.denied_tools.is_empty() {
             completed = completed.with("denied_tools", self.record.denied_tools.join(", "));
         }
-        events.push(completed);
+        let mut events = vec![completed];
         match breaker_change {
             Some(BreakerChange::Opened) => events.push(spec.attribution.event("breaker_opened")),
             Some(BreakerChange::Closed) => events.push(spec.attribution.event("breaker_closed")),
             None => {}
         }
         events.push(spec.attribution.event("mcp_handler_completed").with("state", json!(state)));
+        events
     }
 }
 

@@ -1,24 +1,23 @@
 //! The spawns of this process, and the limits on how many it takes on.
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::admission::{Accepted, Admission, SpawnSpec};
+use super::admission::{Accepted, SpawnSpec};
 use super::context::SpawnContext;
+use super::executor::Task;
 use super::handle::SpawnHandle;
-use super::job::{Job, SharedJob, SpawnLocation, Stage};
-use super::pending_events::PendingEvents;
+use super::job::{Job, Queues, SharedJob, SpawnLocation};
 use super::request::{Caller, SpawnRequest};
 use super::store::{self, SpawnRecord, SpawnState};
-use super::worktree::Recovery;
+use super::{lifecycle, worktree};
 use crate::audit::Attribution;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::poll::Poller;
 use crate::platform::random::Random;
 
-/// How many spawns may have their hooks running at once. The others queue.
-const MAX_HOOK_RUNS: usize = 4;
 /// The limit for jobs, and also for the calls that wait.
 const MAX_WAITING: usize = 256;
 const MAX_HELD_PROMPT_BYTES: usize = 4 << 20;
@@ -29,15 +28,13 @@ const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Spawner {
     random: Random,
-    /// The oldest first. A job leaves when it is finished, and its result is saved.
-    jobs: Vec<SharedJob>,
-    recoveries: Vec<Recovery>,
+    /// The oldest first. One leaves when it is finished, and its result is saved.
+    spawns: Vec<(SharedJob, Task)>,
+    recoveries: Vec<Task>,
     has_cleaned_up: bool,
     /// A monotonic time.
     next_cancel_check_at: Duration,
-    /// When the oldest spawn that waits for room tries again. A monotonic time.
-    next_room_check_at: Duration,
-    events: PendingEvents,
+    queues: Rc<Queues>,
     /// Each handle holds a clone.
     handle_counter: Rc<()>,
 }
@@ -46,61 +43,56 @@ impl Spawner {
     pub fn new(random: Random) -> Self {
         Self {
             random,
-            jobs: Vec::new(),
+            spawns: Vec::new(),
             recoveries: Vec::new(),
             has_cleaned_up: false,
             next_cancel_check_at: Duration::ZERO,
-            next_room_check_at: Duration::ZERO,
-            events: PendingEvents::default(),
+            queues: Rc::default(),
             handle_counter: Rc::new(()),
         }
     }
 
-    /// Takes on a spawn. What can't be decided at once is left to [`Self::advance`].
+    /// Takes on a spawn, and makes the checks that need no waiting. [`Self::advance`] does the rest.
     pub fn submit(
         &mut self,
         request: SpawnRequest,
         caller: &Caller,
-        context: &SpawnContext<'_>,
+        context: &mut SpawnContext<'_>,
     ) -> Result<SpawnHandle, CallError> {
         self.check_room()?;
         // Those that queue get any room before this one does.
-        self.next_room_check_at = Duration::ZERO;
-        let is_background = request.is_background();
-        let mut handle = self.take_on(request, caller, context)?;
+        self.queues.next_room_check_at.set(Duration::ZERO);
+        let (counter, is_background) = (Rc::clone(&self.handle_counter), request.is_background());
+        let unsaved_session_plans =
+            self.jobs().filter_map(|job| job.borrow().spec.unsaved_session_plan.clone()).collect();
+        let accepted =
+            SpawnSpec::accept(request, caller, unsaved_session_plans, self.random, context)?;
+        let mut handle = match accepted {
+            Accepted::Repeat(id) => SpawnHandle::new(self.locate(&id), counter, context),
+            Accepted::New(spec) => match self.job_repeated_by(&spec) {
+                Some(job) => SpawnHandle::for_repeat(job, counter, context),
+                None => SpawnHandle::for_own_job(self.start(*spec, context)?, counter, context),
+            },
+        };
         handle.replies_at_once = is_background;
         Ok(handle)
     }
 
-    fn take_on(
+    fn start(
         &mut self,
-        request: SpawnRequest,
-        caller: &Caller,
-        context: &SpawnContext<'_>,
-    ) -> Result<SpawnHandle, CallError> {
-        let counter = Rc::clone(&self.handle_counter);
-        let unsaved_session_plans = self
-            .jobs
-            .iter()
-            .filter_map(|job| job.borrow().spec.unsaved_session_plan.clone())
-            .collect();
-        match SpawnSpec::accept(request, caller, unsaved_session_plans, self.random, context)? {
-            Accepted::Repeat(spawn_id) => {
-                Ok(SpawnHandle::new(self.locate(&spawn_id), counter, context))
-            }
-            Accepted::New(mut spec) => {
-                if let Some(job) = self.job_repeated_by(&spec) {
-                    return Ok(SpawnHandle::for_repeat(job, counter, context));
-                }
-                let admission = Admission::start(&mut spec, context)?;
-                let job = Rc::new(RefCell::new(Job::new(*spec, admission)));
-                self.jobs.push(Rc::clone(&job));
-                if !self.has_cleaned_up {
-                    self.clean_up(context);
-                }
-                Ok(SpawnHandle::for_own_job(job, counter, context))
-            }
+        spec: SpawnSpec,
+        context: &mut SpawnContext<'_>,
+    ) -> Result<SharedJob, CallError> {
+        let job = Rc::new(RefCell::new(Job::new(spec, Rc::clone(&self.queues))));
+        let mut task = Task::new(|server| lifecycle::run(Rc::clone(&job), server));
+        if advance_spawn(&job, &mut task, context) {
+            return job.borrow_mut().error.take().map_or_else(|| Ok(Rc::clone(&job)), Err);
         }
+        self.spawns.push((Rc::clone(&job), task));
+        if !self.has_cleaned_up {
+            self.clean_up(context);
+        }
+        Ok(job)
     }
 
     /// Waits for a spawn that the same client has made, through any process.
@@ -139,7 +131,7 @@ impl Spawner {
         let location = self.prepare_to_wait(&record, context);
         if record.state == SpawnState::Running {
             match &location {
-                SpawnLocation::InThisProcess(job) => job.borrow_mut().cancel(),
+                SpawnLocation::InThisProcess(job) => job.borrow_mut().is_cancelled = true,
                 SpawnLocation::InStore(_) => {
                     context.store().request_cancel(spawn_id).map_err(|error| {
                         let hint =
@@ -148,7 +140,8 @@ impl Spawner {
                     })?;
                 }
             }
-            self.events.push(requester.event("spawn_cancel_requested").with("spawn_id", spawn_id));
+            self.queues
+                .log_later(requester.event("spawn_cancel_requested").with("spawn_id", spawn_id));
         }
         Ok(SpawnHandle::for_cancel(location, Rc::clone(&self.handle_counter), context))
     }
@@ -158,7 +151,7 @@ impl Spawner {
         self.has_cleaned_up = true;
         context.store().remove_leftovers(context.now());
         for id in context.store().worktrees().unfinished_ids() {
-            self.recoveries.extend(Recovery::start(&id, context));
+            self.recoveries.extend(worktree::recover(&id, context));
         }
     }
 
@@ -166,51 +159,34 @@ impl Spawner {
     pub fn advance(&mut self, context: &mut SpawnContext<'_>) {
         self.follow_cancel_requests(context);
         let now = context.now().monotonic;
-        let mut may_look_for_room = now >= self.next_room_check_at;
-        if may_look_for_room {
-            self.next_room_check_at = now + ROOM_CHECK_INTERVAL;
+        let Queues { may_look_for_room, next_room_check_at, .. } = &*self.queues;
+        may_look_for_room.set(now >= next_room_check_at.get());
+        if may_look_for_room.get() {
+            next_room_check_at.set(now + ROOM_CHECK_INTERVAL);
         }
-        for job in &self.jobs {
-            let may_start_hooks = self.has_room_for_hooks();
-            let mut job = job.borrow_mut();
-            if may_look_for_room && let Stage::Admitting(step) = &mut job.stage {
-                step.look_for_room_again();
-            }
-            let was_unsaved = job.has_unsaved_result();
-            job.advance(may_start_hooks, &mut self.events, context);
-            if was_unsaved && !job.has_unsaved_result() {
-                // The full disk that delayed its record has kept its worktree too.
-                let worktree_id = job.spec.worktree_id();
-                self.recoveries.extend(worktree_id.and_then(|id| Recovery::start(id, context)));
-            }
-            // The queue keeps its order.
-            if matches!(job.stage, Stage::Admitting(Admission::WaitingForRoom)) {
-                may_look_for_room = false;
-                context.poller.wake_at(self.next_room_check_at);
-            }
+        self.spawns.retain_mut(|(job, task)| {
+            let is_done = advance_spawn(job, task, context);
+            let job = job.borrow();
             if job.is_finished() {
                 context.store().remove_cancel_request(&job.spec.spawn_id);
             }
-        }
+            if let Some(id) = job.spec.worktree_id().filter(|_| job.needs_recovery) {
+                self.recoveries.extend(worktree::recover(id, context));
+            }
+            !is_done
+        });
         self.recoveries.retain_mut(|recovery| !recovery.advance(context));
-        self.jobs.retain(|job| !job.borrow().is_finished() || job.borrow().has_unsaved_result());
-        // The hooks that made room may belong to a job that comes after the one that is queued.
-        if self.count_admitting(|step| matches!(step, Admission::QueuedForHooks)) > 0
-            && self.has_room_for_hooks()
-        {
-            context.poller.wake_now();
-        }
         // The log reports its own failure, and no call is left to tell.
-        let _ = self.events.flush(context);
+        let _ = self.queues.flush_events(context);
     }
 
     /// No later call can fetch a result, so this ends the spawns that no call waits for, except
     /// those that were started to run by themselves.
     pub fn input_ended(&self, poller: &Poller) {
-        for job in &self.jobs {
+        for job in self.jobs() {
             let mut job = job.borrow_mut();
             if job.waiting_calls == 0 && !job.spec.request.is_background() {
-                job.cancel();
+                job.is_cancelled = true;
             }
         }
         poller.wake_now();
@@ -218,30 +194,31 @@ impl Spawner {
 
     /// Starts to end every hook and agent.
     pub fn stop(&self, poller: &Poller) {
-        for job in &self.jobs {
-            job.borrow_mut().stop();
+        for job in self.jobs() {
+            let mut job = job.borrow_mut();
+            (job.is_cancelled, job.is_server_stopping) = (true, true);
         }
         poller.wake_now();
     }
 
     pub fn is_busy(&self) -> bool {
-        self.jobs.iter().any(|job| !job.borrow().is_finished())
+        self.jobs().any(|job| !job.borrow().is_finished())
             || !self.recoveries.is_empty()
-            || self.events.is_worth_waiting_for()
+            || self.queues.has_events_worth_waiting_for()
     }
 
     /// Ends the spawns that another process has asked to cancel.
     fn follow_cancel_requests(&mut self, context: &SpawnContext<'_>) {
-        if self.jobs.is_empty() {
+        if self.spawns.is_empty() {
             return;
         }
         let now = context.now().monotonic;
         if now >= self.next_cancel_check_at {
             self.next_cancel_check_at = now + CANCEL_CHECK_INTERVAL;
-            for job in &self.jobs {
+            for job in self.jobs() {
                 let mut job = job.borrow_mut();
                 if context.store().is_cancel_requested(&job.spec.spawn_id) {
-                    job.cancel();
+                    job.is_cancelled = true;
                 }
             }
         }
@@ -277,7 +254,7 @@ impl Spawner {
         if let SpawnLocation::InThisProcess(job) = &location {
             job.borrow_mut().publish(context);
         } else if let Some(worktree) = context.store().unfinished_worktree(record) {
-            self.recoveries.extend(Recovery::start(&worktree.id, context));
+            self.recoveries.extend(worktree::recover(&worktree.id, context));
         }
         location
     }
@@ -285,8 +262,9 @@ impl Spawner {
     fn check_room(&self) -> Result<(), CallError> {
         let waiting_calls = Rc::strong_count(&self.handle_counter) - 1;
         let prompt_bytes: usize =
-            self.jobs.iter().map(|job| job.borrow().spec.request.prompt.len()).sum();
-        if waiting_calls.max(self.jobs.len()) < MAX_WAITING && prompt_bytes < MAX_HELD_PROMPT_BYTES
+            self.jobs().map(|job| job.borrow().spec.request.prompt.len()).sum();
+        if waiting_calls.max(self.spawns.len()) < MAX_WAITING
+            && prompt_bytes < MAX_HELD_PROMPT_BYTES
         {
             return Ok(());
         }
@@ -294,16 +272,8 @@ impl Spawner {
         Err(CallError::new(ErrorKind::TooManySpawns, hint))
     }
 
-    fn has_room_for_hooks(&self) -> bool {
-        self.count_admitting(|step| matches!(step, Admission::RunningHooks(_))) < MAX_HOOK_RUNS
-    }
-
-    fn count_admitting(&self, is_wanted: fn(&Admission) -> bool) -> usize {
-        let is_at_step = |job: &&SharedJob| match &job.borrow().stage {
-            Stage::Admitting(step) => is_wanted(step),
-            _ => false,
-        };
-        self.jobs.iter().filter(is_at_step).count()
+    fn jobs(&self) -> impl Iterator<Item = &SharedJob> {
+        self.spawns.iter().map(|(job, _)| job)
     }
 
     /// The ledger knows a call only once it is admitted. This finds one whose hooks still run.
@@ -312,13 +282,26 @@ impl Spawner {
             let job = job.borrow();
             job.is_being_admitted() && job.spec.retry_keys.is_same_call(&spec.retry_keys)
         };
-        self.jobs.iter().find(is_repeated).cloned()
+        self.jobs().find(is_repeated).cloned()
     }
 
     fn locate(&self, spawn_id: &str) -> SpawnLocation {
-        match self.jobs.iter().find(|job| job.borrow().spec.spawn_id == spawn_id) {
+        match self.jobs().find(|job| job.borrow().spec.spawn_id == spawn_id) {
             Some(job) => SpawnLocation::InThisProcess(Rc::clone(job)),
             None => SpawnLocation::InStore(spawn_id.to_owned()),
         }
     }
+}
+
+/// Returns true once the spawn has nothing left to do. A panic fails this spawn and no other.
+fn advance_spawn(job: &SharedJob, task: &mut Task, context: &mut SpawnContext<'_>) -> bool {
+    let advanced = catch_unwind(AssertUnwindSafe(|| {
+        let is_done = task.advance(context);
+        job.borrow_mut().log_call_if_due(context);
+        is_done
+    }));
+    advanced.unwrap_or_else(|_| {
+        job.borrow_mut().end_after_panic(context);
+        true
+    })
 }

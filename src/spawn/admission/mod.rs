@@ -1,14 +1,384 @@
 //! Deciding whether a spawn may run, from the call's arguments to the reservation of its money.
+//!
+//! This file has the checks that need no waiting, and the description of the spawn that they produce.
 
 mod agent;
-mod inject;
-mod options;
-mod plan;
-mod reservation;
+pub mod checks;
+pub mod reservation;
 mod resume;
-mod spec;
-mod steps;
 
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use self::agent::NamedAgent;
 pub use self::reservation::Decision;
-pub use self::spec::{Accepted, SpawnSpec};
-pub use self::steps::Admission;
+use self::reservation::Plan;
+use self::resume::Resumed;
+use super::context::SpawnContext;
+use super::hooks::CommandsToApprove;
+use super::request::{Access, Caller, Handover, Isolation, OPTION_KEYS, SpawnRequest};
+use super::runners::{Commands, Resume, RunOptions, Runner};
+use super::store::{Cost, FORMAT_VERSION, SavedConversation, SpawnRecord, SpawnState, Turn};
+use super::worktree;
+use crate::audit::{Attribution, Event};
+use crate::budget::{RetryKeys, SessionPlan};
+use crate::error::{CallError, ErrorKind};
+use crate::platform::clock::{self, Moment};
+use crate::platform::random::Random;
+use crate::project::NO_ROOT_HINT;
+use crate::settings::SkillRules;
+use crate::settings::claude::Governance;
+use crate::settings::policy::{self, Breaker, Budget, OutputFormat};
+use crate::util::money::Money;
+use crate::util::text;
+
+/// A spawn with the settings that were approved for it. A later change of them doesn't reach it.
+pub struct SpawnSpec {
+    pub spawn_id: String,
+    pub request: SpawnRequest,
+    pub attribution: Attribution,
+    /// Which skills the caller sees. Its agent gets no others.
+    skill_rules: Option<Rc<SkillRules>>,
+    pub root: PathBuf,
+    pub plan: Plan,
+    /// The plan as the caller's session is to remember it, until that is in the ledger.
+    pub unsaved_session_plan: Option<SessionPlan>,
+    /// The runner with this run's options, and so with its model's prices.
+    pub runner: Runner,
+    /// The runner's settings before any options. `None` in a dry run that has no runner.
+    runner_settings: Option<policy::Runner>,
+    agent: NamedAgent,
+    resumed: Option<Resumed>,
+    pub are_edits_allowed: bool,
+    allowed_commands: Vec<String>,
+    /// What tells the agent's server of skills who the caller is.
+    handover: Option<String>,
+    pub governance: Governance,
+    pub hook_env: Vec<String>,
+    pub budget: Budget,
+    pub breaker: Breaker,
+    pub max_concurrent: usize,
+    pub retry_keys: RetryKeys,
+    pub warnings: Vec<String>,
+    /// Apart from the others, since they are replaced when a hook changes the options.
+    option_warnings: Vec<String>,
+    pub received_at: Moment,
+}
+
+pub enum Accepted {
+    New(Box<SpawnSpec>),
+    /// The same call has made a spawn before, which has this id.
+    Repeat(String),
+}
+
+impl SpawnSpec {
+    /// Checks approval, depth, `resume`, runner and plan. `unsaved_session_plans` are those of earlier
+    /// calls that still wait for the ledger's lock, the oldest first.
+    pub fn accept(
+        mut request: SpawnRequest,
+        caller: &Caller,
+        unsaved_session_plans: Vec<SessionPlan>,
+        random: Random,
+        context: &SpawnContext<'_>,
+    ) -> Result<Accepted, CallError> {
+        let now = context.now();
+        let Some(root) = context.project.root.clone() else {
+            return Err(CallError::new(ErrorKind::NotApproved, NO_ROOT_HINT));
+        };
+        let governance = approved_governance(context)?;
+        check_depth(context)?;
+        let mut ledger = crate::spawn::ledger(context.project).read(now)?;
+        let retry_keys = request.retry_keys(caller, context.log.session_id());
+        if let Some(spawn_id) = ledger.retries.earlier_spawn(&retry_keys)? {
+            return Ok(Accepted::Repeat(spawn_id));
+        }
+
+        let settings = &context.settings.policy.skillgate.spawn;
+        let mut warnings = Vec::new();
+        let client = caller.attribution.client.as_deref();
+        let resumed = Resumed::find(&mut request, client, &root, &context.store())?;
+        let resumed_runner = resumed.as_ref().map(|resumed| resumed.turn.runner.as_str());
+        let name = request.runner.as_deref().or(resumed_runner);
+        let found = Runner::find(name, settings, &root, context.environment);
+        let runner_settings = found.as_ref().ok().map(|runner| runner.settings.clone());
+        let runner = match found {
+            Ok(runner) => runner,
+            Err(error) if request.dry_run => {
+                warnings.push(format!("a real spawn would be refused: {}", error.hint));
+                Runner::for_estimate(name, settings)
+            }
+            Err(error) => return Err(error),
+        };
+
+        for session_plan in unsaved_session_plans {
+            ledger.sessions.remember(session_plan);
+        }
+        let plan_id = request.plan_id.as_deref().or(ledger.sessions.plan_id(&caller.attribution));
+        let (plan, unsaved_session_plan) = match plan_id {
+            Some(id) => (Plan::find(id, &root)?, SessionPlan::new(&caller.attribution, id, now)),
+            None => (Plan::default(), None),
+        };
+
+        let spawn_id = random(8);
+        let handover = Handover::write(&spawn_id, caller.attribution.host_name.as_deref(), context);
+        Ok(Accepted::New(Box::new(Self {
+            spawn_id,
+            request,
+            attribution: caller.attribution.clone(),
+            skill_rules: caller.skill_rules.clone(),
+            root,
+            plan,
+            unsaved_session_plan,
+            runner,
+            runner_settings,
+            agent: NamedAgent::default(),
+            resumed,
+            are_edits_allowed: settings.allow_edits,
+            allowed_commands: settings.allowed_commands.clone(),
+            handover,
+            governance,
+            hook_env: settings.hook_env.clone(),
+            budget: settings.budget,
+            breaker: settings.breaker,
+            max_concurrent: settings.max_concurrent,
+            retry_keys,
+            warnings,
+            option_warnings: Vec::new(),
+            received_at: now,
+        })))
+    }
+
+    /// Checks `access`, `model` and `resume`, and gives them and the agent's limits to the runner.
+    fn apply_options(&mut self) -> Result<(), CallError> {
+        if let (None, Some(settings)) = (self.request.access, &self.runner_settings) {
+            self.request.access = default_access(&self.request, settings, self.are_edits_allowed);
+        }
+        check_edits(&self.request, self.are_edits_allowed)?;
+        if self.agent.limits.needs_worktree && self.request.access != Some(Access::ReadOnly) {
+            self.request.isolation = Some(Isolation::Worktree);
+        }
+        if self.request.isolation.is_some() {
+            worktree::check_repository(&self.root)?;
+        }
+        let resumed = self.resumed.as_ref();
+        if let Some(resumed) = resumed {
+            resumed.check_runner(&self.runner.name)?;
+        }
+        let Some(settings) = &self.runner_settings else { return Ok(()) };
+        self.runner.settings.clone_from(settings);
+        self.runner.handover.clone_from(&self.handover);
+        let commands = &self.allowed_commands;
+        self.option_warnings =
+            give_to_runner(&mut self.runner, &self.request, &self.agent, resumed, commands)?;
+        self.option_warnings.extend(resumed.and_then(Resumed::warning));
+        Ok(())
+    }
+
+    /// What the audit log says before the agent starts: each skill in its prompt, and the start.
+    pub fn start_events(&self, reserved: Money) -> Vec<Event> {
+        let mut events = Vec::new();
+        for skill in &self.agent.injected {
+            let mut event = self.attribution.event("skill_injected");
+            if skill.has_modified_file {
+                event = event.with("modified", skill.id.as_str());
+            }
+            events
+                .push(event.with("skill", skill.id.as_str()).with("digest", skill.digest.as_str()));
+        }
+        let mut started = self
+            .attribution
+            .event("live_adapter_call_started")
+            .with("reserved_usd", reserved.usd());
+        if let Some(digest) = &self.agent.digest {
+            started = started.with("digest", digest.as_str());
+        }
+        events.push(started);
+        events
+    }
+
+    /// From now on, audit events name this spawn. One that is refused before has no id to name.
+    pub fn add_audit_subjects(&mut self) {
+        self.attribution.set_subject("plan_id", &self.plan.full_name);
+        self.attribution.set_subject("spawn_id", &self.spawn_id);
+        self.attribution.set_subject("runner", &self.runner.name);
+        self.attribution
+            .subjects
+            .retain(|(field, _)| !OPTION_KEYS.contains(field) && *field != "hidden_skills");
+        if !self.agent.hidden_skills.is_empty() {
+            self.attribution.set_subject("hidden_skills", &self.agent.hidden_skills.join(", "));
+        }
+        for key in OPTION_KEYS {
+            // What the runner is given comes first, as a subagent may have set it.
+            let given = match key {
+                "access" => self.runner.options.access.map(Access::name),
+                "model" => self.runner.options.model.as_deref(),
+                _ => None,
+            };
+            if let Some(value) = given.or(self.request.option(key)) {
+                self.attribution.set_subject(key, value);
+            }
+        }
+    }
+
+    /// A record of this spawn that has no cost.
+    pub fn record(
+        &self,
+        state: SpawnState,
+        summary: impl Into<String>,
+        now: Moment,
+    ) -> SpawnRecord {
+        SpawnRecord {
+            format_version: FORMAT_VERSION,
+            spawn_id: self.spawn_id.clone(),
+            client: self.attribution.client.as_deref().unwrap_or_default().to_owned(),
+            description: text::clip(&self.request.one_line_description(), 200).into_owned(),
+            state,
+            summary: summary.into(),
+            warnings: [&self.warnings[..], &self.option_warnings, &self.agent.warnings].concat(),
+            plan_id: self.plan.id.clone(),
+            cost: Cost::default(),
+            duration_ms: clock::milliseconds(now.since(self.received_at)).unsigned_abs(),
+            is_output_cut: false,
+            denied_tools: Vec::new(),
+            branch: None,
+            changed_files: Vec::new(),
+            worktree_id: self.worktree_id().map(str::to_owned),
+            turn: None,
+        }
+    }
+
+    /// This spawn as a turn of its conversation. Without `resume`, it hasn't changed that.
+    pub fn turn(&self, resume: Option<Resume>) -> Turn {
+        let conversation = match resume {
+            Some(resume) => Some(SavedConversation { resume, agent_id: self.agent.id.clone() }),
+            None => self.resumed.as_ref().map(|resumed| resumed.conversation.clone()),
+        };
+        Turn {
+            runner: self.runner.name.clone(),
+            root: self.root.to_string_lossy().into_owned(),
+            agent_name: self.request.agent_name.clone(),
+            access: self.request.access,
+            model: self.request.model.clone(),
+            conversation,
+            next_spawn_id: None,
+        }
+    }
+
+    /// The name of the worktree that the agent is to work in, which is the id of its first spawn.
+    pub fn worktree_id(&self) -> Option<&str> {
+        self.request.isolation?;
+        let earlier = self.resumed.as_ref().and_then(|resumed| resumed.worktree_id.as_deref());
+        Some(earlier.unwrap_or(&self.spawn_id))
+    }
+
+    /// The record of this spawn while its agent runs.
+    pub fn running_record(&self, reserved: Money, now: Moment) -> SpawnRecord {
+        let seconds = now.since(self.received_at).as_secs();
+        let summary = format!("`{}` has been running for {seconds} s", self.runner.name);
+        let record = self.record(SpawnState::Running, summary, now);
+        SpawnRecord { cost: Cost::reserved(reserved), turn: Some(self.turn(None)), ..record }
+    }
+
+    /// As [`Self::running_record`], for the store. There it stands for the rest of the run, so its
+    /// summary can't say how long that has lasted.
+    pub fn stored_running_record(&self, reserved: Money, now: Moment) -> SpawnRecord {
+        let summary = format!("`{}` is running", self.runner.name);
+        SpawnRecord { summary, ..self.running_record(reserved, now) }
+    }
+
+    /// Whether the file of its subagent keeps `tool` from the agent.
+    pub fn does_subagent_lack(&self, tool: &str) -> bool {
+        !self.agent.limits.allows_foreign(tool)
+    }
+}
+
+fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallError> {
+    let commands =
+        CommandsToApprove::gather(context.project, context.settings).map_err(|diagnostic| {
+            let hint = context.project.with_relative_path(&diagnostic).to_string();
+            CallError::new(ErrorKind::GovernanceUnavailable, hint)
+        })?;
+    if !commands.is_approved(&context.project.state_dir) {
+        let hint = "This project's hooks, runners and ceilings are new or have changed. The user must \
+            review them by running `skillgate approve` in the project.";
+        return Err(CallError::new(ErrorKind::NotApproved, hint));
+    }
+    commands.remember_deny_rules(&context.project.state_dir);
+    Ok(commands.governance)
+}
+
+fn check_depth(context: &SpawnContext<'_>) -> Result<(), CallError> {
+    if !context.is_in_spawned_agent() {
+        return Ok(());
+    }
+    let hint =
+        "This server was started by a spawned agent, which may not spawn. Do the task yourself.";
+    Err(CallError::new(ErrorKind::SpawnDepth, hint))
+}
+
+/// The access of a call that names none.
+fn default_access(
+    request: &SpawnRequest,
+    runner: &policy::Runner,
+    are_edits_allowed: bool,
+) -> Option<Access> {
+    let has_modes = runner.access.read_only.is_some() || runner.access.edit.is_some();
+    if !has_modes && runner.output != OutputFormat::Acp {
+        return None;
+    }
+    let is_for_edits = request.isolation.is_some() && are_edits_allowed;
+    Some(if is_for_edits { Access::Edit } else { Access::ReadOnly })
+}
+
+fn check_edits(request: &SpawnRequest, are_edits_allowed: bool) -> Result<(), CallError> {
+    if request.access != Some(Access::Edit) || are_edits_allowed {
+        return Ok(());
+    }
+    let hint = "`access: edit` needs the user to set `skillgate.spawn.allow_edits: true` and run \
+        `skillgate approve`. Until then, pass `access: read_only`.";
+    Err(CallError::new(ErrorKind::EditsNotAllowed, hint))
+}
+
+/// Gives `runner` the options of a run, and returns warnings about those that it got otherwise than
+/// the caller asked. Where the call and the subagent differ, the stricter holds.
+fn give_to_runner(
+    runner: &mut Runner,
+    request: &SpawnRequest,
+    agent: &NamedAgent,
+    resumed: Option<&Resumed>,
+    allowed_commands: &[String],
+) -> Result<Vec<String>, CallError> {
+    let mut warnings = Vec::new();
+    let mut options = RunOptions {
+        access: request.access,
+        model: request.model.clone(),
+        subagent_model: agent.model.clone(),
+        usual_model: None,
+        limits: agent.limits.clone(),
+        commands: Commands::default(),
+        has_skills: false,
+        resume: resumed.map(|resumed| resumed.conversation.resume.clone()),
+    };
+    if let (Some(asked), Some(own)) = (&request.model, &agent.model)
+        && is_cheaper(own, asked, runner)
+    {
+        options.model = Some(own.clone());
+        warnings.push(format!("it runs on the subagent's own `{own}`, as `{asked}` costs more"));
+    }
+    warnings.extend(runner.apply(options, allowed_commands)?);
+    Ok(warnings)
+}
+
+/// Whether both models are the runner's, and no token costs more with `first` and some cost less.
+fn is_cheaper(first: &str, second: &str, runner: &Runner) -> bool {
+    let prices = |model: &str| {
+        let rates = runner.prices().rates(model);
+        runner.settings.models.get(model).map(|_| (rates.input, rates.output))
+    };
+    match (prices(first), prices(second)) {
+        (Some(first), Some(second)) => {
+            first != second && first.0 <= second.0 && first.1 <= second.1
+        }
+        _ => false,
+    }
+}

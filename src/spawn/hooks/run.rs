@@ -97,24 +97,33 @@ impl HookRun {
             if let HookState::Running { child, .. } = state {
                 child.stop(ChildEnd::Cancelled, Duration::ZERO);
             }
-            state.advance();
         }
-        !self.hooks.iter().any(|(_, state)| matches!(state, HookState::Running { .. }))
+        self.have_ended()
     }
 
-    /// Returns true once every hook has passed the spawn, and then their changes are in `request`.
+    /// Returns `None` while a hook runs. If all pass the spawn, their changes are in `request`.
     pub fn advance(
         &mut self,
         governance: &Governance,
         request: &mut SpawnRequest,
         context: &SpawnContext<'_>,
-    ) -> Result<bool, CallError> {
+    ) -> Option<Result<(), CallError>> {
+        self.have_ended().then(|| self.judge(governance, request, context))
+    }
+
+    fn have_ended(&mut self) -> bool {
         for (_, state) in &mut self.hooks {
             state.advance();
         }
-        if self.hooks.iter().any(|(_, state)| matches!(state, HookState::Running { .. })) {
-            return Ok(false);
-        }
+        !self.hooks.iter().any(|(_, state)| matches!(state, HookState::Running { .. }))
+    }
+
+    fn judge(
+        &mut self,
+        governance: &Governance,
+        request: &mut SpawnRequest,
+        context: &SpawnContext<'_>,
+    ) -> Result<(), CallError> {
         let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
         for (index, state) in self.hooks.drain(..) {
             match state {
@@ -125,7 +134,7 @@ impl HookRun {
         }
         // A block comes first: it would stand even if the failed hook were mended.
         apply_verdicts(verdicts, request)?;
-        let Some((hook, cause)) = failures.first() else { return Ok(true) };
+        let Some((hook, cause)) = failures.first() else { return Ok(()) };
         let diagnostic = hook
             .diagnostic(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
         let hint = context.project.with_relative_path(&diagnostic).to_string();

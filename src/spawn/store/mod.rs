@@ -264,6 +264,11 @@ pub fn not_found(spawn_id: &str) -> CallError {
     CallError::not_found(ErrorKind::SpawnNotFound, spawn_id, hint)
 }
 
+pub fn not_stored(error: &io::Error) -> CallError {
+    let hint = format!("The spawn can't be kept in the state folder: {error}");
+    CallError::new(ErrorKind::Internal, hint)
+}
+
 /// The project's ledger, which learns from the store what has become of its reservations.
 pub fn ledger(project: &Project) -> LedgerFile<'_> {
     LedgerFile { state_dir: &project.state_dir, find_run }

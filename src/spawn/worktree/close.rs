@@ -11,7 +11,7 @@ use super::git::{self, Git, Worktree};
 use super::steps::StepContext;
 use super::{commit, filters, leftovers};
 use crate::platform::path::PathExt;
-use crate::spawn::store::{SpawnRecord, UNCLEARED, UNCOMMITTED, WorktreeRecord};
+use crate::spawn::store::{SpawnRecord, UNCLEARED, UNCOMMITTED, WorktreeLock, WorktreeRecord};
 use crate::util::text;
 
 const MAX_LISTED_FILES: usize = 100;
@@ -19,10 +19,10 @@ const MAX_LISTED_FILES: usize = 100;
 const MAX_LISTED_BYTES: usize = 4 << 10;
 
 /// What became of a worktree.
-#[derive(Default)]
 pub struct Closed {
+    lock: WorktreeLock,
     /// Whether nothing is left to do. Otherwise a recovery tries again.
-    pub is_finished: bool,
+    is_finished: bool,
     branch: Option<String>,
     changed_files: Vec<String>,
     warnings: Vec<String>,
@@ -40,11 +40,19 @@ impl Closed {
         // These come first, since a page that is short of room drops the last warnings.
         record.warnings.splice(..0, self.warnings.iter().cloned());
     }
+
+    /// Lets go of the worktree. It stays marked as unfinished unless the spawn's record has all this.
+    pub fn release(self, is_record_saved: bool) {
+        if self.is_finished && is_record_saved {
+            self.lock.finish();
+        }
+    }
 }
 
-/// The caller must hold the worktree's lock, and no agent may be running in it.
-pub async fn close(mut record: WorktreeRecord, context: StepContext) -> Closed {
-    let mut closed = Closed::default();
+/// No agent may be running in the worktree.
+pub async fn close(mut record: WorktreeRecord, lock: WorktreeLock, context: StepContext) -> Closed {
+    let (changed_files, warnings) = Default::default();
+    let mut closed = Closed { lock, is_finished: false, branch: None, changed_files, warnings };
     match try_close(&mut record, &mut closed, &context).await {
         Ok(()) => closed.is_finished = true,
         Err(error) => {

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::leftovers;
-use super::steps::{StepContext, TIMEOUT, until};
+use super::steps::{StepContext, TIMEOUT};
 use crate::git::{self, Purpose};
 use crate::platform::path::PathExt;
 use crate::platform::process::{self, NOWHERE};
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
+use crate::spawn::executor::until;
 use crate::spawn::store::{WorktreeRecord, WorktreeStore};
 use crate::util::redact;
 use crate::util::text::{self, quote};

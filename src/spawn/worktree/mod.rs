@@ -2,11 +2,11 @@
 //! branch.
 //!
 //! `create` makes the worktree, `commit` puts what the agent did on the branch, and `close` reports
-//! that and removes the worktree. A job has a [`SpawnWorktree`] for these steps, and a [`Recovery`]
-//! takes the last two for a spawn whose server didn't get to them.
+//! that and removes the worktree. A spawn has a [`SpawnWorktree`] for these steps, and [`recover`]
+//! takes the last two for one whose server didn't get to them.
 //!
-//! `filters` and `links` pick the files that `stage` keeps out of the commit, `history` looks for them
-//! in the agent's own commits, and `leftovers` removes what an interrupted `git` has left.
+//! `filters` and `history` pick the files and the agent's own commits that must stay off the
+//! branch, and `leftovers` removes what an interrupted `git` has left.
 
 mod close;
 mod commit;
@@ -15,10 +15,136 @@ mod filters;
 mod git;
 mod history;
 mod leftovers;
-mod recovery;
-mod spawn_worktree;
 mod steps;
 
+use std::io;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use self::close::Closed;
 pub use self::create::check_repository;
-pub use self::recovery::Recovery;
-pub use self::spawn_worktree::SpawnWorktree;
+use self::create::{ReadyWorktree, WorktreeRequest};
+use self::steps::{StepContext, TIMEOUT};
+use super::admission::SpawnSpec;
+use super::context::{LedgerWriter, SpawnContext};
+use super::executor::Task;
+use super::store::WorktreeLock;
+use crate::error::CallError;
+use crate::util::text;
+
+/// Longer than the agent of a killed server has to clear up.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The worktree of one spawn of this process, from before its agent starts until after it ends.
+pub struct SpawnWorktree {
+    id: String,
+    spawn_id: String,
+    root: PathBuf,
+    commit_message: String,
+    context: StepContext,
+    lock: Option<WorktreeLock>,
+    /// It is kept here so that it can be wound up if [`Self::open`] is dropped.
+    opening: Option<Pin<Box<dyn Future<Output = io::Result<ReadyWorktree>>>>>,
+}
+
+impl SpawnWorktree {
+    /// `None` for a spawn that works in the user's checkout.
+    pub fn for_spawn(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Option<Self> {
+        let (spawn_id, subject) = (&spec.spawn_id, spec.request.one_line_description());
+        let subject = text::escape_controls(&subject);
+        Some(Self {
+            id: spec.worktree_id()?.to_owned(),
+            spawn_id: spawn_id.clone(),
+            root: spec.root.clone(),
+            commit_message: format!("{subject}\n\nSkillgate-Spawn: {spawn_id}"),
+            context: StepContext::new(context),
+            lock: None,
+            opening: None,
+        })
+    }
+
+    /// Makes the worktree ready. Call [`Self::close`] even if this fails, or is dropped halfway.
+    pub async fn open(&mut self) -> Result<ReadyWorktree, CallError> {
+        // The changes of the spawn that this one resumes may still be being committed.
+        let try_lock = || self.context.worktrees.try_lock(&self.id).transpose();
+        let lock = self.context.retry_for(TIMEOUT, try_lock).await;
+        let lock =
+            lock.unwrap_or_else(|| Err(io::Error::other("another process is using the worktree")));
+        let lock = self.lock.insert(lock.map_err(|error| create::refusal(&error))?);
+        let request = WorktreeRequest {
+            id: self.id.clone(),
+            spawn_id: self.spawn_id.clone(),
+            root: self.root.clone(),
+            commit_message: self.commit_message.clone(),
+            is_unfinished: lock.was_unfinished,
+        };
+        let opening = self.opening.insert(Box::pin(create::open(request, self.context.clone())));
+        let opened = opening.await;
+        self.opening = None;
+        opened.map_err(|error| create::refusal(&error))
+    }
+
+    /// Commits the agent's changes, or clears away what an `open` that didn't succeed has made.
+    /// Returns `None` if this spawn never touched the worktree.
+    pub async fn close(mut self) -> Option<Closed> {
+        if let Some(opening) = self.opening {
+            self.context.is_cancelled.set(true);
+            drop(opening.await);
+            self.context.is_cancelled = Rc::default();
+        }
+        let lock = self.lock?;
+        let Some(record) = self.context.worktrees.unfinished(&self.id, &self.spawn_id) else {
+            if !lock.was_unfinished {
+                lock.finish();
+            }
+            return None;
+        };
+        Some(close::close(record, lock, self.context).await)
+    }
+}
+
+/// Commits the work that a spawn left in the worktree `id`, because its server died or was stopped,
+/// or the commit failed. Returns `None` if there is none, or a process is in charge of it.
+pub fn recover(id: &str, context: &SpawnContext<'_>) -> Option<Task> {
+    let steps = StepContext::new(context);
+    let lock = steps.worktrees.try_lock(id).ok()??;
+    let worktree = match steps.worktrees.load(id) {
+        Ok(Some(worktree)) if lock.was_unfinished => worktree,
+        Ok(_) => {
+            lock.finish();
+            return None;
+        }
+        Err(error) => {
+            tracing::warn!("the work in worktree {id} can't be recovered: {error}");
+            return None;
+        }
+    };
+    context.poller.wake_now();
+    let state_dir = context.project.state_dir.clone();
+    Some(Task::new(|server| async move {
+        let spawn_id = worktree.spawn_id.clone();
+        // The agent of a server that was killed has a moment to save its work. A server that lives
+        // keeps its claim while it can't save the spawn's record.
+        let store = super::SpawnStore::new(&state_dir);
+        let is_free = || (!store.is_claimed(&spawn_id)).then_some(());
+        let Some(()) = steps.retry_for(CLAIM_TIMEOUT, is_free).await else { return };
+
+        let mut closed = Some(close::close(worktree, lock, steps).await);
+        let mut writer = LedgerWriter::default();
+        let save = move |context: &mut SpawnContext<'_>| {
+            let update_record = || {
+                let Some(mut record) = context.store().load(&spawn_id) else { return true };
+                closed.iter().for_each(|closed| closed.add_to(&mut record));
+                context.store().save_or_warn(&record)
+            };
+            // A follow-up changes the same record, under the ledger's lock. Without the ledger, no
+            // follow-up is admitted.
+            let updated = writer.try_update(context, |_| Ok(update_record()));
+            let is_saved = updated.unwrap_or_else(|_| Some(update_record()))?;
+            closed.take().map(|closed| closed.release(is_saved))
+        };
+        server.until(save).await;
+    }))
+}
