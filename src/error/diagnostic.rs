@@ -50,3 +50,9 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
+
+impl From<Diagnostic> for std::io::Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::other(diagnostic.to_string())
+    }
+}

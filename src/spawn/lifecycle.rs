@@ -388,7 +388,6 @@ impl From<CallError> for Halt {
 fn launch(job: &mut Job, place: &Place, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
     let SpawnSpec { runner, request, .. } = &mut job.spec;
     let claim = job.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
-    runner.find_usual_model(&place.folder, context.environment)?;
     let input = RunInput {
         prompt: as_plain_text(mem::take(&mut request.prompt), runner.settings.output),
         cap: job.reserved,

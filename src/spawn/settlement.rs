@@ -9,6 +9,7 @@ use super::store::{Cost, CostSource, SpawnRecord, SpawnState};
 use crate::audit::Event;
 use crate::budget::{BreakerChange, Ledger, RunnerHealth};
 use crate::platform::clock::Moment;
+use crate::settings::policy::OutputFormat;
 use crate::util::money::Money;
 use crate::util::text;
 
@@ -111,6 +112,17 @@ fn advice_on_denial(spec: &SpawnSpec, denied_tools: &[String]) -> &'static str {
     let RunOptions { access, .. } = spec.runner.options;
     if denied_tools.iter().all(|tool| spec.does_subagent_lack(tool)) {
         "The subagent's file leaves that out, whatever the `access`. Use another agent, or do that part yourself"
+    } else if access == Some(Access::Edit)
+        && spec.runner.settings.output == OutputFormat::CodexJsonl
+    {
+        // `allowed_commands` means nothing to Codex, which runs any command in its sandbox.
+        if spec.worktree_id().is_some() {
+            "Codex's sandbox keeps it from writing to `.git` or outside its folder. It needn't commit, \
+            as skillgate puts its changes on the branch. Do any other such part yourself"
+        } else {
+            "Codex's sandbox keeps it from writing to `.git` or outside its folder, so it can't \
+            commit. Do that part yourself"
+        }
     } else if access == Some(Access::Edit) {
         "The user can name commands in `skillgate.spawn.allowed_commands`, and allow other tools in \
         the runner's own permission settings. Or do that part yourself"

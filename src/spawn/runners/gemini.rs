@@ -12,7 +12,6 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Table, value};
 use super::json_document::{JsonDocument, JsonLines, MAX_JSON_BYTES, ToolInput, parse};
 use super::presets::{Grant, Launch, SERVER, SKILL_TOOLS, save_policy};
 use super::protocol::{Conversation, Protocol, Report, UNANSWERED};
-use crate::error::Diagnostic;
 use crate::hosts::gemini;
 use crate::hosts::transcript::{ModelUse, Tokens};
 use crate::platform::env;
@@ -269,12 +268,16 @@ fn short(name: &str) -> String {
 }
 
 const SHELL: &str = "run_shell_command";
-const MOUNTS: &str = "SANDBOX_MOUNTS";
+/// The paths that Gemini CLI shows to its container, with commas between them. There it would find
+/// no other policy file, and go on without it.
+pub(super) const MOUNTS: &str = "SANDBOX_MOUNTS";
 /// The tools that a subagent's file can take away, but for the shell.
 const TOOLS: &str = "read_file read_many_files glob grep_search list_directory write_file replace \
     web_fetch google_web_search write_todos activate_skill invoke_agent";
 /// Tools that no subagent's file can name, and that read or change something.
-const UNNAMED_TOOLS: [&str; 3] = ["save_memory", "codebase_investigator", "discovered_tool_*"];
+const UNNAMED_TOOLS: [&str; 3] = ["save_memory", INVESTIGATOR, "discovered_tool_*"];
+/// A subagent of its own, which reads and searches files.
+const INVESTIGATOR: &str = "codebase_investigator";
 
 /// What is denied goes into a policy that outranks the user's, and what is allowed into one that the
 /// user's outrank. It has no option for adding an MCP server, so its skills come from the project's
@@ -285,6 +288,8 @@ pub(super) fn apply_grant(grant: &Grant, launch: &mut Launch<'_>) -> io::Result<
         TOOLS.split_whitespace().filter(|tool| !grant.limits.allows_foreign(tool)).collect();
     if grant.limits.tools.is_some() {
         denied_tools.extend(UNNAMED_TOOLS);
+    } else if grant.limits.hides_files() {
+        denied_tools.push(INVESTIGATOR);
     }
     let (mut denials, mut allowances) = (Vec::new(), Vec::new());
     if commands.allowed.is_empty() && commands.are_the_only_ones {
@@ -327,11 +332,15 @@ pub(super) fn apply_grant(grant: &Grant, launch: &mut Launch<'_>) -> io::Result<
 fn add_policy(option: &str, text: &str, grant: &Grant, launch: &mut Launch<'_>) -> io::Result<()> {
     let path = save_policy(&grant.state_dir, "toml", text)?;
     launch.arguments.push(format!("{option}={path}"));
-    // In a container it would find no such file, and go on without it.
     let inherited = launch.environment.for_child(MOUNTS).unwrap_or_default().to_string_lossy();
     let mounts = launch.variables.entry(MOUNTS).or_insert(inherited.into_owned());
-    mounts.insert_str(0, &format!("{path},"));
+    *mounts = mounts_with(&path, mounts);
     Ok(())
+}
+
+/// The value of [`MOUNTS`] that shows `file` besides the `others`.
+pub(super) fn mounts_with(file: &str, others: &str) -> String {
+    format!("{file},{others}")
 }
 
 fn rule(tools: &[&str]) -> Table {
@@ -369,9 +378,8 @@ fn users_policies(launch: &Launch<'_>) -> io::Result<Vec<String>> {
         defaults.map_or_else(|| system.with_file_name("system-defaults.json"), PathBuf::from);
     let mut paths = Vec::new();
     for path in [defaults, user.clone(), gemini::PROJECT_FILE.into(), system] {
-        let unreadable = |diagnostic: Diagnostic| io::Error::other(diagnostic.to_string());
-        let Some(text) = file::read(&path).map_err(unreadable)? else { continue };
-        let settings = file::parse(&path, &text).map_err(unreadable)?.to_value();
+        let Some(text) = file::read(&path)? else { continue };
+        let settings = file::parse(&path, &text)?.to_value();
         for named in
             settings["policyPaths"].as_array().into_iter().flatten().filter_map(Value::as_str)
         {

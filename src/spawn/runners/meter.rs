@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::json_document::JsonLines;
 use super::opencode::OpenCodePort;
+use super::presets::Preset;
 use super::program::Runner;
 use super::protocol::{Conversation, is_plain_id};
 use crate::hosts;
@@ -23,7 +24,6 @@ use crate::platform::clock::Moment;
 use crate::platform::env;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::random::Random;
-use crate::settings::policy::OutputFormat;
 
 /// How often a meter is read while the agent prints nothing.
 const READ_INTERVAL: Duration = Duration::from_millis(100);
@@ -43,14 +43,14 @@ impl Meter {
         random: Random,
         now: Moment,
     ) -> io::Result<Option<Self>> {
-        let program = match runner.settings.output {
-            OutputFormat::ClaudeJson => Program::Claude,
-            OutputFormat::CodexJsonl => Program::Codex,
-            OutputFormat::GeminiJson => Program::Gemini,
-            OutputFormat::Acp if runner.is_opencode() => {
+        let program = match Preset::resembling(&runner.name, &runner.settings) {
+            Some(Preset::Claude) => Program::Claude,
+            Some(Preset::Codex) => Program::Codex,
+            Some(Preset::Gemini) => Program::Gemini,
+            Some(Preset::OpenCode) => {
                 return Ok(Some(Self::Port(OpenCodePort::reserve(command, &random(32))?)));
             }
-            OutputFormat::Acp | OutputFormat::Text => return Ok(None),
+            None => return Ok(None),
         };
         let resumed = runner.options.resume.as_ref().map(|resume| resume.conversation_id.as_str());
         Ok(Some(Self::Transcripts(Transcripts::new(program, command, resumed, now))))

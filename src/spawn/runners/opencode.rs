@@ -157,8 +157,7 @@ pub(super) fn apply_grant(grant: &Grant, launch: &mut Launch<'_>) -> io::Result<
     let environment = launch.environment;
     let content = environment.text(env::OPENCODE_CONFIG_CONTENT).unwrap_or("{}");
     let mut content: Value = serde_json::from_str(content)?;
-    let users = Config::read(environment.working_directory(), environment)
-        .map_err(|diagnostic| io::Error::other(diagnostic.to_string()))?;
+    let users = Config::read(environment.working_directory(), environment)?;
     // A runner whose `set_env` the user has replaced has rules of its own.
     let Some(rules) = content["agent"][AGENT]["permission"].as_object_mut() else { return Ok(()) };
 

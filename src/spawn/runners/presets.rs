@@ -55,6 +55,7 @@ pub(super) struct Launch<'a> {
 }
 
 impl Preset {
+    /// The built-in runner called `name`. Only such a one is held to a [`Grant`].
     pub fn of(name: &str, runner: &Runner) -> Option<Self> {
         match name {
             "claude" => Some(Self::Claude),
@@ -62,6 +63,18 @@ impl Preset {
             "gemini" => Some(Self::Gemini),
             "opencode" if runner.output == OutputFormat::Acp => Some(Self::OpenCode),
             _ => None,
+        }
+    }
+
+    /// The built-in runner whose program `runner` starts, whatever it is called.
+    pub fn resembling(name: &str, runner: &Runner) -> Option<Self> {
+        let mut words = runner.command.iter().map(String::as_str).chain([name]);
+        match runner.output {
+            OutputFormat::ClaudeJson => Some(Self::Claude),
+            OutputFormat::CodexJsonl => Some(Self::Codex),
+            OutputFormat::GeminiJson => Some(Self::Gemini),
+            OutputFormat::Acp if words.any(|it| it.contains("opencode")) => Some(Self::OpenCode),
+            OutputFormat::Acp | OutputFormat::Text => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! A runner's program: finding it, estimating its cost, and building its command.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,9 +8,9 @@ use std::process::Command;
 use super::options::{self, RunOptions};
 use super::presets::{self, Grant, Preset};
 use super::prices::PriceList;
-use super::{opencode, variables};
+use super::{gemini, opencode, variables};
 use crate::document;
-use crate::error::{CallError, Diagnostic, ErrorKind};
+use crate::error::{CallError, ErrorKind};
 use crate::hosts::transcript::{Tokens, estimate_tokens};
 use crate::platform::env::{self, Environment};
 use crate::platform::program::{default_path, locate};
@@ -20,8 +20,6 @@ use crate::util::money::Money;
 use crate::util::text::quote;
 
 const CAP_PLACEHOLDER: &str = "{max_usd}";
-/// The paths that Gemini CLI shows to its container, with commas between them.
-const SANDBOX_MOUNTS: &str = "SANDBOX_MOUNTS";
 
 pub struct Runner {
     pub name: String,
@@ -90,16 +88,6 @@ impl Runner {
         Ok(warnings)
     }
 
-    /// Finds the model that the user has chosen in OpenCode, for a run in `folder`. The other
-    /// programs find theirs by themselves.
-    pub fn find_usual_model(&mut self, folder: &Path, environment: &Environment) -> io::Result<()> {
-        if self.is_opencode() {
-            let config = opencode::Config::read(folder, environment).map_err(unusable_file)?;
-            self.options.usual_model = config.model;
-        }
-        Ok(())
-    }
-
     pub(super) fn access_mode(&self) -> Option<&AccessMode> {
         options::access_mode(&self.settings, self.options.access)
     }
@@ -108,11 +96,6 @@ impl Runner {
     pub(super) fn enforces_cap(&self) -> bool {
         self.settings.output == OutputFormat::ClaudeJson
             && self.settings.command.iter().any(|argument| argument.contains(CAP_PLACEHOLDER))
-    }
-
-    pub(super) fn is_opencode(&self) -> bool {
-        let mut words = self.settings.command.iter().chain([&self.name]);
-        self.settings.output == OutputFormat::Acp && words.any(|word| word.contains("opencode"))
     }
 
     pub fn prices(&self) -> PriceList {
@@ -143,7 +126,7 @@ impl Runner {
 
     /// The command for a run that may cost `cap`. It gets no variable that the settings don't name.
     pub(super) fn command(
-        &self,
+        &mut self,
         cap: Money,
         folder: &Path,
         state_dir: &Path,
@@ -175,9 +158,15 @@ impl Runner {
         command.args(arguments);
         command.current_dir(folder).env_clear();
         command.env(env::PATH.name(), default_path()).env(env::HOME.name(), folder);
-        let model = self.options.model.as_deref();
-        let names = variables::for_run(&self.settings, model, folder, environment)
-            .map_err(unusable_file)?;
+        let mut provider = Vec::new();
+        let is_opencode = Preset::resembling(&self.name, &self.settings) == Some(Preset::OpenCode);
+        if is_opencode || variables::names_opencode_provider(&self.settings) {
+            let users = opencode::Config::read(folder, environment)?;
+            provider = users.variables(self.options.model.as_deref());
+            // The other programs find the user's model by themselves.
+            self.options.usual_model = users.model.filter(|_| is_opencode);
+        }
+        let names = variables::for_run(&self.settings, &provider, folder, environment)?;
         environment.pass_to(&mut command, names.iter().map(String::as_str));
         for (name, value) in self.access_mode().iter().flat_map(|mode| &mode.set_env) {
             let users = environment.for_child(name).filter(|_| names.contains(name));
@@ -186,14 +175,11 @@ impl Runner {
         match self.settings.output {
             // `@path` in the prompt would attach that file.
             OutputFormat::ClaudeJson => _ = command.env("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
-            // In a container it would find no policy file, and go on without one.
             OutputFormat::GeminiJson if !policy_file.is_empty() => {
-                let users = environment.for_child(SANDBOX_MOUNTS).unwrap_or_default();
-                let mut mounts = OsString::from(format!("{policy_file},"));
-                if names.iter().any(|name| name == SANDBOX_MOUNTS) {
-                    mounts.push(users);
-                }
-                command.env(SANDBOX_MOUNTS, mounts);
+                let is_passed = names.iter().any(|name| name == gemini::MOUNTS);
+                let users = environment.for_child(gemini::MOUNTS).filter(|_| is_passed);
+                let users = users.unwrap_or_default().to_string_lossy();
+                command.env(gemini::MOUNTS, gemini::mounts_with(&policy_file, &users));
             }
             _ => {}
         }
@@ -227,11 +213,6 @@ fn laid_over(users: Option<&OsStr>, runners: &str) -> String {
         }
         _ => runners.to_owned(),
     }
-}
-
-#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
-fn unusable_file(diagnostic: Diagnostic) -> io::Error {
-    io::Error::other(diagnostic.to_string())
 }
 
 /// What starts a command in one of the programs. Gemini CLI also hands the prompt to its sandbox

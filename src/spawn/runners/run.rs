@@ -80,7 +80,7 @@ pub struct RunInput<'a> {
 
 impl AgentRun {
     pub fn launch(
-        runner: &Runner,
+        runner: &mut Runner,
         input: RunInput<'_>,
         context: &SpawnContext<'_>,
     ) -> io::Result<Self> {

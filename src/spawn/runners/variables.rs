@@ -55,10 +55,10 @@ const NETWORK: (&str, &str) = (
     REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO",
 );
 
-/// The names of the variables for a run in `folder`, with the `model` that its call chose.
+/// The names of the variables for a run in `folder`, whose `{opencode_provider}` is `provider`.
 pub(super) fn for_run(
     runner: &Runner,
-    model: Option<&str>,
+    provider: &[String],
     folder: &Path,
     environment: &Environment,
 ) -> Result<Vec<String>, Diagnostic> {
@@ -75,7 +75,7 @@ pub(super) fn for_run(
             }
         }
         for name in entry.names() {
-            names.extend(expand(name, model, folder, environment)?);
+            names.extend(expand(name, provider, environment)?);
         }
     }
     // Gemini CLI gives a server an empty value for a variable of its entry that isn't set.
@@ -88,10 +88,12 @@ pub(super) fn for_run(
 /// The name of each variable that `runner` may get, for a host that must be told them one by one.
 /// A pattern, and a program's own settings, give the names that they have on this machine.
 pub fn possible_names(runner: &Runner, root: &Path, environment: &Environment) -> Vec<String> {
+    // A spawn names a file that can't be read.
+    let users = names_opencode_provider(runner).then(|| opencode::Config::read(root, environment));
+    let provider = users.and_then(Result::ok).map(|it| it.variables(None)).unwrap_or_default();
     let mut names = Vec::new();
     for entry in runner.env.iter().chain(&runner.extra_env).flat_map(EnvEntry::names) {
-        // A spawn names a file that can't be read.
-        for name in expand(entry, None, root, environment).unwrap_or_default() {
+        for name in expand(entry, &provider, environment).unwrap_or_default() {
             if !names.contains(&name) {
                 names.push(name);
             }
@@ -100,16 +102,20 @@ pub fn possible_names(runner: &Runner, root: &Path, environment: &Environment) -
     names
 }
 
+pub(super) fn names_opencode_provider(runner: &Runner) -> bool {
+    let mut words = runner.env.iter().chain(&runner.extra_env).flat_map(EnvEntry::names);
+    words.any(|word| word == OPENCODE_PROVIDER)
+}
+
 /// The names that one word of `env` stands for.
 fn expand(
     word: &str,
-    model: Option<&str>,
-    folder: &Path,
+    provider: &[String],
     environment: &Environment,
 ) -> Result<Vec<String>, Diagnostic> {
     let words = match word {
         CODEX_PROVIDER => codex_provider(environment)?,
-        OPENCODE_PROVIDER => opencode::Config::read(folder, environment)?.variables(model),
+        OPENCODE_PROVIDER => provider.to_vec(),
         _ => vec![word.to_owned()],
     };
     let mut names = Vec::new();

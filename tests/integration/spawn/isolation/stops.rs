@@ -252,11 +252,7 @@ fn a_record_that_had_no_room_is_saved_once_there_is() {
     assert!(notes.exists());
 
     limit_files(None);
-    // The server may have saved the record without going back to the worktree. Asking does that.
-    wait_until("the worktree is removed", || {
-        sandbox.run_line(&format!("spawns show {id}"));
-        !sandbox.path(".skillgate").exists()
-    });
+    wait_until("the worktree is removed", || !sandbox.path(".skillgate").exists());
     let result = final_result(&mut sandbox.serve(), &spawn);
     assert_eq!(committed(&sandbox, &result, "notes.txt"), "new");
     crate::support::assert_lacks(&result.to_string(), "died");

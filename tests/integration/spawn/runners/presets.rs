@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::spawn::{
     approve, check_no_process_is_left, final_result, project, task, variable_names,
 };
-use crate::support::{Sandbox, Server, eventually};
+use crate::support::{Sandbox, Server, assert_contains, assert_lacks, eventually};
 
 /// Keeps its arguments and variables, and then does the steps in its prompt.
 const STAND_IN: &str = "echo $* > arguments; env > variables; run-input";
@@ -153,6 +153,36 @@ fn a_subagents_tools_are_applied_or_make_it_read_only() {
         let arguments = sandbox.read("arguments");
         assert!(arguments.contains(expected), "{agent}: {arguments}");
     }
+}
+
+#[test]
+fn gemini_gets_no_investigator_where_a_file_is_hidden() {
+    for (rule, is_denied) in [("Read(.env)", true), ("WebFetch", false)] {
+        let (sandbox, mut server) = serve(&json!({"allow_edits": true}), &[]);
+        let file =
+            format!("---\nname: helper\ndescription: Helps\ndisallowedTools: {rule}\n---\nHelp.\n");
+        sandbox.write(".claude/agents/helper.md", file);
+        sandbox.program("bin/gemini", "echo $* > arguments");
+        run(&mut server, "gemini", "Help.", json!({"agent_name": "helper", "access": "edit"}));
+        let arguments = sandbox.read("arguments");
+        let files =
+            arguments.split_whitespace().filter_map(|it| it.strip_prefix("--admin-policy="));
+        let denials: String = files.map(|file| std::fs::read_to_string(file).unwrap()).collect();
+        assert_contains(&denials, if is_denied { "grep_search" } else { "web_fetch" });
+        assert_eq!(denials.contains("codebase_investigator"), is_denied, "{denials}");
+    }
+}
+
+#[test]
+fn codex_is_told_that_its_sandbox_stops_a_commit() {
+    let (_sandbox, mut server) = serve(&json!({"allow_edits": true}), &[]);
+    let commit = json!({"type": "command_execution", "command": "git commit", "status": "failed",
+        "exit_code": 128, "aggregated_output": "index.lock: Read-only file system"});
+    let script = printing(&[json!({"type": "item.completed", "item": commit})]) + &codex_turn(1, 0);
+    let result = run(&mut server, "codex", &script, json!({"access": "edit"}));
+    let warning = result["warnings"][0].as_str().unwrap();
+    assert_contains(warning, "so it can't commit");
+    assert_lacks(warning, "allowed_commands");
 }
 
 #[test]
