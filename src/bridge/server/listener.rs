@@ -19,7 +19,7 @@ use super::auth::SharedSecret;
 use super::connections::{self, Activity, Connections, Socket};
 use super::nonces::NonceStore;
 use super::relay::Relay;
-use super::shared::{Exposure, Shared};
+use super::shared::{Bridge, Exposure};
 use super::slots::Slots;
 use super::{route, supervisor};
 use crate::audit::{Log, RefusalCounter};
@@ -97,7 +97,7 @@ pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> io::Result
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     let (relay, queue) = Relay::new();
-    let state = Rc::new(Shared {
+    let state = Rc::new(Bridge {
         nonces: RefCell::new(NonceStore::open(&project.state_dir, Moment::now())?),
         project,
         settings: RefCell::new(settings),
@@ -130,7 +130,7 @@ pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> io::Result
 
 async fn accept_connections(
     listener: TcpListener,
-    state: &Rc<Shared>,
+    state: &Rc<Bridge>,
     graceful: &GracefulShutdown,
 ) {
     let mut connections = Connections::new();
@@ -161,7 +161,7 @@ async fn accept_connections(
 async fn serve_connection(
     stream: TcpStream,
     activity: Rc<Activity>,
-    state: Rc<Shared>,
+    state: Rc<Bridge>,
     shutdown: Watcher,
 ) {
     let socket = Socket::new(stream, Rc::clone(&activity), state.timeout);
@@ -184,7 +184,7 @@ async fn serve_connection(
     }
 }
 
-async fn record_refusal_counts_periodically(state: &Shared) {
+async fn record_refusal_counts_periodically(state: &Bridge) {
     loop {
         sleep(RefusalCounter::PERIOD).await;
         state.record_refusal_counts();

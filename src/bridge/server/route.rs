@@ -16,7 +16,7 @@ use super::nonces::{NonceRecord, NonceStatus};
 use super::relay::CancelKey;
 use super::request::{self, RelayRequest};
 use super::response::{self, Refusal, Response, ResponseWriter};
-use super::shared::{Exposure, Shared, attribution};
+use super::shared::{Bridge, Exposure, attribution};
 use crate::bridge::http::{
     self, EVENT_STREAM, HEALTH_PATH, MAX_BODY_BYTES, MCP_PATH, RPC_PATH, header,
 };
@@ -41,7 +41,7 @@ enum Route {
 
 /// One request, and what has been learned of it so far.
 struct RequestContext<'a> {
-    state: &'a Shared,
+    state: &'a Bridge,
     connection: &'a Activity,
     head: Parts,
     /// The registered client that it claims to come from.
@@ -52,7 +52,7 @@ struct RequestContext<'a> {
 }
 
 pub async fn handle(
-    state: &Shared,
+    state: &Bridge,
     connection: &Activity,
     request: hyper::Request<Incoming>,
 ) -> Response {
@@ -286,7 +286,7 @@ impl RequestContext<'_> {
 
 /// Marks the nonce of `credentials` as used, and refuses one that already was.
 fn spend_nonce(
-    state: &Shared,
+    state: &Bridge,
     credentials: &HttpCredentials<'_>,
     client_id: &str,
     policy: &Policy,

@@ -22,7 +22,7 @@ pub enum Exposure {
     Public,
 }
 
-pub struct Shared {
+pub struct Bridge {
     pub project: Rc<Project>,
     pub settings: RefCell<SettingsCache>,
     pub log: RefCell<Log>,
@@ -38,7 +38,7 @@ pub struct Shared {
     pub timeout: Duration,
 }
 
-impl Shared {
+impl Bridge {
     /// The settings as they were at the last [`Self::refresh_settings`].
     pub fn settings(&self) -> Rc<Settings> {
         Rc::clone(self.settings.borrow().current())
