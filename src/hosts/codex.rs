@@ -69,7 +69,7 @@ fn own_variables() -> Vec<&'static str> {
     [&PASSED_VARIABLES[..], &[env::CODEX_HOME.name()]].concat()
 }
 
-fn is_hidden(variable: &&RunnerVariable) -> bool {
+fn is_hidden(variable: &RunnerVariable) -> bool {
     !ALWAYS_PASSED.contains(&variable.name.as_str())
 }
 
@@ -80,7 +80,8 @@ fn add_entry(
 ) -> Result<(), Diagnostic> {
     let (path, fields) = (edit.path(host.file), host.entry(edit.project().require_root()?));
     let mut names = own_variables();
-    names.extend(variables.iter().filter(is_hidden).map(|variable| variable.name.as_str()));
+    names
+        .extend(variables.iter().filter(|it| is_hidden(it)).map(|variable| variable.name.as_str()));
     if edit.settings()?.policy.skillgate.skills.personal {
         names.push(env::CLAUDE_CONFIG_DIR.name());
     }
@@ -168,7 +169,7 @@ fn to_json(item: &Item) -> Value {
 /// A warning if it hides variables that are set here, and that the default runner is to get.
 fn hidden_logins(installed: &InstalledEntry, variables: &[RunnerVariable]) -> Option<Diagnostic> {
     let needed = variables.iter().filter(|it| it.is_for_default_runner && it.is_set);
-    let names = needed.filter(is_hidden).map(|variable| variable.name.as_str());
+    let names = needed.filter(|it| is_hidden(it)).map(|variable| variable.name.as_str());
     let hidden: Vec<&str> = names.filter(|name| !installed.lists(name)).collect();
     let message = format!("Codex hides {} from the runner", hidden.join(", "));
     (!hidden.is_empty()).then(|| installed.diagnostic(&message, "run `skillgate init --ide codex`"))
