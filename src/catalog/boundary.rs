@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::pins::{self, Coverage, PinnedFiles};
 use crate::document::{self, Decoded};
@@ -44,7 +44,7 @@ pub struct Boundary {
     pub pins: PinnedFiles,
     /// The committed files of skills that a sparse checkout leaves out, each with its warning.
     pub left_out: BTreeMap<PathBuf, Diagnostic>,
-    pub ignore_cache: Rc<IgnoreCache>,
+    pub ignore_cache: Arc<IgnoreCache>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Boundary {
             secret_folders,
             pins: PinnedFiles::new(project),
             left_out: BTreeMap::new(),
-            ignore_cache: Rc::default(),
+            ignore_cache: Arc::default(),
         }
     }
 
@@ -159,10 +159,20 @@ impl Boundary {
         shown: &Path,
         limit: u64,
     ) -> Result<Vec<u8>, ReadError> {
+        Ok(self.read_stamped(resolved, shown, limit)?.1)
+    }
+
+    /// As [`Self::read_file`], with the stamp that the file had before it was read.
+    pub(super) fn read_stamped(
+        &self,
+        resolved: &Path,
+        shown: &Path,
+        limit: u64,
+    ) -> Result<(Stamp, Vec<u8>), ReadError> {
         let file = self.open_file(resolved)?;
         let unreadable = |error| ReadError::from_io(shown, &error);
         let Coverage::File(expected) = self.pins.coverage(resolved) else {
-            return file.read(limit).map_err(unreadable);
+            return Ok((file.stamp, file.read(limit).map_err(unreadable)?));
         };
         match file.read(MAX_SKILL_BYTES) {
             Ok(bytes) if digest::of_file(&bytes) != expected => Err(ReadError::modified(resolved)),
@@ -170,7 +180,7 @@ impl Boundary {
                 let message = format!("larger than the limit of {limit} bytes");
                 Err(unreadable(io::Error::new(io::ErrorKind::FileTooLarge, message)))
             }
-            Ok(bytes) => Ok(bytes),
+            Ok(bytes) => Ok((file.stamp, bytes)),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                 Err(ReadError::modified(resolved))
             }
@@ -234,26 +244,24 @@ impl Boundary {
         resolved: &Path,
         shown: &Path,
     ) -> Result<String, ReadError> {
-        Ok(self.decode_document(resolved, shown)?.text)
-    }
-
-    /// As [`Self::read_resolved_document`], and tells whether characters were lost.
-    pub fn decode_document(&self, resolved: &Path, shown: &Path) -> Result<Decoded, ReadError> {
         if self.is_ignored_in_a_skill(resolved) {
             return Err(ReadError::Missing);
         }
-        let bytes = self.read_file(resolved, shown, MAX_DOCUMENT_BYTES)?;
-        document::decode_lossy(&bytes).require_text(shown).map_err(ReadError::Unusable)
+        Ok(decode(&self.read_file(resolved, shown, MAX_DOCUMENT_BYTES)?, shown)?.text)
+    }
+
+    /// The `SKILL.md` of each folder above `resolved` that has one, up to the project's root.
+    pub(super) fn entry_files_above(&self, resolved: &Path) -> impl Iterator<Item = PathBuf> {
+        let above = resolved.ancestors().skip(1).take_while(|folder| self.root() != Some(folder));
+        above.map(|it| it.join("SKILL.md")).filter(move |file| file != resolved && file.is_file())
     }
 
     /// Whether the document at `resolved` is a supporting file of some skill that Git ignores. Then
     /// it is no skill, agent or command either, be it through a link.
     pub(super) fn is_ignored_in_a_skill(&self, resolved: &Path) -> bool {
-        let above = resolved.ancestors().skip(1).take_while(|folder| self.root() != Some(folder));
-        let entry_files = above.map(|folder| folder.join("SKILL.md"));
         let now = Moment::now();
         let (ignores, stamps) = (Ignores::new(&self.ignore_cache, now), &mut FileStamps::new(now));
-        entry_files.filter(|file| file != resolved && file.is_file()).any(|file| {
+        self.entry_files_above(resolved).any(|file| {
             let mut way = resolved.ancestors().take_while(|step| !file.starts_with(step));
             !self.pins.covers(resolved)
                 && way.any(|step| ignores.is_ignored(step, step != resolved, stamps))
@@ -312,6 +320,11 @@ impl ReadError {
             Self::Unusable(diagnostic) | Self::Modified(diagnostic) => Some(diagnostic.clone()),
         }
     }
+}
+
+/// The text in the `bytes` of a document, and whether characters were lost.
+pub fn decode(bytes: &[u8], shown: &Path) -> Result<Decoded, ReadError> {
+    document::decode_lossy(bytes).require_text(shown).map_err(ReadError::Unusable)
 }
 
 pub fn has_hidden_part(relative: &Path) -> bool {

@@ -18,7 +18,7 @@ pub struct Location {
 }
 
 /// Where a path leads, with symlinks resolved.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Folder(PathBuf),
     File(PathBuf),

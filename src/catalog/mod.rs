@@ -1,92 +1,106 @@
-//! A project's skills, commands, agents and pitfalls, kept current as their files change.
-//! Knows nothing of JSON-RPC or clients.
+//! A project's skills, commands, agents and pitfalls. Knows nothing of JSON-RPC or clients.
 //!
-//! `discovery` says where to look. For each of these kinds, a `tree` remembers what is there
-//! and a `tracker` turns its changes into a new snapshot. Callers get snapshots from a
-//! [`CatalogView`], which never works for long: [`Catalog::work`] does the rest in slices.
+//! `discovery` says where to look, and a `tree` reads what is there. A command has its [`Catalog`]
+//! read each part when it is first asked for. The server has a [`Worker`] keep all parts current on
+//! another thread. Both get what they show from a [`CatalogView`].
 
 pub mod agents;
 mod boundary;
-mod clients;
 pub mod commands;
 mod dependencies;
 mod discovery;
-mod documents;
 mod entry;
 pub mod frontmatter;
-mod not_ready;
 mod pins;
 pub mod pitfalls;
 pub mod placeholders;
 mod presence;
+mod ranking;
 pub mod repository;
-mod search;
 pub mod skills;
-mod state;
 #[cfg(test)]
 mod tests;
-mod tracker;
 mod tree;
 mod view;
+mod worker;
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
+use self::agents::Agents;
 pub use self::boundary::{MAX_DOCUMENT_BYTES, ReadError, is_markdown};
+use self::commands::Commands;
 pub use self::dependencies::is_dependency_folder;
 pub use self::discovery::{Layout, Place, Plugin, Precedence};
-pub use self::not_ready::NotReady;
+use self::pitfalls::PitfallFiles;
 pub use self::presence::Presence;
-pub use self::search::{Hit, Ranked, count_strong};
-use self::skills::Subsets;
-use self::state::State;
+use self::skills::{SkillIndex, Skills};
+use self::tree::Tree;
 pub use self::view::CatalogView;
-use crate::platform::clock::{Clock, Moment, TimeSlice};
+use self::view::ClientViews;
+pub use self::worker::{Freshness, Worker};
+use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::settings::Settings;
 
-/// Reads nothing until it is first asked.
+/// The catalog at one moment. It never looks at the disk again by itself.
 pub struct Catalog {
-    state: RefCell<State>,
-    subsets: RefCell<Subsets>,
-    clock: Clock,
+    project: Project,
+    settings: Arc<Settings>,
+    snapshot: Snapshot,
+    views: RefCell<ClientViews>,
+}
+
+/// The parts that have been read. One from a [`Worker`] has them all.
+#[derive(Clone, Default)]
+struct Snapshot {
+    layout: OnceLock<Arc<Layout>>,
+    skills: OnceLock<Arc<Skills>>,
+    commands: OnceLock<Arc<Commands>>,
+    agents: OnceLock<Arc<Agents>>,
+    pitfalls: OnceLock<Arc<PitfallFiles>>,
 }
 
 impl Catalog {
-    pub fn new(project: Rc<Project>, settings: Rc<Settings>, clock: Clock) -> Self {
-        let state = RefCell::new(State::new(project, settings, clock, true));
-        Self { state, subsets: RefCell::default(), clock }
-    }
-
-    pub fn use_settings(&mut self, settings: Rc<Settings>) {
-        self.state.get_mut().use_settings(settings);
-    }
-
-    /// The view for a request that was read at `received`. A request that has to ask again passes
-    /// the same time, and is then sure to get its answer even if the files keep changing.
-    pub fn view(&self, received: Moment) -> CatalogView<'_> {
-        CatalogView::new(&self.state, &self.subsets, received)
-    }
-
-    /// Does one slice of the work that views have asked for, and tells whether more remains.
-    pub fn work(&self, slice: &TimeSlice) -> bool {
-        self.state.borrow_mut().work(slice);
-        self.has_work()
-    }
-
-    /// Whether [`Self::work`] has anything to do.
-    pub fn has_work(&self) -> bool {
-        self.state.borrow().has_work()
-    }
-
-    /// Works until `read` has its answer. For commands, which have no event loop to hold up.
-    pub fn wait_for<T>(&self, mut read: impl FnMut(CatalogView<'_>) -> Result<T, NotReady>) -> T {
-        let view = self.view((self.clock)());
-        loop {
-            if let Ok(answer) = read(view) {
-                return answer;
-            }
-            self.work(&TimeSlice::start(self.clock));
+    /// It reads nothing yet. Whoever first asks for a part waits while that part is read, on
+    /// several cores if it is large.
+    pub fn new(project: &Project, settings: &Arc<Settings>) -> Self {
+        Self {
+            project: project.clone(),
+            settings: Arc::clone(settings),
+            snapshot: Snapshot::default(),
+            views: RefCell::default(),
         }
+    }
+
+    /// All of the catalog but what the project excludes.
+    pub fn view(&self) -> CatalogView<'_> {
+        CatalogView::new(self)
+    }
+
+    fn layout(&self) -> &Arc<Layout> {
+        self.snapshot.layout.get_or_init(|| Arc::new(Layout::find(&self.project, &self.settings)))
+    }
+
+    fn skills(&self) -> &Arc<Skills> {
+        self.snapshot.skills.get_or_init(|| {
+            let tree = Tree::read_once(self.layout());
+            Arc::new(SkillIndex::default().build(&tree, self.layout(), Moment::now()))
+        })
+    }
+
+    fn commands(&self) -> &Arc<Commands> {
+        let read = || Arc::new(Commands::new(&Tree::read_once(self.layout()), self.layout()));
+        self.snapshot.commands.get_or_init(read)
+    }
+
+    fn agents(&self) -> &Arc<Agents> {
+        let read = || Arc::new(Agents::new(&Tree::read_once(self.layout()), self.layout()));
+        self.snapshot.agents.get_or_init(read)
+    }
+
+    fn pitfalls(&self) -> &Arc<PitfallFiles> {
+        let read = || Arc::new(PitfallFiles::new(&Tree::read_once(self.layout())));
+        self.snapshot.pitfalls.get_or_init(read)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
@@ -20,7 +20,7 @@ pub struct PinnedFiles {
     /// `.skillgate/sources` of the project, and of its main checkout.
     guarded_folders: Vec<PathBuf>,
     /// In order of name.
-    pub sources: Vec<Rc<SyncedSource>>,
+    pub sources: Vec<Arc<SyncedSource>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -1,18 +1,28 @@
 //! Whether a project has any agents or pitfalls, found out quickly enough for a handshake.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use super::boundary::{Boundary, ReadError};
-use super::discovery::quick::QuickLayout;
-use super::discovery::{self, Layout};
+use super::discovery::{self, FoundLayout, Layout};
 use super::entry::{Target, is_hidden};
 use super::pitfalls;
 use super::tree::Root;
+use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::settings::Settings;
 
 /// A file of pitfalls that is larger than this is taken to hold some.
 const MAX_PARSED_BYTES: u64 = 2_048;
+
+/// Enough for a project with a few plugins or a small glob. A count, unlike a time limit, gives
+/// the same answer each time.
+const MAX_STEPS: usize = 22;
+
+thread_local! {
+    /// Every check for changed tools asks again, and a search parses the whole lock.
+    static LAST_LAYOUT: Cell<Option<FoundLayout>> = const { Cell::new(None) };
+}
 
 /// `false` is certain. `true` means that there may be something to list or to warn of.
 pub struct Presence {
@@ -36,10 +46,15 @@ fn has_agents(project: &Project, settings: &Settings) -> bool {
     {
         return true;
     }
-    let QuickLayout { layout, is_complete } = &*QuickLayout::find(project, settings);
-    !is_complete
-        || !layout.agent_diagnostics.is_empty()
-        || discovery::agents::roots(layout).iter().any(is_filled)
+    // The user's own folders hold only skills.
+    let project = Project { home: None, ..project.clone() };
+    let found =
+        FoundLayout::find(LAST_LAYOUT.take(), &project, settings, Some(MAX_STEPS), Moment::now());
+    let has_agents = !found.is_complete
+        || !found.layout.agent_diagnostics.is_empty()
+        || discovery::agents::roots(&found.layout).iter().any(is_filled);
+    LAST_LAYOUT.set(Some(found));
+    has_agents
 }
 
 fn has_pitfalls(project: &Project) -> bool {

@@ -1,49 +1,49 @@
 //! The catalog as one caller sees it. All that shows catalog content gets it from here.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::{Arc, Weak};
 
+use super::Catalog;
 use super::agents::Agents;
 use super::commands::Commands;
-use super::not_ready::NotReady;
 use super::pitfalls::Pitfalls;
-use super::search::Ranked;
-use super::skills::{Chooser, Skill, Skills, Subsets};
-use super::state::State;
-use crate::platform::clock::Moment;
+use super::skills::{Skill, Skills};
 use crate::settings::SkillRules;
 
-/// Each method returns a snapshot that doesn't change, or notes what is wanted and returns
-/// [`NotReady`]. None works for longer than a slice.
 #[derive(Clone, Copy)]
 pub struct CatalogView<'a> {
-    state: &'a RefCell<State>,
-    subsets: &'a RefCell<Subsets>,
+    catalog: &'a Catalog,
     /// `None` if only the exclusions hide skills from the caller.
-    rules: Option<&'a Rc<SkillRules>>,
-    chooser: Chooser,
-    received: Moment,
+    rules: Option<&'a Arc<SkillRules>>,
+    /// Whether the caller is a model, which isn't offered the skills that only a user may start.
+    /// Unlike the rules, this keeps no secret: a model that asks for one is told why not.
+    is_model: bool,
+}
+
+/// What each set of rules leaves of the catalog. Callers with the same rules share one.
+#[derive(Default)]
+pub struct ClientViews {
+    all: Vec<ClientView>,
+    no_rules: Arc<SkillRules>,
+}
+
+struct ClientView {
+    rules: Arc<SkillRules>,
+    /// The whole that was last asked about, and what the rules leave of it.
+    skills: Option<(Weak<Skills>, Arc<Skills>)>,
+    /// The same for the agents, which also depend on the skills that are left.
+    agents: Option<(Weak<Agents>, Weak<Skills>, Arc<Agents>)>,
 }
 
 impl<'a> CatalogView<'a> {
-    pub(super) fn new(
-        state: &'a RefCell<State>,
-        subsets: &'a RefCell<Subsets>,
-        received: Moment,
-    ) -> Self {
-        Self { state, subsets, rules: None, chooser: Chooser::default(), received }
+    pub(super) fn new(catalog: &'a Catalog) -> Self {
+        Self { catalog, rules: None, is_model: false }
     }
 
     /// This view for a client with `rules`, in which the skills that they hide don't exist.
     #[must_use]
-    pub(crate) fn under_rules(mut self, rules: Option<&'a Rc<SkillRules>>) -> Self {
+    pub(crate) fn under_rules(mut self, rules: Option<&'a Arc<SkillRules>>) -> Self {
         self.rules = self.rules.or(rules);
         self
-    }
-
-    /// When the request was read.
-    pub fn received(&self) -> Moment {
-        self.received
     }
 
     /// Whether the client's entry keeps some skills secret from it.
@@ -60,80 +60,108 @@ impl<'a> CatalogView<'a> {
 
     /// This view without the skills that only a user may start.
     #[must_use]
-    pub fn for_model(mut self) -> Self {
-        self.chooser.is_model = true;
-        self
+    pub fn for_model(self) -> Self {
+        Self { is_model: true, ..self }
     }
 
     /// This view with the skills that only a user may start.
     #[must_use]
-    pub fn for_user(mut self) -> Self {
-        self.chooser.is_model = false;
-        self
+    pub fn for_user(self) -> Self {
+        Self { is_model: false, ..self }
     }
 
     /// Whether this view has `skill`, which may come from [`Self::for_user`].
     pub fn shows(&self, skill: &Skill) -> bool {
-        self.chooser.is_offered(skill)
+        !self.is_model || skill.header.model_invocable
     }
 
-    /// The skills. A change that the kernel doesn't report may show a moment late.
-    pub fn skills(&self) -> Result<Rc<Skills>, NotReady> {
-        let all = self.state.borrow_mut().skills(self.received)?;
-        Ok(self.visible(&all))
-    }
-
-    /// The skills as they were on disk when the request came, for a name that `skills` lacks.
-    pub fn skills_now(&self) -> Result<Rc<Skills>, NotReady> {
-        let all = self.state.borrow_mut().skills_now(self.received)?;
-        Ok(self.visible(&all))
-    }
-
-    /// The skills, of which the one with this address, or its absence, is as on disk now.
-    pub fn skill_at(&self, address: &str) -> Result<Rc<Skills>, NotReady> {
-        let all = self.state.borrow_mut().skill_at(address, self.received)?;
-        Ok(self.visible(&all))
+    pub fn skills(&self) -> Arc<Skills> {
+        let skills = self.catalog.views.borrow_mut().of(self.rules).skills(self.catalog.skills());
+        if self.is_model { skills.for_model() } else { skills }
     }
 
     /// The commands, without those that are switched off or hidden with a skill or a plugin.
-    pub fn commands(&self) -> Result<Rc<Commands>, NotReady> {
-        let commands = self.state.borrow_mut().commands(self.received)?;
-        if !self.state.borrow().can_hide(self.rules) {
-            return Ok(commands);
+    pub fn commands(&self) -> Arc<Commands> {
+        let commands = self.catalog.commands();
+        if !self.can_hide() {
+            return Arc::clone(commands);
         }
-        Ok(Rc::new(commands.beside(&*self.for_user().skills()?, self.rules.map(AsRef::as_ref))))
+        Arc::new(commands.beside(&self.for_user().skills(), self.rules.map(AsRef::as_ref)))
     }
 
-    pub fn agents(&self) -> Result<Rc<Agents>, NotReady> {
-        self.state.borrow_mut().agents_under(self.rules, self.received)
+    pub fn agents(&self) -> Arc<Agents> {
+        let agents = self.catalog.agents();
+        if !self.can_hide() {
+            return Arc::clone(agents);
+        }
+        let skills = self.for_user().skills();
+        self.catalog.views.borrow_mut().of(self.rules).agents(agents, &skills)
     }
 
     /// The universal pitfalls, then those of `domain`.
-    pub fn pitfalls(&self, domain: Option<&str>) -> Result<Rc<Pitfalls>, NotReady> {
-        let files = self.state.borrow_mut().pitfall_files(self.received)?;
-        if !self.state.borrow().can_hide(self.rules) {
-            return Ok(Rc::new(files.for_domain(domain, |_| true, |_| false)));
+    pub fn pitfalls(&self, domain: Option<&str>) -> Pitfalls {
+        let files = self.catalog.pitfalls();
+        if !self.can_hide() {
+            return files.for_domain(domain, |_| true, |_| false);
         }
-        let skills = self.for_user().skills()?;
+        let skills = self.for_user().skills();
         // A domain's folder may hold nothing but hidden skills.
         let is_named = |domain: &str| {
             !self.has_rules() || skills.all().iter().any(|skill| skill.domain == domain)
         };
-        Ok(Rc::new(files.for_domain(domain, is_named, |file| skills.hides_file(file, None))))
+        files.for_domain(domain, is_named, |file| skills.hides_file(file, None))
     }
 
-    /// The skills that fit `query`. The first search reads every skill.
-    pub fn search_skills(&self, query: &str) -> Result<Ranked<Skills>, NotReady> {
-        let ranked = self.state.borrow_mut().search_skills(query, self.rules, self.received)?;
-        Ok(self.subsets.borrow_mut().ranked(ranked, self.chooser))
+    /// Whether anything may be hidden from the caller. If not, a command that asks for agents,
+    /// commands or pitfalls needn't read the skills.
+    fn can_hide(&self) -> bool {
+        self.rules.is_some() || !self.catalog.layout().exclude.is_empty()
+    }
+}
+
+impl ClientViews {
+    /// Frees what was made from other skills than `current`.
+    pub fn keep_only(&mut self, current: &Arc<Skills>) {
+        self.all.retain(|view| view.skills.as_ref().is_some_and(|it| is_same(&it.0, current)));
     }
 
-    pub fn search_agents(&self, query: &str) -> Result<Ranked<Agents>, NotReady> {
-        self.state.borrow_mut().search_agents(query, self.rules, self.received)
+    /// The exclusions hold for a caller without `rules` too.
+    fn of(&mut self, rules: Option<&Arc<SkillRules>>) -> &mut ClientView {
+        let rules = rules.unwrap_or(&self.no_rules);
+        let known = self.all.iter().position(|view| Arc::ptr_eq(&view.rules, rules));
+        let known = known.or_else(|| self.all.iter().position(|view| view.rules == *rules));
+        let position = known.unwrap_or_else(|| {
+            // Rules that nothing else holds are of settings that have changed since.
+            self.all.retain(|view| Arc::strong_count(&view.rules) > 1);
+            self.all.push(ClientView { rules: Arc::clone(rules), skills: None, agents: None });
+            self.all.len() - 1
+        });
+        // Settings that were loaded again have equal rules at another address.
+        self.all[position].rules = Arc::clone(rules);
+        &mut self.all[position]
+    }
+}
+
+impl ClientView {
+    fn skills(&mut self, all: &Arc<Skills>) -> Arc<Skills> {
+        self.skills.take_if(|(source, _)| !is_same(source, all));
+        let (_, left) = self.skills.get_or_insert_with(|| {
+            let left = all.under_rules(&self.rules).map_or_else(|| Arc::clone(all), Arc::new);
+            (Arc::downgrade(all), left)
+        });
+        Arc::clone(left)
     }
 
-    fn visible(&self, all: &Rc<Skills>) -> Rc<Skills> {
-        let skills = self.state.borrow_mut().clients.of(self.rules).skills(all);
-        self.subsets.borrow_mut().skills(skills, self.chooser)
+    fn agents(&mut self, all: &Arc<Agents>, skills: &Arc<Skills>) -> Arc<Agents> {
+        self.agents.take_if(|it| !is_same(&it.0, all) || !is_same(&it.1, skills));
+        let (.., left) = self.agents.get_or_insert_with(|| {
+            let left = Arc::new(all.beside(skills, self.rules.can_hide()));
+            (Arc::downgrade(all), Arc::downgrade(skills), left)
+        });
+        Arc::clone(left)
     }
+}
+
+fn is_same<T>(earlier: &Weak<T>, current: &Arc<T>) -> bool {
+    earlier.as_ptr() == Arc::as_ptr(current)
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -225,10 +226,9 @@ fn stats(arguments: &AuditStatsArgs, context: &Context) -> Outcome {
         let lines = text::count(stats.skipped_lines, "line");
         context.console.warn(format_args!("skipped {lines} with no event; see `audit verify`"));
     }
-    let settings = Rc::new(Settings::load(&project, now));
+    let settings = Arc::new(Settings::load(&project, now));
     let names = ClientNames::new(&settings);
-    let skills =
-        Catalog::new(Rc::clone(&project), settings, Moment::now).wait_for(|view| view.skills());
+    let skills = Catalog::new(&project, &settings).view().skills();
     let report = Report::new(&stats, &names, skills.all().iter().map(|skill| skill.id.as_str()));
     if arguments.json {
         return Ok(context.console.json(&report)?);

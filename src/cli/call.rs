@@ -1,6 +1,6 @@
 //! `skillgate call`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use clap::Args;
 use serde_json::value::RawValue;
@@ -64,7 +64,7 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
         // The refusal names the error, so the log needn't say it first.
         tracing::subscriber::with_default(NoSubscriber::default(), start)
     };
-    let settings = Rc::clone(service.settings());
+    let settings = Arc::clone(service.settings());
     if let Some(reason) =
         server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
     {

@@ -1,7 +1,7 @@
 //! `skillgate serve`, which is also what runs when no command is given.
 
 use std::io::{self, IsTerminal};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use clap::Args;
 
@@ -37,7 +37,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
         }
         None => Service::new(context.locate()?, context.setup(Trust::Launcher, "stdio")),
     };
-    let settings = Rc::clone(service.settings());
+    let settings = Arc::clone(service.settings());
     if let Some(reason) =
         server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
     {

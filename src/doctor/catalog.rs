@@ -24,18 +24,18 @@ use crate::settings::{Settings, split_key};
 use crate::util::text::{self, quote};
 
 pub fn check(catalog: &Catalog, project: &Project, settings: &Settings, findings: &mut Collector) {
-    let (skills, agents, pitfalls) = (
-        catalog.wait_for(|view| view.skills()),
-        catalog.wait_for(|view| view.agents()),
-        catalog.wait_for(|view| view.pitfalls(None)),
-    );
+    let (skills, agents, pitfalls) =
+        (catalog.view().skills(), catalog.view().agents(), catalog.view().pitfalls(None));
     let mut diagnostics = [skills.diagnostics.as_slice(), &agents.diagnostics].concat();
     diagnostics.extend(skills.all().iter().flat_map(|skill| skill.header.diagnostics.clone()));
-    diagnostics.extend(catalog.wait_for(|view| view.commands()).diagnostics.clone());
+    diagnostics.extend(catalog.view().commands().diagnostics.clone());
     diagnostics.extend(pitfalls.diagnostics.clone());
-    diagnostics.extend(pitfalls.domains.iter().flat_map(|domain| {
-        catalog.wait_for(|view| view.pitfalls(Some(domain))).diagnostics.clone()
-    }));
+    diagnostics.extend(
+        pitfalls
+            .domains
+            .iter()
+            .flat_map(|domain| catalog.view().pitfalls(Some(domain)).diagnostics.clone()),
+    );
     findings.under(Rule::CatalogFile).add_warnings(diagnostics);
     for skill in skills.all() {
         let Ok(text) = skills.text(skill) else { continue };

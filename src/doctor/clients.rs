@@ -101,7 +101,7 @@ pub fn check_switches(
                 continue;
             }
         };
-        let offered = catalog.wait_for(|view| view.under_rules(Some(&rules)).skills());
+        let offered = catalog.view().under_rules(Some(&rules)).skills();
         let ids = all.all().iter().map(|skill| skill.id.as_str());
         let off: Vec<&str> = ids.filter(|id| offered.with_id(id).is_none()).collect();
         if !off.is_empty() {

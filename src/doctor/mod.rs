@@ -12,6 +12,7 @@ pub mod unserved;
 use std::io::{self, Write};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use self::report::{Collector, Findings, Report};
 use self::unserved::{Cause, Served};
@@ -49,7 +50,7 @@ pub fn examine(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Report, Diagnostic> {
     let root = project.require_root()?;
-    let settings = Rc::new(Settings::load(project, Moment::now()));
+    let settings = Arc::new(Settings::load(project, Moment::now()));
     let acceptances = Acceptances::of(&settings);
     let mut collector = run_checks(project, root, &settings, caller, progress);
     collector.under(Rule::SettingsIgnored).add_warnings(acceptances.ignored.clone());
@@ -64,11 +65,11 @@ pub fn examine(
 fn run_checks(
     project: &Rc<Project>,
     root: &Path,
-    settings: &Rc<Settings>,
+    settings: &Arc<Settings>,
     caller: &Caller<'_>,
     progress: &mut dyn FnMut(u64),
 ) -> Collector {
-    let catalog = Catalog::new(Rc::clone(project), Rc::clone(settings), Moment::now);
+    let catalog = Catalog::new(project, settings);
     let served = Served::read(&catalog, project, settings);
     let mut findings = Collector::default();
     findings.under(Rule::SettingsInvalid).add_errors(settings.errors.clone());

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::catalog::agents::Agents;
 use crate::catalog::commands::Commands;
@@ -22,9 +22,9 @@ const MAX_COMPARED_BYTES: u64 = 1 << 20;
 pub struct Served {
     root: PathBuf,
     layout: Layout,
-    pub skills: Rc<Skills>,
-    pub agents: Rc<Agents>,
-    pub commands: Rc<Commands>,
+    pub skills: Arc<Skills>,
+    pub agents: Arc<Agents>,
+    pub commands: Arc<Commands>,
 }
 
 /// The files of one kind in one folder that aren't served for the same reason.
@@ -56,9 +56,9 @@ impl Served {
         Self {
             root: project.root.clone().unwrap_or_default(),
             layout: Layout::find(project, settings),
-            skills: catalog.wait_for(|view| view.skills()),
-            agents: catalog.wait_for(|view| view.agents()),
-            commands: catalog.wait_for(|view| view.commands()),
+            skills: catalog.view().skills(),
+            agents: catalog.view().agents(),
+            commands: catalog.view().commands(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Taking a call through the four gates.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::acl::{self, Permissions};
 use super::auth::{Auth, AuthFailure, Identity, Trust};
@@ -115,7 +116,7 @@ impl Gates {
         host_name: Option<&str>,
         settings: &Settings,
         now: Moment,
-    ) -> Result<Option<Rc<SkillRules>>, CallError> {
+    ) -> Result<Option<Arc<SkillRules>>, CallError> {
         match self.auth.client(identity, &settings.policy) {
             Ok(Some((_, client))) => self.rules_in_host(client, host_name, now),
             _ => Ok(None),
@@ -198,7 +199,7 @@ impl Gates {
         client: &Client,
         host_name: Option<&str>,
         now: Moment,
-    ) -> Result<Option<Rc<SkillRules>>, CallError> {
+    ) -> Result<Option<Arc<SkillRules>>, CallError> {
         let rules = self.switches.add_to(&client.skills, self.callers_host.as_deref(), now);
         let rules = rules.and_then(|rules| self.switches.add_to(&rules, host_name, now));
         let rules = rules.map_err(|error| self.settings_invalid(&error))?;

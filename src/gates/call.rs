@@ -1,6 +1,7 @@
 //! A call before the gates and after them, and what the gates need to know about its method.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -71,7 +72,7 @@ pub struct Admitted {
     pub(super) attribution: Attribution,
     pub(super) identity: Identity,
     pub(super) permissions: Option<Permissions>,
-    pub(super) skill_rules: Option<Rc<SkillRules>>,
+    pub(super) skill_rules: Option<Arc<SkillRules>>,
     pub(super) retry_id: Option<String>,
     pub(super) received: Moment,
     pub(super) is_recorded: bool,
@@ -114,7 +115,7 @@ impl Admitted {
     }
 
     /// `None` if the caller sees every skill.
-    pub fn skill_rules(&self) -> Option<&Rc<SkillRules>> {
+    pub fn skill_rules(&self) -> Option<&Arc<SkillRules>> {
         self.skill_rules.as_ref()
     }
 

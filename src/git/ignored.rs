@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::sparse::{self, Sparse};
 use super::{Checkout, run};
@@ -44,7 +44,7 @@ pub struct IgnoreCache {
 }
 
 /// Values that are made again when a file that they were made from changes.
-struct Cache<Key, Value>(RefCell<HashMap<Key, (FileStamps, Rc<Value>)>>);
+struct Cache<Key, Value>(Mutex<HashMap<Key, (FileStamps, Arc<Value>)>>);
 
 struct Config {
     /// The user's global rules.
@@ -57,8 +57,8 @@ pub struct Ignores<'cache> {
     cache: &'cache IgnoreCache,
     now: Moment,
     /// `None` for a folder that is in no checkout.
-    folders: RefCell<HashMap<PathBuf, Option<Rc<Rules>>>>,
-    tracked: RefCell<HashMap<PathBuf, Rc<Tracked>>>,
+    folders: RefCell<HashMap<PathBuf, Option<Arc<Rules>>>>,
+    tracked: RefCell<HashMap<PathBuf, Arc<Tracked>>>,
     /// Why more may count as ignored than Git would ignore.
     faults: RefCell<Vec<Diagnostic>>,
 }
@@ -66,11 +66,11 @@ pub struct Ignores<'cache> {
 /// The rules that hold in one folder.
 #[derive(Clone)]
 struct Rules {
-    checkout: Rc<Checkout>,
+    checkout: Arc<Checkout>,
     is_sparse: bool,
     ignores_case: bool,
     /// Each list with the folder that its patterns start from. A later list overrides an earlier.
-    lists: Vec<(PathBuf, Rc<Patterns>)>,
+    lists: Vec<(PathBuf, Arc<Patterns>)>,
     /// Whether a rule matches this folder or one above it, or a list can't be read.
     matches_all: bool,
 }
@@ -108,7 +108,7 @@ impl<'cache> Ignores<'cache> {
         self.faults.borrow().clone()
     }
 
-    fn rules(&self, folder: &Path, stamps: &mut FileStamps) -> Option<Rc<Rules>> {
+    fn rules(&self, folder: &Path, stamps: &mut FileStamps) -> Option<Arc<Rules>> {
         if let Some(known) = self.folders.borrow().get(folder) {
             return known.clone();
         }
@@ -121,7 +121,7 @@ impl<'cache> Ignores<'cache> {
         if let Some(rules) = &mut rules {
             self.add_list(rules, folder, &folder.join(".gitignore"), stamps);
         }
-        let rules = rules.map(Rc::new);
+        let rules = rules.map(Arc::new);
         self.folders.borrow_mut().insert(folder.to_owned(), rules.clone());
         rules
     }
@@ -134,7 +134,7 @@ impl<'cache> Ignores<'cache> {
         let own_file = checkout.shared_file("info/exclude");
         let mut rules = Rules {
             is_sparse: checkout.is_sparse(),
-            checkout: Rc::new(checkout),
+            checkout: Arc::new(checkout),
             ignores_case: config.ignores_case,
             lists: Vec::new(),
             matches_all: false,
@@ -252,7 +252,7 @@ fn tracked_files(checkout: &Checkout, start: &Path, stamps: &mut FileStamps) -> 
 
 impl Rules {
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
-        let verdict = |(folder, patterns): &(PathBuf, Rc<Patterns>)| {
+        let verdict = |(folder, patterns): &(PathBuf, Arc<Patterns>)| {
             patterns.verdict(path.strip_prefix(folder).ok()?, is_folder)
         };
         self.matches_all || self.lists.iter().rev().find_map(verdict) == Some(true)
@@ -292,11 +292,28 @@ impl Config {
 
 impl<Key, Value> Default for Cache<Key, Value> {
     fn default() -> Self {
-        Self(RefCell::default())
+        Self(Mutex::default())
+    }
+}
+
+impl IgnoreCache {
+    /// Forgets the answers that Git would now give otherwise, and tells whether there were any.
+    pub fn forget_outdated(&self) -> bool {
+        self.configs.forget_outdated()
+            | self.tracked.forget_outdated()
+            | self.left_out_lists.forget_outdated()
     }
 }
 
 impl<Key: Hash + Eq, Value> Cache<Key, Value> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Key, (FileStamps, Arc<Value>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn forget_outdated(&self) -> bool {
+        self.lock().extract_if(|_, (sources, _)| sources.have_changed()).count() > 0
+    }
+
     /// The value for `key`. The files that `make` records for it are added to `stamps`.
     fn get(
         &self,
@@ -304,16 +321,16 @@ impl<Key: Hash + Eq, Value> Cache<Key, Value> {
         now: Moment,
         stamps: &mut FileStamps,
         make: impl FnOnce(&mut FileStamps) -> Value,
-    ) -> Rc<Value> {
-        let mut entries = self.0.borrow_mut();
+    ) -> Arc<Value> {
+        let mut entries = self.lock();
         let known = entries.remove(&key).filter(|(sources, _)| !sources.have_changed());
         let (sources, value) = known.unwrap_or_else(|| {
             let mut sources = FileStamps::new(now);
-            let value = Rc::new(make(&mut sources));
+            let value = Arc::new(make(&mut sources));
             (sources, value)
         });
         stamps.extend(&sources);
-        entries.insert(key, (sources, Rc::clone(&value)));
+        entries.insert(key, (sources, Arc::clone(&value)));
         value
     }
 }

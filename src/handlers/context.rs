@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use super::reply_cache::ReplyCache;
+use crate::catalog::CatalogView;
 use crate::catalog::skills::Skill;
-use crate::catalog::{CatalogView, NotReady};
 use crate::error::{CallError, Diagnostic};
 use crate::gates::{Admitted, Audience, MethodSpec, Trust};
 use crate::hosts::Host;
-use crate::platform::clock::{Clock, Moment};
+use crate::platform::clock::Clock;
 use crate::platform::env::Environment;
 use crate::platform::path::PathExt;
 use crate::project::Project;
@@ -24,8 +24,6 @@ pub struct ReadContext<'a> {
     pub catalog: CatalogView<'a>,
     pub(super) skill_replies: &'a RefCell<ReplyCache>,
     pub clock: Clock,
-    /// When the request was read.
-    pub received: Moment,
 }
 
 /// The facts about this server that don't depend on the project.
@@ -41,14 +39,7 @@ pub struct ToolInfo {
     pub is_idempotent: bool,
 }
 
-pub type ReadResult<T> = Result<T, NoResult>;
-
-/// Why a read handler returned without a result.
-pub enum NoResult {
-    Failed(CallError),
-    /// The catalog isn't ready, or the handler's time slice is over. It will be run again.
-    NotYet,
-}
+pub type ReadResult<T> = Result<T, CallError>;
 
 impl ReadContext<'_> {
     /// Whether the server runs with `--remote`, for callers who can't reach this machine's disk.
@@ -100,17 +91,5 @@ pub fn page_bytes(settings: &Settings, call: &Admitted) -> usize {
             host.map_or(limit, |host| limit.min(host.max_result_bytes))
         }
         Audience::Program | Audience::Person => usize::MAX,
-    }
-}
-
-impl From<CallError> for NoResult {
-    fn from(error: CallError) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<NotReady> for NoResult {
-    fn from(_: NotReady) -> Self {
-        Self::NotYet
     }
 }

@@ -130,11 +130,11 @@ fn query<'a>(
 fn read_own_log(context: &ReadContext<'_>, call: &Admitted, query: &Query<'_>) -> ReadResult<Page> {
     let source = Source::Own(context.project.log_dir());
     if !context.catalog.has_rules() {
-        return Ok(read::newest(&source, query).map_err(unreadable)?);
+        return read::newest(&source, query).map_err(unreadable);
     }
-    let skills = context.catalog.for_user().skills()?;
+    let skills = context.catalog.for_user().skills();
     let filter = EventFilter { skills: &skills, client: call.attribution().client.as_deref() };
-    Ok(read::newest_where(&source, query, &|event| filter.apply(event)).map_err(unreadable)?)
+    read::newest_where(&source, query, &|event| filter.apply(event)).map_err(unreadable)
 }
 
 fn unreadable(error: Error) -> CallError {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -39,14 +40,10 @@ pub fn run(
     args: &GetSkillArgs,
 ) -> ReadResult<Rc<Reply>> {
     // A skill that the user has started sends the model to its supporting files.
-    let wider_view = context.catalog.for_user();
-    let mut skills = wider_view.skills()?;
+    let mut skills = context.catalog.for_user().skills();
     if skills.find(&args.slug, args.filter()).is_err() {
-        skills = wider_view.skills_now()?;
-        if skills.find(&args.slug, args.filter()).is_err() {
-            // The error may suggest only what the caller can list.
-            skills = context.catalog.skills_now()?;
-        }
+        // The error may suggest only what the caller can list.
+        skills = context.catalog.skills();
     }
     let skill = lookup::find_skill(context, &skills, &args.slug, args.filter())?;
     call.add_subject("skill", &skill.id);
@@ -84,7 +81,7 @@ fn build_reply(
 ) -> Result<SkillReply, CallError> {
     // The list of skills may be a moment behind the file.
     let mut skill = skill.clone();
-    skill.header = Rc::new(contents.header(&skill));
+    skill.header = Arc::new(contents.header(&skill));
     let supporting;
     let mut lost_characters = None;
     let (name, text) = match &args.file {
@@ -119,7 +116,7 @@ fn build_reply(
     if has_modified_file {
         reply.next_actions.push(MODIFIED_FILE_ACTION.to_owned());
     }
-    let is_namesake = |other: &&Skill| {
+    let is_namesake = |other: &&Arc<Skill>| {
         other.id != skill.id && args.filter().admits(other) && context.catalog.shows(other)
     };
     for other in skills.with_slug(&args.slug).filter(is_namesake).take(5) {
@@ -147,7 +144,7 @@ fn inner_skill<'a>(skills: &'a Skills, outer: &Skill, name: &str) -> Option<&'a 
         return None;
     }
     let file = outer.folder().join(name);
-    skills.all().iter().find(|skill| skill.file == file)
+    Some(skills.all().iter().find(|skill| skill.file == file)?)
 }
 
 fn require_shown(context: &ReadContext<'_>, skill: &Skill) -> Result<(), CallError> {

@@ -9,13 +9,13 @@ use super::context::{ReadContext, ReadResult};
 use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
-use crate::catalog::Hit;
 use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::catalog::frontmatter::MAX_NAME_BYTES;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::error::Diagnostic;
 use crate::gates::Admitted;
 use crate::platform::path::PathExt;
+use crate::search::Hit;
 use crate::settings::personas::{self, CastInputs};
 use crate::sources::place;
 use crate::util::text::{self, quote};
@@ -38,18 +38,12 @@ pub fn run(
     call: &mut Admitted,
     args: &ListAgentsArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let (agents, mut hits) = if let Some(query) = &args.query {
-        let ranked = context.catalog.search_agents(query)?;
-        (ranked.among, ranked.hits)
-    } else {
-        let agents = context.catalog.agents()?;
-        let hits = Hit::all(agents.agents.len());
-        (agents, hits)
-    };
-    let skill_filter = match &args.skill {
-        Some(name) => Some((name, context.catalog.skills()?)),
-        None => None,
-    };
+    let agents = context.catalog.agents();
+    let mut hits = args
+        .query
+        .as_ref()
+        .map_or_else(|| Hit::all(agents.agents.len()), |query| agents.search(query));
+    let skill_filter = args.skill.as_ref().map(|name| (name, context.catalog.skills()));
     let skill = skill_filter.as_ref().and_then(|(name, skills)| find_in_any_case(skills, name));
 
     let (cast, mut diagnostics) = find_cast(context, &agents, skill, &args.personas);
@@ -85,7 +79,7 @@ pub fn run(
         limit: args.limit,
         extra_lists: &[("cast", &cast)],
     };
-    Ok(list.reply(&rows, reply, call, context.page_bytes(call))?)
+    list.reply(&rows, reply, call, context.page_bytes(call))
 }
 
 /// `agent` as the caller may see it.
@@ -102,7 +96,7 @@ fn find_in_any_case<'a>(skills: &'a Skills, name: &str) -> Option<&'a Skill> {
     }
     let mut spellings = skills.all().iter().flat_map(|skill| [&skill.id, &skill.slug]);
     let spelling = spellings.find(|spelling| text::is_same_folded(spelling, name))?;
-    skills.find(spelling, Filter::default()).ok()
+    Some(skills.find(spelling, Filter::default()).ok()?)
 }
 
 fn find_cast(

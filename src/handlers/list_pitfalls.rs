@@ -9,9 +9,9 @@ use super::context::{ReadContext, ReadResult};
 use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
-use crate::catalog::Hit;
-use crate::catalog::pitfalls::{self, Pitfall};
+use crate::catalog::pitfalls::Pitfall;
 use crate::gates::Admitted;
+use crate::search::Hit;
 use crate::util::text;
 
 #[derive(Deserialize)]
@@ -28,9 +28,9 @@ pub fn run(
     call: &mut Admitted,
     args: &ListPitfallsArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let found = context.catalog.pitfalls(args.domain.as_deref())?;
+    let found = context.catalog.pitfalls(args.domain.as_deref());
     let mut hits = match &args.query {
-        Some(query) => pitfalls::search(&found.all, query),
+        Some(query) => found.search(query),
         None => Hit::all(found.all.len()),
     };
     if let Some(agent) = &args.agent {
@@ -58,7 +58,7 @@ pub fn run(
         limit: args.limit,
         extra_lists: &[],
     };
-    Ok(list.reply(&rows, reply, call, context.page_bytes(call))?)
+    list.reply(&rows, reply, call, context.page_bytes(call))
 }
 
 fn row_text(pitfall: &Pitfall) -> String {

@@ -10,9 +10,9 @@ use super::lookup;
 use super::matches::Matches;
 use super::page::ToolList;
 use super::reply::{Reply, ReplyBuilder};
-use crate::catalog::Hit;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::gates::Admitted;
+use crate::search::Hit;
 
 #[derive(Deserialize)]
 pub struct ListSkillsArgs {
@@ -28,17 +28,14 @@ pub fn run(
     call: &mut Admitted,
     args: &ListSkillsArgs,
 ) -> ReadResult<Rc<Reply>> {
-    let (skills, mut hits) = if let Some(query) = &args.query {
-        let ranked = context.catalog.search_skills(query)?;
-        (ranked.among, ranked.hits)
-    } else {
-        let skills = context.catalog.skills()?;
-        let hits = Hit::all(skills.all().len());
-        (skills, hits)
-    };
+    let skills = context.catalog.skills();
+    let mut hits = args
+        .query
+        .as_ref()
+        .map_or_else(|| Hit::all(skills.all().len()), |query| skills.search(query));
     let filter = Filter { tier: args.tier.as_deref(), domain: args.domain.as_deref() };
     hits.retain(|hit| filter.admits(&skills.all()[hit.position]));
-    let rows: Vec<&Skill> = hits.iter().map(|hit| &skills.all()[hit.position]).collect();
+    let rows: Vec<&Skill> = hits.iter().map(|hit| &*skills.all()[hit.position]).collect();
     let matches = Matches::of(args.query.as_deref(), &hits, "go on without a skill");
 
     lookup::record_modified(call, skills.modified().map(|skill| &*skill.id));
@@ -64,7 +61,7 @@ pub fn run(
         limit: args.limit,
         extra_lists: &[],
     };
-    Ok(list.reply(&rows, reply, call, context.page_bytes(call))?)
+    list.reply(&rows, reply, call, context.page_bytes(call))
 }
 
 fn domains(skills: &Skills) -> Vec<&str> {

@@ -15,7 +15,7 @@ pub fn find_skill<'a>(
     name: &str,
     filter: Filter<'_>,
 ) -> Result<&'a Skill, CallError> {
-    skills.find(name, filter).map_err(|error| match error {
+    skills.find(name, filter).map(AsRef::as_ref).map_err(|error| match error {
         LookupError::Unknown if context.project.root.is_none() => not_found(name, NO_ROOT_HINT),
         LookupError::Unknown
             if !matches!(skills.find(name, Filter::default()), Err(LookupError::Unknown)) =>
@@ -45,18 +45,13 @@ pub fn find_skill<'a>(
     })
 }
 
-/// The skill's files with their digests. Making those may take several time slices.
 pub fn open_skill<'a>(
     context: &ReadContext<'_>,
     skills: &'a Skills,
     skill: &Skill,
 ) -> ReadResult<Contents<'a>> {
-    let opened = skills.open_in_slices(skill, context.received, context.clock)?;
-    Ok(opened.map_err(|error| unopened(context, skill, error))?)
-}
-
-pub fn unopened(context: &ReadContext<'_>, skill: &Skill, error: ReadError) -> CallError {
-    unreadable(context, &skill.id, error, "It was just removed.")
+    let opened = skills.open(skill, (context.clock)());
+    opened.map_err(|error| unreadable(context, &skill.id, error, "It was just removed."))
 }
 
 pub fn read_file(

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::catalog::{Hit, count_strong};
+use crate::search::{Hit, count_strong};
 use crate::util::text;
 
 /// The line above the first weak row in a page's text.

@@ -14,6 +14,7 @@ mod list_skills;
 mod lookup;
 mod matches;
 pub mod mcp;
+mod needs;
 mod page;
 pub mod registry;
 mod reply;
@@ -24,6 +25,7 @@ mod state;
 mod task;
 
 pub use self::context::{ReadContext, ServerInfo, ToolInfo};
+pub use self::needs::Needs;
 pub use self::reply::Reply;
 pub use self::state::{ServerState, Setup};
 pub use self::task::{Output, Phase, Poll, Task};

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::context::ToolInfo;
 use super::mcp::{completion, project_resources, prompts, resources, skills, subscription};
-use super::task::{StartResult, read, read_in_slices};
+use super::needs::Needs;
+use super::task::{StartResult, read};
 use super::{
     cancel_spawn, capabilities, get_audit_log, get_skill, list_agents, list_pitfalls, list_skills,
     spawn_agent,
@@ -19,6 +20,7 @@ use crate::settings::Permission::{
 pub struct Method {
     pub spec: MethodSpec,
     pub role: Role,
+    pub needs: Needs,
     /// Makes the task that handles one call.
     pub start: fn(&Admitted) -> StartResult,
 }
@@ -77,6 +79,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::Skills,
         start: |call| read(call, list_skills::run),
     },
     Method {
@@ -96,6 +99,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::NamedSkill,
         start: |call| read(call, get_skill::run),
     },
     Method {
@@ -115,6 +119,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::AllLists,
         start: |call| read(call, list_agents::run),
     },
     Method {
@@ -134,6 +139,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::AllLists,
         start: |call| read(call, list_pitfalls::run),
     },
     Method {
@@ -153,6 +159,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::SkillsIfHidden,
         start: |call| read(call, get_audit_log::run),
     },
     Method {
@@ -172,6 +179,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: false,
         }),
+        needs: Needs::Nothing,
         start: |call| read(call, capabilities::run),
     },
     Method {
@@ -198,6 +206,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: false,
             may_finish_late: true,
         }),
+        needs: Needs::Agent,
         start: spawn_agent::start_spawn,
     },
     Method {
@@ -217,6 +226,7 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: true,
         }),
+        needs: Needs::Nothing,
         start: spawn_agent::start_get_spawn,
     },
     Method {
@@ -237,66 +247,79 @@ pub static METHODS: &[Method] = &[
             is_idempotent: true,
             may_finish_late: true,
         }),
+        needs: Needs::Nothing,
         start: cancel_spawn::start,
     },
     Method {
         spec: mcp("skills/list", &[ListSkills], LIST_PARAMS),
         role: Role::List("skills"),
-        start: |call| read_in_slices(call, skills::list),
+        needs: Needs::PageOfSkills,
+        start: |call| read(call, skills::list),
     },
     Method {
         spec: mcp("skills/get", &[ListSkills], URI_PARAMS),
         role: Role::CacheableRead,
+        needs: Needs::SkillAtUri,
         start: |call| read(call, skills::get),
     },
     Method {
         spec: mcp("resources/list", &[ListSkills, Capabilities], LIST_PARAMS),
         role: Role::List("resources"),
+        needs: Needs::Skills,
         start: |call| read(call, resources::list),
     },
     Method {
         spec: mcp("resources/templates/list", &[ListSkills], LIST_PARAMS),
         role: Role::List("resourceTemplates"),
+        needs: Needs::Nothing,
         start: |call| read(call, resources::list_templates),
     },
     Method {
         spec: mcp(READ_RESOURCE, &[GetSkill], URI_PARAMS),
         role: Role::CacheableRead,
+        needs: Needs::SkillAtUri,
         start: |call| read(call, resources::read),
     },
     Method {
         spec: mcp("resources/directory/read", &[ListSkills], URI_PARAMS),
         role: Role::CacheableRead,
+        needs: Needs::SkillAtUri,
         start: |call| read(call, resources::read_directory),
     },
     Method {
         spec: mcp("prompts/list", &[ListSkills, ListAgents], LIST_PARAMS),
         role: Role::List("prompts"),
+        needs: Needs::AllLists,
         start: |call| read(call, prompts::list),
     },
     Method {
         spec: mcp("prompts/get", &[GetSkill], PROMPT_PARAMS),
         role: Role::Read,
+        needs: Needs::Prompt,
         start: |call| read(call, prompts::get),
     },
     Method {
         spec: mcp("completion/complete", &[ListSkills], COMPLETE_PARAMS),
         role: Role::Read,
+        needs: Needs::Skills,
         start: |call| read(call, completion::complete),
     },
     Method {
         spec: mcp(LISTEN, &Permission::ALL, LISTEN_PARAMS),
         role: Role::Subscription,
-        start: |call| read_in_slices(call, subscription::listen),
+        needs: Needs::AllLists,
+        start: |call| read(call, subscription::listen),
     },
     Method {
         spec: mcp("resources/subscribe", &[GetSkill, Capabilities], URI_PARAMS),
         role: Role::Subscription,
+        needs: Needs::SkillAtUri,
         start: |call| read(call, subscription::subscribe),
     },
     Method {
         spec: mcp("resources/unsubscribe", &[GetSkill, Capabilities], URI_PARAMS),
         role: Role::Subscription,
+        needs: Needs::Nothing,
         start: |call| read(call, subscription::unsubscribe),
     },
 ];
@@ -305,6 +328,7 @@ pub static METHODS: &[Method] = &[
 static READ_PROJECT_RESOURCE: Method = Method {
     spec: mcp(READ_RESOURCE, &[Capabilities], URI_PARAMS),
     role: Role::CacheableRead,
+    needs: Needs::Nothing,
     start: |call| read(call, project_resources::read),
 };
 

@@ -1,7 +1,8 @@
 //! Finished replies, so that a repeated `get_skill` reads, parses and escapes nothing.
 
 use std::collections::HashMap;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
 
 use super::reply::Reply;
 use crate::catalog::skills::Skills;
@@ -51,7 +52,7 @@ impl CacheKey {
             arguments: call.arguments_as_json().to_string(),
             audience: call.audience(),
             page_bytes,
-            rules: call.skill_rules().map(Rc::as_ptr),
+            rules: call.skill_rules().map(Arc::as_ptr),
         }
     }
 }
@@ -63,9 +64,9 @@ impl ReplyCache {
     }
 
     /// The cached reply, if it was made from these `skills` and its files haven't changed.
-    pub fn get(&self, key: &CacheKey, skills: &Rc<Skills>) -> Option<SkillReply> {
+    pub fn get(&self, key: &CacheKey, skills: &Arc<Skills>) -> Option<SkillReply> {
         let entry = self.entries.get(key)?;
-        if entry.skills.as_ptr() != Rc::as_ptr(skills) || entry.stamps.have_changed() {
+        if entry.skills.as_ptr() != Arc::as_ptr(skills) || entry.stamps.have_changed() {
             return None;
         }
         Some(entry.reply.clone())
@@ -76,7 +77,7 @@ impl ReplyCache {
         &mut self,
         key: CacheKey,
         reply: SkillReply,
-        skills: &Rc<Skills>,
+        skills: &Arc<Skills>,
         stamps: FileStamps,
     ) {
         if let Some(old) = self.entries.remove(&key) {
@@ -90,7 +91,7 @@ impl ReplyCache {
             self.clear();
         }
         self.bytes += size;
-        self.entries.insert(key, Entry { reply, skills: Rc::downgrade(skills), stamps });
+        self.entries.insert(key, Entry { reply, skills: Arc::downgrade(skills), stamps });
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -107,7 +108,7 @@ impl SkillPage<'_> {
 
     /// The file's own text has all of the description, so nothing is lost.
     fn shorten_description(&mut self, room: usize) {
-        if let Some(header) = Rc::get_mut(&mut self.skill.header) {
+        if let Some(header) = Arc::get_mut(&mut self.skill.header) {
             header.description = fit::json_clip(&header.description, room).into_owned();
         }
     }

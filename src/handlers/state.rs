@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::context::{ReadContext, ServerInfo, ToolInfo};
 use super::reply_cache::ReplyCache;
 use crate::audit::Log;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Worker};
 use crate::gates::Trust;
-use crate::platform::clock::{Clock, Moment};
+use crate::platform::clock::Clock;
 use crate::platform::env::Environment;
 use crate::platform::poll::Poller;
 use crate::platform::random::Random;
@@ -30,9 +31,11 @@ pub struct Setup {
 
 pub struct ServerState {
     pub project: Rc<Project>,
-    pub settings: Rc<Settings>,
+    pub settings: Arc<Settings>,
     pub environment: Environment,
+    /// As the worker last handed it over.
     pub catalog: Catalog,
+    pub catalog_worker: Worker,
     pub log: Log,
     pub spawner: Spawner,
     random: Random,
@@ -45,22 +48,26 @@ pub struct ServerState {
 impl ServerState {
     pub fn new(
         project: Rc<Project>,
-        settings: Rc<Settings>,
+        settings: Arc<Settings>,
         setup: Setup,
         tools: Vec<ToolInfo>,
     ) -> Self {
         let mut log =
             Log::new(project.log_dir(), project.root.as_deref(), setup.transport, setup.random);
         log.retention = settings.audit_retention();
+        // A catalog for remote callers knows no home folder, and so has no personal skills.
+        let home = project.home.clone().filter(|_| setup.trust != Trust::Nobody);
+        let (scanned, poller) = (Project { home, ..Project::clone(&project) }, Poller::default());
         Self {
-            catalog: new_catalog(&project, &settings, setup.trust, setup.clock),
+            catalog: Catalog::new(&scanned, &settings),
+            catalog_worker: Worker::new(&scanned, &settings, poller.clone(), setup.clock),
             project,
             settings,
             environment: setup.environment,
             log,
             spawner: Spawner::new(setup.random),
             random: setup.random,
-            poller: Poller::default(),
+            poller,
             clock: setup.clock,
             server: ServerInfo {
                 trust: setup.trust,
@@ -71,16 +78,11 @@ impl ServerState {
         }
     }
 
-    pub fn use_settings(&mut self, settings: Rc<Settings>) {
-        self.catalog.use_settings(Rc::clone(&settings));
+    pub fn use_settings(&mut self, settings: Arc<Settings>) {
+        self.catalog_worker.use_settings(&settings);
         self.skill_replies.get_mut().clear();
         self.log.retention = settings.audit_retention();
         self.settings = settings;
-    }
-
-    /// Forgets all that was read of the catalog.
-    pub fn reset_catalog(&mut self) {
-        self.catalog = new_catalog(&self.project, &self.settings, self.server.trust, self.clock);
     }
 
     /// Drops every spawn of this process. What they leave behind is as after a crash.
@@ -88,21 +90,16 @@ impl ServerState {
         self.spawner = Spawner::new(self.random);
     }
 
-    /// What a read handler gets, for a request that was read at `received` from a client with `rules`.
-    pub fn for_reading<'a>(
-        &'a self,
-        rules: Option<&'a Rc<SkillRules>>,
-        received: Moment,
-    ) -> ReadContext<'a> {
+    /// What a read handler gets, for a client with `rules`.
+    pub fn for_reading<'a>(&'a self, rules: Option<&'a Arc<SkillRules>>) -> ReadContext<'a> {
         ReadContext {
             project: &self.project,
             settings: &self.settings,
             environment: &self.environment,
             server: &self.server,
-            catalog: self.catalog.view(received).under_rules(rules),
+            catalog: self.catalog.view().under_rules(rules),
             skill_replies: &self.skill_replies,
             clock: self.clock,
-            received,
         }
     }
 
@@ -130,13 +127,4 @@ impl ServerState {
             },
         )
     }
-}
-
-/// A catalog for remote callers knows no home folder, and so has no personal skills.
-fn new_catalog(project: &Project, settings: &Rc<Settings>, trust: Trust, clock: Clock) -> Catalog {
-    let mut project = project.clone();
-    if trust == Trust::Nobody {
-        project.home = None;
-    }
-    Catalog::new(Rc::new(project), Rc::clone(settings), clock)
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::context::{NoResult, ReadContext, ReadResult};
+use super::context::{ReadContext, ReadResult};
 use super::hidden;
 use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
@@ -17,7 +17,7 @@ use crate::spawn::hooks::Answer;
 /// A call that has passed the gates.
 pub trait Task {
     /// Does the next short step. A task that isn't done asks the poller when to be polled again;
-    /// it is also polled whenever the catalog or the spawner has moved.
+    /// it is also polled whenever the spawner has moved.
     fn poll(
         &mut self,
         state: &mut ServerState,
@@ -64,7 +64,7 @@ pub enum Phase {
 
 pub type StartResult = Result<Box<dyn Task>, CallError>;
 
-/// The task of a read handler, which is run from its start until the catalog is ready for it.
+/// The task of a read handler, which runs once and has its result.
 pub fn read<Args: DeserializeOwned + 'static, Out: Into<Output> + 'static>(
     call: &Admitted,
     run: fn(&ReadContext<'_>, &mut Admitted, &Args) -> ReadResult<Out>,
@@ -72,23 +72,6 @@ pub fn read<Args: DeserializeOwned + 'static, Out: Into<Output> + 'static>(
     let args: Args = call.arguments()?;
     Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
         run(context, call, &args).map(Into::into)
-    })))
-}
-
-/// As [`read`], for a handler whose work takes several time slices. It keeps what it has done so
-/// far in a `State`.
-pub fn read_in_slices<
-    Args: DeserializeOwned + 'static,
-    State: Default + 'static,
-    Out: Into<Output> + 'static,
->(
-    call: &Admitted,
-    run: fn(&ReadContext<'_>, &mut Admitted, &Args, &mut State) -> ReadResult<Out>,
-) -> StartResult {
-    let args: Args = call.arguments()?;
-    let mut progress = State::default();
-    Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
-        run(context, call, &args, &mut progress).map(Into::into)
     })))
 }
 
@@ -102,20 +85,14 @@ impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for
         _: Phase,
     ) -> Result<Poll<Output>, CallError> {
         let rules = call.skill_rules().cloned();
-        let mut context = state.for_reading(rules.as_ref(), call.received());
+        let mut context = state.for_reading(rules.as_ref());
         if call.audience() == Audience::Model {
             context.catalog = context.catalog.for_model();
         }
-        match (self.0)(&context, call) {
-            Ok(output) => Ok(Poll::Done(output)),
-            Err(NoResult::Failed(error)) => {
-                Err(hidden::with_true_cause(error, context.catalog, call))
-            }
-            Err(NoResult::NotYet) => {
-                state.poller.wake_now();
-                Ok(Poll::Waiting)
-            }
-        }
+        let output = (self.0)(&context, call);
+        output
+            .map(Poll::Done)
+            .map_err(|error| hidden::with_true_cause(error, context.catalog, call))
     }
 }
 

@@ -6,6 +6,7 @@ mod subagents;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -29,7 +30,7 @@ const MAX_INPUT_BYTES: u64 = 8 << 20;
 /// The project that an event is about.
 struct Context<'a> {
     project: Rc<Project>,
-    settings: Rc<Settings>,
+    settings: Arc<Settings>,
     environment: &'a Environment,
     log: Log,
 }
@@ -92,7 +93,8 @@ impl<'a> Context<'a> {
             .map_err(|fault| CallError::new(ErrorKind::SettingsInvalid, fault.to_string()))?;
         migration::run(&project, Moment::now())?;
         let project = Rc::new(project);
-        let settings = Rc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());
+        let settings =
+            Arc::clone(SettingsCache::load(Rc::clone(&project), Moment::now()).current());
         let mut log = Log::new(project.log_dir(), project.root.as_deref(), "hook", random::hex);
         log.retention = settings.audit_retention();
         Ok(Self { project, settings, environment, log })
@@ -100,7 +102,7 @@ impl<'a> Context<'a> {
 
     /// The host runs on this machine, so this has the user's personal skills too.
     fn catalog(&self) -> Catalog {
-        Catalog::new(Rc::clone(&self.project), Rc::clone(&self.settings), Moment::now)
+        Catalog::new(&self.project, &self.settings)
     }
 }
 
@@ -110,7 +112,7 @@ fn record_skill_use(
     mentions: &[Mention],
     context: &mut Context<'_>,
 ) -> Result<(), CallError> {
-    let skills = context.catalog().wait_for(|view| view.skills());
+    let skills = context.catalog().view().skills();
     let found = mentions.iter().filter_map(|mention| find(mention, &skills));
     let ids: BTreeSet<&str> = found.map(|skill| skill.id.as_str()).collect();
     let now = Moment::now();
@@ -121,8 +123,8 @@ fn record_skill_use(
     Ok(())
 }
 
-fn find<'a>(mention: &Mention, skills: &'a Skills) -> Option<&'a Skill> {
-    let is_in_place = |skill: &&Skill| skill.file.text().contains(&mention.place);
+fn find<'a>(mention: &Mention, skills: &'a Skills) -> Option<&'a Arc<Skill>> {
+    let is_in_place = |skill: &&Arc<Skill>| skill.file.text().contains(&mention.place);
     let in_place = skills.with_slug(&mention.name).find(is_in_place);
     in_place.or_else(|| skills.find(&mention.name, Filter::default()).ok())
 }

@@ -18,7 +18,7 @@ use crate::util::text;
 /// Applies the built-in rule, the breaker and the budget to a subagent that is about to start.
 pub(super) fn admit(input: &Input, context: &mut Context<'_>) -> Result<(), CallError> {
     let request = request(input)?;
-    let agents = context.catalog().wait_for(|view| view.agents());
+    let agents = context.catalog().view().agents();
     let rule_result = skill_rule::check(&request, &agents);
     // The server charges and records its own spawns.
     if input.text("tool_use_id").starts_with(TOOL_USE_PREFIX)

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::{Rc, Weak};
+use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ struct Loaded {
     stamps: FileStamps,
     switches: Switches,
     /// The rules of each client that has called, and those with the switches added.
-    rules: Vec<(Weak<SkillRules>, Rc<SkillRules>)>,
+    rules: Vec<(Weak<SkillRules>, Arc<SkillRules>)>,
 }
 
 /// What one host's files are found and read with.
@@ -61,12 +61,12 @@ impl HostSwitches {
     /// A client's `rules` for a call from the host that gives `host_name` in its `clientInfo`.
     pub fn add_to(
         &self,
-        rules: &Rc<SkillRules>,
+        rules: &Arc<SkillRules>,
         host_name: Option<&str>,
         now: Moment,
-    ) -> Result<Rc<SkillRules>, Diagnostic> {
+    ) -> Result<Arc<SkillRules>, Diagnostic> {
         let Some(&Host { name, switches: Some(read), .. }) = Host::calling_itself(host_name) else {
-            return Ok(Rc::clone(rules));
+            return Ok(Arc::clone(rules));
         };
         let mut by_host = self.by_host.borrow_mut();
         if by_host.get(name).is_some_and(|loaded| loaded.stamps.have_changed()) {
@@ -84,15 +84,15 @@ impl HostSwitches {
         });
         let switches = loaded.switches.as_ref().map_err(Clone::clone)?;
         if switches.is_empty() {
-            return Ok(Rc::clone(rules));
+            return Ok(Arc::clone(rules));
         }
-        if let Some((_, added)) = loaded.rules.iter().find(|it| it.0.as_ptr() == Rc::as_ptr(rules))
+        if let Some((_, added)) = loaded.rules.iter().find(|it| it.0.as_ptr() == Arc::as_ptr(rules))
         {
-            return Ok(Rc::clone(added));
+            return Ok(Arc::clone(added));
         }
-        let added = Rc::new(rules.with_switches(switches));
+        let added = Arc::new(rules.with_switches(switches));
         loaded.rules.retain(|(client, _)| client.strong_count() > 0);
-        loaded.rules.push((Rc::downgrade(rules), Rc::clone(&added)));
+        loaded.rules.push((Arc::downgrade(rules), Arc::clone(&added)));
         Ok(added)
     }
 }

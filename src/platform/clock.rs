@@ -29,24 +29,6 @@ impl Moment {
 /// Reads the time. Code that must know how long its own work took is handed one.
 pub type Clock = fn() -> Moment;
 
-/// A few milliseconds for long work, after which the event loop must get its turn.
-pub struct TimeSlice {
-    clock: Clock,
-    ends_at: Duration,
-}
-
-impl TimeSlice {
-    const LENGTH: Duration = Duration::from_millis(3);
-
-    pub fn start(clock: Clock) -> Self {
-        Self { clock, ends_at: clock().monotonic + Self::LENGTH }
-    }
-
-    pub fn is_over(&self) -> bool {
-        (self.clock)().monotonic >= self.ends_at
-    }
-}
-
 impl Add<Duration> for Moment {
     type Output = Self;
 

@@ -56,9 +56,15 @@ impl RegularFile {
         if self.metadata.len() > limit {
             return Err(too_large());
         }
-        let mut bytes = Vec::with_capacity(usize::try_from(self.metadata.len()).unwrap_or(0) + 1);
-        let count = (&self.file).take(limit + 1).read_to_end(&mut bytes)?;
-        if count as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+        let size = usize::try_from(self.metadata.len()).unwrap_or(0);
+        let mut bytes = vec![0; size + 1];
+        let count = (&self.file).read(&mut bytes)?;
+        bytes.truncate(count);
+        // A read that had room for more and got just the file's size has reached its end.
+        if count != size {
+            (&self.file).take(limit + 1 - count as u64).read_to_end(&mut bytes)?;
+        }
+        if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
     }
 
     /// Whether this user owns the file and nobody else may use it.

@@ -14,7 +14,7 @@ pub mod random;
 pub mod stamp;
 #[cfg(unix)]
 mod unix;
-mod watch_event;
+pub mod watch;
 #[cfg(windows)]
 mod windows;
 
@@ -23,9 +23,3 @@ pub use self::os::{machine, process, shell, signals, stdio};
 use self::unix as os;
 #[cfg(windows)]
 use self::windows as os;
-
-/// Learning what changed in a set of files and folders, without looking at each.
-pub mod watch {
-    pub use super::os::watch::Watcher;
-    pub use super::watch_event::{Event, WatchId};
-}

@@ -4,13 +4,15 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::framing::{Frame, Framer, OutputBuffer};
-use crate::platform::clock::{Moment, TimeSlice};
+use crate::platform::clock::Moment;
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
 use crate::platform::stdio::{self, OutputStream};
 
 /// How long children and a slow reader get once the server is told to stop.
 const STOP_TIMEOUT: Duration = Duration::from_millis(1_500);
+/// How long a flood of requests may keep the loop from its children and its deadlines.
+const SERVING_TIME: Duration = Duration::from_millis(3);
 
 /// What the loop drives. A handler that reads no input needs only the first three methods.
 pub trait EventHandler {
@@ -150,13 +152,13 @@ impl<'a> EventLoop<'a> {
             && (self.handler.can_serve() || (is_buffered && self.handler.can_receive()))
     }
 
-    /// Serves lines for one time slice.
+    /// Serves the lines that are ready, for at most [`SERVING_TIME`].
     fn serve_lines(&mut self) -> io::Result<()> {
         if !self.has_lines_ready() {
             return Ok(());
         }
-        self.handler.prepare_to_serve(Moment::now());
-        let slice = TimeSlice::start(Moment::now);
+        let started = Moment::now();
+        self.handler.prepare_to_serve(started);
         while self.has_lines_ready()
             && !self.is_output_closed
             && self.signals.stop_requested().is_none()
@@ -169,7 +171,7 @@ impl<'a> EventLoop<'a> {
             if self.output.is_worth_a_write() {
                 self.flush()?;
             }
-            if slice.is_over() {
+            if Moment::now().since(started) >= SERVING_TIME {
                 break;
             }
         }

@@ -1,6 +1,7 @@
 //! The spawns of a project as its operator reaches them: finding one, describing it, and ending it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -52,7 +53,7 @@ impl Operator {
     /// Broken settings don't stop it: a spawn must be stoppable whatever has happened to them.
     pub fn new(project: Project, setup: Setup) -> Self {
         let project = Rc::new(project);
-        let settings = Rc::new(Settings::load(&project, Moment::now()));
+        let settings = Arc::new(Settings::load(&project, Moment::now()));
         let client_names = ClientNames::new(&settings);
         let state = ServerState::new(project, settings, setup, Vec::new());
         Self { state, client_names, handle: None, result: None }

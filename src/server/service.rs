@@ -3,19 +3,23 @@
 //! It knows nothing of dialects, nor what a call waits for. Whoever makes a call gives a `Tag`
 //! with it, such as the request's id, and gets that back with the result.
 
+#[cfg(test)]
+mod tests;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::audit::{Event, Log, RefusalCounter};
-use crate::catalog::NotReady;
+use crate::catalog::Freshness;
 use crate::error::CallError;
 use crate::gates::acl::Permissions;
 use crate::gates::token::Credentials;
 use crate::gates::{Admitted, Call, Gates, Identity};
-use crate::handlers::mcp::subscription::{Change, SubscriberView, Subscription};
+use crate::handlers::mcp::subscription::{SubscriberView, Subscription};
 use crate::handlers::registry::{self, Method};
-use crate::handlers::{Output, Phase, Poll, ServerState, Setup, Task, mcp};
-use crate::platform::clock::{Moment, TimeSlice};
+use crate::handlers::{Needs, Output, Phase, Poll, ServerState, Setup, Task, mcp};
+use crate::platform::clock::Moment;
 use crate::platform::poll::Poller;
 use crate::project::Project;
 use crate::settings::{Refresh, Settings, SettingsCache};
@@ -32,8 +36,6 @@ pub struct Service<Tag> {
     /// In the order that they came.
     waiting: Vec<WaitingCall<Tag>>,
     phase: Phase,
-    /// When the catalog's work last panicked.
-    catalog_failed_at: Option<Moment>,
 }
 
 /// The progress or the result of a call, for whoever made it.
@@ -63,6 +65,8 @@ struct WaitingCall<Tag> {
     progress_steps: u64,
     /// The id of the question whose answer it waits for.
     question: Option<String>,
+    /// What it waits for of the catalog. Its task is first polled once this is `None`.
+    needs: Option<Needs>,
     stage: CallStage,
 }
 
@@ -88,8 +92,12 @@ impl<Tag: Clone> Service<Tag> {
         let project = Rc::new(project);
         let settings = SettingsCache::load(Rc::clone(&project), (setup.clock)());
         let gates = Gates::new(Rc::clone(&project), setup.trust, &setup.environment);
-        let state =
-            ServerState::new(project, Rc::clone(settings.current()), setup, registry::tool_infos());
+        let state = ServerState::new(
+            project,
+            Arc::clone(settings.current()),
+            setup,
+            registry::tool_infos(),
+        );
         Self {
             settings,
             gates,
@@ -97,7 +105,6 @@ impl<Tag: Clone> Service<Tag> {
             refusals: RefusalCounter::new(RECORDED_REFUSALS),
             waiting: Vec::new(),
             phase: Phase::Serving,
-            catalog_failed_at: None,
         }
     }
 
@@ -105,7 +112,7 @@ impl<Tag: Clone> Service<Tag> {
         &self.state.project
     }
 
-    pub fn settings(&self) -> &Rc<Settings> {
+    pub fn settings(&self) -> &Arc<Settings> {
         self.settings.current()
     }
 
@@ -117,15 +124,11 @@ impl<Tag: Clone> Service<Tag> {
         &self.state.poller
     }
 
-    pub fn start_slice(&self) -> TimeSlice {
-        TimeSlice::start(self.state.clock)
-    }
-
     /// Loads the settings again if they changed. Call it after reading requests and before serving them.
     pub fn refresh_settings(&mut self, now: Moment) {
         match self.settings.refresh(now) {
             Refresh::Unchanged => {}
-            Refresh::Reloaded => self.state.use_settings(Rc::clone(self.settings.current())),
+            Refresh::Reloaded => self.state.use_settings(Arc::clone(self.settings.current())),
             Refresh::Pending(pause) => self.state.poller.wake_at((now + pause).monotonic),
         }
     }
@@ -162,32 +165,31 @@ impl<Tag: Clone> Service<Tag> {
                 may_finish_late,
                 progress_steps: 0,
                 question: None,
+                needs: Some(method.needs),
                 stage,
             },
             now,
         )
     }
 
-    /// Gives the catalog and the spawner one step each, and then each waiting call.
+    /// Takes what the catalog's worker has finished, and gives the spawner and each waiting call a step.
     pub fn advance(&mut self, now: Moment) -> Vec<Update<Tag>> {
         if self.is_waiting_for_settings() {
             self.refresh_settings(now);
         }
         self.record_due_refusal_counts(now);
-        self.advance_catalog();
+        self.state.catalog_worker.hand_over(&mut self.state.catalog);
+        // These come before the spawner, so that a spawn which needs only one step keeps its place.
+        let mut updates = self.poll_each(|waiting| waiting.needs.is_some(), now);
         self.advance_spawner();
-        let mut updates = Vec::new();
-        for waiting in std::mem::take(&mut self.waiting) {
-            updates.extend(self.poll(waiting, now));
-        }
-        self.wake_for_catalog_work();
+        updates.extend(self.poll_each(|waiting| waiting.needs.is_none(), now));
         updates
     }
 
     /// Whether later calls must wait: for the settings, or for a call whose result comes first.
     pub fn is_waiting_in_order(&self) -> bool {
         self.is_waiting_for_settings()
-            || self.waiting.iter().any(|waiting| waiting.tag.is_some() && !waiting.may_finish_late)
+            || self.waiting.iter().any(|waiting| waiting.tag.is_some() && waiting.is_in_order())
     }
 
     /// Drops the waiting calls whose tag `matches`. They get no result.
@@ -226,11 +228,11 @@ impl<Tag: Clone> Service<Tag> {
         self.state.spawner.input_ended(&self.state.poller);
     }
 
-    /// Starts to end all work. Reads are dropped, and spawns are answered as cancelled.
+    /// Starts to end all work. Reads are dropped, and spawns that have begun are answered as cancelled.
     pub fn stop(&mut self) {
         self.phase = Phase::Stopping;
         for waiting in &mut self.waiting {
-            if !waiting.may_finish_late && matches!(waiting.stage, CallStage::Running { .. }) {
+            if waiting.is_in_order() && matches!(waiting.stage, CallStage::Running { .. }) {
                 waiting.cancel(&mut self.state);
             }
         }
@@ -246,7 +248,7 @@ impl<Tag: Clone> Service<Tag> {
     /// For a process that is about to exit. Freeing a large catalog piece by piece would only
     /// delay that, so its memory is left to the operating system.
     pub fn close(self) {
-        std::mem::forget(self.state.catalog);
+        std::mem::forget((self.state.catalog, self.state.catalog_worker));
     }
 
     pub fn is_busy(&self) -> bool {
@@ -277,60 +279,71 @@ impl<Tag: Clone> Service<Tag> {
     pub fn instructions(&self, identity: &Identity, now: Moment) -> String {
         let rules =
             self.gates.skill_rules(identity, None, self.settings(), now).unwrap_or_default();
-        mcp::instructions(&self.state.for_reading(rules.as_ref(), now), self.permissions(identity))
+        mcp::instructions(&self.state.for_reading(rules.as_ref()), self.permissions(identity))
     }
 
-    /// Adds to `changes` what a subscriber must be told, up to the moment `as_of`. After
-    /// `NotReady`, call it again with the same moment.
-    pub fn check_subscription(
-        &self,
-        subscription: &mut Subscription,
+    /// Whether the catalog shows `subscription` every change up to `as_of`. If not, the loop is woken
+    /// when it is worth asking again.
+    pub fn has_catalog_for(
+        &mut self,
+        subscription: &Subscription,
         as_of: Moment,
-        slice: &TimeSlice,
-        changes: &mut Vec<Change>,
-    ) -> Result<(), NotReady> {
-        let checked = self.with_subscriber_view(subscription, as_of, |subscription, view| {
-            subscription.check(view, slice, changes)
-        });
-        checked.unwrap_or(Ok(()))
+    ) -> Result<bool, CallError> {
+        // A subscriber with no identity is told nothing of the catalog.
+        if self.permissions(&subscription.identity).is_none() {
+            return Ok(true);
+        }
+        self.state.catalog_worker.has_scanned(Freshness::Agents, as_of)
     }
 
-    /// Notes how a subscriber's lists are at `as_of`, as far as the catalog is ready.
-    pub fn take_first_fingerprints(&self, subscription: &mut Subscription, as_of: Moment) {
-        self.with_subscriber_view(subscription, as_of, |subscription, view| {
-            subscription.take_first_fingerprints(view);
-        });
-    }
-
-    /// `None` if the host's settings are broken, or if `read` or the catalog's work panicked.
-    fn with_subscriber_view<T>(
+    /// Lets `read` see the project as a subscriber may. `None` if the host's settings are broken, or
+    /// if `read` panicked.
+    pub fn with_subscriber_view<T>(
         &self,
         subscription: &mut Subscription,
         as_of: Moment,
         read: impl FnOnce(&mut Subscription, &SubscriberView<'_>) -> T,
     ) -> Option<T> {
-        if self.catalog_failed_at.is_some_and(|failed| failed.monotonic >= as_of.monotonic) {
-            return None;
-        }
         let Subscription { identity, host_name, .. } = &*subscription;
         let rules = self.gates.skill_rules(identity, host_name.as_deref(), self.settings(), as_of);
         let rules = rules.ok()?;
-        let context = self.state.for_reading(rules.as_ref(), as_of);
+        let context = self.state.for_reading(rules.as_ref());
         let view = SubscriberView {
             context: &context,
             permissions: self.permissions(&subscription.identity),
         };
-        let result = catch_unwind(AssertUnwindSafe(|| read(subscription, &view)));
-        self.wake_for_catalog_work();
-        result.ok()
+        catch_unwind(AssertUnwindSafe(|| read(subscription, &view))).ok()
+    }
+
+    fn poll_each(
+        &mut self,
+        is_due: fn(&WaitingCall<Tag>) -> bool,
+        now: Moment,
+    ) -> Vec<Update<Tag>> {
+        let mut updates = Vec::new();
+        for waiting in std::mem::take(&mut self.waiting) {
+            if is_due(&waiting) {
+                updates.extend(self.poll(waiting, now));
+            } else {
+                self.waiting.push(waiting);
+            }
+        }
+        updates
     }
 
     /// Moves one call along, and puts it back in the table unless it is done.
     fn poll(&mut self, mut waiting: WaitingCall<Tag>, now: Moment) -> Option<Update<Tag>> {
         let mut update = None;
         if let CallStage::Running { task, call } = &mut waiting.stage {
-            let polled =
-                catch_unwind(AssertUnwindSafe(|| task.poll(&mut self.state, call, self.phase)));
+            let polled = catch_unwind(AssertUnwindSafe(|| {
+                if let Some(needs) = waiting.needs
+                    && !needs.are_met(&mut self.state, call)?
+                {
+                    return Ok(Poll::Waiting);
+                }
+                waiting.needs = None;
+                task.poll(&mut self.state, call, self.phase)
+            }));
             match polled.unwrap_or_else(|_| Err(CallError::from_panic())) {
                 Ok(Poll::Waiting) => {}
                 Ok(Poll::Progress(message)) => {
@@ -369,7 +382,6 @@ impl<Tag: Clone> Service<Tag> {
             }
         }
         self.waiting.push(waiting);
-        self.wake_for_catalog_work();
         update
     }
 
@@ -384,22 +396,6 @@ impl<Tag: Clone> Service<Tag> {
         }
     }
 
-    fn advance_catalog(&mut self) {
-        if self.phase == Phase::Stopping || !self.state.catalog.has_work() {
-            return;
-        }
-        let slice = self.start_slice();
-        if catch_unwind(AssertUnwindSafe(|| self.state.catalog.work(&slice))).is_ok() {
-            return;
-        }
-        // The same work would panic again, so the reads that wait for it fail.
-        self.state.reset_catalog();
-        self.catalog_failed_at = Some((self.state.clock)());
-        for waiting in self.waiting.iter_mut().filter(|waiting| !waiting.may_finish_late) {
-            waiting.fail_after_panic();
-        }
-    }
-
     fn advance_spawner(&mut self) {
         let (spawner, mut context) = self.state.for_spawning();
         if catch_unwind(AssertUnwindSafe(|| spawner.advance(&mut context))).is_ok() {
@@ -411,15 +407,15 @@ impl<Tag: Clone> Service<Tag> {
             waiting.fail_after_panic();
         }
     }
-
-    fn wake_for_catalog_work(&self) {
-        if self.phase != Phase::Stopping && self.state.catalog.has_work() {
-            self.state.poller.wake_now();
-        }
-    }
 }
 
 impl<Tag> WaitingCall<Tag> {
+    /// Whether later calls wait for it. They do for a spawn only until it has the catalog.
+    fn is_in_order(&self) -> bool {
+        !self.may_finish_late
+            || (self.needs.is_some() && matches!(self.stage, CallStage::Running { .. }))
+    }
+
     fn cancel(&mut self, state: &mut ServerState) {
         self.tag = None;
         if let CallStage::Running { task, call } = &mut self.stage {
@@ -447,6 +443,3 @@ impl CallStage {
         Self::Finished { event, result }
     }
 }
-
-#[cfg(test)]
-mod tests;

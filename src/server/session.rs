@@ -1,30 +1,29 @@
 //! One client's connection: its messages in order, its revision and its subscriptions.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::dispatch::{GatedCall, MethodName, UngatedMethod, require_alone};
-use super::elicitation;
 use super::encode::{self, Caching, ReplyTo};
 use super::envelope::{self, Line, Message, Request};
 use super::error::Error;
+use super::framing::Frame;
 use super::inbox::{BatchPosition, Entry, Inbox, OpenBatch};
-use super::introduction;
 use super::params::Params;
 use super::revision::Revision;
+use super::service::{Service, Update};
 use super::subscriptions::Subscriptions;
+use super::{EventHandler, OutputBuffer, elicitation, introduction};
 use crate::platform::clock::Moment;
-use crate::server::framing::Frame;
-use crate::server::service::{Service, Update};
-use crate::server::{EventHandler, OutputBuffer};
 use crate::spawn::hooks::Answer;
 
 const CANCELLED: &str = "notifications/cancelled";
-/// A ping keeps its place in line until the request before it has waited this many time slices.
+/// A ping keeps its place in line until the request before it has waited this long.
 /// Quick work then leaves all replies in order, and long work doesn't make the server look dead.
-const SLICES_BEFORE_PINGS_PASS: u32 = 8;
+const PING_PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Session {
     service: Service<ReplyTo>,
@@ -38,8 +37,8 @@ pub struct Session {
     can_ask: Option<bool>,
     inbox: Inbox,
     batch: Option<OpenBatch>,
-    /// For how many time slices the inbox has been held up.
-    slices_waited: u32,
+    /// When a message last had its turn.
+    last_served: Moment,
     subscriptions: Subscriptions,
 }
 
@@ -54,7 +53,7 @@ impl Session {
             can_ask: None,
             inbox: Inbox::default(),
             batch: None,
-            slices_waited: 0,
+            last_served: Moment::default(),
         }
     }
 
@@ -240,7 +239,7 @@ impl Session {
                     BatchPosition::InBatch
                 };
                 self.end_response(start, position, output);
-                self.subscriptions.take_first_check(&self.service);
+                self.subscriptions.take_first_check(&mut self.service);
             }
         }
     }
@@ -312,6 +311,7 @@ impl Session {
     fn entry_behind_waiting_call(&mut self, text: &str) -> Entry {
         match envelope::message(text) {
             Ok(Message::Request(request)) if request.method == "ping" => {
+                self.service.poller().wake_now();
                 return Entry::Ping(text.to_owned());
             }
             Ok(Message::Notification { method, params }) if method == CANCELLED => {
@@ -326,14 +326,16 @@ impl Session {
 impl EventHandler for Session {
     fn advance(&mut self, output: &mut OutputBuffer, now: Moment) {
         self.advance_service(output, now);
+        self.subscriptions.take_first_check(&mut self.service);
         self.subscriptions.notify(&mut self.service, output, now);
         if !self.service.is_waiting_in_order() {
-            self.slices_waited = 0;
             return;
         }
-        self.slices_waited = self.slices_waited.saturating_add(1);
-        while self.slices_waited >= SLICES_BEFORE_PINGS_PASS
-            && !output.is_full()
+        let pings_pass_at = (self.last_served + PING_PATIENCE).monotonic;
+        if now.monotonic < pings_pass_at {
+            return self.service.poller().wake_at(pings_pass_at);
+        }
+        while !output.is_full()
             && let Some(ping) = self.inbox.take_ping()
         {
             self.serve_entry(ping, output, now);
@@ -393,10 +395,11 @@ impl EventHandler for Session {
 
     fn prepare_to_serve(&mut self, now: Moment) {
         self.service.refresh_settings(now);
-        self.subscriptions.take_first_check(&self.service);
+        self.subscriptions.take_first_check(&mut self.service);
     }
 
     fn serve_next(&mut self, output: &mut OutputBuffer, now: Moment) {
+        self.last_served = now;
         let Some(mut batch) = self.batch.take() else {
             if let Some(entry) = self.inbox.pop() {
                 self.serve_entry(entry, output, now);

@@ -39,18 +39,13 @@ pub struct Subscriptions {
     handshake_at: Option<Moment>,
     streams: Vec<Stream>,
     next_check: Duration,
-    /// A check of all subscribers that needs more time slices.
-    unfinished_check: Option<CheckProgress>,
+    /// When a check began that waits for the catalog.
+    unfinished_check: Option<Moment>,
 }
 
 struct Stream {
     request_id: Box<RawValue>,
     subscription: Subscription,
-}
-
-struct CheckProgress {
-    started: Moment,
-    subscribers_done: usize,
 }
 
 impl Subscriptions {
@@ -77,12 +72,15 @@ impl Subscriptions {
     }
 
     /// Notes how the lists are by the time that the client of a handshake first gets one.
-    pub fn take_first_check<Tag: Clone>(&mut self, service: &Service<Tag>) {
+    pub fn take_first_check<Tag: Clone>(&mut self, service: &mut Service<Tag>) {
         let (Some(session), Some(handshake_at)) = (&mut self.session, self.handshake_at) else {
             return;
         };
         if session.needs_first_check() {
-            service.take_first_fingerprints(session, handshake_at);
+            let has_catalog = service.has_catalog_for(session, handshake_at).unwrap_or(false);
+            service.with_subscriber_view(session, handshake_at, |session, view| {
+                session.take_first_fingerprints(view, has_catalog);
+            });
         }
     }
 
@@ -148,50 +146,44 @@ impl Subscriptions {
             service.refresh_settings(now);
             if !service.is_waiting_for_settings() {
                 self.end_those_of_revoked_keys(service, &mut output.bytes, now);
-                self.unfinished_check = Some(CheckProgress { started: now, subscribers_done: 0 });
+                self.unfinished_check = Some(now);
             }
         }
         // A client that isn't reading is told once it is: the fingerprints stay as they were.
-        if let Some(progress) = self.unfinished_check.take()
-            && !output.is_full()
+        if let Some(started) = self.unfinished_check
+            && (output.is_full() || self.check(started, service, &mut output.bytes))
         {
-            self.unfinished_check = self.continue_check(progress, service, &mut output.bytes);
+            self.unfinished_check = None;
         }
-        self.poller.wake_at(if self.unfinished_check.is_some() {
-            now.monotonic
-        } else {
-            self.next_check
-        });
+        // Otherwise the catalog's worker wakes the loop.
+        if self.unfinished_check.is_none() {
+            self.poller.wake_at(self.next_check);
+        }
     }
 
-    /// Checks subscribers for one time slice, and returns how far it came unless it is done.
-    fn continue_check<Tag: Clone>(
+    /// Checks all subscribers, and tells whether that is over. It isn't while the catalog is scanned.
+    fn check<Tag: Clone>(
         &mut self,
-        mut progress: CheckProgress,
-        service: &Service<Tag>,
+        started: Moment,
+        service: &mut Service<Tag>,
         out: &mut Vec<u8>,
-    ) -> Option<CheckProgress> {
-        let slice = service.start_slice();
+    ) -> bool {
         let session = self.session.iter_mut().map(|subscription| (None, subscription));
-        let streams = self
-            .streams
-            .iter_mut()
-            .map(|stream| (Some(&*stream.request_id), &mut stream.subscription));
-        for (stream_id, subscription) in session.chain(streams).skip(progress.subscribers_done) {
-            let mut changes = Vec::new();
-            let checked =
-                service.check_subscription(subscription, progress.started, &slice, &mut changes);
-            for change in changes {
+        let streams =
+            self.streams.iter_mut().map(|it| (Some(&*it.request_id), &mut it.subscription));
+        for (stream_id, subscription) in session.chain(streams) {
+            match service.has_catalog_for(subscription, started) {
+                Ok(true) => {}
+                Ok(false) => return false,
+                // The next check scans again.
+                Err(_) => return true,
+            }
+            let changes = service.with_subscriber_view(subscription, started, Subscription::check);
+            for change in changes.unwrap_or_default() {
                 write_notification(&change, stream_id, out);
             }
-            if checked.is_ok() {
-                progress.subscribers_done += 1;
-            }
-            if checked.is_err() || slice.is_over() {
-                return Some(progress);
-            }
         }
-        None
+        true
     }
 
     fn end_those_of_revoked_keys<Tag: Clone>(

@@ -5,6 +5,7 @@
 //! settings, so waiting can't let a revoked client through.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::layers::{Layer, Source};
@@ -25,7 +26,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(1);
 
 pub struct SettingsCache {
     project: Rc<Project>,
-    current: Rc<Settings>,
+    current: Arc<Settings>,
     /// Which folder the root was at the start.
     root_identity: Option<FileId>,
     wait: Option<Wait>,
@@ -53,7 +54,7 @@ impl SettingsCache {
     /// Loads the settings, and logs their errors and warnings.
     pub fn load(project: Rc<Project>, now: Moment) -> Self {
         let cache = Self {
-            current: Rc::new(Settings::load(&project, now)),
+            current: Arc::new(Settings::load(&project, now)),
             root_identity: root_identity(&project),
             project,
             wait: None,
@@ -62,7 +63,7 @@ impl SettingsCache {
         cache
     }
 
-    pub fn current(&self) -> &Rc<Settings> {
+    pub fn current(&self) -> &Arc<Settings> {
         &self.current
     }
 
@@ -101,7 +102,7 @@ impl SettingsCache {
         if let Some(error) = self.moved_root_error(&new) {
             new.errors.insert(0, error);
         }
-        let old = std::mem::replace(&mut self.current, Rc::new(new));
+        let old = std::mem::replace(&mut self.current, Arc::new(new));
         self.log_diagnostics(&[old.errors.as_slice(), &old.warnings].concat());
         Refresh::Reloaded
     }

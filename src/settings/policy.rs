@@ -1,7 +1,7 @@
 //! skillgate's own keys as types. `schemas/settings.schema.json` describes each one.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -35,7 +35,7 @@ pub struct Client {
     pub handlers: Vec<String>,
     pub require_token: bool,
     pub cors_origins: Vec<String>,
-    pub skills: Rc<SkillRules>,
+    pub skills: Arc<SkillRules>,
 }
 
 /// One entry of `mcp_rate_limits`: the limits of one client, for each class of handler.
@@ -266,7 +266,7 @@ impl Policy {
 
 impl Client {
     /// `None` if it sees every skill.
-    pub fn skill_rules(&self) -> Option<&Rc<SkillRules>> {
+    pub fn skill_rules(&self) -> Option<&Arc<SkillRules>> {
         if self.skills.can_hide() { Some(&self.skills) } else { None }
     }
 

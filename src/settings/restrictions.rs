@@ -1,6 +1,6 @@
 //! The keys that restrict. Their layers add up, where those of any other key replace each other.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -66,7 +66,7 @@ impl Settings {
                 lists.map(|(_, globs)| globs.into_iter().map(SkillGlob::from).collect());
             let (allow, narrowed_to) = (lists.next(), lists.collect());
             if let Some(client) = self.policy.clients.get_mut(&id) {
-                let rules = Rc::make_mut(&mut client.skills);
+                let rules = Arc::make_mut(&mut client.skills);
                 (rules.allow, rules.narrowed_to) = (allow, narrowed_to);
             }
         }

@@ -2,7 +2,7 @@
 //! what its user has switched off in the host.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub struct SkillRules {
     pub switches: Vec<Vec<Switch>>,
     /// The rules for slash commands, if a switch leaves some skill to the user alone.
     #[serde(skip)]
-    pub for_prompts: Option<Rc<Self>>,
+    pub for_prompts: Option<Arc<Self>>,
 }
 
 /// A glob of skills' names that ignores case and accents, since macOS may store either otherwise.
@@ -101,7 +101,7 @@ impl SkillRules {
         if switches.iter().any(|switch| switch.state == SwitchState::ForUser) {
             let mut switches = switches.to_vec();
             switches.retain(|switch| switch.state != SwitchState::ForUser);
-            for_prompts = Some(Rc::new(Self { switches: with(switches), ..self.clone() }));
+            for_prompts = Some(Arc::new(Self { switches: with(switches), ..self.clone() }));
         }
         Self { switches: with(switches.to_vec()), for_prompts, ..self.clone() }
     }

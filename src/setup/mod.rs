@@ -3,7 +3,7 @@
 mod trial;
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use glob::Pattern;
 use serde_json::{Value, json};
@@ -16,7 +16,6 @@ use crate::document::lookup;
 use crate::error::{Diagnostic, Failure};
 use crate::hosts::entry::{CLIENT_NAME, SERVER_NAME};
 use crate::hosts::{self, Host};
-use crate::platform::clock::Moment;
 use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
 use crate::platform::random;
@@ -243,9 +242,9 @@ fn add_folders(edit: &mut EditTransaction<'_>) -> Result<Summary, Diagnostic> {
 
 /// What an IDE would be served with the changes so far. Its entry has no `--skills`.
 fn read_served(edit: &EditTransaction<'_>) -> Result<Served, Diagnostic> {
-    let project = Rc::new(Project { skills: Vec::new(), ..edit.project().clone() });
-    let settings = Rc::new(edit.settings()?);
-    let catalog = Catalog::new(Rc::clone(&project), Rc::clone(&settings), Moment::now);
+    let project = Project { skills: Vec::new(), ..edit.project().clone() };
+    let settings = Arc::new(edit.settings()?);
+    let catalog = Catalog::new(&project, &settings);
     Ok(Served::read(&catalog, &project, &settings))
 }
 

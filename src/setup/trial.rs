@@ -4,6 +4,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -95,7 +96,7 @@ pub fn offers(
 /// What the model's lists don't count, since only a person can start it.
 fn slash_command_counts(served: &Served) -> Vec<(usize, &'static str)> {
     let is_for_users_only =
-        |skill: &&Skill| skill.header.user_invocable && !skill.header.model_invocable;
+        |skill: &&Arc<Skill>| skill.header.user_invocable && !skill.header.model_invocable;
     let skills = served.skills.all().iter().filter(is_for_users_only).count();
     let counts = [(served.commands.all.len(), "command"), (skills, "slash-only skill")];
     counts.into_iter().filter(|(count, _)| *count > 0).collect()

@@ -217,7 +217,7 @@ impl SpawnHandle {
     fn can_reply_at_once(&self) -> bool {
         let SpawnLocation::InThisProcess(job) = &self.location else { return self.replies_at_once };
         let job = job.borrow();
-        // These wait for nothing slower than the catalog or a lock.
+        // These wait for nothing slower than a lock.
         let is_decided_soon = matches!(job.stage, Stage::Checking | Stage::Reserving);
         self.replies_at_once && !is_decided_soon && !job.spec.request.dry_run
     }

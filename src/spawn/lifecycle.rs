@@ -86,7 +86,7 @@ impl Spawn {
             self.job.borrow_mut().spec.unsaved_session_plan = None;
         }
         self.with(|job, context| checks::check_breaker(&job.spec, context)).await?;
-        self.wait(|job, context| checks::look_up_agent(&mut job.spec, context)).await
+        self.wait(|job, context| checks::look_up_agent(&mut job.spec, context).map(Some)).await
     }
 
     async fn run_hooks(&self) -> Result<(), Halt> {
@@ -123,9 +123,10 @@ impl Spawn {
     async fn check_again(&self) -> Result<(), Halt> {
         self.enter(Stage::Checking);
         let (rule, task) = self.with(|job, it| checks::check_task(&mut job.spec, it)).await?;
-        self.wait(|job, context| checks::look_up_agent_again(&mut job.spec, context)).await?;
+        self.wait(|job, context| checks::look_up_agent_again(&mut job.spec, context).map(Some))
+            .await?;
         let rule = rule.or(checks::check_rules_as_resolved(&self.job.borrow().spec)?);
-        self.wait(|job, context| checks::check_skill_rule(&job.spec, context)).await?;
+        self.wait(|job, context| checks::check_skill_rule(&job.spec, context).map(Some)).await?;
 
         let Some(rule) = rule else { return Ok(()) };
         self.with(move |job, context| {

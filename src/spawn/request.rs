@@ -1,7 +1,7 @@
 //! What a caller asks for, who the caller is, and how its agent's own server learns that.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -71,7 +71,7 @@ pub struct Caller {
     /// The request id, in dialects where a retry repeats it.
     pub retry_id: Option<String>,
     /// `None` if the caller sees every skill.
-    pub skill_rules: Option<Rc<SkillRules>>,
+    pub skill_rules: Option<Arc<SkillRules>>,
 }
 
 impl SpawnRequest {

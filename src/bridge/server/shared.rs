@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::auth::SharedSecret;
@@ -40,8 +41,8 @@ pub struct Bridge {
 
 impl Bridge {
     /// The settings as they were at the last [`Self::refresh_settings`].
-    pub fn settings(&self) -> Rc<Settings> {
-        Rc::clone(self.settings.borrow().current())
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::clone(self.settings.borrow().current())
     }
 
     /// Reloads the settings if they changed, and waits while one of their files is being replaced.

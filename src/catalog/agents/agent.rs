@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Serialize, Serializer};
 
@@ -10,6 +10,7 @@ use crate::catalog::discovery::agents::Tier;
 use crate::catalog::discovery::skill_ids::address_part;
 use crate::catalog::discovery::{Plugin, Precedence};
 use crate::catalog::skills::{Filter, LookupError, Skill, Skills};
+use crate::search::Terms;
 use crate::util::text;
 
 const MAX_SKILLS: usize = 64;
@@ -37,17 +38,20 @@ pub struct Agent {
     #[serde(skip)]
     pub line: usize,
     #[serde(skip)]
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
     #[serde(skip)]
     pub precedence: Precedence,
     /// Whether a subagent is a slash command.
     #[serde(skip)]
     pub user_invocable: bool,
+    /// What a search knows of it. The scan fills this in. With fewer `skills` it is made again.
+    #[serde(skip)]
+    pub terms: Arc<OnceLock<Terms>>,
 }
 
 impl Agent {
     /// The skill that it means by `name`: its own plugin's or domain's, if several fit.
-    pub fn find_skill<'a>(&self, name: &str, skills: &'a Skills) -> Option<&'a Skill> {
+    pub fn find_skill<'a>(&self, name: &str, skills: &'a Skills) -> Option<&'a Arc<Skill>> {
         if let Some(plugin) = &self.plugin
             && let Ok(own) = skills.find(&format!("{}/{name}", plugin.name), Filter::default())
         {
@@ -77,8 +81,10 @@ impl Agent {
         let is_known = |name: &String| {
             self.find_skill(name, skills).is_some() || (!name.contains('/') && is_unserved(name))
         };
-        let (known, absent_skills) = self.skills.iter().cloned().partition(is_known);
-        Self { skills: known, absent_skills, ..self.clone() }
+        let (known, absent_skills): (_, Vec<_>) = self.skills.iter().cloned().partition(is_known);
+        // The names of its skills are searched too.
+        let terms = if absent_skills.is_empty() { Arc::clone(&self.terms) } else { Arc::default() };
+        Self { skills: known, absent_skills, terms, ..self.clone() }
     }
 
     /// The `subagents_version` of some agents with this one after them.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::agent::Agent;
 use super::codex::CodexFile;
@@ -12,15 +12,11 @@ use super::{ids, own_file, tables};
 use crate::catalog::boundary::{ReadError, is_markdown, is_toml};
 use crate::catalog::discovery::agents::{AgentOrigin, Tier};
 use crate::catalog::discovery::{self, Layout, Precedence};
-use crate::catalog::documents::readable_documents;
 use crate::catalog::frontmatter::Page;
-use crate::catalog::pins;
-use crate::catalog::search::DocumentKey;
-use crate::catalog::tracker::Collection;
-use crate::catalog::tree::{FolderId, Format, Root, Tree, Walk};
+use crate::catalog::tree::{Folder, Format, Root, Source, Tree};
+use crate::catalog::{pins, ranking};
 use crate::document;
 use crate::error::Diagnostic;
-use crate::platform::clock::Moment;
 
 /// What one team file, subagent or persona says.
 #[derive(Default)]
@@ -33,10 +29,8 @@ pub struct AgentFile {
 
 /// The snapshot that is being built.
 #[derive(Default)]
-pub struct AgentCollection {
-    walk: Walk,
+struct AgentCollection {
     agents: Vec<Agent>,
-    keys: Vec<DocumentKey>,
     diagnostics: Vec<Diagnostic>,
     /// A hash of the tier, name and description of each primary subagent and persona so far.
     primary_headers: HashSet<u64>,
@@ -47,76 +41,76 @@ pub struct AgentCollection {
     intact_files: HashSet<PathBuf>,
 }
 
-impl Format for AgentCollection {
+impl Format for AgentFile {
     type Origin = AgentOrigin;
-    type Parsed = AgentFile;
 
-    fn diagnostics(file: &mut AgentFile) -> &mut Vec<Diagnostic> {
-        &mut file.diagnostics
+    fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
+        discovery::agents::roots(layout)
     }
 
     fn is_document(name: &str) -> bool {
         is_markdown(Path::new(name)) || is_toml(Path::new(name))
     }
 
-    fn parse(origin: &AgentOrigin, file: &Path, _: &str, text: &str) -> AgentFile {
+    fn parse(Source { root, file, text, .. }: Source<'_, AgentOrigin>) -> Self {
+        let origin = &root.origin;
         let source = file.strip_prefix(&origin.project_root).unwrap_or(file);
         if is_toml(file) {
-            AgentFile::of_codex(origin, file, source, text)
+            Self::of_codex(origin, file, source, text)
         } else if origin.tier.has_own_file() {
-            AgentFile::of_markdown(origin, file, source, text)
+            Self::of_markdown(origin, file, source, text)
         } else {
-            AgentFile::of_team(origin, file, source, text)
+            Self::of_team(origin, file, source, text)
         }
+    }
+
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
     }
 }
 
-impl Collection for AgentCollection {
-    type Snapshot = Agents;
-
-    fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
-        discovery::agents::roots(layout)
-    }
-
-    fn start_snapshot(&mut self, tree: &Tree<Self>) {
-        self.walk = tree.walk();
-    }
-
-    fn build_snapshot(
-        &mut self,
-        tree: &Tree<Self>,
-        layout: &Rc<Layout>,
-        _: Moment,
-    ) -> Option<Agents> {
-        let Some(id) = self.walk.next(tree) else {
-            let Self { mut agents, keys, mut diagnostics, subagents_version, intact_files, .. } =
-                std::mem::take(self);
-            let root = layout.root().unwrap_or(Path::new(""));
-            let pins = &layout.boundary.pins;
-            ids::assign(&mut agents, |agent| pins.agent(&root.join(&agent.source))?.number);
-            let pinned =
-                layout.boundary.pins.sources.iter().flat_map(|source| source.agent_files());
-            let modified: Vec<Diagnostic> = pinned
-                .filter(|file| !intact_files.contains(file))
-                .map(|file| pins::modified(&file))
-                .collect();
-            diagnostics.retain(|diagnostic| !modified.contains(diagnostic));
-            let diagnostics =
-                [layout.agent_diagnostics.clone(), modified.clone(), diagnostics].concat();
-            let layout = Rc::clone(layout);
-            return Some(Agents { layout, agents, diagnostics, modified, subagents_version, keys });
-        };
-        if tree.folders[id].shared.root.origin.precedence == Precedence::Pinned {
-            self.note_intact_files(tree, id);
-        }
-        for (file, serial) in readable_documents(tree, id, &mut self.diagnostics) {
-            self.add(file, serial);
-        }
-        None
+impl Agents {
+    pub(in crate::catalog) fn new(tree: &Tree<AgentFile>, layout: &Arc<Layout>) -> Self {
+        let mut found = AgentCollection::default();
+        tree.walk(|root, path, folder| {
+            if root.origin.precedence == Precedence::Pinned {
+                found.note_intact_files(path, folder);
+            }
+            for file in folder.readable_documents(path, &mut found.diagnostics) {
+                found.add(file);
+            }
+        });
+        let AgentCollection {
+            mut agents, mut diagnostics, subagents_version, intact_files, ..
+        } = found;
+        let (root, pins) = (layout.root().unwrap_or(Path::new("")), &layout.boundary.pins);
+        ids::assign(&mut agents, |agent| pins.agent(&root.join(&agent.source))?.number);
+        let pinned = pins.sources.iter().flat_map(|source| source.agent_files());
+        let modified: Vec<Diagnostic> = pinned
+            .filter(|file| !intact_files.contains(file))
+            .map(|file| pins::modified(&file))
+            .collect();
+        diagnostics.retain(|diagnostic| !modified.contains(diagnostic));
+        let diagnostics =
+            [layout.agent_diagnostics.clone(), modified.clone(), diagnostics].concat();
+        Self { layout: Arc::clone(layout), agents, diagnostics, modified, subagents_version }
     }
 }
 
 impl AgentFile {
+    fn new(
+        agents: impl IntoIterator<Item = Agent>,
+        body: &str,
+        diagnostics: Vec<Diagnostic>,
+    ) -> Self {
+        let with_terms = |agent| Agent {
+            terms: Arc::new(ranking::terms_of_agent(&agent, body).into()),
+            ..agent
+        };
+        let agents = agents.into_iter().map(with_terms).collect();
+        Self { agents, body_hash: hash(body.trim()), diagnostics }
+    }
+
     fn of_team(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
         let (roles, diagnostics) = tables::roles(file, text);
         let agents = roles.into_iter().map(|role| Agent {
@@ -136,8 +130,9 @@ impl AgentFile {
             plugin: None,
             precedence: origin.precedence,
             user_invocable: false,
+            terms: Arc::default(),
         });
-        Self { agents: agents.collect(), body_hash: 0, diagnostics }
+        Self::new(agents, "", diagnostics)
     }
 
     fn of_markdown(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
@@ -155,11 +150,7 @@ impl AgentFile {
             // Its host doesn't load it, so it mustn't take the name of one that works.
             agent.precedence = agent.precedence.max(Precedence::Secondary);
         }
-        Self {
-            agents: Vec::from_iter(agent),
-            body_hash: hash(page.body.trim()),
-            diagnostics: page.diagnostics,
-        }
+        Self::new(agent, page.body, page.diagnostics)
     }
 
     fn of_codex(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
@@ -172,27 +163,25 @@ impl AgentFile {
             Err(diagnostic) => return Self { diagnostics: vec![diagnostic], ..Self::default() },
         };
         let page = parsed.page(file);
-        let agents = Vec::from_iter(own_file::agent(&page, origin, source));
-        Self { agents, body_hash: hash(page.body.trim()), diagnostics: page.diagnostics }
+        Self::new(own_file::agent(&page, origin, source), page.body, page.diagnostics)
     }
 }
 
 impl AgentCollection {
-    fn note_intact_files(&mut self, tree: &Tree<Self>, id: FolderId) {
-        let folder = tree.folders.location(id).path;
-        for document in &tree.folders[id].listing.documents {
+    fn note_intact_files(&mut self, path: &Path, folder: &Folder<AgentFile>) {
+        for document in &folder.documents {
             if !matches!(
                 document.parsed.as_ref().map_err(AsRef::as_ref),
                 Err(ReadError::Modified(_))
             ) {
-                self.intact_files.insert(folder.join(&*document.name));
+                self.intact_files.insert(path.join(&*document.name));
             }
         }
     }
 
-    fn add(&mut self, file: &AgentFile, serial: u64) {
+    fn add(&mut self, file: &AgentFile) {
         self.diagnostics.extend(file.diagnostics.iter().cloned());
-        for (row, agent) in file.agents.iter().enumerate() {
+        for agent in &file.agents {
             if agent.tier.has_own_file() && !self.is_original(agent, file.body_hash) {
                 let same = self
                     .agents
@@ -203,7 +192,6 @@ impl AgentCollection {
             }
             self.subagents_version = agent.added_to(self.subagents_version);
             self.agents.push(agent.clone());
-            self.keys.push(DocumentKey { serial, row });
         }
     }
 

@@ -11,7 +11,7 @@ pub mod tables;
 pub mod tools;
 
 pub use self::agent::Agent;
-pub(super) use self::collection::AgentCollection;
+pub(super) use self::collection::AgentFile;
 pub use self::definition::{Definition, Limits};
 pub use self::set::Agents;
 pub use super::discovery::agents::Tier;

@@ -1,6 +1,7 @@
 //! A subagent or persona, which has a file to itself.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::agent::{Agent, add_skills};
 use crate::catalog::discovery::agents::{AgentOrigin, Tier};
@@ -44,6 +45,7 @@ pub fn agent(page: &Page<'_>, origin: &AgentOrigin, source: &Path) -> Option<Age
         plugin: origin.plugin.clone(),
         precedence: origin.precedence,
         user_invocable: page.flag("user-invocable") != Some(false),
+        terms: Arc::default(),
     })
 }
 

@@ -1,8 +1,7 @@
 //! Every agent at one moment, and finding one among them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::agent::Agent;
 use super::definition::Definition;
@@ -10,7 +9,6 @@ use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::Layout;
 use crate::catalog::discovery::agents::Tier;
 use crate::catalog::pins::{self, Coverage, PinnedAgent};
-use crate::catalog::search::{Corpus, Document, DocumentKey};
 use crate::catalog::skills::Skills;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
@@ -18,15 +16,13 @@ use crate::util::text;
 
 #[derive(Clone)]
 pub struct Agents {
-    pub(super) layout: Rc<Layout>,
+    pub(super) layout: Arc<Layout>,
     pub agents: Vec<Agent>,
     pub diagnostics: Vec<Diagnostic>,
     /// The pinned files that are missing or differ from the lock. Their agents' names are unknown.
     pub modified: Vec<Diagnostic>,
     /// Differs whenever the prompts of the subagents do. It is 0 if there are none.
     pub subagents_version: u64,
-    /// The search index's key for each of `agents`.
-    pub(super) keys: Vec<DocumentKey>,
 }
 
 impl Agents {
@@ -118,24 +114,19 @@ impl Agents {
     /// hidden skill.
     pub(in crate::catalog) fn beside(&self, skills: &Skills, is_secret: bool) -> Self {
         let mut narrowed = Self {
-            layout: Rc::clone(&self.layout),
+            layout: Arc::clone(&self.layout),
             agents: Vec::new(),
             diagnostics: skills.without_hidden(&self.diagnostics),
             modified: skills.without_hidden(&self.modified),
             subagents_version: 0,
-            keys: Vec::new(),
         };
-        for (agent, key) in self.agents.iter().zip(&self.keys) {
+        for agent in &self.agents {
             let file = self.file(agent);
             if skills.hides_file(&file, agent.plugin.as_ref()) {
                 narrowed.diagnostics.retain(|diagnostic| diagnostic.path != file);
                 continue;
             }
             let agent = if is_secret { agent.naming_only(skills) } else { agent.clone() };
-            // The names of its skills are searched, and can now change while its file doesn't.
-            let mut hasher = DefaultHasher::new();
-            (key.serial, &agent.skills).hash(&mut hasher);
-            narrowed.keys.push(DocumentKey { serial: hasher.finish(), row: key.row });
             narrowed.subagents_version = agent.added_to(narrowed.subagents_version);
             narrowed.agents.push(agent);
         }
@@ -145,27 +136,5 @@ impl Agents {
     fn file(&self, agent: &Agent) -> PathBuf {
         // The source of an agent outside the project is absolute.
         self.layout.root().unwrap_or(Path::new("")).join(&agent.source)
-    }
-}
-
-impl Corpus for Agents {
-    fn keys(&self) -> &[DocumentKey] {
-        &self.keys
-    }
-
-    fn read(&self, position: usize, add: impl FnOnce(&Document<'_>)) {
-        let agent = &self.agents[position];
-        add(&Document {
-            names: &[&agent.name, &agent.domain],
-            description: &[&agent.description, &agent.skills.join(", ")],
-            body: &self.instructions(agent).unwrap_or_default(),
-        });
-    }
-
-    fn named_by(&self, query: &str) -> Vec<usize> {
-        let is_named = |agent: &Agent| {
-            agent.name.eq_ignore_ascii_case(query) || agent.id.eq_ignore_ascii_case(query)
-        };
-        (0..self.agents.len()).filter(|position| is_named(&self.agents[*position])).collect()
     }
 }

@@ -1,59 +1,47 @@
 //! Parsing the files of commands, and gathering them into a snapshot.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::command::{Command, Commands};
 use crate::catalog::boundary::is_markdown;
 use crate::catalog::discovery::commands::CommandOrigin;
 use crate::catalog::discovery::{self, Layout};
-use crate::catalog::documents::readable_documents;
 use crate::catalog::frontmatter::Page;
-use crate::catalog::tracker::Collection;
-use crate::catalog::tree::{Format, Root, Tree, Walk};
+use crate::catalog::tree::{Format, Root, Source, Tree};
 use crate::error::Diagnostic;
-use crate::platform::clock::Moment;
 
 /// What one file in a commands folder says.
 #[derive(Default)]
 pub struct CommandFile {
-    command: Option<Rc<Command>>,
+    command: Option<Arc<Command>>,
     diagnostics: Vec<Diagnostic>,
 }
 
-/// The snapshot that is being built.
-#[derive(Default)]
-pub struct CommandCollection {
-    walk: Walk,
-    commands: Vec<Rc<Command>>,
-    diagnostics: Vec<Diagnostic>,
-    listing_version: u64,
-}
-
-impl Format for CommandCollection {
+impl Format for CommandFile {
     type Origin = CommandOrigin;
-    type Parsed = CommandFile;
 
-    fn diagnostics(file: &mut CommandFile) -> &mut Vec<Diagnostic> {
-        &mut file.diagnostics
+    fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
+        discovery::commands::roots(layout)
     }
 
     fn is_document(name: &str) -> bool {
         is_markdown(Path::new(name))
     }
 
-    fn parse(origin: &CommandOrigin, file: &Path, _: &str, text: &str) -> CommandFile {
+    fn parse(Source { root, file, text, .. }: Source<'_, CommandOrigin>) -> Self {
+        let origin = &root.origin;
         let mut page = Page::parse(file, text);
         let is_readme = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"));
         if is_readme && page.field("description").is_none() {
-            return CommandFile::default();
+            return Self::default();
         }
         let mut command = None;
         if page.body.trim().is_empty() {
             let message = "has no text, so it is no slash command";
             page.diagnostics.push(Diagnostic::new(file, message, "write what the command does"));
         } else if page.flag("user-invocable") != Some(false) {
-            command = Some(Rc::new(Command {
+            command = Some(Arc::new(Command {
                 name: origin.command_name(file),
                 description: page.description(),
                 argument_hint: page.argument_hint(),
@@ -61,37 +49,24 @@ impl Format for CommandCollection {
                 file: file.to_owned(),
             }));
         }
-        CommandFile { command, diagnostics: page.diagnostics }
+        Self { command, diagnostics: page.diagnostics }
+    }
+
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
     }
 }
 
-impl Collection for CommandCollection {
-    type Snapshot = Commands;
-
-    fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
-        discovery::commands::roots(layout)
-    }
-
-    fn start_snapshot(&mut self, tree: &Tree<Self>) {
-        self.walk = tree.walk();
-    }
-
-    fn build_snapshot(
-        &mut self,
-        tree: &Tree<Self>,
-        layout: &Rc<Layout>,
-        _: Moment,
-    ) -> Option<Commands> {
-        let Some(id) = self.walk.next(tree) else {
-            let Self { commands: all, diagnostics, listing_version, .. } = std::mem::take(self);
-            return Some(Commands { layout: Rc::clone(layout), all, diagnostics, listing_version });
-        };
-        for (file, _) in readable_documents(tree, id, &mut self.diagnostics) {
-            self.diagnostics.extend(file.diagnostics.iter().cloned());
-            let Some(command) = &file.command else { continue };
-            self.listing_version = command.added_to(self.listing_version);
-            self.commands.push(Rc::clone(command));
-        }
-        None
+impl Commands {
+    pub(in crate::catalog) fn new(tree: &Tree<CommandFile>, layout: &Arc<Layout>) -> Self {
+        let (mut all, mut diagnostics) = (Vec::new(), Vec::new());
+        tree.walk(|_, path, folder| {
+            for file in folder.readable_documents(path, &mut diagnostics) {
+                diagnostics.extend_from_slice(&file.diagnostics);
+                all.extend(file.command.clone());
+            }
+        });
+        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
+        Self { layout: Arc::clone(layout), all, diagnostics, listing_version }
     }
 }

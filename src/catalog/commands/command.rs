@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::{Layout, Plugin};
@@ -18,14 +18,14 @@ pub struct Command {
     pub name: String,
     pub description: String,
     pub argument_hint: Option<String>,
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
     pub file: PathBuf,
 }
 
 pub struct Commands {
-    pub(super) layout: Rc<Layout>,
+    pub(super) layout: Arc<Layout>,
     /// The project's own come first, then those of each plugin.
-    pub all: Vec<Rc<Command>>,
+    pub all: Vec<Arc<Command>>,
     pub diagnostics: Vec<Diagnostic>,
     /// Differs whenever the names, descriptions or hints do. It is 0 if there are no commands.
     pub listing_version: u64,
@@ -61,11 +61,11 @@ impl Commands {
             {
                 diagnostics.retain(|diagnostic| diagnostic.path != command.file);
             } else {
-                all.push(Rc::clone(command));
+                all.push(Arc::clone(command));
             }
         }
         let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
-        Self { layout: Rc::clone(&self.layout), all, diagnostics, listing_version }
+        Self { layout: Arc::clone(&self.layout), all, diagnostics, listing_version }
     }
 
     /// The text of a command's file as it is on disk now.

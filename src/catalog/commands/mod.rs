@@ -3,5 +3,5 @@
 mod collection;
 mod command;
 
-pub(super) use self::collection::CommandCollection;
+pub(super) use self::collection::CommandFile;
 pub use self::command::{Command, Commands};

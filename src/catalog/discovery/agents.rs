@@ -1,7 +1,7 @@
 //! Which files and folders hold agents, and the tier that each gives them.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -44,7 +44,7 @@ pub struct AgentOrigin {
     pub tier: Tier,
     pub domain: String,
     pub project_root: PathBuf,
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
     pub precedence: Precedence,
 }
 
@@ -66,7 +66,7 @@ pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
         if let Owner::Source(source, plugin) = &folder.owner
             && !source.locked.agents.is_empty()
         {
-            let origin = subagents(Some(Rc::clone(plugin)), Precedence::Pinned);
+            let origin = subagents(Some(Arc::clone(plugin)), Precedence::Pinned);
             roots.push(Root::folder(source.folder.join(AGENTS_FOLDER), origin, &layout.boundary));
         }
     }

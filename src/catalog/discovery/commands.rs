@@ -1,7 +1,7 @@
 //! Which files and folders hold commands, and what a command is called for lying there.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Layout, Plugin};
 use crate::catalog::frontmatter::{MAX_NAME_BYTES, one_line};
@@ -17,7 +17,7 @@ pub struct CommandOrigin {
     path: PathBuf,
     /// What the manifest calls that file.
     name: Option<String>,
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
 }
 
 /// The project's folder, then the places of each plugin.

@@ -28,19 +28,33 @@ pub struct Draft {
     pub globbed: HashSet<PathBuf>,
     /// The places that were looked for in vain. A sparse checkout may leave them out.
     pub missing: Vec<(Content, PathBuf)>,
+    /// For a search that mustn't take long, how many more places it may look at.
+    steps_left: Option<usize>,
     started_at: Moment,
 }
 
 impl Draft {
-    pub fn new(layout: Layout, now: Moment) -> Self {
+    pub fn new(layout: Layout, max_steps: Option<usize>, now: Moment) -> Self {
         Self {
             layout,
             stamps: BTreeMap::new(),
             is_settled: true,
             globbed: HashSet::new(),
             missing: Vec::new(),
+            steps_left: max_steps,
             started_at: now,
         }
+    }
+
+    /// Counts a step of the search, and tells whether it may be taken.
+    pub fn take_step(&mut self) -> bool {
+        self.steps_left = self.steps_left.map(|left| left.saturating_sub(1));
+        !self.has_stopped()
+    }
+
+    /// Whether a search with a limit has reached that, or a place that holds agents.
+    pub fn has_stopped(&self) -> bool {
+        self.steps_left.is_some_and(|left| left == 0 || !self.layout.agents.is_empty())
     }
 
     /// Stamps `path` and the folders on the way to it, and tells whether there is such an entry.

@@ -1,230 +1,221 @@
-//! Adding the secondary, pinned and personal places to a layout, in small steps.
+//! Finding a layout, place by place in order of precedence, and telling whether it still holds.
 
-use std::collections::{HashSet, btree_set};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::draft::Draft;
-use super::globs::GlobSearch;
 use super::layout::{Layout, Precedence};
 use super::marketplaces::{self, Listing, MARKETPLACE_FILE};
 use super::plugins::{self, PLUGIN_FILE};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use super::{primary, sources, sparse};
+use super::{globs, primary, sources, sparse};
 use crate::error::Diagnostic;
 use crate::hosts::folders;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
+use crate::platform::stamp::Stamp;
 use crate::project::{Home, Project};
 use crate::settings::Settings;
 
-pub struct Finder {
-    pub draft: Draft,
-    /// What remains to be done, last first. Places are added in order of precedence.
-    tasks: Vec<Task>,
+/// A layout, and all that it was made from.
+pub struct FoundLayout {
+    /// An unchanged layout keeps its address, which is how its users know that it is unchanged.
+    pub layout: Arc<Layout>,
+    /// Whether the search came to its end.
+    pub is_complete: bool,
+    /// The part that is found anew each time.
+    primary: Layout,
+    /// Each file of settings, with its stamp and its values.
+    layers: Vec<(PathBuf, Option<Stamp>, Value)>,
+    stamps: BTreeMap<PathBuf, Option<Stamp>>,
+    is_settled: bool,
+}
+
+struct Finder {
+    draft: Draft,
     /// The files of the marketplaces and the folders of the plugins that have been read.
     seen: HashSet<PathBuf>,
-    /// The folders that `skills.paths` names outright, which have had their warning if empty.
-    named: HashSet<PathBuf>,
-}
-
-enum Task {
-    /// Look for other hosts' folders and for manifests in this folder.
-    Conventions(PathBuf),
-    Marketplace(PathBuf),
-    ListedPlugin(Box<Listing>),
-    /// Add the plugin in this folder if it has a manifest and no marketplace has listed it.
-    Plugin(PathBuf),
-    Add(Wanted),
-    StartGlob(Wanted, Purpose),
-    Glob(Box<GlobSearch>, Purpose),
-    UseMatches(Wanted, Purpose, btree_set::IntoIter<PathBuf>),
-    Sources,
-    Personal(Home),
-    ReadSubmodules(PathBuf),
-    CheckSubmodule(PathBuf),
-    CheckSparse,
-}
-
-/// What the matches of a glob are.
-#[derive(Clone, Copy)]
-enum Purpose {
-    Places,
-    Plugins,
-    /// The entries of a personal folder, which are often links into a repository of dotfiles.
-    LinkedSkills,
 }
 
 impl Layout {
-    /// Finds the whole layout at once. For commands, which have no event loop to hold up.
     pub fn find(project: &Project, settings: &Settings) -> Self {
-        // The time matters only for stamps, which aren't kept.
-        let now = Moment { unix_ms: 0, monotonic: std::time::Duration::ZERO };
-        let mut finder = Finder::new(primary::find(project, settings), project, settings, now);
-        while finder.step(project, settings) {}
-        finder.draft.layout
+        let draft = Draft::new(primary::find(project, settings), None, Moment::now());
+        Finder::complete(draft, project, settings).layout
+    }
+}
+
+impl FoundLayout {
+    /// Returns `earlier` if that still holds. With `max_steps`, the search stops after so many, or
+    /// at the first place that holds agents.
+    pub fn find(
+        earlier: Option<Self>,
+        project: &Project,
+        settings: &Settings,
+        max_steps: Option<usize>,
+        now: Moment,
+    ) -> Self {
+        let primary = primary::find(project, settings);
+        let layers = settings.sources.iter();
+        let layers =
+            layers.map(|it| (it.path.clone(), Stamp::of(&it.path), it.values.clone())).collect();
+        let known = match earlier {
+            Some(earlier)
+                if earlier.is_settled
+                    && earlier.primary == primary
+                    && earlier.layers == layers
+                    && earlier.stamps.iter().all(|(path, stamp)| Stamp::of(path) == *stamp) =>
+            {
+                return earlier;
+            }
+            earlier => earlier.map(|earlier| earlier.layout),
+        };
+        let draft =
+            Finder::complete(Draft::new(primary.clone(), max_steps, now), project, settings);
+        let is_complete = !draft.has_stopped();
+        let Draft { layout, stamps, is_settled, .. } = draft;
+        let layout = known.filter(|known| **known == layout).unwrap_or_else(|| Arc::new(layout));
+        Self { layout, is_complete, primary, layers, stamps, is_settled }
     }
 }
 
 impl Finder {
-    pub fn new(primary: Layout, project: &Project, settings: &Settings, now: Moment) -> Self {
-        let mut tasks = Vec::from_iter(project.root.clone().map(Task::Conventions));
+    /// Adds the secondary, pinned and personal places to a `draft` that has the primary ones.
+    fn complete(draft: Draft, project: &Project, settings: &Settings) -> Draft {
+        let mut finder = Self { draft, seen: HashSet::new() };
+        if let Some(root) = &project.root {
+            finder.add_conventions(root);
+        }
+        let mut draft = finder.draft;
+        // The folders that `skills.paths` names outright, which have had their warning if empty.
         let mut named = HashSet::new();
         for content in [Content::Skills, Content::Agents] {
             for wanted in Wanted::from_settings(content, project, settings) {
                 if wanted.is_glob() {
-                    tasks.push(Task::StartGlob(wanted, Purpose::Places));
-                } else if content == Content::Agents {
-                    tasks.push(Task::Add(wanted));
-                } else {
+                    add_glob(&mut draft, &wanted);
+                } else if content == Content::Skills {
                     named.insert(wanted.path());
+                } else if draft.take_step() {
+                    draft.add(&wanted);
                 }
             }
         }
-        tasks.extend(project.root.clone().map(Task::ReadSubmodules));
-        tasks.extend([Task::CheckSparse, Task::Sources]);
-        if settings.policy.skillgate.skills.personal {
-            tasks.extend(project.home.clone().map(Task::Personal));
+        let submodules = project.root.as_ref().map(|root| submodules(&mut draft, root));
+        for folder in submodules.unwrap_or_default() {
+            if !named.contains(&folder) && draft.take_step() {
+                check_submodule(&mut draft, &folder);
+            }
         }
-        tasks.reverse();
-        Self { draft: Draft::new(primary, now), tasks, seen: HashSet::new(), named }
-    }
-
-    /// Does a small piece of the work, and tells whether there was any.
-    pub fn step(&mut self, project: &Project, settings: &Settings) -> bool {
-        let Some(task) = self.tasks.pop() else { return false };
-        let next = self.run(task, project, settings);
-        self.tasks.extend(next.into_iter().rev());
-        true
-    }
-
-    /// Runs a task, and returns those that come before all that remain.
-    fn run(&mut self, task: Task, project: &Project, settings: &Settings) -> Vec<Task> {
-        let draft = &mut self.draft;
-        match task {
-            Task::Conventions(root) => return conventions(draft, &root),
-            Task::Marketplace(file) => {
-                if self.seen.insert(file.clone()) {
-                    let listings = marketplaces::read(draft, &file).into_iter();
-                    return listings.map(|it| Task::ListedPlugin(Box::new(it))).collect();
-                }
-            }
-            Task::ListedPlugin(listing) => {
-                if let Some(root) = plugins::locate(draft, &listing) {
-                    return self.add_plugin(root, Some(&listing));
-                }
-            }
-            Task::Plugin(folder) => {
-                if draft.has_manifest(&folder.join(PLUGIN_FILE))
-                    && let Ok(root) = folder.resolve()
-                    && !self.seen.contains(&root)
-                {
-                    return self.add_plugin(root, None);
-                }
-            }
-            Task::Add(wanted) => draft.add(&wanted),
-            Task::StartGlob(wanted, purpose) => {
-                let content = wanted.content;
-                match GlobSearch::new(wanted) {
-                    Ok(search) => return vec![Task::Glob(Box::new(search), purpose)],
-                    Err(diagnostic) => draft.report(content, diagnostic),
-                }
-            }
-            Task::Glob(mut search, purpose) => {
-                if search.step(draft) {
-                    return vec![Task::Glob(search, purpose)];
-                }
-                let GlobSearch { wanted, matches, .. } = *search;
-                if matches.is_empty() && wanted.mention.is_some() {
-                    draft.report(wanted.content, wanted.missing());
-                }
-                return vec![Task::UseMatches(wanted, purpose, matches.into_iter())];
-            }
-            Task::UseMatches(wanted, purpose, mut matches) => {
-                if let Some(path) = matches.next() {
-                    let mut tasks = Vec::from_iter(use_match(draft, &wanted, purpose, path));
-                    tasks.push(Task::UseMatches(wanted, purpose, matches));
-                    return tasks;
-                }
-            }
-            Task::CheckSparse => sparse::report(draft, project, settings),
-            Task::Sources => sources::add(draft, project, settings),
-            Task::Personal(home) => return personal(draft, &home),
-            Task::ReadSubmodules(root) => return submodules(draft, &root),
-            Task::CheckSubmodule(folder) if self.named.contains(&folder) => {}
-            Task::CheckSubmodule(folder) => check_submodule(draft, &folder),
+        if draft.take_step() {
+            sparse::report(&mut draft, project, settings);
+            sources::add(&mut draft, project, settings);
         }
-        Vec::new()
+        if let Some(home) = &project.home
+            && settings.policy.skillgate.skills.personal
+        {
+            add_personal(&mut draft, home);
+        }
+        draft
     }
 
-    fn add_plugin(&mut self, root: PathBuf, listing: Option<&Listing>) -> Vec<Task> {
-        let mut tasks = Vec::new();
+    /// Adds other hosts' folders, and the plugins that the manifests in `root` tell of.
+    fn add_conventions(&mut self, root: &Path) {
+        for folder in folders::SECONDARY_SKILLS.iter().copied() {
+            self.draft.add(&Wanted::new(Content::Skills, root, folder));
+        }
+        let marketplace = root.join(MARKETPLACE_FILE);
+        let has_marketplace = self.draft.has_manifest(&marketplace);
+        let other_marketplaces = marketplaces::from_claude_settings(&mut self.draft, root);
+        if has_marketplace {
+            self.add_marketplace(&marketplace);
+        }
+        self.add_unlisted_plugin(root);
+        for file in other_marketplaces {
+            self.add_marketplace(&file);
+        }
+        if !has_marketplace && self.draft.look_at(&root.join("plugins")) {
+            let wanted = Wanted::new(Content::Skills, root, "plugins/*");
+            for folder in globs::matches(&mut self.draft, &wanted) {
+                self.add_unlisted_plugin(&folder);
+            }
+        }
+    }
+
+    fn add_marketplace(&mut self, file: &Path) {
+        if !self.seen.insert(file.to_owned()) || !self.draft.take_step() {
+            return;
+        }
+        for listing in marketplaces::read(&mut self.draft, file) {
+            if self.draft.take_step()
+                && let Some(root) = plugins::locate(&mut self.draft, &listing)
+            {
+                self.add_plugin(root, Some(&listing));
+            }
+        }
+    }
+
+    /// Adds the plugin in `folder` if it has a manifest and no marketplace has listed it.
+    fn add_unlisted_plugin(&mut self, folder: &Path) {
+        if self.draft.take_step()
+            && self.draft.has_manifest(&folder.join(PLUGIN_FILE))
+            && let Ok(root) = folder.resolve()
+            && !self.seen.contains(&root)
+        {
+            self.add_plugin(root, None);
+        }
+    }
+
+    fn add_plugin(&mut self, root: PathBuf, listing: Option<&Listing>) {
         for wanted in plugins::places(&mut self.draft, &root, listing) {
             let is_whole_project = self.draft.layout.root() == Some(&wanted.path());
             let is_one_skill = wanted.content == Content::Skills && root.join("SKILL.md").is_file();
             if is_whole_project && !is_one_skill {
                 // What lies directly in it is enough, and the whole project may be very large.
                 let glob = if wanted.content == Content::Skills { "*/SKILL.md" } else { "*.md" };
-                let wanted = Wanted { written: glob.to_owned(), ..wanted };
-                tasks.push(Task::StartGlob(wanted, Purpose::Places));
-            } else {
-                tasks.push(Task::Add(wanted));
+                add_glob(&mut self.draft, &Wanted { written: glob.to_owned(), ..wanted });
+            } else if self.draft.take_step() {
+                self.draft.add(&wanted);
             }
         }
         self.seen.insert(root);
-        tasks
     }
 }
 
-fn conventions(draft: &mut Draft, root: &Path) -> Vec<Task> {
-    for folder in folders::SECONDARY_SKILLS.iter().copied() {
-        draft.add(&Wanted::new(Content::Skills, root, folder));
+fn add_glob(draft: &mut Draft, wanted: &Wanted) {
+    for path in globs::matches(draft, wanted) {
+        if draft.take_step() {
+            draft.add_match(wanted, &path);
+        }
     }
-    let mut tasks = Vec::new();
-    let marketplace = root.join(MARKETPLACE_FILE);
-    let has_marketplace = draft.has_manifest(&marketplace);
-    if has_marketplace {
-        tasks.push(Task::Marketplace(marketplace));
-    }
-    tasks.push(Task::Plugin(root.to_owned()));
-    tasks
-        .extend(marketplaces::from_claude_settings(draft, root).into_iter().map(Task::Marketplace));
-    if !has_marketplace && draft.look_at(&root.join("plugins")) {
-        let wanted = Wanted::new(Content::Skills, root, "plugins/*");
-        tasks.push(Task::StartGlob(wanted, Purpose::Plugins));
-    }
-    tasks
 }
 
-fn use_match(draft: &mut Draft, wanted: &Wanted, purpose: Purpose, path: PathBuf) -> Option<Task> {
-    match purpose {
-        Purpose::Places => draft.add_match(wanted, &path),
-        Purpose::Plugins => return Some(Task::Plugin(path)),
-        Purpose::LinkedSkills => draft.layout.boundary.admit(&path.parent()?.resolve().ok()?),
-    }
-    None
-}
-
-fn personal(draft: &mut Draft, home: &Home) -> Vec<Task> {
+fn add_personal(draft: &mut Draft, home: &Home) {
     let own = |base: &Path, written: &str| Wanted {
         precedence: Precedence::Personal,
         may_leave_project: true,
         ..Wanted::new(Content::Skills, base, written)
     };
-    let mut tasks = Vec::new();
     for path in folders::personal_skills(home) {
-        if draft.look_at(&path) && path.is_dir() {
-            tasks.push(Task::Add(own(&path, "")));
-            tasks.push(Task::StartGlob(own(&path, "*/SKILL.md"), Purpose::LinkedSkills));
+        if !draft.look_at(&path) || !path.is_dir() {
+            continue;
+        }
+        draft.add(&own(&path, ""));
+        // Its entries are often links into a repository of dotfiles.
+        for file in globs::matches(draft, &own(&path, "*/SKILL.md")) {
+            if let Some(Ok(folder)) = file.parent().map(PathExt::resolve) {
+                draft.layout.boundary.admit(&folder);
+            }
         }
     }
-    tasks
 }
 
-fn submodules(draft: &mut Draft, root: &Path) -> Vec<Task> {
+fn submodules(draft: &mut Draft, root: &Path) -> Vec<PathBuf> {
     let Ok(Some(text)) = draft.read_text(&root.join(".gitmodules")) else { return Vec::new() };
     let settings = text.lines().filter_map(|line| line.split_once('='));
     let paths = settings.filter(|(key, _)| key.trim() == "path");
-    paths.map(|(_, path)| Task::CheckSubmodule(root.join(path.trim().trim_matches('"')))).collect()
+    paths.map(|(_, path)| root.join(path.trim().trim_matches('"'))).collect()
 }
 
 /// Reports a submodule that isn't checked out, if skills were looked for in it.

@@ -1,7 +1,7 @@
-//! Finding what a glob matches, in small steps. Only the folders that it leads through are read.
+//! Finding what a glob matches. Only the folders that it leads through are read.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fs::{DirEntry, ReadDir};
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -17,6 +17,7 @@ use crate::platform::path::PathExt;
 /// How many folders and entries are read for one glob.
 const MAX_FOLDERS: usize = 10_000;
 const MAX_ENTRIES: usize = 200_000;
+/// How many entries count as one step of a search that has a limit.
 const ENTRIES_PER_STEP: usize = 32;
 
 /// As in a shell, only a dot matches a leading dot.
@@ -34,102 +35,119 @@ enum Part {
     AnyFolders,
 }
 
-pub struct GlobSearch {
-    pub wanted: Wanted,
+struct GlobSearch<'a> {
+    draft: &'a mut Draft,
+    wanted: &'a Wanted,
     parts: Vec<Part>,
     /// The paths to go on from, nearest first, each with the position of its next part.
     unvisited: VecDeque<(PathBuf, usize)>,
-    /// The folder that is being read, and the position of the part that its entries must match.
-    open: Option<(ReadDir, usize)>,
     folders_read: usize,
     entries_read: usize,
-    pub matches: BTreeSet<PathBuf>,
 }
 
-impl GlobSearch {
-    pub fn new(wanted: Wanted) -> Result<Self, Diagnostic> {
-        let mut parts = Vec::new();
-        for part in Path::new(&wanted.written) {
-            let part = part.to_string_lossy();
-            if part == "**" {
-                parts.push(Part::AnyFolders);
-            } else if part.contains(['*', '?', '[']) {
-                let pattern = Pattern::new(&part).map_err(|error| {
-                    wanted.diagnostic(&format!("is no glob: {}", error.msg), "correct it")
-                })?;
-                parts.push(Part::Pattern(pattern));
-            } else if part != "." {
-                parts.push(Part::Name(PathBuf::from(&*part)));
-            }
+/// The places that the glob in `wanted` matches. What is wrong with it is reported.
+pub fn matches(draft: &mut Draft, wanted: &Wanted) -> BTreeSet<PathBuf> {
+    let parts = match parts_of(wanted) {
+        Ok(parts) => parts,
+        Err(diagnostic) => {
+            draft.report(wanted.content, diagnostic);
+            return BTreeSet::new();
         }
-        // A folder is served with all that is below it anyway.
-        while matches!(parts.last(), Some(Part::AnyFolders)) {
-            parts.pop();
-        }
-        let unvisited = VecDeque::from([(wanted.base.clone(), 0)]);
-        let matches = BTreeSet::new();
-        Ok(Self { wanted, parts, unvisited, open: None, folders_read: 0, entries_read: 0, matches })
+    };
+    let unvisited = VecDeque::from([(wanted.base.clone(), 0)]);
+    let matches =
+        GlobSearch { draft, wanted, parts, unvisited, folders_read: 0, entries_read: 0 }.run();
+    if matches.is_empty() && wanted.mention.is_some() {
+        draft.report(wanted.content, wanted.missing());
     }
+    matches
+}
 
-    /// Does a small piece of the search, and tells whether any remains.
-    pub fn step(&mut self, draft: &mut Draft) -> bool {
-        if let Some((mut entries, position)) = self.open.take() {
-            for _ in 0..ENTRIES_PER_STEP {
-                let Some(entry) = entries.next() else { return true };
-                self.entries_read += 1;
-                if let Ok(entry) = entry {
-                    self.consider(&entry, position);
+fn parts_of(wanted: &Wanted) -> Result<Vec<Part>, Diagnostic> {
+    let mut parts = Vec::new();
+    for part in Path::new(&wanted.written) {
+        let part = part.to_string_lossy();
+        if part == "**" {
+            parts.push(Part::AnyFolders);
+        } else if part.contains(['*', '?', '[']) {
+            let pattern = Pattern::new(&part).map_err(|error| {
+                wanted.diagnostic(&format!("is no glob: {}", error.msg), "correct it")
+            })?;
+            parts.push(Part::Pattern(pattern));
+        } else if part != "." {
+            parts.push(Part::Name(PathBuf::from(&*part)));
+        }
+    }
+    // A folder is served with all that is below it anyway.
+    while matches!(parts.last(), Some(Part::AnyFolders)) {
+        parts.pop();
+    }
+    Ok(parts)
+}
+
+impl GlobSearch<'_> {
+    fn run(mut self) -> BTreeSet<PathBuf> {
+        let mut matches = BTreeSet::new();
+        while let Some((path, position)) = self.unvisited.pop_front()
+            && self.draft.take_step()
+        {
+            if !self.draft.look_at(&path) {
+                continue;
+            }
+            if self.wanted.mention.is_some() {
+                self.draft.globbed.insert(path.clone());
+            }
+            match self.parts.get(position) {
+                None => {
+                    let content = self.wanted.content;
+                    let is_skill = content == Content::Skills && path.ends_with("SKILL.md");
+                    if is_skill || can_hold(content, &path) {
+                        matches.insert(path);
+                    }
+                }
+                Some(Part::Name(name)) => {
+                    self.unvisited.push_front((path.join(name), position + 1))
+                }
+                Some(Part::Pattern(_)) => self.read_folder(&path, position),
+                Some(Part::AnyFolders) => {
+                    self.read_folder(&path, position);
+                    self.unvisited.push_front((path, position + 1));
                 }
             }
-            if self.entries_read < MAX_ENTRIES {
-                self.open = Some((entries, position));
-            } else {
-                self.report_limit(draft);
-            }
-            return true;
         }
-        let Some((path, position)) = self.unvisited.pop_front() else { return false };
-        if !draft.look_at(&path) {
-            return true;
-        }
-        if self.wanted.mention.is_some() {
-            draft.globbed.insert(path.clone());
-        }
-        match self.parts.get(position) {
-            None => {
-                let content = self.wanted.content;
-                let is_skill = content == Content::Skills && path.ends_with("SKILL.md");
-                if is_skill || can_hold(content, &path) {
-                    self.matches.insert(path);
-                }
-            }
-            Some(Part::Name(name)) => self.unvisited.push_front((path.join(name), position + 1)),
-            Some(Part::Pattern(_)) => self.open_folder(&path, position, draft),
-            Some(Part::AnyFolders) => {
-                self.open_folder(&path, position, draft);
-                self.unvisited.push_front((path, position + 1));
-            }
-        }
-        true
+        matches
     }
 
-    fn open_folder(&mut self, folder: &Path, position: usize, draft: &mut Draft) {
+    /// Goes on from the entries of `folder` that match the part at `position`.
+    fn read_folder(&mut self, folder: &Path, position: usize) {
         if self.folders_read >= MAX_FOLDERS || self.entries_read >= MAX_ENTRIES {
-            return self.report_limit(draft);
+            return self.report_limit();
         }
-        let Ok(resolved) = folder.resolve() else { return };
-        if !resolved.is_dir() || draft.layout.boundary.is_secret(&resolved) {
+        let (Ok(resolved), content) = (folder.resolve(), self.wanted.content) else { return };
+        if !resolved.is_dir() || self.draft.layout.boundary.is_secret(&resolved) {
             return;
         }
-        if !self.wanted.may_leave_project && !draft.is_in_project(&resolved) {
+        if !self.wanted.may_leave_project && !self.draft.is_in_project(&resolved) {
             let diagnostic = Diagnostic::new(folder, "leads outside the project", "move it inside");
-            return draft.report(self.wanted.content, diagnostic);
+            return self.draft.report(content, diagnostic);
         }
         self.folders_read += 1;
-        match folder.read_dir() {
-            Ok(entries) => self.open = Some((entries, position)),
-            Err(error) if fs::is_absent(&error) => {}
-            Err(error) => draft.report(self.wanted.content, Diagnostic::unreadable(folder, &error)),
+        let entries = match folder.read_dir() {
+            Ok(entries) => entries,
+            Err(error) if fs::is_absent(&error) => return,
+            Err(error) => {
+                return self.draft.report(content, Diagnostic::unreadable(folder, &error));
+            }
+        };
+        for entry in entries.flatten() {
+            self.entries_read += 1;
+            if self.entries_read > MAX_ENTRIES {
+                return self.report_limit();
+            }
+            if self.entries_read.is_multiple_of(ENTRIES_PER_STEP) && !self.draft.take_step() {
+                return;
+            }
+            self.consider(&entry, position);
         }
     }
 
@@ -150,10 +168,10 @@ impl GlobSearch {
         }
     }
 
-    fn report_limit(&self, draft: &mut Draft) {
+    fn report_limit(&mut self) {
         let fault = format!(
             "leads through more than {MAX_FOLDERS} folders or {MAX_ENTRIES} entries, and the rest aren't searched"
         );
-        draft.report(self.wanted.content, self.wanted.diagnostic(&fault, "make it narrower"));
+        self.draft.report(self.wanted.content, self.wanted.diagnostic(&fault, "make it narrower"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::catalog::boundary::Boundary;
 use crate::catalog::entry::{Target, is_visible_in};
@@ -21,9 +21,9 @@ pub struct Layout {
     pub folders: Vec<SkillsFolder>,
     /// The plugins that each folder of skills belongs to, by its resolved path. Such a folder may
     /// lie inside one of `folders`.
-    pub(super) plugin_folders: HashMap<PathBuf, Vec<Rc<Plugin>>>,
+    pub(super) plugin_folders: HashMap<PathBuf, Vec<Arc<Plugin>>>,
     /// Every Claude plugin, with `<name>@<marketplace>` if a marketplace lists it.
-    pub(super) claude_plugins: Vec<(Rc<Plugin>, Option<String>)>,
+    pub(super) claude_plugins: Vec<(Arc<Plugin>, Option<String>)>,
     /// The agents of plugins, and then those of `skillgate.agents.paths`.
     pub agents: Vec<Place>,
     /// The commands of plugins.
@@ -65,7 +65,7 @@ pub struct UnsyncedSource {
     pub name: String,
     pub slugs: Vec<String>,
     /// The part of the lock that waits for a sync.
-    pub locked: Rc<LockedSource>,
+    pub locked: Arc<LockedSource>,
     pub warning: Diagnostic,
 }
 
@@ -97,14 +97,14 @@ pub enum Owner {
     /// That of the first of [`Layout::plugins_of`] for each skill.
     Plugin,
     /// That of a pinned source. The skills folder is the whole folder of the source.
-    Source(Rc<SyncedSource>, Rc<Plugin>),
+    Source(Arc<SyncedSource>, Arc<Plugin>),
 }
 
 /// A folder or a single file of agents or commands. It exists and may be served.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub path: PathBuf,
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
     /// The name that a manifest gives the command in this file.
     pub name: Option<String>,
     pub precedence: Precedence,
@@ -144,7 +144,7 @@ impl Layout {
     }
 
     /// The plugins that have the skill in `folder`. Those that name it most exactly come first.
-    pub fn plugins_of(&self, folder: &Path) -> Vec<Rc<Plugin>> {
+    pub fn plugins_of(&self, folder: &Path) -> Vec<Arc<Plugin>> {
         if self.plugin_folders.is_empty() {
             return Vec::new();
         }
@@ -153,29 +153,29 @@ impl Layout {
     }
 
     /// Every Claude plugin and every synced source.
-    pub fn plugins(&self) -> Vec<Rc<Plugin>> {
-        let mut plugins: Vec<_> = self.claude_plugins.iter().map(|it| Rc::clone(&it.0)).collect();
+    pub fn plugins(&self) -> Vec<Arc<Plugin>> {
+        let mut plugins: Vec<_> = self.claude_plugins.iter().map(|it| Arc::clone(&it.0)).collect();
         for folder in &self.folders {
             if let Owner::Source(_, plugin) = &folder.owner {
-                plugins.push(Rc::clone(plugin));
+                plugins.push(Arc::clone(plugin));
             }
         }
         plugins
     }
 
     /// Whether a host's settings mean `plugin` by `key`, which is `<name>@<marketplace>`.
-    pub fn is_listed_as(&self, plugin: &Rc<Plugin>, key: &str) -> bool {
+    pub fn is_listed_as(&self, plugin: &Arc<Plugin>, key: &str) -> bool {
         let mut listings = self.claude_plugins.iter().filter(|(listed, _)| listed == plugin);
         listings.any(|(_, own)| own.as_ref().is_some_and(|own| text::is_same_folded(own, key)))
     }
 
     /// `<name>@<marketplace>`, if a marketplace lists `plugin`.
-    pub fn listing_of(&self, plugin: &Rc<Plugin>) -> Option<&str> {
+    pub fn listing_of(&self, plugin: &Arc<Plugin>) -> Option<&str> {
         self.claude_plugins.iter().find(|(listed, _)| listed == plugin)?.1.as_deref()
     }
 
     /// The folders and files that hold the agents and commands of `plugin`, resolved.
-    pub fn places_of(&self, plugin: &Rc<Plugin>) -> Vec<PathBuf> {
+    pub fn places_of(&self, plugin: &Arc<Plugin>) -> Vec<PathBuf> {
         let all = self.agents.iter().chain(&self.commands);
         let own = all.filter(|place| place.plugin.as_ref() == Some(plugin));
         let mut places: Vec<PathBuf> = own.map(|place| place.resolved.clone()).collect();

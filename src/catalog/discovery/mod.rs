@@ -7,16 +7,14 @@ mod draft;
 mod finder;
 mod globs;
 mod layout;
-mod layout_cache;
 mod marketplaces;
 pub mod pitfalls;
 mod plugins;
 mod primary;
-pub mod quick;
 pub mod skill_ids;
 mod sources;
 mod sparse;
 mod wanted;
 
+pub use self::finder::FoundLayout;
 pub use self::layout::{Layout, Owner, Place, Plugin, Precedence, UnsyncedSource};
-pub use self::layout_cache::{LayoutCache, LayoutSearch};

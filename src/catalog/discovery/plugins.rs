@@ -1,7 +1,7 @@
 //! Where one Claude plugin keeps its skills, agents and commands.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -58,9 +58,9 @@ pub fn places(draft: &mut Draft, root: &Path, listing: Option<&Listing>) -> Vec<
     let own = manifest.as_ref().map(|node| Definition { file: &file, node });
     let listed = listing.map(|it| Definition { file: &it.mention.file, node: &it.node });
     let names = listed.iter().chain(&own).filter_map(|it| text_at(it.node, "name"));
-    let plugin = Rc::new(Plugin { name: choose_name(names, root), root: root.to_owned() });
+    let plugin = Arc::new(Plugin { name: choose_name(names, root), root: root.to_owned() });
     let key = listing.map(|listing| format!("{}@{}", listing.name, listing.marketplace));
-    draft.layout.claude_plugins.push((Rc::clone(&plugin), key));
+    draft.layout.claude_plugins.push((Arc::clone(&plugin), key));
 
     // The first definition says whether the usual folders count, and the second only adds.
     let definitions: Vec<Definition<'_>> = match listed {
@@ -104,7 +104,7 @@ impl Definition<'_> {
     }
 
     /// The paths under the key of `content`: one, a list, or for commands a map by name.
-    fn paths(&self, draft: &mut Draft, content: Content, plugin: &Rc<Plugin>) -> Vec<Wanted> {
+    fn paths(&self, draft: &mut Draft, content: Content, plugin: &Arc<Plugin>) -> Vec<Wanted> {
         let Some(entry) = self.node.entry(content.key()) else { return Vec::new() };
         let items: Vec<(Option<&str>, usize, Option<&str>)> = match &entry.node.kind {
             Kind::Scalar(Value::Null) => Vec::new(),
@@ -133,8 +133,8 @@ impl Definition<'_> {
     }
 }
 
-fn in_plugin(content: Content, plugin: &Rc<Plugin>, written: &str) -> Wanted {
-    Wanted { plugin: Some(Rc::clone(plugin)), ..Wanted::new(content, &plugin.root, written) }
+fn in_plugin(content: Content, plugin: &Arc<Plugin>, written: &str) -> Wanted {
+    Wanted { plugin: Some(Arc::clone(plugin)), ..Wanted::new(content, &plugin.root, written) }
 }
 
 /// The first of `names`, or else the folder's name, made fit to start an id.

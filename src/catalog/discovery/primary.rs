@@ -1,4 +1,4 @@
-//! The skills folders that have primary precedence. They are few, and are found in one step.
+//! The skills folders that have primary precedence. They are few.
 
 use std::path::PathBuf;
 

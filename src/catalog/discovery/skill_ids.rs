@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
@@ -56,7 +56,7 @@ pub struct SkillName {
     pub tier: Tier,
     pub domain: String,
     pub slug: String,
-    pub plugins: Vec<Rc<Plugin>>,
+    pub plugins: Vec<Arc<Plugin>>,
     /// Its path below its skills folder, if that is neither its id nor its slug.
     pub path_name: Option<Box<str>>,
 }
@@ -102,7 +102,7 @@ pub fn name(root: &Root<SkillOrigin>, folder: &Location, layout: &Layout) -> Opt
         }
         (Owner::Source(source, plugin), _) => {
             id = format!("{}/{}", source.name, parts.join("/"));
-            (tier, domain, plugins) = (Tier::Project, String::new(), vec![Rc::clone(plugin)]);
+            (tier, domain, plugins) = (Tier::Project, String::new(), vec![Arc::clone(plugin)]);
         }
         _ => {}
     }
@@ -115,7 +115,7 @@ pub fn names_for_rules(
     id: &str,
     slug: &str,
     path_name: Option<&str>,
-    plugins: &[Rc<Plugin>],
+    plugins: &[Arc<Plugin>],
 ) -> SkillNames {
     let mut given = vec![text::fold(slug), text::fold(id)];
     given.extend(plugins.iter().map(|plugin| text::fold(&format!("{}/{slug}", plugin.name))));

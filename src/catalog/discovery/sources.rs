@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::draft::Draft;
 use super::layout::{Owner, Plugin, Precedence, UnsyncedSource};
@@ -55,7 +55,7 @@ fn add_source(draft: &mut Draft, source: PinnedSource, root: &Path) {
     draft.report(Content::Skills, warning.clone());
     draft.layout.source_diagnostics.push(warning.clone());
     let slugs = waiting.skills.keys().cloned().collect();
-    draft.layout.unsynced.push(UnsyncedSource { name, slugs, locked: Rc::new(waiting), warning });
+    draft.layout.unsynced.push(UnsyncedSource { name, slugs, locked: Arc::new(waiting), warning });
 }
 
 /// Takes the skills and agents out of `wanted` of which `folder` has every file.
@@ -83,9 +83,9 @@ fn take_present(wanted: &mut LockedSource, folder: &Path) -> LockedSource {
 
 fn add_folder(draft: &mut Draft, name: String, folder: PathBuf, locked: LockedSource) {
     let layout = &mut draft.layout;
-    let plugin = Rc::new(Plugin { name: name.clone(), root: folder.clone() });
-    let source = Rc::new(SyncedSource { name, folder: folder.clone(), locked });
-    layout.boundary.pins.sources.push(Rc::clone(&source));
+    let plugin = Arc::new(Plugin { name: name.clone(), root: folder.clone() });
+    let source = Arc::new(SyncedSource { name, folder: folder.clone(), locked });
+    layout.boundary.pins.sources.push(Arc::clone(&source));
     layout.add_folder(folder.clone(), folder, Owner::Source(source, plugin), Precedence::Pinned);
 }
 

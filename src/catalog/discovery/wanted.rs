@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::layout::{Plugin, Precedence};
 use crate::error::Diagnostic;
@@ -28,7 +28,7 @@ pub struct Wanted {
     pub written: String,
     /// `None` for a place that is only a convention, and so need not exist.
     pub mention: Option<Mention>,
-    pub plugin: Option<Rc<Plugin>>,
+    pub plugin: Option<Arc<Plugin>>,
     /// The name that a manifest gives the command.
     pub name: Option<String>,
     pub precedence: Precedence,

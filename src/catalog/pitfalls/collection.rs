@@ -1,14 +1,11 @@
 //! Gathering the files of pitfalls into a snapshot, and choosing those of one domain.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use super::pitfall::{self, Pitfall};
 use crate::catalog::discovery::{self, Layout};
-use crate::catalog::tracker::Collection;
-use crate::catalog::tree::{Format, Root, Tree, Walk};
+use crate::catalog::tree::{Format, Root, Source, Tree};
 use crate::error::Diagnostic;
-use crate::platform::clock::Moment;
 use crate::util::text;
 
 /// The pitfalls that apply in one domain.
@@ -28,12 +25,24 @@ pub struct PitfallFile {
 }
 
 /// The universal file, whose domain is empty, and then the file of each domain.
-#[derive(Default)]
 pub struct PitfallFiles {
-    by_domain: Vec<(String, PathBuf, Rc<PitfallFile>)>,
+    by_domain: Vec<(String, PathBuf, PitfallFile)>,
 }
 
 impl PitfallFiles {
+    pub fn new(tree: &Tree<PitfallFile>) -> Self {
+        let mut by_domain = Vec::new();
+        tree.walk(|root, path, folder| {
+            let mut file = PitfallFile::default();
+            for parsed in folder.readable_documents(path, &mut file.diagnostics) {
+                file.pitfalls.extend_from_slice(&parsed.pitfalls);
+                file.diagnostics.extend_from_slice(&parsed.diagnostics);
+            }
+            by_domain.push((root.origin.clone(), root.path.clone(), file));
+        });
+        Self { by_domain }
+    }
+
     /// The universal pitfalls, then those of `wanted` if the project has such a domain.
     /// `is_shown` says whether a domain that has no pitfalls is named all the same, and
     /// `is_hidden` whether a file counts as absent.
@@ -46,7 +55,7 @@ impl PitfallFiles {
         let mut pitfalls = Pitfalls::default();
         let absent = PitfallFile::default();
         for (domain, path, file) in &self.by_domain {
-            let file = if is_hidden(path) { &absent } else { &**file };
+            let file = if is_hidden(path) { &absent } else { file };
             if domain.is_empty()
                 || wanted.is_some_and(|wanted| text::is_same_folded(wanted, domain))
             {
@@ -62,59 +71,25 @@ impl PitfallFiles {
     }
 }
 
-/// The snapshot that is being built.
-#[derive(Default)]
-pub struct PitfallCollection {
-    walk: Walk,
-    files: PitfallFiles,
-}
-
-impl Format for PitfallCollection {
+impl Format for PitfallFile {
     /// The domain.
     type Origin = String;
-    type Parsed = PitfallFile;
-
-    /// Each root is a file, so no folder is searched.
-    fn diagnostics(file: &mut PitfallFile) -> &mut Vec<Diagnostic> {
-        &mut file.diagnostics
-    }
-
-    fn is_document(_: &str) -> bool {
-        false
-    }
-
-    fn parse(domain: &String, file: &Path, _: &str, text: &str) -> PitfallFile {
-        let (pitfalls, diagnostics) = pitfall::parse(file, text, domain);
-        PitfallFile { pitfalls, diagnostics }
-    }
-}
-
-impl Collection for PitfallCollection {
-    type Snapshot = PitfallFiles;
 
     fn roots(layout: &Layout) -> Vec<Root<String>> {
         discovery::pitfalls::roots(layout)
     }
 
-    fn start_snapshot(&mut self, tree: &Tree<Self>) {
-        self.walk = tree.walk();
+    /// Each root is a file, so no folder is searched.
+    fn is_document(_: &str) -> bool {
+        false
     }
 
-    fn build_snapshot(
-        &mut self,
-        tree: &Tree<Self>,
-        _: &Rc<Layout>,
-        _: Moment,
-    ) -> Option<PitfallFiles> {
-        let Some(id) = self.walk.next(tree) else { return Some(std::mem::take(&mut self.files)) };
-        let (root, listing) = (&tree.folders[id].shared.root, &tree.folders[id].listing);
-        let unread = |diagnostics| Rc::new(PitfallFile { pitfalls: Vec::new(), diagnostics });
-        let file = match listing.documents.first().map(|document| &document.parsed) {
-            Some(Ok(file)) => Rc::clone(file),
-            Some(Err(error)) => unread(Vec::from_iter(error.warning(&root.path))),
-            None => unread(listing.warnings().collect()),
-        };
-        self.files.by_domain.push((root.origin.clone(), root.path.clone(), file));
-        None
+    fn parse(source: Source<'_, String>) -> Self {
+        let (pitfalls, diagnostics) = pitfall::parse(source.file, source.text, &source.root.origin);
+        Self { pitfalls, diagnostics }
+    }
+
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
     }
 }

@@ -4,6 +4,6 @@ mod collection;
 mod pitfall;
 
 pub use self::collection::Pitfalls;
-pub(super) use self::collection::{PitfallCollection, PitfallFiles};
+pub(super) use self::collection::{PitfallFile, PitfallFiles};
+pub use self::pitfall::Pitfall;
 pub(super) use self::pitfall::parse;
-pub use self::pitfall::{Pitfall, search};

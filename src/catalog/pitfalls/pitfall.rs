@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::catalog::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
-use crate::catalog::search::{Document, Hit, Index, promote, rank};
 use crate::document::{self, Kind, Node, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
@@ -36,27 +35,6 @@ impl Pitfall {
             .map(|listed| text::name_key(listed))
             .any(|listed| listed == "all" || (!listed.is_empty() && names_agent(&listed)))
     }
-}
-
-/// The `pitfalls` that fit `query`, best first.
-pub fn search(pitfalls: &[Pitfall], query: &str) -> Vec<Hit> {
-    let mut index = Index::default();
-    let add = |pitfall: &Pitfall| {
-        index.add(&Document {
-            names: &[&pitfall.id],
-            description: &[&pitfall.when_to_use, &pitfall.rule],
-            body: &pitfall.agents.join(" "),
-        })
-    };
-    let numbers: Vec<usize> = pitfalls.iter().map(add).collect();
-    index.select(&numbers);
-    let mut hits = rank(&index, query);
-    if let Some(exact) =
-        pitfalls.iter().position(|pitfall| pitfall.id.eq_ignore_ascii_case(query.trim()))
-    {
-        promote(&mut hits, exact);
-    }
-    hits
 }
 
 /// The pitfalls in `text`, which are universal if `domain` is empty.

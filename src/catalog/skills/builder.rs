@@ -1,13 +1,14 @@
-//! Making a snapshot of the skills in a tree, a skill at a time. It reads the disk only to compare
-//! skills that may be copies, and remembers what it found.
+//! Making a snapshot of the skills in a tree: which folders are skills, which of those are copies,
+//! and what each is called. It reads the disk only to compare skills that may be copies.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::BuildHasher;
-use std::path::Path;
-use std::rc::Rc;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::contents::{Contents, LargeFolders};
-use super::copies::{SkillDigest, SkillHasher};
 use super::file_digests::FileDigests;
 use super::hidden::{Hidden, Unlisted, UnlistedKind};
 use super::set::{Skills, Withheld};
@@ -18,43 +19,31 @@ use crate::catalog::discovery::{Layout, Owner, Precedence};
 use crate::catalog::entry::Location;
 use crate::catalog::pins::{self, SyncedSource};
 use crate::catalog::repository;
-use crate::catalog::search::DocumentKey;
-use crate::catalog::tree::{Document, FolderId, Format, Listing, Tree, Walk};
+use crate::catalog::tree::{self, Changes, Document, Edit, Folder, Root, Tree};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::sources::lock::SKILLS_FOLDER;
 use crate::util::text;
 
-/// The digest of a skill's folder at one revision, or `None` if it couldn't be read.
-pub type Digests = HashMap<FolderId, (u64, Option<SkillDigest>)>;
-
-/// The folder of each skill, with its position in the snapshot. A skill that has or may have a
-/// copy has none, since an edit of it can change which skills there are. Nor has one that lies in
-/// another and isn't listed.
-pub type SkillFolders = HashMap<FolderId, Option<u32>>;
-
-/// The serial of a skill that has no text to search. A tree never counts this far.
-const NO_DOCUMENT: u64 = 1 << 63;
-
+/// What is kept from one snapshot of the skills for the next.
 #[derive(Default)]
-enum Stage {
-    /// Visiting the folders.
-    #[default]
-    Find,
-    /// Looking for copies, from the candidate at this position on.
-    Compare(usize),
-    /// Giving out ids, from this position in `naming_order` on.
-    Name(usize),
-    Sort,
-    Finish,
+pub struct SkillIndex {
+    /// The folder of each skill, with its position in the snapshot. A skill that has or may have a
+    /// copy has none, since an edit of it can change which skills there are. Nor has one that lies in
+    /// another and isn't listed.
+    positions: HashMap<OsString, Option<usize>>,
+    /// For the `SKILL.md` of each skill that may be a copy, the version of its folder and its digest.
+    copy_digests: HashMap<PathBuf, (Option<u64>, Option<String>)>,
+    file_digests: Arc<FileDigests>,
 }
 
-struct Candidate {
+struct Candidate<'tree> {
     skill: Skill,
-    folder: FolderId,
-    serial: u64,
+    /// `None` for a pinned skill that is modified.
+    folder: Option<&'tree Folder<Header>>,
+    /// What goes before its id if another skill has that.
+    label: &'tree str,
     has_namesake: bool,
-    is_copy: bool,
 }
 
 /// Whose fingerprint the files in a folder count for, by position.
@@ -64,235 +53,274 @@ enum FileOwner {
     Unlisted(usize),
 }
 
-#[derive(Default)]
-pub struct SkillsBuilder {
-    stage: Stage,
-    walk: Walk,
-    candidates: Vec<Candidate>,
+/// What a walk through the tree finds.
+struct Found<'tree> {
+    layout: &'tree Layout,
+    candidates: Vec<Candidate<'tree>>,
     withheld: Vec<Withheld>,
     unlisted: Vec<Unlisted>,
-    /// For each of `skill_folders`.
-    file_owners: foldhash::HashMap<FolderId, FileOwner>,
     diagnostics: Vec<Diagnostic>,
     large_folders: LargeFolders,
-    file_digests: Rc<FileDigests>,
-    files_fingerprint: u64,
-    listing_version: u64,
-
-    /// The first candidate with each slug and domain, by a hash of the two.
-    first_with_name: foldhash::HashMap<u64, usize>,
-    known_digests: Digests,
-    hasher: Option<SkillHasher>,
-    /// The position of the first candidate with each slug, domain and digest.
-    originals: HashMap<(String, String, SkillDigest), usize>,
-
-    /// For each precedence, the candidates whose ids are spelled as addresses, which have the
-    /// first claim to those, and then the others.
-    naming_order: BTreeMap<(Precedence, bool), Vec<usize>>,
-    /// The best precedence of the skills that each folded slug or id finds.
-    precedence_of_name: HashMap<String, Precedence>,
-    ids: TakenNames,
-    addresses: TakenNames,
-
-    pub skill_folders: SkillFolders,
-    pub digests: Digests,
+    /// The folders of the skills around the folder that is being visited.
+    outer_skills: Vec<PathBuf>,
 }
 
-impl SkillsBuilder {
-    pub fn new(walk: Walk, known_digests: Digests, file_digests: Rc<FileDigests>) -> Self {
-        Self { walk, file_digests, known_digests, ..Self::default() }
-    }
+/// The ids and addresses that are given out.
+#[derive(Default)]
+struct Names {
+    ids: TakenNames,
+    addresses: TakenNames,
+    /// The best precedence of the skills that each folded slug or id finds.
+    precedence_of_name: HashMap<String, Precedence>,
+}
 
-    /// Does a small piece of the work, and returns the snapshot after the last.
-    pub fn step<F>(&mut self, tree: &Tree<F>, layout: &Rc<Layout>, now: Moment) -> Option<Skills>
-    where
-        F: Format<Origin = SkillOrigin, Parsed = Header>,
-    {
-        match self.stage {
-            Stage::Find => {
-                if let Some(id) = self.walk.next(tree) {
-                    self.visit(tree, id, layout);
-                } else {
-                    (self.first_with_name, self.file_owners) = Default::default();
-                    self.stage = Stage::Compare(0);
-                }
+impl SkillIndex {
+    pub fn build(&mut self, tree: &Tree<Header>, layout: &Arc<Layout>, now: Moment) -> Skills {
+        let mut found = Found {
+            layout,
+            candidates: Vec::new(),
+            withheld: Vec::new(),
+            unlisted: Vec::new(),
+            diagnostics: layout.diagnostics.clone(),
+            large_folders: LargeFolders::new(),
+            outer_skills: Vec::new(),
+        };
+        for (root, top) in &tree.roots {
+            found.visit(root, top, root.location(), None);
+            if let Owner::Source(source, _) = &root.origin.owner {
+                found.add_modified(root, top, source);
             }
-            Stage::Compare(position) => match self.candidates.get(position) {
-                Some(candidate) => {
-                    let revision = tree.folders[candidate.folder].revision;
-                    if self.compare(position, revision, layout, now) {
-                        self.stage = Stage::Compare(position + 1);
-                    }
-                }
-                None => self.stage = Stage::Name(0),
-            },
-            Stage::Name(turn) => {
-                self.stage = Stage::Sort;
-                if let Some(&position) = self.naming_order.values().flatten().nth(turn) {
-                    let root = &tree.folders[self.candidates[position].folder].shared.root;
-                    self.name(position, &root.origin.label, layout);
-                    self.stage = Stage::Name(turn + 1);
-                }
-            }
-            Stage::Sort => {
-                (self.ids, self.addresses, self.naming_order) = Default::default();
-                self.candidates.retain(|candidate| !candidate.is_copy);
-                self.candidates.sort_unstable_by(|left, right| left.skill.id.cmp(&right.skill.id));
-                self.stage = Stage::Finish;
-            }
-            Stage::Finish => return Some(self.finish(layout)),
         }
-        None
+        let twins = found.mark_namesakes();
+        self.hash_twins(&found, &twins, now);
+        found.drop_copies(|skill| self.copy_digests.get(&skill.file)?.1.as_deref());
+        let Found { mut candidates, withheld, unlisted, mut diagnostics, large_folders, .. } =
+            found;
+        give_names(&mut candidates, layout);
+        candidates.sort_by(|left, right| left.skill.id.cmp(&right.skill.id));
+
+        self.positions.clear();
+        for (position, Candidate { skill, folder, has_namesake, .. }) in
+            candidates.iter().enumerate()
+        {
+            diagnostics.extend_from_slice(&skill.header.diagnostics);
+            let position = (folder.is_some() && !has_namesake).then_some(position);
+            // Two roots may lead to one folder.
+            self.positions
+                .entry(skill.folder().into())
+                .and_modify(|it| *it = None)
+                .or_insert(position);
+        }
+        let with_files =
+            unlisted.iter().filter(|it| !matches!(it.kind, UnlistedKind::Refused { .. }));
+        self.positions.extend(with_files.map(|it| (it.location.path.clone().into(), None)));
+
+        let all: Vec<Arc<Skill>> = candidates.into_iter().map(|it| Arc::new(it.skill)).collect();
+        let order_by = |key: fn(&Skill) -> &str| {
+            let mut positions: Vec<usize> = (0..all.len()).collect();
+            positions.sort_by_key(|position| key(&all[*position]));
+            positions
+        };
+        let mut skills = Skills {
+            layout: Arc::clone(layout),
+            by_slug: order_by(|skill| &skill.slug),
+            by_address: order_by(|skill| &skill.address),
+            all,
+            withheld,
+            unsynced: layout.unsynced.clone(),
+            hidden: Arc::default(),
+            unlisted: unlisted.into(),
+            large_folders: large_folders.into(),
+            file_digests: Arc::clone(&self.file_digests),
+            diagnostics,
+            has_modified: false,
+            version: 0,
+            listing_version: 0,
+            shared_version: 0,
+            rule_keys: OnceLock::new(),
+            for_model: OnceLock::new(),
+        };
+        skills.sum_up();
+        skills
     }
 
-    fn visit<F>(&mut self, tree: &Tree<F>, id: FolderId, layout: &Layout)
-    where
-        F: Format<Origin = SkillOrigin, Parsed = Header>,
-    {
-        let (folder, location) = (&tree.folders[id], tree.folders.location(id));
-        let root = &folder.shared.root;
+    /// The last snapshot with `changes`, unless those may affect the ids or the warnings. It shares
+    /// every other skill with that one.
+    pub fn patch(&self, last: Arc<Skills>, changes: &Changes<Header>) -> Option<Arc<Skills>> {
+        if changes.is_reshaped {
+            return None;
+        }
+        let mut patched = None;
+        for Edit { folder, fingerprint_change, document } in &changes.edits {
+            let around = folder.ancestors().filter_map(|it| self.positions.get(it.as_os_str()));
+            let around: Vec<usize> = around.copied().collect::<Option<_>>()?;
+            let Some(&nearest) = around.first() else { continue };
+            let skill = Arc::make_mut(&mut patched.get_or_insert_with(|| last.copy()).all[nearest]);
+            skill.fingerprint = skill.fingerprint.wrapping_add(*fingerprint_change);
+            if let Some(header) = document.as_ref().filter(|_| skill.folder() == folder) {
+                if header.diagnostics != skill.header.diagnostics {
+                    return None;
+                }
+                skill.header = Arc::clone(header);
+            }
+        }
+        let Some(mut skills) = patched else { return Some(last) };
+        skills.sum_up();
+        Some(Arc::new(skills))
+    }
+
+    /// Leaves the digests of just the candidates at the positions `twins` in `copy_digests`.
+    fn hash_twins(&mut self, found: &Found<'_>, twins: &[usize], now: Moment) {
+        let mut known = std::mem::take(&mut self.copy_digests);
+        let mut unknown = Vec::new();
+        for Candidate { skill, folder, .. } in twins.iter().map(|it| &found.candidates[*it]) {
+            let version = folder.and_then(Folder::version);
+            match known.remove_entry(&skill.file) {
+                Some(entry) if version.is_some() && entry.1.0 == version => {
+                    self.copy_digests.extend([entry])
+                }
+                _ => unknown.push((skill.file.clone(), (version, None))),
+            }
+        }
+        let (boundary, hidden) = (&found.layout.boundary, Hidden::default());
+        tree::in_parallel(unknown.iter_mut().collect(), |(file, (_, digest))| {
+            let read = Contents::read(
+                boundary,
+                &found.large_folders,
+                &self.file_digests,
+                &hidden,
+                file,
+                now,
+            );
+            *digest = read.ok().and_then(|contents| contents.digest_as_copy());
+            Vec::new()
+        });
+        self.copy_digests.extend(unknown);
+    }
+}
+
+impl<'tree> Found<'tree> {
+    /// Adds the skills in and below `folder`. Its files belong to `owner`, unless it is a skill.
+    fn visit(
+        &mut self,
+        root: &'tree Root<SkillOrigin>,
+        folder: &'tree Folder<Header>,
+        location: Location,
+        mut owner: Option<FileOwner>,
+    ) {
         // A pinned skill that is modified stays in lists, so it isn't withheld.
         let is_pinned = root.origin.precedence == Precedence::Pinned;
-        for (path, error) in &folder.listing.refused {
+        for (path, error) in &folder.refused {
             if !(is_pinned && matches!(error, ReadError::Modified(_))) {
                 self.withhold(path, error);
             }
         }
-        if let (Owner::Source(source, _), None) = (&root.origin.owner, folder.parent) {
-            self.add_modified(tree, id, source, layout);
-        }
-        let outer_skill =
-            tree.folders.ancestors(id).find_map(|id| self.file_owners.get(&id)).copied();
-        let document = entry_document(&folder.listing);
-        let has_refused_entry = folder.listing.refused.iter().any(|(path, _)| is_entry_file(path));
-        if (document.is_some() || has_refused_entry)
-            && layout.root() != Some(&location.resolved)
-            && let Some(name) = skill_ids::name(root, &location, layout)
+        let outer_count = self.outer_skills.len();
+        let has_document = entry_document(folder).is_some();
+        if (has_document || folder.refused.iter().any(|(path, _)| is_entry_file(path)))
+            && self.layout.root() != Some(&location.resolved)
+            && let Some(name) = skill_ids::name(root, &location, self.layout)
         {
-            if is_supporting(tree, id, layout) {
+            let is_supporting_file_of = |outer: &PathBuf| {
+                location.path.strip_prefix(outer).is_ok_and(repository::is_supporting)
+            };
+            if self.outer_skills.iter().any(is_supporting_file_of) {
                 let kind = UnlistedKind::Refused { is_in_skill: true };
                 self.unlisted.push(Unlisted::new(kind, name, location.clone()));
             } else {
-                let is_inner = outer_skill.is_some();
-                self.add_folder(id, name, document, &location, root.origin.precedence, is_inner);
+                let added = self.add(root, folder, &location, name);
+                // The files of an unusable skill matter only if a skill around it serves them.
+                owner = Some(added)
+                    .filter(|it| owner.is_some() || matches!(it, FileOwner::Candidate(_)));
+            }
+            if has_document && !folder.subfolders.is_empty() {
+                self.outer_skills.push(location.path.clone());
             }
         }
-        if document.is_some_and(|document| folder.listing.link_stamp(&document.name).is_some())
-            && let Some(FileOwner::Candidate(position)) = self.file_owners.get(&id)
-        {
-            self.candidates[*position].skill.follow_file_link();
-        }
-        let owner = self.file_owners.get(&id).copied().or(outer_skill);
-        for (path, error) in &folder.listing.refused {
+        for (path, error) in &folder.refused {
             if *error != ReadError::Missing && !is_entry_file(path) {
                 let below = path.strip_prefix(&location.path).unwrap_or(path);
                 let entry =
                     Location { path: path.clone(), resolved: location.resolved.join(below) };
                 let kind = UnlistedKind::Refused { is_in_skill: owner.is_some() };
-                let name = skill_ids::name(root, &entry, layout);
+                let name = skill_ids::name(root, &entry, self.layout);
                 self.unlisted.extend(name.map(|name| Unlisted::new(kind, name, entry)));
             }
         }
         if let Some(owner) = owner {
-            self.count_files(owner, folder.listing.fingerprint);
-            if let Some(names) = &folder.listing.first_names {
-                self.large_folders.insert(location.path, Rc::clone(names));
+            let sum = match owner {
+                FileOwner::Candidate(position) => &mut self.candidates[position].skill.fingerprint,
+                FileOwner::Unlisted(position) => &mut self.unlisted[position].fingerprint,
+            };
+            *sum = sum.wrapping_add(folder.fingerprint);
+            if let Some(names) = &folder.first_names {
+                self.large_folders.insert(location.path.clone(), Arc::clone(names));
             }
         }
+        for subfolder in &folder.subfolders {
+            self.visit(root, subfolder, subfolder.location_in(&location), owner);
+        }
+        self.outer_skills.truncate(outer_count);
     }
 
-    /// Adds a folder that has a `SKILL.md`. There is no `document` if that can't be followed.
-    fn add_folder(
+    /// Adds a folder that has a `SKILL.md`, be it one that can't be followed or read.
+    fn add(
         &mut self,
-        id: FolderId,
-        name: SkillName,
-        document: Option<&Document<Header>>,
+        root: &'tree Root<SkillOrigin>,
+        folder: &'tree Folder<Header>,
         location: &Location,
-        precedence: Precedence,
-        is_inner: bool,
-    ) {
-        if let Some(document) = document {
+        name: SkillName,
+    ) -> FileOwner {
+        let SkillOrigin { precedence, label, .. } = &root.origin;
+        if let Some(document) = entry_document(folder) {
             let file = location.path.join(&*document.name);
             match document.parsed.as_ref().map_err(AsRef::as_ref) {
                 Ok(header) => {
-                    let mut skill = Skill::new(name, Rc::clone(header), file, precedence);
+                    let mut skill = Skill::new(name, Arc::clone(header), file, *precedence);
+                    skill.has_other_files |= folder.entries > 1;
                     if location.resolved != location.path {
                         skill.link_target = Some(location.resolved.as_path().into());
                     }
-                    return self.add(skill, id, document.serial);
+                    if document.is_link {
+                        skill.follow_file_link();
+                    }
+                    let folder = Some(folder);
+                    self.candidates.push(Candidate { skill, folder, label, has_namesake: false });
+                    return FileOwner::Candidate(self.candidates.len() - 1);
                 }
-                Err(ReadError::Modified(_)) if precedence == Precedence::Pinned => {}
+                Err(ReadError::Modified(_)) if *precedence == Precedence::Pinned => {}
                 Err(error) => self.withhold(&file, error),
             }
         }
-        if is_inner {
-            self.skill_folders.insert(id, None);
-            self.file_owners.insert(id, FileOwner::Unlisted(self.unlisted.len()));
-        }
         self.unlisted.push(Unlisted::new(UnlistedKind::Unusable, name, location.clone()));
-    }
-
-    fn count_files(&mut self, owner: FileOwner, fingerprint: u64) {
-        let sum = match owner {
-            FileOwner::Candidate(position) => &mut self.candidates[position].skill.fingerprint,
-            FileOwner::Unlisted(position) => &mut self.unlisted[position].fingerprint,
-        };
-        *sum = sum.wrapping_add(fingerprint);
-        self.files_fingerprint = self.files_fingerprint.wrapping_add(fingerprint);
+        FileOwner::Unlisted(self.unlisted.len() - 1)
     }
 
     /// Adds each skill of `source` whose `SKILL.md` is modified or gone. `top` is the source's folder.
-    fn add_modified<F>(
+    fn add_modified(
         &mut self,
-        tree: &Tree<F>,
-        top: FolderId,
+        root: &'tree Root<SkillOrigin>,
+        top: &Folder<Header>,
         source: &SyncedSource,
-        layout: &Layout,
-    ) where
-        F: Format<Origin = SkillOrigin, Parsed = Header>,
-    {
+    ) {
         for (slug, locked) in &source.locked.skills {
             for path in locked.files.keys().filter(|path| is_entry_file(Path::new(path))) {
-                if Path::new(path).parent().is_some_and(repository::is_supporting) {
-                    continue;
-                }
                 let below = locked.synced_path(&format!("{SKILLS_FOLDER}/{slug}"), path);
-                if has_pinned_text(tree, top, Path::new(&below)) {
+                if Path::new(path).parent().is_some_and(repository::is_supporting)
+                    || has_pinned_text(top, Path::new(&below))
+                {
                     continue;
                 }
                 let file = pins::follow(&source.folder, &below);
                 let folder = file.parent().unwrap_or(&file).to_owned();
                 let location = Location { path: folder.clone(), resolved: folder };
-                let root = &tree.folders[top].shared.root;
-                let Some(name) = skill_ids::name(root, &location, layout) else { continue };
-                let header = Rc::new(Header::of_modified(&name.slug, pins::modified(&file)));
-                let serial = NO_DOCUMENT | self.first_with_name.hasher().hash_one(&file);
-                let skill = Skill::new(name, header, file, Precedence::Pinned);
-                let (has_namesake, is_copy) = (false, false);
-                self.candidates.push(Candidate {
-                    skill,
-                    folder: top,
-                    serial,
-                    has_namesake,
-                    is_copy,
-                });
+                let Some(name) = skill_ids::name(root, &location, self.layout) else { continue };
+                let header = Arc::new(Header::of_modified(&name.slug, pins::modified(&file)));
+                let (skill, label) =
+                    (Skill::new(name, header, file, Precedence::Pinned), &root.origin.label);
+                self.candidates.push(Candidate { skill, folder: None, label, has_namesake: false });
             }
         }
-    }
-
-    fn add(&mut self, skill: Skill, folder: FolderId, serial: u64) {
-        let position = self.candidates.len();
-        let mut first = position;
-        // A pinned skill is never taken for a copy, as the other one isn't verified.
-        if skill.precedence != Precedence::Pinned {
-            let name = self.first_with_name.hasher().hash_one((&skill.slug, &skill.domain));
-            first = *self.first_with_name.entry(name).or_insert(position);
-        }
-        let has_namesake = first != position;
-        self.candidates.push(Candidate { skill, folder, serial, has_namesake, is_copy: false });
-        self.candidates[first].has_namesake |= has_namesake;
-        self.skill_folders.insert(folder, None);
-        self.file_owners.insert(folder, FileOwner::Candidate(position));
     }
 
     fn withhold(&mut self, path: &Path, error: &ReadError) {
@@ -303,67 +331,73 @@ impl SkillsBuilder {
         self.diagnostics.push(warning);
     }
 
-    /// Works on whether a candidate is a copy of an earlier one with its slug and domain, and
-    /// tells whether that is settled.
-    fn compare(&mut self, position: usize, revision: u64, layout: &Layout, now: Moment) -> bool {
-        let Candidate { folder, has_namesake, .. } = self.candidates[position];
-        let mut digest = None;
-        if has_namesake {
-            digest = match self.known_digests.get(&folder) {
-                Some((known_revision, digest)) if *known_revision == revision => *digest,
-                _ => match self.hash(position, layout, now) {
-                    Ok(None) => return false,
-                    Ok(digest) => digest,
-                    Err(_) => None,
-                },
+    /// Marks the candidates that share a slug and a domain. Returns the positions of those that share
+    /// their text too, and so may be copies.
+    fn mark_namesakes(&mut self) -> Vec<usize> {
+        let (mut by_name, mut by_text) = (HashMap::default(), HashMap::default());
+        let (mut namesakes, mut twins) = (Vec::new(), BTreeSet::new());
+        // A pinned skill is never taken for a copy, as the other one isn't verified.
+        let skills = self.candidates.iter().map(|it| &it.skill).enumerate();
+        for (position, skill) in skills.filter(|(_, it)| it.precedence != Precedence::Pinned) {
+            let name = (&skill.slug, &skill.domain);
+            if let Some(other) = by_name.insert(name, position) {
+                namesakes.extend([other, position]);
+            }
+            if let Some(other) = by_text.insert((name, skill.header.text_hash), position) {
+                twins.extend([other, position]);
+            }
+        }
+        for position in namesakes {
+            self.candidates[position].has_namesake = true;
+        }
+        twins.into_iter().collect()
+    }
+
+    /// Takes out each candidate that has the slug, the domain and the digest of an earlier one.
+    fn drop_copies<'a>(&mut self, digest_of: impl Fn(&Skill) -> Option<&'a str>) {
+        let mut originals = HashMap::default();
+        for candidate in std::mem::take(&mut self.candidates) {
+            let (skill, next) = (&candidate.skill, self.candidates.len());
+            let original =
+                candidate.has_namesake.then(|| digest_of(skill)).flatten().map(|digest| {
+                    *originals
+                        .entry((skill.slug.clone(), skill.domain.clone(), digest))
+                        .or_insert(next)
+                });
+            let Some(Candidate { skill: original, .. }) =
+                original.and_then(|it| self.candidates.get_mut(it))
+            else {
+                self.candidates.push(candidate);
+                continue;
             };
-            self.hasher = None;
-            self.digests.insert(folder, (revision, digest));
+            original.plugins = [&*original.plugins, &*skill.plugins].concat().into();
+            self.unlisted.push(Unlisted {
+                kind: UnlistedKind::CopyOf(original.folder().to_owned(), skill.header.text_hash),
+                location: skill.location(),
+                names: skill.names_for_rules(),
+                plugins: skill.plugins.to_vec(),
+                fingerprint: skill.fingerprint,
+            });
         }
-        let skill = &mut self.candidates[position].skill;
-        let mut original = position;
-        if let Some(digest) = digest {
-            let key = (skill.slug.clone(), skill.domain.clone(), digest);
-            original = *self.originals.entry(key).or_insert(position);
-        }
-        if original == position {
-            skill.address = skill_ids::address(&skill.id);
-            let turn = (skill.precedence, skill.address != skill.id);
-            self.naming_order.entry(turn).or_default().push(position);
-        } else {
-            let (location, names) = (skill.location(), skill.names_for_rules());
-            let (of_copy, fingerprint) = (std::mem::take(&mut skill.plugins), skill.fingerprint);
-            let text = skill.header.text_hash;
-            let original = &mut self.candidates[original].skill;
-            original.plugins = [&*original.plugins, &*of_copy].concat().into();
-            let kind = UnlistedKind::CopyOf(original.folder().to_owned(), text);
-            let plugins = of_copy.into_vec();
-            self.unlisted.push(Unlisted { kind, location, names, plugins, fingerprint });
-            self.candidates[position].is_copy = true;
-        }
-        true
     }
+}
 
-    fn hash(
-        &mut self,
-        position: usize,
-        layout: &Layout,
-        now: Moment,
-    ) -> Result<Option<SkillDigest>, ReadError> {
-        if let Some(hasher) = &mut self.hasher {
-            return hasher.step(&layout.boundary);
-        }
-        let file = &self.candidates[position].skill.file;
-        let Self { large_folders, file_digests, .. } = self;
-        let hidden = Hidden::default();
-        let contents =
-            Contents::read(&layout.boundary, large_folders, file_digests, &hidden, file, now)?;
-        self.hasher = Some(SkillHasher::new(contents));
-        Ok(None)
+/// Gives each candidate an id and an address of its own.
+fn give_names(candidates: &mut [Candidate<'_>], layout: &Layout) {
+    let mut in_turn: Vec<&mut Candidate<'_>> = candidates.iter_mut().collect();
+    for Candidate { skill, .. } in &mut in_turn {
+        skill.address = skill_ids::address(&skill.id);
     }
+    // Within a precedence, an id that is spelled as an address has the first claim to that.
+    in_turn.sort_by_key(|Candidate { skill, .. }| (skill.precedence, skill.address != skill.id));
+    let mut names = Names::default();
+    for Candidate { skill, label, .. } in in_turn {
+        names.give(skill, label, layout);
+    }
+}
 
-    fn name(&mut self, position: usize, label: &str, layout: &Layout) {
-        let skill = &mut self.candidates[position].skill;
+impl Names {
+    fn give(&mut self, skill: &mut Skill, label: &str, layout: &Layout) {
         // An id is looked up before a slug, so `pdf` would take that slug from `core/pdf`.
         if skill.precedence > Precedence::Primary
             && let Some(holder) = self.precedence_of_name.get(&text::fold(&skill.id))
@@ -386,46 +420,6 @@ impl SkillsBuilder {
                 self.precedence_of_name.entry(text::fold(name)).or_insert(skill.precedence);
             }
         }
-        self.listing_version = self.listing_version.wrapping_add(skill.listing_hash());
-    }
-
-    fn finish(&mut self, layout: &Rc<Layout>) -> Skills {
-        let mut diagnostics = layout.diagnostics.clone();
-        diagnostics.append(&mut self.diagnostics);
-        let mut keys = Vec::with_capacity(self.candidates.len());
-        for (position, candidate) in self.candidates.iter().enumerate() {
-            diagnostics.extend(candidate.skill.header.diagnostics.iter().cloned());
-            keys.push(DocumentKey { serial: candidate.serial, row: 0 });
-            if !candidate.has_namesake
-                && let Some(known) = self.skill_folders.get_mut(&candidate.folder)
-            {
-                *known = u32::try_from(position).ok();
-            }
-        }
-        let candidates = std::mem::take(&mut self.candidates);
-        let mut all: Vec<Skill> = candidates.into_iter().map(|candidate| candidate.skill).collect();
-        all.shrink_to_fit();
-        let mut by_slug: Vec<usize> = (0..all.len()).collect();
-        by_slug.sort_by_key(|position| &all[*position].slug);
-        let mut by_address: Vec<usize> = (0..all.len()).collect();
-        by_address.sort_by_key(|position| &all[*position].address);
-        Skills {
-            layout: Rc::clone(layout),
-            has_modified: all.iter().any(|skill| skill.header.is_modified),
-            all,
-            keys,
-            by_slug,
-            by_address,
-            withheld: std::mem::take(&mut self.withheld),
-            unsynced: layout.unsynced.clone(),
-            hidden: Rc::default(),
-            unlisted: std::mem::take(&mut self.unlisted).into(),
-            large_folders: std::mem::take(&mut self.large_folders),
-            file_digests: Rc::clone(&self.file_digests),
-            diagnostics,
-            version: self.files_fingerprint.wrapping_add(self.listing_version),
-            listing_version: self.listing_version,
-        }
     }
 }
 
@@ -437,41 +431,24 @@ fn is_excluded(skill: &Skill, layout: &Layout) -> bool {
     layout.exclude.iter().any(|glob| glob.hides(&names))
 }
 
-/// Whether the `SKILL.md` in the folder `id` is only a supporting file of a skill around it.
-fn is_supporting<F>(tree: &Tree<F>, id: FolderId, layout: &Layout) -> bool
-where
-    F: Format<Origin = SkillOrigin, Parsed = Header>,
-{
-    tree.folders.ancestors(id).skip(1).any(|above| {
-        if entry_document(&tree.folders[above].listing).is_none() {
-            return false;
-        }
-        let (outer, inner) = (tree.folders.location(above), tree.folders.location(id));
-        inner.path.strip_prefix(&outer.path).is_ok_and(repository::is_supporting)
-            && layout.root() != Some(&outer.resolved)
-            && skill_ids::name(&tree.folders[above].shared.root, &outer, layout).is_some()
-    })
-}
-
 fn is_entry_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
 }
 
-/// Whether the tree has the document at `path` below the folder `top`, and didn't find it modified.
-fn has_pinned_text<F: Format>(tree: &Tree<F>, top: FolderId, path: &Path) -> bool {
+/// Whether `top` has the document at `path`, and it wasn't found modified.
+fn has_pinned_text(top: &Folder<Header>, path: &Path) -> bool {
     let mut names = path.iter().filter_map(|name| name.to_str());
     let file_name = names.next_back().unwrap_or_default();
-    let folder = names.try_fold(top, |parent, name| tree.folders.subfolder(parent, name));
-    match folder.and_then(|folder| tree.folders[folder].listing.document(file_name)) {
+    match names.try_fold(top, Folder::subfolder).and_then(|folder| folder.document(file_name)) {
         Some(Document { parsed: Err(error), .. }) => !matches!(**error, ReadError::Modified(_)),
         document => document.is_some(),
     }
 }
 
 /// The file that makes a folder a skill: `SKILL.md`, or else that name in another case.
-pub fn entry_document(listing: &Listing<Header>) -> Option<&Document<Header>> {
-    if listing.refused.iter().any(|(path, _)| path.ends_with(ENTRY_FILE)) {
+fn entry_document(folder: &Folder<Header>) -> Option<&Document<Header>> {
+    if folder.refused.iter().any(|(path, _)| path.ends_with(ENTRY_FILE)) {
         return None;
     }
-    listing.document(ENTRY_FILE).or(listing.documents.first())
+    folder.document(ENTRY_FILE).or(folder.documents.first())
 }

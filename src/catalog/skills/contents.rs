@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -12,12 +12,12 @@ use super::file_digests::FileDigests;
 use super::hidden::Hidden;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
 use crate::catalog::boundary::{
-    Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part, is_secret_name,
+    self, Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part, is_secret_name,
 };
 use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
+use crate::catalog::frontmatter::Page;
 use crate::catalog::pins::{self, Coverage, PinnedSkill};
-use crate::document;
 use crate::error::Diagnostic;
 use crate::git::{Ignores, sparse};
 use crate::platform::clock::Moment;
@@ -34,9 +34,9 @@ const MAX_ENTRIES: usize = 8_192;
 
 /// For each very large folder in a skill, by its path, the names of its first entries.
 ///
-/// Which names come first can only be told by reading them all. The scan does that in slices, so
-/// that opening the skill doesn't have to.
-pub type LargeFolders = HashMap<PathBuf, Rc<[Box<str>]>>;
+/// Which names come first can only be told by reading them all. The scan does that, so that
+/// opening the skill doesn't have to.
+pub type LargeFolders = HashMap<PathBuf, Arc<[Box<str>]>>;
 
 pub struct Contents<'catalog> {
     pub(super) boundary: &'catalog Boundary,
@@ -123,8 +123,7 @@ impl<'catalog> Contents<'catalog> {
         }
         let bytes = boundary.read_file(&resolved, file, MAX_DOCUMENT_BYTES)?;
         let text_digest = digest::of_file(&bytes);
-        let decoded = document::decode_lossy(&bytes).require_text(file);
-        let decoded = decoded.map_err(ReadError::Unusable)?;
+        let decoded = boundary::decode(&bytes, file)?;
         let mut contents = Self {
             boundary,
             file_digests,
@@ -180,6 +179,16 @@ impl<'catalog> Contents<'catalog> {
         digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str())))
     }
 
+    /// Equal for two skills exactly if they are copies. `None` if some file can't be read.
+    pub(super) fn digest_as_copy(&self) -> Option<String> {
+        let mut files = vec![(ENTRY_FILE, digest::of_file(self.text.as_bytes()))];
+        // Copies differ in their dotfiles by where they lie, and by whether they are committed.
+        for file in self.files.iter().filter(|file| !has_hidden_part(Path::new(&file.path))) {
+            files.push((&file.path, self.file_digest(file)?));
+        }
+        Some(digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str()))))
+    }
+
     /// The digest of one of [`Self::files`], unless it can't be read.
     pub fn file_digest(&self, file: &SupportingFile) -> Option<String> {
         self.digest_of_file(&file.path, file.stamp).ok()
@@ -187,7 +196,8 @@ impl<'catalog> Contents<'catalog> {
 
     /// What the files of `skill` say of it now.
     pub fn header(&self, skill: &Skill) -> Header {
-        let mut header = Header::parse(&skill.file, &self.text, &skill.slug);
+        let mut header =
+            Header::of(&Page::parse(&skill.file, &self.text), &skill.file, &self.text, &skill.slug);
         header.diagnostics.extend(self.text_warning.clone());
         let codex_file = self.folder.path.join(CODEX_FILE);
         header.add_codex_settings(&codex_file, self.boundary.read_document(&codex_file));

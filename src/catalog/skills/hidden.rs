@@ -1,10 +1,9 @@
 //! What a snapshot leaves out on purpose. It knows these skills and plugins only to keep their
 //! files out of all that is shown, and to give the audit log the true reason for a miss.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use super::skill::ENTRY_FILE;
 use crate::catalog::boundary::MAX_DOCUMENT_BYTES;
@@ -30,21 +29,21 @@ pub enum HiddenBy {
 pub struct Hidden {
     /// What hides each skill's folder and each place of a plugin's agents or commands, or `None`
     /// if it is shown. A file belongs to the nearest of these.
-    pub(super) folders: foldhash::HashMap<PathBuf, Option<HiddenBy>>,
+    pub(super) folders: foldhash::HashMap<Arc<Path>, Option<HiddenBy>>,
     /// The `SKILL.md` in each hidden skill's resolved folder, unless a shown skill has its text too.
-    pub(super) entry_files: Vec<(PathBuf, HiddenBy)>,
-    pub(super) skills: Vec<(SkillNames, HiddenBy)>,
-    pub(super) plugins: Vec<Rc<Plugin>>,
+    pub(super) entry_files: Vec<(Arc<Path>, HiddenBy)>,
+    pub(super) skills: Vec<(Arc<SkillNames>, HiddenBy)>,
+    pub(super) plugins: Vec<Arc<Plugin>>,
     /// Whether `folders` also has single pinned files: agents, and copies from what is hidden.
     pub(super) has_pinned_files: bool,
     /// The warnings about hidden sources that aren't synced.
     pub(super) warnings: Vec<Diagnostic>,
     /// By [`text::name_key`], which is the same for an id, its address and its prompt.
-    by_name: OnceCell<HashMap<String, HiddenBy>>,
+    by_name: OnceLock<HashMap<String, HiddenBy>>,
     /// Positions in `entry_files`, by the size of the file.
-    by_size: OnceCell<HashMap<u64, Vec<usize>>>,
+    by_size: OnceLock<HashMap<u64, Vec<usize>>>,
     /// The files beside and below `entry_files`. They are listed when a hard link is first met.
-    file_ids: OnceCell<HashMap<FileId, HiddenBy>>,
+    file_ids: OnceLock<HashMap<FileId, HiddenBy>>,
 }
 
 /// A folder or link in a skills folder that isn't listed as a skill, but that the rules must still
@@ -54,7 +53,7 @@ pub struct Unlisted {
     pub location: Location,
     /// What it would be called as a skill.
     pub names: SkillNames,
-    pub plugins: Vec<Rc<Plugin>>,
+    pub plugins: Vec<Arc<Plugin>>,
     /// Differs whenever its own files do, if a skill around it may serve them.
     pub fingerprint: u64,
 }
@@ -173,17 +172,16 @@ impl Hidden {
 
     fn list_files(&self) -> HashMap<FileId, HiddenBy> {
         let mut ids = HashMap::new();
-        let mut unread = self.entry_files.clone();
-        for (path, _) in &mut unread {
-            path.pop();
-        }
+        let folders =
+            self.entry_files.iter().map(|(file, by)| Some((file.parent()?.to_owned(), *by)));
+        let mut unread: Vec<(PathBuf, HiddenBy)> = folders.flatten().collect();
         while let Some((folder, by)) = unread.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
                 if kind.is_file() {
                     ids.extend(Stamp::of(&path).map(|stamp| (stamp.identity, by)));
                 } else if kind.is_dir()
-                    && !self.folders.contains_key(&path)
+                    && !self.folders.contains_key(&*path)
                     && !is_dependency_folder(&path)
                 {
                     unread.push((path, by));

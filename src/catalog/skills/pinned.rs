@@ -165,7 +165,7 @@ impl<'a> Items<'a> {
                 _ => None,
             };
             match (item.denied_by.or(by), &item.names, &item.place) {
-                (Some(by), Some(names), _) => hidden.skills.push((names.clone(), by)),
+                (Some(by), Some(names), _) => hidden.skills.push((names.clone().into(), by)),
                 (Some(by), None, Some(file)) => files.push((file.clone(), by)),
                 _ => {}
             }
@@ -189,7 +189,7 @@ impl<'a> Items<'a> {
             }
         }
         hidden.has_pinned_files = !files.is_empty();
-        hidden.folders.extend(files.into_iter().map(|(file, by)| (file, Some(by))));
+        hidden.folders.extend(files.into_iter().map(|(file, by)| (file.into(), Some(by))));
     }
 
     /// Hides an agent if `allow` shows no skill of its plugin, and names neither that nor `source`.

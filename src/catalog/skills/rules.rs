@@ -3,24 +3,35 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::hidden::{Hidden, HiddenBy, UnlistedKind};
 use super::pinned::Items;
 use super::set::Skills;
-use super::skill::{ENTRY_FILE, Skill};
+use super::skill::ENTRY_FILE;
 use crate::catalog::discovery::{Layout, Plugin, UnsyncedSource, skill_ids};
+use crate::catalog::entry::Location;
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
 use crate::settings::{SkillGlob, SkillNames, SkillRules, SwitchTarget};
 
+/// Where a skill is and what it is called. All sets of rules share these, so that what one of them
+/// hides takes little memory.
+pub struct RuleKeys {
+    path: Arc<Path>,
+    resolved: Arc<Path>,
+    /// Its `SKILL.md`, in the resolved folder.
+    entry_file: Arc<Path>,
+    names: Arc<SkillNames>,
+}
+
 /// A skill's folder, listed or not.
 struct Folder<'a> {
-    path: &'a Path,
-    resolved: &'a Path,
-    names: SkillNames,
-    plugins: &'a [Rc<Plugin>],
-    entry_name: &'a OsStr,
+    path: &'a Arc<Path>,
+    resolved: &'a Arc<Path>,
+    entry_file: &'a Arc<Path>,
+    names: &'a Arc<SkillNames>,
+    plugins: &'a [Arc<Plugin>],
     text_hash: Option<u64>,
     /// Where its `SKILL.md` leads, if that is a link out of the folder.
     file_target: Option<&'a Path>,
@@ -43,7 +54,7 @@ impl Skills {
         }
         let rules = Rules { layout: &self.layout, caller: rules };
         let mut pinned = Items::of(&self.layout);
-        let modified: Vec<&Path> = self.modified().map(Skill::folder).collect();
+        let modified: Vec<&Path> = self.modified().map(|skill| skill.folder()).collect();
         let is_stray = |glob: &SkillGlob| !self.has_match(|names| glob.hides(names));
         pinned.judge(&rules, |folder| !modified.contains(&folder), is_stray);
         let mut hidden = rules.decide(self.folders(), &pinned);
@@ -55,7 +66,7 @@ impl Skills {
                 let names = names_in_source(source, &slug);
                 let denial = pinned.denial(&whole.name, &whole.locked.skills[&slug].path);
                 match denial.or_else(|| rules.omission(&names)) {
-                    Some(by) => hidden.skills.push((names, by)),
+                    Some(by) => hidden.skills.push((names.into(), by)),
                     None => source.slugs.push(slug),
                 }
             }
@@ -67,26 +78,19 @@ impl Skills {
             return None;
         }
 
-        let (mut skills, _) = self.keeping(|skill| hidden.around(skill.folder()).is_none());
-        let unlisted = self.unlisted.iter().filter(|it| hidden.around(&it.location.path).is_none());
-        let fingerprints = skills.all.iter().map(|skill| skill.fingerprint);
-        let fingerprints = fingerprints.chain(unlisted.map(|unlisted| unlisted.fingerprint));
-        skills.listing_version =
-            skills.all.iter().map(Skill::listing_hash).fold(0, u64::wrapping_add);
-        skills.version = fingerprints.fold(skills.listing_version, u64::wrapping_add);
-        skills.has_modified = skills.all.iter().any(|skill| skill.header.is_modified);
+        let mut skills = self.keeping(|skill| hidden.around(skill.folder()).is_none());
         skills.withheld.retain(|withheld| hidden.around(&withheld.path).is_none());
         skills.unsynced = unsynced;
-        skills.hidden = Rc::new(hidden);
+        skills.hidden = Arc::new(hidden);
         skills.diagnostics = skills.without_hidden(&self.diagnostics);
+        skills.sum_up();
         Some(skills)
     }
 
     /// Whether `fits` holds for any skill, be it one that is hidden, broken or not synced.
     pub fn has_match(&self, fits: impl Fn(&SkillNames) -> bool) -> bool {
-        self.all.iter().any(|skill| fits(&skill.names_for_rules()))
+        self.rule_keys().iter().any(|keys| fits(&keys.names))
             || self.hidden.skills.iter().any(|(names, _)| fits(names))
-            || self.unlisted.iter().any(|unlisted| fits(&unlisted.names))
             || Items::of(&self.layout).names().any(&fits)
     }
 
@@ -97,7 +101,7 @@ impl Skills {
     }
 
     /// Whether the file of an agent, a command or pitfalls is hidden with a skill or a plugin.
-    pub fn hides_file(&self, file: &Path, plugin: Option<&Rc<Plugin>>) -> bool {
+    pub fn hides_file(&self, file: &Path, plugin: Option<&Arc<Plugin>>) -> bool {
         !self.hidden.is_empty()
             && (plugin.is_some_and(|plugin| self.hidden.plugins.contains(plugin))
                 || file.resolve().is_ok_and(|resolved| self.hidden.of_file(&resolved).is_some()))
@@ -117,30 +121,46 @@ impl Skills {
         diagnostics.iter().filter(is_shown).cloned().collect()
     }
 
+    fn rule_keys(&self) -> &[RuleKeys] {
+        self.rule_keys.get_or_init(|| {
+            let listed = self.all.iter().map(|skill| {
+                let entry_name = skill.file.file_name().unwrap_or_default();
+                RuleKeys::new(&skill.location(), entry_name, skill.names_for_rules())
+            });
+            let unlisted = self.unlisted.iter();
+            let unlisted = unlisted
+                .map(|it| RuleKeys::new(&it.location, ENTRY_FILE.as_ref(), it.names.clone()));
+            listed.chain(unlisted).collect()
+        })
+    }
+
     fn folders(&self) -> Vec<Folder<'_>> {
-        let listed = self.all.iter().map(|skill| Folder {
-            path: skill.folder(),
-            resolved: skill.resolved_folder(),
-            names: skill.names_for_rules(),
-            plugins: &skill.plugins,
-            entry_name: skill.file.file_name().unwrap_or_default(),
+        let (of_listed, of_unlisted) = self.rule_keys().split_at(self.all.len());
+        let listed = self.all.iter().zip(of_listed).map(|(skill, keys)| Folder {
             text_hash: skill.header.text_hash,
             file_target: skill.file_target.as_deref(),
-            kind: None,
-            hidden_by: None,
+            ..Folder::new(keys, &skill.plugins)
         });
-        let unlisted = self.unlisted.iter().map(|unlisted| Folder {
-            path: &unlisted.location.path,
-            resolved: &unlisted.location.resolved,
-            names: unlisted.names.clone(),
-            plugins: &unlisted.plugins,
-            entry_name: ENTRY_FILE.as_ref(),
+        let unlisted = self.unlisted.iter().zip(of_unlisted).map(|(unlisted, keys)| Folder {
             text_hash: if let UnlistedKind::CopyOf(_, hash) = unlisted.kind { hash } else { None },
-            file_target: None,
             kind: Some(&unlisted.kind),
-            hidden_by: None,
+            ..Folder::new(keys, &unlisted.plugins)
         });
         listed.chain(unlisted).collect()
+    }
+}
+
+impl RuleKeys {
+    fn new(folder: &Location, entry_name: &OsStr, names: SkillNames) -> Self {
+        let path: Arc<Path> = folder.path.as_path().into();
+        let is_linked = folder.resolved != folder.path;
+        let resolved = if is_linked { folder.resolved.as_path().into() } else { Arc::clone(&path) };
+        Self {
+            path,
+            resolved,
+            entry_file: folder.resolved.join(entry_name).into(),
+            names: names.into(),
+        }
     }
 }
 
@@ -152,16 +172,17 @@ impl Rules<'_> {
             plugins.iter().filter_map(|it| Some((it, self.denial_of_plugin(it)?))).collect();
         for folder in &mut folders {
             let of_plugin = denied_plugins.iter().find(|(it, _)| folder.plugins.contains(it));
-            let by_name = self.denial(&folder.names, Some(folder.resolved));
+            let by_name = self.denial(folder.names, Some(folder.resolved));
             folder.hidden_by = by_name.or(of_plugin.map(|(_, by)| *by));
-            folder.hidden_by = folder.hidden_by.or_else(|| by_lock.get(folder.resolved).copied());
+            folder.hidden_by =
+                folder.hidden_by.or_else(|| by_lock.get(&**folder.resolved).copied());
             folder.hidden_by =
                 folder.hidden_by.or_else(|| self.denial_of_left_out(folder.resolved));
         }
         spread_denials(&mut folders);
         for folder in &mut folders {
             if !folder.follows_another() {
-                folder.hidden_by = folder.hidden_by.or_else(|| self.omission(&folder.names));
+                folder.hidden_by = folder.hidden_by.or_else(|| self.omission(folder.names));
             }
         }
         let mut hidden = Hidden::default();
@@ -178,9 +199,9 @@ impl Rules<'_> {
                 hidden_by = hidden_by.or(Some(HiddenBy::ClientRules));
             }
             for place in self.layout.places_of(plugin) {
-                hidden.folders.entry(place).or_insert(hidden_by);
+                hidden.folders.entry(place.into()).or_insert(hidden_by);
             }
-            hidden.plugins.extend(hidden_by.map(|_| Rc::clone(plugin)));
+            hidden.plugins.extend(hidden_by.map(|_| Arc::clone(plugin)));
         }
 
         let shown = folders.iter().filter(|folder| folder.hidden_by.is_none());
@@ -191,9 +212,9 @@ impl Rules<'_> {
             // `allow` can show a skill and leave out its copy, whose files are then no secret.
             if !folder.is_refused() && folder.text_hash.is_none_or(|it| !shown_texts.contains(&it))
             {
-                hidden.entry_files.push((folder.resolved.join(folder.entry_name), by));
+                hidden.entry_files.push((Arc::clone(folder.entry_file), by));
             }
-            hidden.skills.push((folder.names, by));
+            hidden.skills.push((Arc::clone(folder.names), by));
         }
         hidden
     }
@@ -223,7 +244,7 @@ impl Rules<'_> {
         self.first_denial(|glob| glob.written.contains(['/', '*']), is_plugin)
     }
 
-    fn denial_of_plugin(&self, plugin: &Rc<Plugin>) -> Option<HiddenBy> {
+    fn denial_of_plugin(&self, plugin: &Arc<Plugin>) -> Option<HiddenBy> {
         let is_target = |target: &SwitchTarget| match target {
             SwitchTarget::Plugin(key) => self.layout.is_listed_as(plugin, key),
             SwitchTarget::Name(_) | SwitchTarget::Folder(_) => false,
@@ -255,7 +276,13 @@ impl Rules<'_> {
     }
 }
 
-impl Folder<'_> {
+impl<'a> Folder<'a> {
+    fn new(keys: &'a RuleKeys, plugins: &'a [Arc<Plugin>]) -> Self {
+        let RuleKeys { path, resolved, entry_file, names } = keys;
+        let (text_hash, file_target, kind, hidden_by) = Default::default();
+        Self { path, resolved, entry_file, names, plugins, text_hash, file_target, kind, hidden_by }
+    }
+
     fn is_refused(&self) -> bool {
         matches!(self.kind, Some(UnlistedKind::Refused { .. }))
     }
@@ -288,7 +315,7 @@ fn spread_denials(folders: &mut [Folder<'_>]) {
         // What is refused may be a whole skills folder, of which some was read.
         for folder in folders.iter().filter(|folder| !folder.is_refused()) {
             let Some(by) = folder.hidden_by else { continue };
-            denied.extend([(folder.path, by), (folder.resolved, by)]);
+            denied.extend([(&**folder.path, by), (&**folder.resolved, by)]);
             texts.extend(folder.text_hash.map(|hash| (hash, by)));
         }
         has_spread = false;
@@ -324,7 +351,7 @@ fn follow_links(folders: &mut [Folder<'_>], hidden: &mut Hidden) {
     };
     note_verdicts(folders.iter().filter(has_verdict), hidden);
     for folder in folders.iter_mut() {
-        let target = if folder.is_alias() { Some(folder.resolved) } else { None };
+        let target = if folder.is_alias() { Some(&**folder.resolved) } else { None };
         let mut targets = target.into_iter().chain(folder.file_target);
         folder.hidden_by = folder.hidden_by.or_else(|| targets.find_map(|it| around(hidden, it)));
     }
@@ -338,10 +365,10 @@ fn note_verdicts<'a>(folders: impl Iterator<Item = &'a Folder<'a>>, hidden: &mut
     folders.sort_by_key(|folder| (folder.is_alias(), folder.hidden_by.is_some()));
     hidden.folders.clear();
     for folder in &folders {
-        let verdict = hidden.folders.entry(folder.path.to_owned()).or_default();
+        let verdict = hidden.folders.entry(Arc::clone(folder.path)).or_default();
         *verdict = verdict.or(folder.hidden_by);
     }
     for folder in folders.iter().filter(|folder| folder.resolved != folder.path) {
-        hidden.folders.entry(folder.resolved.to_owned()).or_insert(folder.hidden_by);
+        hidden.folders.entry(Arc::clone(folder.resolved)).or_insert(folder.hidden_by);
     }
 }

@@ -1,49 +1,38 @@
 //! Every skill at one moment, and finding one among them.
 
-use std::path::PathBuf;
-use std::rc::Rc;
-use std::time::Duration;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use super::contents::{Contents, LargeFolders};
 use super::file_digests::FileDigests;
 use super::hidden::{Hidden, HiddenBy, Unlisted};
-use super::skill::{ENTRY_FILE, Filter, Header, Skill};
+use super::rules::RuleKeys;
+use super::skill::{Filter, Skill};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::{Layout, Precedence, UnsyncedSource};
-use crate::catalog::frontmatter::{self, Page};
-use crate::catalog::not_ready::NotReady;
-use crate::catalog::pins;
-use crate::catalog::search::{Corpus, Document, DocumentKey};
-use crate::document;
+use crate::catalog::entry;
 use crate::error::Diagnostic;
-use crate::platform::clock::{Clock, Moment};
+use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::platform::stamp::Stamp;
 use crate::util::text;
 
-/// The fields of a frontmatter that count in a search as the description does.
-const TAG_FIELDS: [&str; 4] = ["tags", "keywords", "scope_tags", "when_to_use"];
-/// After this long, a request hashes what is left in one step. A large file that keeps changing
-/// would otherwise keep it waiting for ever.
-const MAX_HASHING_TIME: Duration = Duration::from_secs(5);
-
+/// Cloning it, or keeping some of its skills, copies no skill.
 #[derive(Clone)]
 pub struct Skills {
-    pub(super) layout: Rc<Layout>,
+    pub(super) layout: Arc<Layout>,
     /// In order of id.
-    pub(super) all: Vec<Skill>,
-    /// The search index's key for each of `all`.
-    pub(super) keys: Vec<DocumentKey>,
+    pub(super) all: Vec<Arc<Skill>>,
     /// Positions in `all`, in order of slug and then of id.
     pub(super) by_slug: Vec<usize>,
     /// Positions in `all`, in order of address.
     pub(super) by_address: Vec<usize>,
     pub(super) withheld: Vec<Withheld>,
     pub(super) unsynced: Vec<UnsyncedSource>,
-    pub(super) unlisted: Rc<[Unlisted]>,
-    pub(super) hidden: Rc<Hidden>,
-    pub(super) large_folders: LargeFolders,
-    pub(super) file_digests: Rc<FileDigests>,
+    pub(super) unlisted: Arc<[Unlisted]>,
+    pub(super) hidden: Arc<Hidden>,
+    pub(super) large_folders: Arc<LargeFolders>,
+    pub(super) file_digests: Arc<FileDigests>,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether a pinned skill is listed as modified.
     pub has_modified: bool,
@@ -51,6 +40,12 @@ pub struct Skills {
     pub version: u64,
     /// Differs whenever the ids, names or descriptions do.
     pub listing_version: u64,
+    /// The part of `version` that is no listed skill's own.
+    pub(super) shared_version: u64,
+    /// What rules are matched against, for each of `all` and then of `unlisted`.
+    pub(super) rule_keys: OnceLock<Arc<[RuleKeys]>>,
+    /// What a model may choose from, or `None` if that is all.
+    pub(super) for_model: OnceLock<Option<Arc<Self>>>,
 }
 
 /// A skill that isn't served, because it leads where it mustn't or can't be read.
@@ -71,7 +66,7 @@ pub enum LookupError<'a> {
 }
 
 impl Skills {
-    pub fn all(&self) -> &[Skill] {
+    pub fn all(&self) -> &[Arc<Skill>] {
         &self.all
     }
 
@@ -82,13 +77,13 @@ impl Skills {
 
     /// The skill with `name` as its id. Or else the only one of the best precedence that has it
     /// as its slug, as `<plugin>/<slug>`, or last of all as the name in its frontmatter.
-    pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Skill, LookupError<'_>> {
+    pub fn find(&self, name: &str, filter: Filter<'_>) -> Result<&Arc<Skill>, LookupError<'_>> {
         let with_slug = || self.with_slug(slug_of(name)).filter(|skill| filter.admits(skill));
         if let Some(skill) = with_slug().find(|skill| skill.id == name) {
             return Ok(skill);
         }
         let admitted = || self.all.iter().filter(|skill| filter.admits(skill));
-        let mut candidates: Vec<&Skill> =
+        let mut candidates: Vec<&Arc<Skill>> =
             with_slug().filter(|skill| is_called(skill, &skill.slug, name)).collect();
         if !name.is_ascii() {
             // macOS stores an accent apart from its letter, and keyboards don't.
@@ -115,7 +110,7 @@ impl Skills {
     }
 
     /// The skill that an agent of `domain` means by `name`: the domain's own, if several fit.
-    pub fn find_for_agent(&self, name: &str, domain: &str) -> Option<&Skill> {
+    pub fn find_for_agent(&self, name: &str, domain: &str) -> Option<&Arc<Skill>> {
         let own = self.find(name, Filter { tier: None, domain: Some(domain) }).ok();
         let any = match self.find(name, Filter::default()) {
             Ok(skill) => Some(skill),
@@ -140,7 +135,7 @@ impl Skills {
     }
 
     /// The pinned skills that are listed as modified.
-    pub fn modified(&self) -> impl Iterator<Item = &Skill> {
+    pub fn modified(&self) -> impl Iterator<Item = &Arc<Skill>> {
         let candidates = if self.has_modified { self.all.as_slice() } else { &[] };
         candidates.iter().filter(|skill| skill.header.is_modified)
     }
@@ -152,17 +147,17 @@ impl Skills {
         of_sources.chain(self.modified().flat_map(|skill| &skill.header.diagnostics))
     }
 
-    pub fn at_address(&self, address: &str) -> Option<&Skill> {
+    pub fn at_address(&self, address: &str) -> Option<&Arc<Skill>> {
         let found =
             self.by_address.binary_search_by_key(&address, |position| &self.all[*position].address);
         Some(&self.all[self.by_address[found.ok()?]])
     }
 
-    pub fn with_id(&self, id: &str) -> Option<&Skill> {
+    pub fn with_id(&self, id: &str) -> Option<&Arc<Skill>> {
         self.with_slug(slug_of(id)).find(|skill| skill.id == id)
     }
 
-    pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = &Skill> {
+    pub fn with_slug(&self, slug: &str) -> impl Iterator<Item = &Arc<Skill>> {
         self.positions_with_slug(slug).iter().map(|position| &self.all[*position])
     }
 
@@ -172,39 +167,14 @@ impl Skills {
         Contents::read(&layout.boundary, large_folders, file_digests, hidden, &skill.file, now)
     }
 
-    /// As [`Self::open`], for a request that was read at `received`. It is [`NotReady`] until the
-    /// skill's files are hashed, and each call does one slice of that.
-    pub fn open_in_slices(
-        &self,
-        skill: &Skill,
-        received: Moment,
-        clock: Clock,
-    ) -> Result<Result<Contents<'_>, ReadError>, NotReady> {
-        let now = clock();
-        if now.since(received) > MAX_HASHING_TIME {
-            return Ok(self.open(skill, now));
-        }
-        let boundary = &self.layout.boundary;
-        self.file_digests.hash_queued(boundary, now, clock)?;
-        let hash = |files: Vec<(PathBuf, Stamp)>| {
-            self.file_digests.set_queue(files);
-            self.file_digests.hash_queued(boundary, now, clock)
-        };
-        // Opening a pinned skill compares its files with the lock, so they are hashed before.
-        if let Some(pinned) = boundary.pins.skill(skill.resolved_folder()) {
-            let mut files = Vec::new();
-            for (name, _) in pinned.files.iter().filter(|(name, _)| *name != ENTRY_FILE) {
-                let path = pins::follow(skill.resolved_folder(), name);
-                files.extend(Stamp::of(&path).map(|stamp| (path, stamp)));
-            }
-            hash(files)?;
-            return Ok(self.open(skill, now));
-        }
-        let opened = self.open(skill, now);
-        if let Ok(Contents { folder, files, .. }) = &opened {
-            hash(files.iter().map(|it| (folder.resolved.join(&it.path), it.stamp)).collect())?;
-        }
-        Ok(opened)
+    /// Differs whenever anything does that is served at the address of `skill`.
+    pub fn version_of(&self, skill: &Skill) -> u64 {
+        self.shared_version.wrapping_add(skill.fingerprint)
+    }
+
+    /// Forgets what Git said of files that have changed since, and tells whether there was any.
+    pub(in crate::catalog) fn forget_outdated_answers_of_git(&self) -> bool {
+        self.layout.boundary.ignore_cache.forget_outdated()
     }
 
     /// What hides a skill called `name`, if there is one. The caller must never be told.
@@ -227,32 +197,60 @@ impl Skills {
         self.layout.boundary.read_document(&skill.file)
     }
 
-    /// A copy that lists only the skills to `keep`, and for each skill here its position there.
-    pub(super) fn keeping(&self, keep: impl Fn(&Skill) -> bool) -> (Self, Vec<Option<usize>>) {
-        let mut kept = self.clone();
-        kept.keys.clear();
+    /// These without the skills that only a user may start.
+    pub(in crate::catalog) fn for_model(self: Arc<Self>) -> Arc<Self> {
+        let narrow = || {
+            let left_out: Vec<_> =
+                self.all.iter().filter(|it| !it.header.model_invocable).collect();
+            if left_out.is_empty() {
+                return None;
+            }
+            let mut skills = self.keeping(|skill| skill.header.model_invocable);
+            let files: HashSet<&Path> = left_out.iter().map(|skill| &*skill.file).collect();
+            skills.diagnostics.retain(|diagnostic| !files.contains(&*diagnostic.path));
+            // Whoever asks for such a skill by its name is told why it isn't there.
+            for skill in left_out {
+                let message = "is only for the user to start";
+                let error = entry::unusable(&skill.file, message, "use its slash command");
+                let (slug, path) = (skill.slug.clone(), skill.file.clone());
+                skills.withheld.push(Withheld { slug, path, error });
+            }
+            Some(Arc::new(skills))
+        };
+        self.for_model.get_or_init(narrow).clone().unwrap_or(self)
+    }
+
+    /// A copy that lists only the skills to `keep`.
+    pub(super) fn keeping(&self, keep: impl Fn(&Skill) -> bool) -> Self {
+        let mut kept = self.copy();
         let mut positions = vec![None; self.all.len()];
         for (position, skill) in std::mem::take(&mut kept.all).into_iter().enumerate() {
             if keep(&skill) {
                 positions[position] = Some(kept.all.len());
                 kept.all.push(skill);
-                kept.keys.push(self.keys[position]);
             }
         }
-        kept.by_slug = renumber(&self.by_slug, &positions);
-        kept.by_address = renumber(&self.by_address, &positions);
-        (kept, positions)
+        let renumber = |order: &[usize]| order.iter().filter_map(|it| positions[*it]).collect();
+        (kept.by_slug, kept.by_address) = (renumber(&self.by_slug), renumber(&self.by_address));
+        kept
     }
 
-    pub(super) fn replace_header(&mut self, position: usize, header: Rc<Header>, serial: u64) {
-        let skill = &mut self.all[position];
-        let old_hash = skill.listing_hash();
-        skill.header = header;
-        // Both versions are sums over the skills, so one skill's part can be exchanged.
-        let change = skill.listing_hash().wrapping_sub(old_hash);
-        self.listing_version = self.listing_version.wrapping_add(change);
-        self.version = self.version.wrapping_add(change);
-        self.keys[position].serial = serial;
+    /// A copy that is to be changed, and so has nothing that was worked out from this one.
+    pub(super) fn copy(&self) -> Self {
+        Self { rule_keys: OnceLock::new(), for_model: OnceLock::new(), ..self.clone() }
+    }
+
+    /// Sets the versions and `has_modified`, from all that isn't hidden.
+    pub(super) fn sum_up(&mut self) {
+        let unlisted =
+            self.unlisted.iter().filter(|it| self.hidden.around(&it.location.path).is_none());
+        self.listing_version =
+            self.all.iter().map(|it| it.listing_hash()).fold(0, u64::wrapping_add);
+        self.shared_version =
+            unlisted.map(|it| it.fingerprint).fold(self.listing_version, u64::wrapping_add);
+        self.version =
+            self.all.iter().map(|it| it.fingerprint).fold(self.shared_version, u64::wrapping_add);
+        self.has_modified = self.all.iter().any(|skill| skill.header.is_modified);
     }
 
     fn positions_with_slug(&self, slug: &str) -> &[usize] {
@@ -287,36 +285,9 @@ impl Skills {
             None => LookupError::Unknown,
         }
     }
-}
 
-impl Corpus for Skills {
-    fn keys(&self) -> &[DocumentKey] {
-        &self.keys
-    }
-
-    fn read(&self, position: usize, add: impl FnOnce(&Document<'_>)) {
-        let skill = &self.all[position];
-        // The scan has resolved its folder. Doing so again takes a system call for each part.
-        let resolved = skill.resolved_folder().join(skill.file.file_name().unwrap_or_default());
-        let text = self.layout.boundary.read_resolved_document(&resolved, &skill.file);
-        // That fails if the file itself is a link.
-        let text = text.or_else(|_| self.text(skill)).unwrap_or_default();
-        let (yaml, body) = frontmatter::split(&text);
-        let (yaml, mut tags) = (yaml.to_ascii_lowercase(), String::new());
-        // Few skills have tags, so few need their frontmatter parsed once more.
-        if TAG_FIELDS.iter().any(|key| yaml.contains(key)) {
-            let page = Page::parse(&skill.file, &text);
-            let fields = TAG_FIELDS.iter().filter_map(|key| page.field(key));
-            tags = fields.flat_map(document::names).collect::<Vec<_>>().join(", ");
-        }
-        add(&Document {
-            names: &[&skill.slug, &skill.header.name, &skill.domain],
-            description: &[&skill.header.description, &tags],
-            body,
-        });
-    }
-
-    fn named_by(&self, query: &str) -> Vec<usize> {
+    /// The positions of the skills whose exact name is `query`.
+    pub(in crate::catalog) fn named_by(&self, query: &str) -> Vec<usize> {
         let mut positions = self.positions_with_slug(slug_of(query)).to_vec();
         if query.contains('/') {
             positions.retain(|position| {
@@ -339,11 +310,6 @@ fn is_called(skill: &Skill, own_name: &str, wanted: &str) -> bool {
         Some(start) => skill.plugins.iter().any(|it| start.strip_suffix('/') == Some(&it.name)),
         None => false,
     }
-}
-
-/// Those of `in_whole` that [`Skills::keeping`] kept, by their new `positions`.
-fn renumber(in_whole: &[usize], positions: &[Option<usize>]) -> Vec<usize> {
-    in_whole.iter().filter_map(|position| positions[*position]).collect()
 }
 
 /// The last part of an id.

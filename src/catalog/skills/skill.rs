@@ -1,19 +1,22 @@
 //! One skill, as lists show it.
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::catalog::boundary::ReadError;
-use crate::catalog::discovery::skill_ids::{self, SkillName, Tier};
+use crate::catalog::discovery::skill_ids::{self, SkillName, SkillOrigin, Tier};
 use crate::catalog::discovery::{Plugin, Precedence};
 use crate::catalog::entry::Location;
 use crate::catalog::frontmatter::{Page, read_flag, says};
+use crate::catalog::tree::{Format, Root, Source};
+use crate::catalog::{Layout, ranking};
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
+use crate::search::Terms;
 use crate::settings::SkillNames;
 use crate::util::text;
 
@@ -34,7 +37,7 @@ pub struct Skill {
     pub domain: String,
     pub slug: String,
     #[serde(flatten)]
-    pub header: Rc<Header>,
+    pub header: Arc<Header>,
     /// Its `SKILL.md`, by the path that it was found at.
     #[serde(skip)]
     pub file: PathBuf,
@@ -46,7 +49,7 @@ pub struct Skill {
     pub precedence: Precedence,
     /// The plugins that have it or a copy of it. `<plugin>/<slug>` names it for each of them.
     #[serde(skip)]
-    pub plugins: Box<[Rc<Plugin>]>,
+    pub plugins: Box<[Arc<Plugin>]>,
     /// Where its folder is, if a link leads to it.
     #[serde(skip)]
     pub(super) link_target: Option<Box<Path>>,
@@ -61,7 +64,10 @@ pub struct Skill {
     pub(super) label_bytes: usize,
     /// Differs whenever any of its files does, except those of the skills inside it.
     #[serde(skip)]
-    pub(super) fingerprint: u64,
+    pub(in crate::catalog) fingerprint: u64,
+    /// Whether it may have more files than its `SKILL.md`.
+    #[serde(skip)]
+    pub(in crate::catalog) has_other_files: bool,
 }
 
 /// What a skill's frontmatter says.
@@ -85,6 +91,9 @@ pub struct Header {
     /// Tells a copy of its `SKILL.md`. `None` if the text is unknown.
     #[serde(skip)]
     pub(super) text_hash: Option<u64>,
+    /// What a search knows of the skill. Only the scan fills this in.
+    #[serde(skip)]
+    pub(in crate::catalog) terms: Terms,
 }
 
 /// Narrows a list or a lookup.
@@ -98,7 +107,7 @@ impl Skill {
     /// It has no address yet.
     pub(super) fn new(
         name: SkillName,
-        header: Rc<Header>,
+        header: Arc<Header>,
         mut file: PathBuf,
         precedence: Precedence,
     ) -> Self {
@@ -119,6 +128,7 @@ impl Skill {
             path_name,
             label_bytes: 0,
             fingerprint: 0,
+            has_other_files: precedence == Precedence::Pinned,
         }
     }
 
@@ -172,7 +182,7 @@ impl Skill {
 
     /// A hash of its id, name and description, and of who may invoke it.
     pub(super) fn listing_hash(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
         let Header { name, description, model_invocable, user_invocable, .. } = &*self.header;
         (&self.id, name, description, model_invocable, user_invocable).hash(&mut hasher);
         self.header.argument_hint.hash(&mut hasher);
@@ -180,12 +190,42 @@ impl Skill {
     }
 }
 
+impl Format for Header {
+    type Origin = SkillOrigin;
+
+    const COMPANION: Option<&'static str> = Some(CODEX_FILE);
+
+    fn roots(layout: &Layout) -> Vec<Root<SkillOrigin>> {
+        skill_ids::roots(layout)
+    }
+
+    fn is_document(name: &str) -> bool {
+        name.eq_ignore_ascii_case(ENTRY_FILE)
+    }
+
+    fn parse(source: Source<'_, SkillOrigin>) -> Self {
+        let page = Page::parse(source.file, source.text);
+        let mut header = Self::of(&page, source.file, source.text, source.folder_name);
+        if let Some((file, text)) = source.companion {
+            header.add_codex_settings(file, text);
+        }
+        if let Some(name) = skill_ids::name(source.root, source.folder, source.layout) {
+            header.terms = ranking::terms_of_skill(&name.slug, &name.domain, &header, Some(&page));
+        }
+        header
+    }
+
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
+    }
+}
+
 impl Header {
-    pub fn parse(file: &Path, text: &str, slug: &str) -> Self {
-        let mut page = Page::parse(file, text);
-        let is_for_user_only = is_for_user_only(&page, text);
+    /// What `page` says, which was parsed from the `text` of `file`.
+    pub(super) fn of(page: &Page<'_>, file: &Path, text: &str, slug: &str) -> Self {
+        let mut diagnostics = page.diagnostics.clone();
         if !file.ends_with(ENTRY_FILE) {
-            page.diagnostics.push(Diagnostic::new(
+            diagnostics.push(Diagnostic::new(
                 file,
                 "most tools won't find this file",
                 format!("name it {ENTRY_FILE}"),
@@ -193,31 +233,32 @@ impl Header {
         }
         for key in FLAGS {
             if page.field(key).is_some() && page.flag(key).is_none() {
-                page.diagnostics.push(not_a_flag(file, key));
+                diagnostics.push(not_a_flag(file, key));
             }
             let misspelled = key.replace('-', "_");
             if page.field(key).is_none() && page.field(&misspelled).is_some() {
                 let message = format!("`{misspelled}` is ignored");
-                page.diagnostics.push(Diagnostic::new(file, message, format!("write `{key}`")));
+                diagnostics.push(Diagnostic::new(file, message, format!("write `{key}`")));
             }
         }
         Self {
-            model_invocable: !is_for_user_only,
+            model_invocable: !is_for_user_only(page, text),
             user_invocable: page.flag("user-invocable") != Some(false),
             name: page.name("name").unwrap_or_else(|| slug.to_owned()),
             description: page.description(),
             argument_hint: page.argument_hint(),
             personas: page.field("personas").map(document::names),
-            diagnostics: page.diagnostics,
+            diagnostics,
             is_modified: false,
             text_hash: Some(hash_of_text(text)),
+            terms: Terms::default(),
         }
     }
 
     /// The header of a pinned skill whose own can't be trusted. The skill stays in lists, so that
     /// its names pass to no other, and whoever asks for it is told why it is refused.
     pub fn of_modified(slug: &str, diagnostic: Diagnostic) -> Self {
-        Self {
+        let header = Self {
             name: slug.to_owned(),
             description: MODIFIED_DESCRIPTION.to_owned(),
             model_invocable: true,
@@ -227,7 +268,9 @@ impl Header {
             diagnostics: vec![diagnostic],
             is_modified: true,
             text_hash: None,
-        }
+            terms: Terms::default(),
+        };
+        Self { terms: ranking::terms_of_skill(slug, "", &header, None), ..header }
     }
 
     /// Applies what the skill's [`CODEX_FILE`] says, given the result of reading it.

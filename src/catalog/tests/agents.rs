@@ -6,7 +6,7 @@ use crate::catalog::agents::Definition;
 fn definition(file: &str, text: &str) -> Definition {
     let fixture = Fixture::new();
     fixture.write(file, text);
-    let agents = fixture.catalog(false).wait_for(|view| view.agents());
+    let agents = fixture.catalog().view().agents();
     agents.definition(&agents.agents[0]).unwrap()
 }
 
@@ -31,7 +31,7 @@ fn a_name_means_the_primary_agent_in_every_spelling_and_an_id_means_its_own() {
     ] {
         fixture.write(file, &format!("---\nname: {name}\ndescription: {file}\n---\nText."));
     }
-    let agents = fixture.catalog(false).wait_for(|view| view.agents());
+    let agents = fixture.catalog().view().agents();
     let file_of = |name: &str| agents.find(name).unwrap().description.as_str();
 
     for name in ["code-reviewer", "code_reviewer", "Code Reviewer", "code/reviewer"] {

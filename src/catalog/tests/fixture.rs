@@ -1,34 +1,19 @@
 //! A scratch project and a catalog of it.
 
-use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalog::state::State;
-use crate::catalog::{Catalog, CatalogView, NotReady};
-use crate::platform::clock::{Moment, TimeSlice};
+use crate::catalog::Catalog;
+use crate::catalog::worker::Scanner;
+use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
+use crate::platform::watch::Watcher;
 use crate::project::Project;
 use crate::settings::Settings;
 
-thread_local! {
-    static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-/// Each reading is a little later than the last, so a slice has a fixed number of steps.
-/// The wall clock is the real one, since it is compared with the times of files.
-pub fn clock() -> Moment {
-    advance(Duration::from_micros(100));
-    Moment { monotonic: ELAPSED.get(), ..Moment::now() }
-}
-
-pub fn advance(time: Duration) {
-    ELAPSED.set(ELAPSED.get() + time);
-}
-
 pub struct Fixture {
-    pub project: Rc<Project>,
+    pub project: Project,
     _folder: tempfile::TempDir,
 }
 
@@ -46,7 +31,7 @@ impl Fixture {
             client: None,
             skills: Vec::new(),
         };
-        Self { project: Rc::new(project), _folder: folder }
+        Self { project, _folder: folder }
     }
 
     /// A project with the skills `skills/s0`, `skills/s1` and so on.
@@ -67,24 +52,28 @@ impl Fixture {
         std::fs::write(self.path(path), text).unwrap();
     }
 
-    pub fn catalog(&self, may_watch: bool) -> Catalog {
-        let settings = Rc::new(Settings::load(&self.project, clock()));
-        let state = State::new(Rc::clone(&self.project), settings, clock, may_watch);
-        Catalog { state: RefCell::new(state), subsets: RefCell::default(), clock }
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::new(Settings::load(&self.project, Moment::now()))
+    }
+
+    /// A catalog as a command has it.
+    pub fn catalog(&self) -> Catalog {
+        Catalog::new(&self.project, &self.settings())
+    }
+
+    /// The catalog after one more scan by `scanner`.
+    pub fn scan(&self, scanner: &mut Scanner, polls_skills: bool) -> Catalog {
+        scanner.scan(&self.project, &self.settings(), polls_skills, Moment::now());
+        Catalog { snapshot: scanner.snapshot.clone(), ..self.catalog() }
     }
 }
 
-/// The answer to one request, and how many times it had to wait for a slice of work.
-pub fn count_slices<T>(
-    catalog: &Catalog,
-    mut read: impl FnMut(CatalogView<'_>) -> Result<T, NotReady>,
-) -> (T, usize) {
-    let view = catalog.view(clock());
-    for slices in 0..10_000 {
-        if let Ok(answer) = read(view) {
-            return (answer, slices);
-        }
-        catalog.work(&TimeSlice::start(clock));
-    }
-    panic!("the request never got its answer");
+/// A file that is newer than a tick of the file system's clock is read again each time.
+pub fn let_files_settle() {
+    std::thread::sleep(Duration::from_millis(30));
+}
+
+/// Whether this system reports changes.
+pub fn has_events() -> bool {
+    Watcher::start().is_some()
 }

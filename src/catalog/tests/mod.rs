@@ -1,7 +1,7 @@
-//! Tests of how the catalog stays fresh, with a clock that the test controls.
+//! Tests of reading the catalog, and of keeping it current.
 
 mod agents;
+mod changes;
 mod fixture;
-mod layouts;
 mod random_edits;
-mod work;
+mod worker;

@@ -1,16 +1,15 @@
 //! After any edits, a catalog that followed them equals one that reads the project afresh.
 
-use std::fs;
-use std::io;
-use std::time::Duration;
+use std::{fs, io};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::fixture::{Fixture, advance};
+use super::fixture::{Fixture, has_events};
 use crate::catalog::Catalog;
+use crate::catalog::worker::Scanner;
 
 const SKILLS_FOLDERS: [&str; 2] = [".claude/skills", "skills"];
 const FOLDERS: [&str; 13] = [
@@ -109,27 +108,25 @@ fn edit() -> impl Strategy<Value = Edit> {
 
 /// All that a caller can learn of the catalog, a line for each thing.
 fn describe(catalog: &Catalog) -> Vec<String> {
-    catalog.wait_for(|view| {
-        let (skills, agents) = (view.skills()?, view.agents()?);
-        let pitfalls = view.pitfalls(Some("tax"))?;
-        // A fingerprint counts the edits that were seen, so it is left out.
-        let without_fingerprint = |line: String| line.split(", fingerprint").take(1).collect();
-        let mut lines: Vec<String> =
-            skills.all().iter().map(|skill| without_fingerprint(format!("{skill:?}"))).collect();
-        lines.extend(agents.agents.iter().map(|agent| format!("{agent:?}")));
-        let commands = view.commands()?;
-        lines.push(format!("{:?} {:?}", commands.all, commands.diagnostics));
-        lines.push(format!("{:?} {:?}", pitfalls.all, pitfalls.domains));
-        lines.push(format!("{} {}", skills.listing_version, agents.subagents_version));
-        let diagnostics =
-            skills.diagnostics.iter().chain(&agents.diagnostics).chain(&pitfalls.diagnostics);
-        lines.extend(diagnostics.map(ToString::to_string));
-        for query in ["mail", "kiln glaze clay", "a"] {
-            lines.push(format!("skills for {query}: {:?}", view.search_skills(query)?.hits));
-            lines.push(format!("agents for {query}: {:?}", view.search_agents(query)?.hits));
-        }
-        Ok(lines)
-    })
+    let view = catalog.view();
+    let (skills, agents, pitfalls) = (view.skills(), view.agents(), view.pitfalls(Some("tax")));
+    // A fingerprint counts the edits that were seen, so it is left out.
+    let without_fingerprint = |line: String| line.split(", fingerprint").take(1).collect();
+    let mut lines: Vec<String> =
+        skills.all().iter().map(|skill| without_fingerprint(format!("{skill:?}"))).collect();
+    lines.extend(agents.agents.iter().map(|agent| format!("{agent:?}")));
+    let commands = view.commands();
+    lines.push(format!("{:?} {:?}", commands.all, commands.diagnostics));
+    lines.push(format!("{:?} {:?}", pitfalls.all, pitfalls.domains));
+    lines.push(format!("{} {}", skills.listing_version, agents.subagents_version));
+    let diagnostics =
+        skills.diagnostics.iter().chain(&agents.diagnostics).chain(&pitfalls.diagnostics);
+    lines.extend(diagnostics.map(ToString::to_string));
+    for query in ["mail", "kiln glaze clay", "a"] {
+        lines.push(format!("skills for {query}: {:?}", skills.search(query)));
+        lines.push(format!("agents for {query}: {:?}", agents.search(query)));
+    }
+    lines
 }
 
 proptest! {
@@ -149,19 +146,17 @@ proptest! {
         for folder in SKILLS_FOLDERS {
             fixture.write(&format!("{folder}/a/SKILL.md"), "Sorts mail.");
         }
-        let catalog = fixture.catalog(may_watch);
-        describe(&catalog);
-        let mut needs_polling = !may_watch;
+        let mut scanner = Scanner::new(may_watch);
+        fixture.scan(&mut scanner, true);
+        let mut needs_polling = !may_watch || !has_events();
         for batch in batches {
             for edit in batch {
                 // Many edits can't be made, such as removing what isn't there.
                 let _ = edit.apply(&fixture);
                 needs_polling |= edit.needs_polling();
             }
-            if needs_polling {
-                advance(Duration::from_secs(1));
-            }
-            prop_assert_eq!(describe(&catalog), describe(&fixture.catalog(false)));
+            let updated = fixture.scan(&mut scanner, needs_polling);
+            prop_assert_eq!(describe(&updated), describe(&fixture.catalog()));
         }
     }
 }

@@ -1,296 +1,405 @@
 //! A copy in memory of some folders and of the documents in them, such as each `SKILL.md`.
 //!
-//! An event from the kernel marks one folder as dirty, and only dirty folders are read again.
-//! Where there are no events, [`Tree::poll`] marks them all. The reading is done in small steps.
+//! An update marks the folders that may have changed, and `read` reads only those again. An event
+//! from the kernel marks one folder. Where there are no events, a poll marks them all.
 
-mod folder;
-mod reader;
-mod root;
-mod watches;
+mod read;
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::path::Path;
-use std::rc::Rc;
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use self::folder::{Document, FolderId, Folders, Format, Listing};
-use self::folder::{LinkStamp, SharedRoot};
-use self::reader::{FolderReader, ReadContext};
-pub use self::root::Root;
-use self::watches::Watches;
-use super::boundary::Boundary;
-use super::entry::{Target, is_hidden};
+use foldhash::{HashMap, HashSet};
+
+pub use self::read::in_parallel;
+use self::read::{MAX_ENTRIES, Reader};
+use super::Layout;
+use super::boundary::{Boundary, ReadError};
+use super::entry::{Location, Target, is_hidden};
+use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
-use crate::platform::watch::Event;
+use crate::platform::stamp::{FileId, Stamp};
+use crate::platform::watch::{Event, WatchId, Watcher};
 
-pub struct Tree<F: Format> {
-    pub folders: Folders<F>,
-    roots: Vec<FolderId>,
-    watches: Watches,
-    /// The folders in which something can change without an event.
-    polled: BTreeSet<FolderId>,
-    /// What remains to be done, last first.
-    tasks: Vec<Task>,
-    reader: Option<FolderReader<F>>,
-    changes: Changes,
-    /// The last number given out as a serial or a revision.
-    counter: u64,
+/// What a kind of document is parsed into. It says where such documents are, too.
+pub trait Format: Sized + Send + Sync {
+    /// What the documents under one root have in common.
+    type Origin: PartialEq + Send + Sync;
+
+    /// A file that says more about the document of a folder, as `<subfolder>/<name>` from there.
+    const COMPANION: Option<&'static str> = None;
+
+    fn roots(layout: &Layout) -> Vec<Root<Self::Origin>>;
+
+    fn is_document(name: &str) -> bool;
+
+    fn parse(source: Source<'_, Self::Origin>) -> Self;
+
+    /// The warnings about the document.
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic>;
 }
 
-enum Task {
-    /// Read the folder if it is dirty.
-    Read(FolderId),
-    /// Read the folder if the link at this position, or a later one, leads to something changed.
-    CheckLinks(FolderId, usize),
-    /// Forget the folder and all below it.
-    Remove(FolderId),
+/// A document that was just read.
+pub struct Source<'a, Origin> {
+    pub layout: &'a Layout,
+    pub root: &'a Root<Origin>,
+    pub folder: &'a Location,
+    pub folder_name: &'a str,
+    pub file: &'a Path,
+    pub text: &'a str,
+    /// Its companion, if it has one, and the result of reading that.
+    pub companion: Option<(&'a Path, Result<String, ReadError>)>,
+}
+
+/// A folder to read with all that is below it, or a single document.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Root<Origin> {
+    /// The path as configured.
+    pub path: PathBuf,
+    pub target: Target,
+    /// Tells a folder from one that has taken its place, of which no watch would say anything.
+    pub identity: Option<FileId>,
+    /// What the documents here have in common, such as their tier.
+    pub origin: Origin,
+}
+
+pub struct Tree<F: Format> {
+    pub roots: Vec<(Root<F::Origin>, Folder<F>)>,
+    /// Whether it will be updated. If not, nothing is done to notice changes.
+    is_kept: bool,
+    may_watch: bool,
+    /// Started for the first folder, since a user may have only a few watchers.
+    watcher: Option<Watcher>,
+    watches: HashSet<WatchId>,
+}
+
+/// What a folder held when it was last read. Each list is in order of name. A root that is a single
+/// file is kept as a folder that holds nothing else.
+pub struct Folder<F> {
+    pub name: Box<str>,
+    /// Where it is, if a symlink leads to it.
+    link_target: Option<Box<Path>>,
+    pub subfolders: Box<[Self]>,
+    pub documents: Box<[Document<F>]>,
+    /// What can't or mustn't be followed. That may be the folder itself.
+    pub refused: Box<[(PathBuf, ReadError)]>,
+    /// Each symlink, with the stamp of what it led to. No event tells when that changes.
+    links: Box<[(PathBuf, LinkStamp)]>,
+    /// For a very large folder, the names of its first entries, with files before subfolders.
+    pub first_names: Option<Arc<[Box<str>]>>,
+    /// Differs whenever any file directly in the folder does.
+    pub fingerprint: u64,
+    /// Whether some file was so new that it could change again and leave the fingerprint as it is.
+    has_recent_files: bool,
+    /// How many entries it has, hidden ones included.
+    pub entries: usize,
+    /// Whether an entry is called `SKILL.md`.
+    has_entry_file: bool,
+    watch: Option<WatchId>,
+    /// How many times an event has told of a change to its other files than documents.
+    edits: u64,
+    /// Whether it has to be read again, and whether some folder below it has to.
+    is_stale: bool,
+    is_stale_below: bool,
+}
+
+pub struct Document<F> {
+    pub name: Box<str>,
+    pub parsed: Result<Arc<F>, Box<ReadError>>,
+    pub is_link: bool,
+    /// A hash of its stamp. `None` if that can't prove later that the file is unchanged.
+    fingerprint: Option<u64>,
+    /// The watch on the file itself. Its folder isn't told of an edit through a hard link.
+    watch: Option<WatchId>,
+}
+
+/// The stamp of what a symlink leads to, or why it is broken.
+type LinkStamp = Result<Stamp, std::io::ErrorKind>;
+
+/// Where an update looks for changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    AtEvents,
+    /// Also wherever something can change without an event.
+    WhereUnwatched,
+    /// As is needed with a new layout, in which links may lead where they mustn't, or the reverse.
+    Everywhere,
+}
+
+/// What the kernel has reported since the last update.
+#[derive(Default)]
+struct Events {
+    /// For each file or folder that has changed, the names of the entries that did.
+    names: HashMap<WatchId, HashSet<OsString>>,
+    has_overflowed: bool,
 }
 
 /// How a tree differs from what it was.
-#[derive(Default)]
-pub struct Changes {
-    /// Whether a folder, a document or an error came or went.
+pub struct Changes<F> {
+    /// Whether more has changed than `edits` tell, as when a folder, a document or an error came.
     pub is_reshaped: bool,
-    /// The folders whose files changed, each with the fingerprint that it had.
-    pub edited: BTreeMap<FolderId, u64>,
+    pub edits: Vec<Edit<F>>,
 }
 
-/// A position in a walk that visits each folder before its subfolders, and those in order of name.
-#[derive(Default)]
-pub struct Walk {
-    unvisited: Vec<FolderId>,
+/// A folder in which only supporting files or the text of the only document have changed.
+pub struct Edit<F> {
+    pub folder: PathBuf,
+    /// What was added to its fingerprint.
+    pub fingerprint_change: u64,
+    /// Its document, if that was read again.
+    pub document: Option<Arc<F>>,
 }
 
-impl Walk {
-    pub fn next<F: Format>(&mut self, tree: &Tree<F>) -> Option<FolderId> {
-        let id = self.unvisited.pop()?;
-        self.unvisited.extend(tree.folders[id].listing.subfolders.iter().rev());
-        Some(id)
+impl<Origin> Root<Origin> {
+    /// A folder that need not exist.
+    pub fn folder(path: PathBuf, origin: Origin, boundary: &Boundary) -> Self {
+        match resolve_optional(&path, boundary) {
+            Ok(resolved) => {
+                let identity = Stamp::of(&resolved).map(|stamp| stamp.identity);
+                Self { path, target: Target::Folder(resolved), identity, origin }
+            }
+            Err(error) => Self { path, target: Target::Refused(error), identity: None, origin },
+        }
     }
+
+    /// A file that need not exist.
+    pub fn file(path: PathBuf, origin: Origin, boundary: &Boundary) -> Self {
+        let target = resolve_optional(&path, boundary).map_or_else(Target::Refused, Target::File);
+        Self { path, target, identity: None, origin }
+    }
+
+    /// Where its folder is, or the folder that holds its file.
+    pub fn location(&self) -> Location {
+        if let Target::Folder(resolved) = &self.target {
+            return Location { path: self.path.clone(), resolved: resolved.clone() };
+        }
+        let path = self.path.parent().unwrap_or(&self.path);
+        Location { path: path.to_owned(), resolved: path.to_owned() }
+    }
+}
+
+/// Most of these paths are absent, which one system call can tell.
+fn resolve_optional(path: &Path, boundary: &Boundary) -> Result<PathBuf, ReadError> {
+    path.symlink_metadata().map_err(|error| ReadError::from_io(path, &error))?;
+    boundary.resolve(path)
 }
 
 impl<F: Format> Tree<F> {
+    /// An empty tree, for [`Self::update`] to fill.
     pub fn new(may_watch: bool) -> Self {
-        Self {
-            folders: Folders::new(),
-            roots: Vec::new(),
-            watches: Watches::new(may_watch),
-            polled: BTreeSet::new(),
-            tasks: Vec::new(),
-            reader: None,
-            changes: Changes::default(),
-            counter: 0,
-        }
+        let (roots, watches) = Default::default();
+        Self { roots, is_kept: true, may_watch, watcher: None, watches }
     }
 
+    /// Reads the documents of `layout`, with no watches and no look at any other file.
+    pub fn read_once(layout: &Layout) -> Self {
+        let mut tree = Self { is_kept: false, ..Self::new(false) };
+        tree.update(layout, Look::Everywhere, Moment::now());
+        tree
+    }
+
+    /// Whether events can be relied on.
     pub fn is_watched(&self) -> bool {
-        self.watches.are_reliable()
+        self.may_watch
     }
 
-    pub fn walk(&self) -> Walk {
-        Walk { unvisited: self.roots.iter().rev().copied().collect() }
+    /// Whether the kernel has reported anything since the last update.
+    pub fn has_events(&self) -> bool {
+        self.watcher.as_ref().is_some_and(Watcher::has_events)
     }
 
-    /// Whether [`Self::step`] has anything to do.
-    pub fn has_work(&self) -> bool {
-        self.reader.is_some() || !self.tasks.is_empty()
+    /// Reads what is new or may have changed.
+    pub fn update(&mut self, layout: &Layout, look: Look, now: Moment) -> Changes<F> {
+        let events = self.read_events();
+        let has_other_roots = self.set_roots(F::roots(layout));
+        for (_, top) in &mut self.roots {
+            // What a full root left out may fit now.
+            let is_full = || top.sum(&|folder| folder.entries as u64) >= MAX_ENTRIES;
+            let reads_all = events.has_overflowed
+                || (look == Look::WhereUnwatched && !self.may_watch)
+                || (!events.names.is_empty() && is_full());
+            top.mark(&events, if reads_all { Look::Everywhere } else { look });
+        }
+        let is_any_stale = self.roots.iter().any(|(_, top)| top.is_stale || top.is_stale_below);
+        let (watcher, is_kept) = (self.watcher.as_ref(), self.is_kept);
+        let reader = Reader { layout, watcher, events: &events, is_kept, now };
+        let mut changes = reader.read(&mut self.roots);
+        changes.is_reshaped |= has_other_roots;
+        if is_any_stale || has_other_roots {
+            self.release_watches();
+        }
+        changes
     }
 
-    pub fn take_changes(&mut self) -> Changes {
-        std::mem::take(&mut self.changes)
-    }
-
-    /// Marks what the kernel has reported since the last call. It comes first in an update, when
-    /// the tree has no work.
-    pub fn read_events(&mut self) {
-        let (mut dirty, mut edited, mut has_overflowed) = (BTreeSet::new(), BTreeSet::new(), false);
-        self.watches.read_events(|event| match event {
-            Event::FileEdited(_, name) | Event::EntryChanged(_, name) if is_hidden(name) => {}
-            Event::FileEdited(watch, name) if !F::is_document(&name.to_string_lossy()) => {
-                for id in self.watches.owners_of(watch) {
-                    edited.insert(id);
-                    if let Some((parent, companion)) = self.folders[id].companion()
-                        && name == companion
-                    {
-                        dirty.insert(parent);
-                    }
-                }
+    /// Calls `visit` for each folder before its subfolders, and for those in order of name.
+    pub fn walk<'a>(&'a self, mut visit: impl FnMut(&'a Root<F::Origin>, &Path, &'a Folder<F>)) {
+        for (root, top) in &self.roots {
+            let mut unvisited = vec![(root.location().path, top)];
+            while let Some((path, folder)) = unvisited.pop() {
+                visit(root, &path, folder);
+                unvisited
+                    .extend(folder.subfolders.iter().rev().map(|it| (path.join(&*it.name), it)));
             }
-            Event::FileEdited(watch, _) | Event::Itself(watch) => {
-                dirty.extend(self.watches.owners_of(watch));
+        }
+    }
+
+    fn read_events(&self) -> Events {
+        let mut events = Events::default();
+        let Some(watcher) = &self.watcher else { return events };
+        watcher.read_events(|event| match event {
+            Event::Changed(_, Some(name)) if is_hidden(name) => {}
+            Event::Changed(watch, name) => {
+                events.names.entry(watch).or_default().extend(name.map(OsStr::to_owned));
             }
-            Event::EntryChanged(watch, name) => {
-                for id in self.watches.owners_of(watch) {
-                    dirty.insert(id);
-                    // A removed folder that some program holds open has no event of its own yet.
-                    dirty.extend(self.folders.subfolder(id, &name.to_string_lossy()));
-                }
-            }
-            Event::Overflow => has_overflowed = true,
+            Event::Overflow => events.has_overflowed = true,
         });
-        // An edit of a supporting file needs no reading, however many files lie beside it.
-        for id in edited {
-            let fingerprint = self.folders[id].listing.fingerprint;
-            self.folders[id].listing.fingerprint = fingerprint.wrapping_add(1);
-            self.changes.edited.entry(id).or_insert(fingerprint);
-            self.raise_revision(id);
-        }
-        // What a full root left out may fit now.
-        let is_full = |root: &FolderId| self.folders[*root].shared.is_full.get();
-        if has_overflowed || (!dirty.is_empty() && self.roots.iter().any(is_full)) {
-            return self.mark_all_dirty();
-        }
-        // A folder is read before those below it, which it may no longer have.
-        let mut dirty = Vec::from_iter(dirty);
-        dirty.sort_by_cached_key(|id| self.folders.ancestors(*id).count());
-        for id in dirty.into_iter().rev() {
-            self.folders[id].is_dirty = true;
-            self.tasks.push(Task::Read(id));
-        }
+        events
     }
 
-    /// Marks whatever could have changed without an event.
-    pub fn poll(&mut self) {
-        if !self.is_watched() {
-            return self.mark_all_dirty();
+    /// Replaces the roots, keeping what is known of those that stay. Tells whether they differ.
+    fn set_roots(&mut self, roots: Vec<Root<F::Origin>>) -> bool {
+        if self.roots.iter().map(|(root, _)| root).eq(&roots) {
+            return false;
         }
-        let mut checks = Vec::new();
-        for id in &self.polled {
-            let folder = &mut self.folders[*id];
-            if folder.listing.is_watched() {
-                checks.push(Task::CheckLinks(*id, 0));
-            } else if !folder.shared.is_full.get() {
-                folder.is_dirty = true;
-                checks.push(Task::Read(*id));
-            }
-        }
-        self.tasks.splice(..0, checks);
-    }
-
-    pub fn mark_all_dirty(&mut self) {
-        for folder in self.folders.iter_mut() {
-            folder.is_dirty = true;
-            folder.listing.entries = 0;
-            folder.shared.entries.set(0);
-            folder.shared.is_full.set(false);
-        }
-        self.tasks.extend(self.roots.iter().rev().map(|root| Task::Read(*root)));
-    }
-
-    /// Replaces the roots, keeping what is known of those that stay. It comes last in an update.
-    pub fn set_roots(&mut self, roots: Vec<Root<F::Origin>>, project_root: Option<&Path>) {
-        let old_roots = std::mem::take(&mut self.roots);
-        let mut unused = old_roots.clone();
+        let mut unused = VecDeque::from(std::mem::take(&mut self.roots));
         for root in roots {
-            let id = match unused.iter().position(|id| self.folders[*id].shared.root == root) {
-                Some(position) => unused.remove(position),
-                None => self.add_root(root, project_root),
-            };
-            self.roots.push(id);
+            let known = unused.iter().position(|(known, _)| *known == root);
+            let kept = known.and_then(|position| unused.remove(position));
+            let root = kept.unwrap_or_else(|| self.new_root(root));
+            self.roots.push(root);
         }
-        self.changes.is_reshaped |= self.roots != old_roots;
-        self.tasks.extend(unused.into_iter().map(Task::Remove));
+        true
     }
 
-    /// Does a small piece of the work, such as reading one entry of a folder.
-    pub fn step(&mut self, boundary: &Boundary, now: Moment) {
-        let Self { folders, watches, counter, .. } = self;
-        let mut context = ReadContext { folders, watches, boundary, counter, now };
-        if let Some(reader) = &mut self.reader {
-            if !reader.read_entry(&mut context)
-                && let Some(reader) = self.reader.take()
-            {
-                self.replace_listing(reader.id, reader.finish());
-            }
-            return;
-        }
-        // A task may be for a folder that was removed since, or one that has taken over its id.
-        match self.tasks.pop() {
-            Some(Task::Read(id)) if context.folders.get(id).is_some_and(|it| it.is_dirty) => {
-                context.folders[id].is_dirty = false;
-                self.reader = Some(FolderReader::open(id, &mut context));
-            }
-            Some(Task::CheckLinks(id, position)) => self.check_link(id, position),
-            Some(Task::Remove(id)) => self.remove(id),
-            Some(Task::Read(_)) | None => {}
-        }
-    }
-
-    fn add_root(&mut self, root: Root<F::Origin>, project_root: Option<&Path>) -> FolderId {
+    fn new_root(&mut self, root: Root<F::Origin>) -> (Root<F::Origin>, Folder<F>) {
         let mut name = String::new();
         if let Target::Folder(resolved) = &root.target {
-            self.watches.start_for(resolved, project_root);
             name = resolved.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if self.may_watch {
+                let watcher = self.watcher.take().or_else(Watcher::start);
+                self.watcher = watcher.filter(|watcher| watcher.can_watch(resolved));
+                self.may_watch = self.watcher.is_some();
+            }
         }
-        let shared = SharedRoot { root, entries: Cell::new(0), is_full: Cell::new(false) };
-        let id = self.folders.add(Rc::new(shared), None, &name, None);
-        self.tasks.push(Task::Read(id));
-        id
+        (root, Folder::new(&name, None))
     }
 
-    fn check_link(&mut self, id: FolderId, position: usize) {
-        let Some(folder) = self.folders.get(id) else { return };
-        let Some((name, stamp)) = folder.listing.links.get(position) else { return };
-        if LinkStamp::of(&self.folders.location(id).path.join(&**name)) == *stamp {
-            self.tasks.push(Task::CheckLinks(id, position + 1));
-        } else {
-            self.folders[id].is_dirty = true;
-            self.tasks.push(Task::Read(id));
+    /// Ends the watches that no folder has any more. Links can lead to one file from several.
+    fn release_watches(&mut self) {
+        // Giving up on events leaves the user's watches to other programs.
+        if self.watcher.take_if(|watcher| watcher.has_run_out()).is_some() {
+            self.may_watch = false;
         }
+        let Some(watcher) = &self.watcher else { return };
+        let mut used = HashSet::default();
+        used.reserve(self.watches.len());
+        let mut unvisited: Vec<&Folder<F>> = self.roots.iter().map(|(_, top)| top).collect();
+        while let Some(folder) = unvisited.pop() {
+            used.extend(folder.watches().flatten());
+            unvisited.extend(&folder.subfolders);
+        }
+        self.watches.difference(&used).for_each(|watch| watcher.remove(*watch));
+        self.watches = used;
     }
+}
 
-    fn replace_listing(&mut self, id: FolderId, listing: Listing<F::Parsed>) {
-        let old = std::mem::replace(&mut self.folders[id].listing, listing);
-        let new = &self.folders[id].listing;
-        let kept_watches: BTreeSet<_> = new.watches().collect();
-        for watch in old.watches().filter(|watch| !kept_watches.contains(watch)) {
-            self.watches.release(watch, id);
-        }
-        if new.is_watched() && new.links.is_empty() {
-            self.polled.remove(&id);
-        } else {
-            self.polled.insert(id);
-        }
-
-        let dirty = new.subfolders.iter().rev().filter(|id| self.folders[**id].is_dirty);
-        self.tasks.extend(dirty.map(|id| Task::Read(*id)));
-        if old.subfolders != new.subfolders {
-            let kept: HashSet<_, foldhash::fast::RandomState> = new.subfolders.iter().collect();
-            let removed = old.subfolders.iter().filter(|id| !kept.contains(id));
-            self.tasks.extend(removed.map(|id| Task::Remove(*id)));
-        }
-
-        let (is_reshaped, is_edited) = (!new.has_shape_of(&old), !new.has_contents_of(&old));
-        self.changes.is_reshaped |= is_reshaped;
-        if is_edited {
-            self.changes.edited.entry(id).or_insert(old.fingerprint);
-        }
-        if is_reshaped || is_edited || old.has_recent_files {
-            self.raise_revision(id);
-        }
-        // A companion is read with its document, in the folder above.
-        if is_edited && let Some((parent, _)) = self.folders[id].companion() {
-            self.folders[parent].is_dirty = true;
-            self.tasks.push(Task::Read(parent));
+impl<F: Format> Folder<F> {
+    /// A folder that has yet to be read.
+    fn new(name: &str, link_target: Option<&Path>) -> Self {
+        Self {
+            name: name.into(),
+            link_target: link_target.map(Into::into),
+            subfolders: Box::default(),
+            documents: Box::default(),
+            refused: Box::default(),
+            links: Box::default(),
+            first_names: None,
+            fingerprint: 0,
+            has_recent_files: false,
+            entries: 0,
+            has_entry_file: false,
+            watch: None,
+            edits: 0,
+            is_stale: true,
+            is_stale_below: false,
         }
     }
 
-    fn remove(&mut self, id: FolderId) {
-        let folder = self.folders.remove(id);
-        folder.shared.entries.set(folder.shared.entries.get() - folder.listing.entries);
-        for watch in folder.listing.watches() {
-            self.watches.release(watch, id);
-        }
-        self.polled.remove(&id);
-        self.tasks.extend(folder.listing.subfolders.iter().map(|id| Task::Remove(*id)));
+    /// Where it is, given where the folder above is.
+    pub fn location_in(&self, above: &Location) -> Location {
+        let resolved = match &self.link_target {
+            Some(target) => target.to_path_buf(),
+            None => above.resolved.join(&*self.name),
+        };
+        Location { path: above.path.join(&*self.name), resolved }
     }
 
-    fn raise_revision(&mut self, id: FolderId) {
-        self.counter += 1;
-        let mut next = Some(id);
-        while let Some(id) = next {
-            self.folders[id].revision = self.counter;
-            next = self.folders[id].parent;
+    pub fn subfolder(&self, name: &str) -> Option<&Self> {
+        let found = self.subfolders.binary_search_by(|folder| (*folder.name).cmp(name));
+        Some(&self.subfolders[found.ok()?])
+    }
+
+    pub fn document(&self, name: &str) -> Option<&Document<F>> {
+        let found = self.documents.binary_search_by(|document| (*document.name).cmp(name));
+        Some(&self.documents[found.ok()?])
+    }
+
+    /// What each readable document says, if it is at `path`. All else goes to `diagnostics`.
+    pub fn readable_documents(&self, path: &Path, diagnostics: &mut Vec<Diagnostic>) -> Vec<&F> {
+        diagnostics.extend(self.refused.iter().filter_map(|(path, error)| error.warning(path)));
+        let mut readable = Vec::new();
+        for document in &self.documents {
+            match &document.parsed {
+                Ok(parsed) => readable.push(&**parsed),
+                Err(error) => diagnostics.extend(error.warning(&path.join(&*document.name))),
+            }
+        }
+        readable
+    }
+
+    /// Differs whenever any file in or below the folder does. `None` if some file is too new to tell.
+    pub fn version(&self) -> Option<u64> {
+        let is_settled = self.sum(&|folder| folder.has_recent_files.into()) == 0;
+        is_settled.then(|| self.sum(&|folder| folder.fingerprint))
+    }
+
+    /// The sum of `value` over this folder and all below it.
+    fn sum(&self, value: &impl Fn(&Self) -> u64) -> u64 {
+        self.subfolders.iter().map(|folder| folder.sum(value)).fold(value(self), u64::wrapping_add)
+    }
+
+    /// The watch of the folder and of each document in it, or `None` for one that has none.
+    fn watches(&self) -> impl Iterator<Item = Option<WatchId>> {
+        self.documents.iter().map(|document| document.watch).chain([self.watch])
+    }
+
+    /// Marks the folders from this one down that have to be read.
+    fn mark(&mut self, events: &Events, look: Look) {
+        let may_have_changed_unseen = || {
+            self.watches().any(|watch| watch.is_none())
+                || self.links.iter().any(|(link, stamp)| link_stamp(link) != *stamp)
+        };
+        self.is_stale |= look == Look::Everywhere
+            || self.watches().flatten().any(|watch| events.names.contains_key(&watch))
+            || (look == Look::WhereUnwatched && may_have_changed_unseen());
+        let names = self.watch.and_then(|watch| events.names.get(&watch));
+        for folder in &mut self.subfolders {
+            // A removed folder that some program holds open has no event of its own yet.
+            folder.is_stale |= names.is_some_and(|names| names.contains(OsStr::new(&*folder.name)));
+            folder.mark(events, look);
+            self.is_stale_below |= folder.is_stale || folder.is_stale_below;
+            // A companion is read with its document, in the folder above.
+            self.is_stale |= folder.is_stale && is_folder_of_companion::<F>(&folder.name);
         }
     }
+}
+
+fn link_stamp(link: &Path) -> LinkStamp {
+    Stamp::read(link).map_err(|error| error.kind())
+}
+
+fn is_folder_of_companion<F: Format>(name: &str) -> bool {
+    let folder = F::COMPANION.and_then(|path| path.split_once('/'));
+    folder.is_some_and(|(folder, _)| name.eq_ignore_ascii_case(folder))
 }

@@ -39,13 +39,14 @@ struct OtherArguments {
     arguments: BTreeMap<String, String>,
 }
 
+#[allow(clippy::unnecessary_wraps)] // Every read handler has this signature.
 pub fn complete(
     context: &ReadContext<'_>,
     _: &mut Admitted,
     params: &CompleteParams,
 ) -> ReadResult<Value> {
     let typed = text::fold(&params.argument.value);
-    let mut values = candidates(context, params)?;
+    let mut values = candidates(context, params);
     values.retain(|value| text::fold(value).contains(&typed));
     values.sort_by_cached_key(|value| !text::fold(value).starts_with(&typed));
     let total = values.len();
@@ -53,22 +54,22 @@ pub fn complete(
     Ok(json!({"completion": {"values": values, "total": total, "hasMore": total > MAX_VALUES}}))
 }
 
-fn candidates(context: &ReadContext<'_>, params: &CompleteParams) -> ReadResult<Vec<String>> {
+fn candidates(context: &ReadContext<'_>, params: &CompleteParams) -> Vec<String> {
     if params.reference.uri.as_deref() != Some(skill_uri::TEMPLATE) {
-        return Ok(Vec::new());
+        return Vec::new();
     }
-    let skills = context.catalog.skills()?;
+    let skills = context.catalog.skills();
     if params.argument.name == "skill" {
         // Completions are for a person who is typing.
         let offered = skills.all().iter().filter(|skill| skill.header.user_invocable);
-        return Ok(offered.map(|skill| skill.address.clone()).collect());
+        return offered.map(|skill| skill.address.clone()).collect();
     }
     if params.argument.name == "file"
         && let Some(address) = params.context.arguments.get("skill")
         && let Some(skill) = skills.at_address(address)
-        && let Ok(contents) = skills.open_in_slices(skill, context.received, context.clock)?
+        && let Ok(contents) = skills.open(skill, (context.clock)())
     {
-        return Ok(skill_uri::file_paths(&contents).map(str::to_owned).collect());
+        return skill_uri::file_paths(&contents).map(str::to_owned).collect();
     }
-    Ok(Vec::new())
+    Vec::new()
 }

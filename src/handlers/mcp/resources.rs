@@ -34,8 +34,8 @@ pub fn list(
         resources.extend(project_resources::offered(context).map(Resource::Project));
     }
     if call.may(Permission::ListSkills) {
-        skills = context.catalog.skills()?;
-        resources.extend(skills.all().iter().map(Resource::Skill));
+        skills = context.catalog.skills();
+        resources.extend(skills.all().iter().map(|skill| Resource::Skill(skill)));
     }
     let page = Page::for_mcp(&resources, params.cursor.as_deref())?;
     let entries = page.rows.iter().map(|resource| match resource {
@@ -69,7 +69,7 @@ pub fn read(
     call: &mut Admitted,
     params: &UriParams,
 ) -> ReadResult<Value> {
-    let skills = context.catalog.skills()?;
+    let skills = context.catalog.skills();
     let file = skill_uri::resolve(&skills, &params.uri)?;
     call.add_subject("skill", &file.skill.id);
     let contents = lookup::open_skill(context, &skills, file.skill)?;
@@ -93,7 +93,7 @@ pub fn read_directory(
     _: &mut Admitted,
     params: &UriParams,
 ) -> ReadResult<Value> {
-    let skills = context.catalog.skills()?;
+    let skills = context.catalog.skills();
     let SkillFile { skill, path } = skill_uri::resolve(&skills, &params.uri)?;
     let contents = lookup::open_skill(context, &skills, skill)?;
     let folder = if path.is_empty() { path } else { path + "/" };
@@ -106,7 +106,7 @@ pub fn read_directory(
         };
     }
     if media_types.is_empty() {
-        return Err(lookup::not_found(&params.uri, "That is no folder of a skill.").into());
+        return Err(lookup::not_found(&params.uri, "That is no folder of a skill."));
     }
     let children = Vec::from_iter(media_types);
     let page = Page::for_mcp(&children, params.cursor.as_deref())?;

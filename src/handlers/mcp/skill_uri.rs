@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::path::Path;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
@@ -19,7 +20,7 @@ const ESCAPED: &AsciiSet =
 
 /// What a URI names: a skill, and a path in it that may be empty.
 pub struct SkillFile<'a> {
-    pub skill: &'a Skill,
+    pub skill: &'a Arc<Skill>,
     pub path: String,
 }
 
@@ -62,9 +63,7 @@ fn unknown(uri: &str) -> CallError {
 impl SkillFile<'_> {
     /// The bytes that its URI serves.
     pub fn read(&self, context: &ReadContext<'_>, skills: &Skills) -> Result<Vec<u8>, CallError> {
-        let opened = skills.open(self.skill, (context.clock)());
-        let contents = opened.map_err(|error| lookup::unopened(context, self.skill, error))?;
-        self.read_from(context, &contents)
+        self.read_from(context, &lookup::open_skill(context, skills, self.skill)?)
     }
 
     /// As [`Self::read`], with its skill open.

@@ -1,7 +1,5 @@
 //! The MCP Skills extension: each skill with a manifest of its files.
 
-use std::rc::Rc;
-
 use serde_json::{Value, json};
 
 use super::params::{ListParams, UriParams};
@@ -9,51 +7,30 @@ use super::skill_uri;
 use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills, SupportingFile};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
-use crate::handlers::context::{NoResult, ReadContext, ReadResult};
+use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
 use crate::handlers::page::Page;
-use crate::platform::clock::TimeSlice;
 use crate::sources::digest;
 
-/// How far `skills/list` has come. It reads every file of a page's skills, which can take long.
-#[derive(Default)]
-pub struct ListProgress {
-    skills: Option<Rc<Skills>>,
-    skills_read: usize,
-    manifests: Vec<Value>,
-    /// The ids of the skills that are left out because they differ from the lock.
-    modified: Vec<String>,
-}
-
+/// A skill that differs from the lock is left out.
 pub fn list(
     context: &ReadContext<'_>,
     call: &mut Admitted,
     params: &ListParams,
-    progress: &mut ListProgress,
 ) -> ReadResult<Value> {
-    let skills = match &progress.skills {
-        Some(skills) => Rc::clone(skills),
-        None => Rc::clone(progress.skills.insert(context.catalog.skills()?)),
-    };
+    let skills = context.catalog.skills();
     let page = Page::for_mcp(skills.all(), params.cursor.as_deref())?;
-    let slice = TimeSlice::start(context.clock);
-    for skill in &page.rows[progress.skills_read..] {
+    let (mut manifests, mut modified) = (Vec::new(), Vec::new());
+    for skill in page.rows {
         let opened = lookup::open_skill(context, &skills, skill);
-        match opened.and_then(|contents| Ok(manifest(context, &skills, skill, &contents)?)) {
-            Ok(manifest) => progress.manifests.push(manifest),
-            Err(NoResult::NotYet) => return Err(NoResult::NotYet),
-            Err(NoResult::Failed(error)) if error.kind == ErrorKind::SkillModified => {
-                progress.modified.push(skill.id.clone());
-            }
-            Err(NoResult::Failed(_)) => {}
-        }
-        progress.skills_read += 1;
-        if slice.is_over() {
-            return Err(NoResult::NotYet);
+        match opened.and_then(|contents| manifest(context, &skills, skill, &contents)) {
+            Ok(manifest) => manifests.push(manifest),
+            Err(error) if error.kind == ErrorKind::SkillModified => modified.push(&*skill.id),
+            Err(_) => {}
         }
     }
-    lookup::record_modified(call, progress.modified.iter().map(String::as_str));
-    Ok(page.mcp_result("skills", std::mem::take(&mut progress.manifests)))
+    lookup::record_modified(call, modified);
+    Ok(page.mcp_result("skills", manifests))
 }
 
 pub fn get(
@@ -61,13 +38,11 @@ pub fn get(
     call: &mut Admitted,
     params: &UriParams,
 ) -> ReadResult<Value> {
-    let decoded = skill_uri::decode(&params.uri)?;
-    let address = decoded.rsplit_once('/').map_or(decoded.as_str(), |(address, _)| address);
-    let skills = context.catalog.skill_at(address)?;
+    let skills = context.catalog.skills();
     let file = skill_uri::resolve(&skills, &params.uri)?;
     if file.path != ENTRY_FILE {
         let hint = format!("A skill's URI ends with /{ENTRY_FILE}.");
-        return Err(lookup::not_found(&params.uri, &hint).into());
+        return Err(lookup::not_found(&params.uri, &hint));
     }
     call.add_subject("skill", &file.skill.id);
     let contents = lookup::open_skill(context, &skills, file.skill)?;

@@ -12,11 +12,9 @@ use serde::Deserialize;
 use super::empty_tools::empty_tools;
 use super::params::UriParams;
 use super::{project_resources, skill_uri};
-use crate::catalog::NotReady;
 use crate::gates::acl::Permissions;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::context::{ReadContext, ReadResult};
-use crate::platform::clock::TimeSlice;
 use crate::settings::Permission;
 
 pub const MAX_RESOURCES: usize = 1_024;
@@ -67,8 +65,8 @@ pub struct Subscription {
 #[derive(Clone, Copy)]
 struct CheckedResource {
     fingerprint: u64,
-    /// The version of the skills at that check, which spares reading a file that can't have changed.
-    skills_version: Option<u64>,
+    /// The version of its skill at that check, which spares reading a file that can't have changed.
+    skill_version: Option<u64>,
 }
 
 /// The project as one subscriber may see it.
@@ -77,28 +75,22 @@ pub struct SubscriberView<'a> {
     pub permissions: Option<Permissions>,
 }
 
-/// `subscriptions/listen`. The stream opens once its first fingerprints are taken.
+/// `subscriptions/listen`. The stream opens with its first fingerprints taken.
+#[allow(clippy::unnecessary_wraps)] // Every read handler has this signature.
 pub fn listen(
     context: &ReadContext<'_>,
     call: &mut Admitted,
     params: &ListenParams,
-    unfinished: &mut Option<Subscription>,
 ) -> ReadResult<SubscriptionChange> {
     let filter = &params.notifications;
-    let mut subscription = unfinished.take().unwrap_or_else(|| {
-        Subscription::of_caller(call, &filter.lists(), &filter.resource_subscriptions)
-    });
-    let view = SubscriberView { context, permissions: call.permissions() };
-    if let Err(not_ready) =
-        subscription.check(&view, &TimeSlice::start(context.clock), &mut Vec::new())
-    {
-        *unfinished = Some(subscription);
-        return Err(not_ready.into());
-    }
+    let mut subscription =
+        Subscription::of_caller(call, &filter.lists(), &filter.resource_subscriptions);
+    subscription.check(&SubscriberView { context, permissions: call.permissions() });
     Ok(SubscriptionChange::OpenStream(subscription, filter.resource_subscriptions.clone()))
 }
 
 /// `resources/subscribe`.
+#[allow(clippy::unnecessary_wraps)] // Every read handler has this signature.
 pub fn subscribe(
     context: &ReadContext<'_>,
     call: &mut Admitted,
@@ -106,7 +98,7 @@ pub fn subscribe(
 ) -> ReadResult<SubscriptionChange> {
     let view = SubscriberView { context, permissions: call.permissions() };
     let mut subscription = Subscription::of_caller(call, &[], &[]);
-    subscription.resources.insert(params.uri.clone(), Some(view.check_resource(&params.uri)?));
+    subscription.resources.insert(params.uri.clone(), Some(view.check_resource(&params.uri, None)));
     Ok(SubscriptionChange::Follow(subscription))
 }
 
@@ -180,11 +172,11 @@ impl Subscription {
         self.lists.iter().any(|(_, fingerprint)| fingerprint.is_none())
     }
 
-    /// Fingerprints the lists that have none yet, as far as the catalog is ready.
-    pub fn take_first_fingerprints(&mut self, view: &SubscriberView<'_>) {
+    /// Fingerprints the lists that have none yet. That of the tools doesn't need the catalog.
+    pub fn take_first_fingerprints(&mut self, view: &SubscriberView<'_>, has_catalog: bool) {
         for (list, known) in &mut self.lists {
-            if known.is_none() {
-                *known = view.list_fingerprint(*list).ok();
+            if known.is_none() && (has_catalog || *list == List::Tools) {
+                *known = Some(view.list_fingerprint(*list));
             }
         }
     }
@@ -198,43 +190,22 @@ impl Subscription {
         }
     }
 
-    /// Adds to `changes` what differs from the last check. After `NotReady`, call it again for the rest.
-    ///
-    /// It stops at a list that isn't ready, so the order of the changes doesn't depend on timing.
-    pub fn check(
-        &mut self,
-        view: &SubscriberView<'_>,
-        slice: &TimeSlice,
-        changes: &mut Vec<Change>,
-    ) -> Result<(), NotReady> {
+    /// What differs from the last check.
+    pub fn check(&mut self, view: &SubscriberView<'_>) -> Vec<Change> {
+        let mut changes = Vec::new();
         for (list, known) in &mut self.lists {
-            let current = view.list_fingerprint(*list)?;
-            if known.is_some_and(|known| known != current) {
+            let current = view.list_fingerprint(*list);
+            if known.replace(current).is_some_and(|known| known != current) {
                 changes.push(Change::List(*list));
             }
-            *known = Some(current);
         }
-        if self.resources.is_empty() {
-            return Ok(());
-        }
-        let skills_version = view.skills_version(Permission::GetSkill)?;
         for (uri, known) in &mut self.resources {
-            let is_project_resource = uri.starts_with(project_resources::SCHEME);
-            if !is_project_resource
-                && known.is_some_and(|known| known.skills_version == skills_version)
-            {
-                continue;
-            }
-            let current = view.check_resource(uri)?;
-            if known.is_some_and(|known| known.fingerprint != current.fingerprint) {
+            let current = view.check_resource(uri, *known);
+            if known.replace(current).is_some_and(|it| it.fingerprint != current.fingerprint) {
                 changes.push(Change::Resource(uri.clone()));
             }
-            *known = Some(current);
-            if !is_project_resource && slice.is_over() {
-                return Err(NotReady);
-            }
         }
-        Ok(())
+        changes
     }
 }
 
@@ -243,15 +214,7 @@ impl SubscriberView<'_> {
         self.permissions.is_some_and(|permissions| permissions.has(permission))
     }
 
-    /// The version of the skills, if the subscriber has `permission` to see them.
-    fn skills_version(&self, permission: Permission) -> Result<Option<u64>, NotReady> {
-        if !self.may(permission) {
-            return Ok(None);
-        }
-        Ok(Some(self.context.catalog.skills()?.version))
-    }
-
-    fn list_fingerprint(&self, list: List) -> Result<u64, NotReady> {
+    fn list_fingerprint(&self, list: List) -> u64 {
         let mut hasher = DefaultHasher::new();
         match list {
             List::Tools => {
@@ -265,41 +228,45 @@ impl SubscriberView<'_> {
                 }
             }
             List::Resources => {
-                self.skills_version(Permission::ListSkills)?.hash(&mut hasher);
+                let version = || self.context.catalog.skills().version;
+                self.may(Permission::ListSkills).then(version).hash(&mut hasher);
                 self.may(Permission::Capabilities).hash(&mut hasher);
             }
             List::Prompts => {
                 let catalog = self.context.catalog.for_prompts();
                 if self.may(Permission::ListSkills) {
-                    catalog.skills()?.listing_version.hash(&mut hasher);
-                    catalog.commands()?.listing_version.hash(&mut hasher);
+                    catalog.skills().listing_version.hash(&mut hasher);
+                    catalog.commands().listing_version.hash(&mut hasher);
                 }
                 let mut subagents_version = 0;
                 if self.may(Permission::ListAgents) {
-                    subagents_version = catalog.agents()?.subagents_version;
+                    subagents_version = catalog.agents().subagents_version;
                 }
                 subagents_version.hash(&mut hasher);
             }
         }
-        Ok(hasher.finish())
+        hasher.finish()
     }
 
-    fn check_resource(&self, uri: &str) -> Result<CheckedResource, NotReady> {
+    fn check_resource(&self, uri: &str, known: Option<CheckedResource>) -> CheckedResource {
         let mut hasher = DefaultHasher::new();
-        let mut skills_version = None;
+        let mut skill_version = None;
         if uri.starts_with(project_resources::SCHEME) {
             if self.may(Permission::Capabilities) {
                 project_resources::text(self.context, uri).hash(&mut hasher);
             }
-        } else if self.may(Permission::GetSkill) {
-            let skills = self.context.catalog.skills()?;
-            skills_version = Some(skills.version);
-            if let Ok(file) = skill_uri::resolve(&skills, uri)
-                && let Ok(bytes) = file.read(self.context, &skills)
-            {
+        } else if self.may(Permission::GetSkill)
+            && let skills = self.context.catalog.skills()
+            && let Ok(file) = skill_uri::resolve(&skills, uri)
+        {
+            skill_version = Some(skills.version_of(file.skill));
+            if let Some(known) = known.filter(|known| known.skill_version == skill_version) {
+                return known;
+            }
+            if let Ok(bytes) = file.read(self.context, &skills) {
                 bytes.hash(&mut hasher);
             }
         }
-        Ok(CheckedResource { fingerprint: hasher.finish(), skills_version })
+        CheckedResource { fingerprint: hasher.finish(), skill_version }
     }
 }

@@ -5,6 +5,8 @@
 #![allow(clippy::unnecessary_wraps)]
 
 pub mod fs;
+#[cfg(target_os = "linux")]
+pub mod inotify;
 pub mod machine;
 mod orphans;
 pub mod path;
@@ -14,5 +16,4 @@ mod reaper;
 pub mod shell;
 pub mod signals;
 pub mod stdio;
-pub mod watch;
 mod watchdog;

@@ -89,8 +89,11 @@ impl Poller {
         })
     }
 
-    pub(super) fn add_reader(&self, pipe: OwnedFd) -> io::Result<PipeReader> {
-        self.add(pipe, Some(PollFlags::IN)).map(PipeReader)
+    pub(in crate::platform) fn add_reader(
+        &self,
+        pipe: impl Into<OwnedFd>,
+    ) -> io::Result<PipeReader> {
+        self.add(pipe.into(), Some(PollFlags::IN)).map(PipeReader)
     }
 
     pub(super) fn add_writer(&self, pipe: OwnedFd) -> io::Result<PipeWriter> {

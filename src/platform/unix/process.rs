@@ -75,8 +75,8 @@ impl Group {
         let stdin = group.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let pipes = Pipes {
             stdin: poller.add_writer(stdin.into())?,
-            stdout: poller.add_reader(stdout.into())?,
-            stderr: poller.add_reader(stderr.into())?,
+            stdout: poller.add_reader(stdout)?,
+            stderr: poller.add_reader(stderr)?,
         };
         Ok((group, pipes))
     }

@@ -14,5 +14,4 @@ pub mod process;
 pub mod shell;
 pub mod signals;
 pub mod stdio;
-pub mod watch;
 mod win32;

@@ -84,7 +84,10 @@ impl Poller {
         source
     }
 
-    pub(super) fn add_reader(&self, pipe: impl Read + Send + 'static) -> io::Result<PipeReader> {
+    pub(in crate::platform) fn add_reader(
+        &self,
+        pipe: impl Read + Send + 'static,
+    ) -> io::Result<PipeReader> {
         Ok(PipeReader(self.add(Reader::start(pipe)?)))
     }
 

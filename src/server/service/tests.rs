@@ -38,6 +38,7 @@ static FAULTY: Method = Method {
         audited_arguments: &[],
     },
     role: Role::Read,
+    needs: Needs::Nothing,
     start: |_| Ok(Box::new(PanickingTask)),
 };
 
@@ -124,6 +125,9 @@ fn result_after_panic(folder: &Path, reading: u32) -> Result<Output, CallError> 
     let mut service = service_in(folder);
     let task = json!({"description": "d", "prompt": "p"});
     assert!(start(&mut service, registry::find("spawn_agent").unwrap(), task).is_none());
+    while service.is_waiting_in_order() {
+        service.advance(Moment::default());
+    }
     for _ in 0..100 {
         service.advance(Moment::default());
     }

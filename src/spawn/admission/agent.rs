@@ -38,22 +38,21 @@ pub struct NamedAgent {
 }
 
 impl NamedAgent {
-    /// Returns `None` while it waits for the catalog.
     pub fn look_up(
         request: &SpawnRequest,
         resumed: Option<&Resumed>,
         catalog: &CatalogView<'_>,
         context: &SpawnContext<'_>,
-    ) -> Result<Option<Self>, CallError> {
+    ) -> Result<Self, CallError> {
         let mut named = Self::default();
-        let Some(name) = &request.agent_name else { return Ok(Some(named)) };
-        let Ok(agents) = catalog.agents() else { return Ok(None) };
+        let Some(name) = &request.agent_name else { return Ok(named) };
+        let agents = catalog.agents();
         let earlier_id = resumed.and_then(|resumed| resumed.conversation.agent_id.as_ref());
-        let Some(agent) = find(name, &agents, context)? else { return Ok(Some(named)) };
+        let Some(agent) = find(name, &agents, context)? else { return Ok(named) };
         named.id = Some(agent.id.clone());
         named.is_subagent = agent.tier == Tier::Subagent;
         if !named.is_subagent && !request.inject_context {
-            return Ok(Some(named));
+            return Ok(named);
         }
 
         let Definition { instructions, model, limits } =
@@ -65,20 +64,13 @@ impl NamedAgent {
             (named.model, named.limits) = (model, limits);
         }
         if !request.inject_context && earlier_id == Some(&agent.id) {
-            return Ok(Some(named));
+            return Ok(named);
         }
-        let Ok(skills) = catalog.skills() else { return Ok(None) };
-        for skill in agent.skills.iter().filter_map(|name| agent.find_skill(name, &skills)) {
-            // Reading the section then finds the digests of its files made.
-            if skills.open_in_slices(skill, catalog.received(), context.clock).is_err() {
-                context.poller.wake_now();
-                return Ok(None);
-            }
-        }
+        let skills = catalog.skills();
         let section = SkillSection::read(agent, &skills, context.now())
             .map_err(|skill| modified(&skill.id, &skill.diagnostic, context))?;
         named.context = if request.inject_context {
-            let Ok(pitfalls) = catalog.pitfalls(Some(&agent.domain)) else { return Ok(None) };
+            let pitfalls = catalog.pitfalls(Some(&agent.domain));
             full_context(agent, &instructions, &section, &pitfalls)
         } else {
             subagent_context(agent, &instructions, &section)
@@ -87,7 +79,7 @@ impl NamedAgent {
         named.hidden_skills = agent.hidden_skills(&skills);
         named.warnings.extend(section.warnings);
         named.warnings.extend(section.modified_files.iter().map(|it| describe(it, context)));
-        Ok(Some(named))
+        Ok(named)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The checks before and after the hooks. One that gives `None` waits for the catalog.
+//! The checks before and after the hooks.
 
 use super::SpawnSpec;
 use super::agent::NamedAgent;
@@ -20,16 +20,12 @@ pub fn check_breaker(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<(),
 
 /// Checks the agent and the options, so that no hook runs for a call that can't work. With
 /// `inject_context`, hooks see the agent's context.
-pub fn look_up_agent(
-    spec: &mut SpawnSpec,
-    context: &SpawnContext<'_>,
-) -> Result<Option<()>, CallError> {
+pub fn look_up_agent(spec: &mut SpawnSpec, context: &SpawnContext<'_>) -> Result<(), CallError> {
     let rules = spec.skill_rules.as_ref();
-    let catalog = context.catalog.view(spec.received_at).under_rules(rules).for_model();
+    let catalog = context.catalog.view().under_rules(rules).for_model();
     let request = &mut spec.request;
     let mut agent = match NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context) {
-        Ok(None) => return Ok(None),
-        Ok(Some(agent)) => agent,
+        Ok(agent) => agent,
         // A hook may mend the name, or have a better reason to refuse it. It is looked up again.
         Err(error) if error.kind == ErrorKind::InvalidParams && !request.inject_context => {
             NamedAgent::default()
@@ -48,7 +44,7 @@ pub fn look_up_agent(
     spec.agent = agent;
     spec.apply_options()?;
     spec.add_audit_subjects();
-    Ok(Some(()))
+    Ok(())
 }
 
 /// Checks the agent and the options as the hooks left them, and puts the agent's context in the
@@ -56,14 +52,11 @@ pub fn look_up_agent(
 pub fn look_up_agent_again(
     spec: &mut SpawnSpec,
     context: &SpawnContext<'_>,
-) -> Result<Option<()>, CallError> {
+) -> Result<(), CallError> {
     let rules = spec.skill_rules.as_ref();
-    let catalog = context.catalog.view(spec.received_at).under_rules(rules).for_model();
+    let catalog = context.catalog.view().under_rules(rules).for_model();
     let request = &mut spec.request;
-    let Some(mut agent) = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?
-    else {
-        return Ok(None);
-    };
+    let mut agent = NamedAgent::look_up(request, spec.resumed.as_ref(), &catalog, context)?;
     let agent_context = std::mem::take(&mut agent.context);
     if agent.id != spec.agent.id {
         request.prompt = agent_context + &request.prompt.replacen(&spec.agent.context, "", 1);
@@ -79,7 +72,7 @@ pub fn look_up_agent_again(
     spec.agent = agent;
     spec.apply_options()?;
     spec.add_audit_subjects();
-    Ok(Some(()))
+    Ok(())
 }
 
 /// Checks what the hooks have passed against the rules. Returns the rule that asks a person, if
@@ -111,20 +104,17 @@ pub fn start_hooks(spec: &SpawnSpec, context: &SpawnContext<'_>) -> HookRun {
 }
 
 /// Applies the built-in rule, unless the project has a hook of its own for the agent tool.
-pub fn check_skill_rule(
-    spec: &SpawnSpec,
-    context: &SpawnContext<'_>,
-) -> Result<Option<()>, CallError> {
+pub fn check_skill_rule(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Result<(), CallError> {
     let has_own_hook = hooks::replaces_built_in_rule(&spec.governance);
     let earlier_agent = spec.resumed.as_ref().map(|resumed| &resumed.conversation.agent_id);
     let has_had_skill = earlier_agent == Some(&spec.agent.id);
     // A hook can't tell that a follow-up has changed its agent.
     if has_own_hook && (earlier_agent.is_none() || has_had_skill) {
-        return Ok(Some(()));
+        return Ok(());
     }
-    let Ok(agents) = context.catalog.view(spec.received_at).agents() else { return Ok(None) };
+    let agents = context.catalog.view().agents();
     skill_rule::check_turn(&spec.request, &agents, has_had_skill)?;
-    Ok(Some(()))
+    Ok(())
 }
 
 /// Checks the rules against the agent that the call's name stands for, by its id and its own name,

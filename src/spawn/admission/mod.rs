@@ -8,7 +8,7 @@ pub mod reservation;
 mod resume;
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use self::agent::NamedAgent;
 pub use self::reservation::Decision;
@@ -38,7 +38,7 @@ pub struct SpawnSpec {
     pub request: SpawnRequest,
     pub attribution: Attribution,
     /// Which skills the caller sees. Its agent gets no others.
-    skill_rules: Option<Rc<SkillRules>>,
+    skill_rules: Option<Arc<SkillRules>>,
     pub root: PathBuf,
     pub plan: Plan,
     /// The plan as the caller's session is to remember it, until that is in the ledger.

@@ -5,6 +5,7 @@ mod names;
 mod template;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use super::skill_uri;
 use crate::catalog::agents::{Agent, Agents};
 use crate::catalog::commands::Command;
 use crate::catalog::skills::{Contents, Skill};
-use crate::catalog::{frontmatter, placeholders};
+use crate::catalog::{CatalogView, frontmatter, placeholders};
 use crate::gates::{Admitted, acl};
 use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
@@ -42,7 +43,7 @@ pub fn list(
     params: &ListParams,
 ) -> ReadResult<Value> {
     let catalog = context.catalog.for_prompts();
-    let (skills, commands, agents) = (catalog.skills()?, catalog.commands()?, catalog.agents()?);
+    let (skills, commands, agents) = (catalog.skills(), catalog.commands(), catalog.agents());
     let mut prompts = all_prompts(&skills, &commands, &agents);
     prompts.retain(|prompt| match prompt.source {
         PromptSource::Skill(_) | PromptSource::Command(_) => call.may(Permission::ListSkills),
@@ -63,7 +64,7 @@ pub fn get(
     params: &GetPromptParams,
 ) -> ReadResult<Value> {
     let catalog = context.catalog.for_prompts();
-    let (skills, commands, agents) = (catalog.skills()?, catalog.commands()?, catalog.agents()?);
+    let (skills, commands, agents) = (catalog.skills(), catalog.commands(), catalog.agents());
     let name = &params.name;
     let prompts = all_prompts(&skills, &commands, &agents);
     let prompt = prompts.iter().find(|prompt| prompt.name == *name);
@@ -97,7 +98,7 @@ pub fn get(
         }
         PromptSource::Subagent(agent) => {
             if !call.may(Permission::ListAgents) {
-                return Err(acl::not_permitted(Permission::ListAgents, "<id>").into());
+                return Err(acl::not_permitted(Permission::ListAgents, "<id>"));
             }
             let instructions = agents.instructions(agent).map_err(unreadable)?;
             if let Some(digest) = agents.pinned_digest(agent) {
@@ -108,6 +109,15 @@ pub fn get(
     };
     let message = json!({"role": "user", "content": {"type": "text", "text": text}});
     Ok(json!({"description": prompt.description(), "messages": [message]}))
+}
+
+/// The skill that is the prompt `name`, if it is one.
+pub fn skill_called(catalog: CatalogView<'_>, name: &str) -> Option<Arc<Skill>> {
+    let (skills, commands, agents) = (catalog.skills(), catalog.commands(), catalog.agents());
+    match all_prompts(&skills, &commands, &agents).iter().find(|it| it.name == name)?.source {
+        PromptSource::Skill(skill) => Some(Arc::clone(skill)),
+        PromptSource::Command(_) | PromptSource::Subagent(_) => None,
+    }
 }
 
 fn skill_template<'a>(

@@ -5,6 +5,7 @@
 //! places is named before anything else is looked at.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::catalog::Precedence;
 use crate::catalog::agents::{Agent, Agents, Tier};
@@ -19,7 +20,7 @@ pub struct Prompt<'a> {
 
 #[derive(Clone, Copy)]
 pub enum PromptSource<'a> {
-    Skill(&'a Skill),
+    Skill(&'a Arc<Skill>),
     Command(&'a Command),
     Subagent(&'a Agent),
 }

@@ -3,28 +3,28 @@
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::platform::watch_event::{Event, WatchId};
+use crate::platform::watch::{Event, WatchId};
 
-/// Change notifications from the kernel. Where there are none, or they can't be relied on,
-/// [`Watcher::is_active`] says so and the caller has to look for itself.
+/// Change notifications from the kernel. Each is queued before the call that made the change returns.
 pub struct Watcher {
-    inotify: Option<OwnedFd>,
+    inotify: OwnedFd,
+    has_run_out: AtomicBool,
 }
 
 impl Watcher {
-    pub fn start() -> Self {
+    /// `None` if the user may have no more watchers.
+    pub fn start() -> Option<Self> {
         use rustix::fs::inotify::{CreateFlags, init};
-        Self { inotify: init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok() }
+        let inotify = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+        Some(Self { inotify, has_run_out: AtomicBool::new(false) })
     }
 
-    pub fn is_active(&self) -> bool {
-        self.inotify.is_some()
-    }
-
-    /// Prepares to watch what is below `folder`. It gives up on notifications if that may be on a
-    /// file system that other machines change. A folder that is gone says nothing about that.
-    pub fn prepare(&mut self, folder: &Path, _top: &Path) {
+    /// Whether `folder` is on a file system that no other machine changes. A folder that is gone
+    /// says nothing against that.
+    #[allow(clippy::unused_self)]
+    pub fn can_watch(&self, folder: &Path) -> bool {
         // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
         const LOCAL: [i128; 8] = [
             0xEF53,
@@ -36,35 +36,37 @@ impl Watcher {
             0x2FC1_2FC1,
             0xCA45_1A4E,
         ];
-        if let Ok(stat) = rustix::fs::statfs(folder)
-            && !LOCAL.contains(&i128::from(stat.f_type))
-        {
-            self.inotify = None;
-        }
+        rustix::fs::statfs(folder).map_or(true, |stat| LOCAL.contains(&i128::from(stat.f_type)))
     }
 
-    /// Watches a file, or a folder and its direct children. When the user's watches run out it
-    /// gives up on notifications, which leaves the watches to other programs.
-    pub fn add(&mut self, path: &Path) -> Option<WatchId> {
+    /// Watches a file, or a folder and its direct children.
+    pub fn add(&self, path: &Path) -> Option<WatchId> {
         use rustix::fs::inotify::{WatchFlags as Flags, add_watch};
         let names = Flags::CREATE | Flags::DELETE | Flags::MOVE;
         let itself = Flags::DELETE_SELF | Flags::MOVE_SELF;
         let flags = names | itself | Flags::MODIFY | Flags::ATTRIB;
-        match add_watch(self.inotify.as_ref()?, path, flags) {
+        match add_watch(&self.inotify, path, flags) {
             Ok(number) => Some(WatchId(number)),
             Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) => {
-                self.inotify = None;
+                self.has_run_out.store(true, Ordering::Relaxed);
                 None
             }
             Err(_) => None,
         }
     }
 
-    pub fn remove(&mut self, watch: WatchId) {
-        if let Some(inotify) = &self.inotify {
-            // The kernel has already removed the watch of a deleted file.
-            let _ = rustix::fs::inotify::remove_watch(inotify, watch.0);
-        }
+    /// Whether a watch couldn't be added because the user may have no more.
+    pub fn has_run_out(&self) -> bool {
+        self.has_run_out.load(Ordering::Relaxed)
+    }
+
+    pub fn remove(&self, watch: WatchId) {
+        // The kernel has already removed the watch of a deleted file.
+        let _ = rustix::fs::inotify::remove_watch(&self.inotify, watch.0);
+    }
+
+    pub fn has_events(&self) -> bool {
+        rustix::io::ioctl_fionread(&self.inotify) != Ok(0)
     }
 
     /// Passes each event since the last call to `handle`.
@@ -74,7 +76,7 @@ impl Watcher {
         use rustix::fs::inotify::{ReadFlags as Flags, Reader};
         const EVENT_HEADER_BYTES: usize = 16;
 
-        let Some(inotify) = &self.inotify else { return };
+        let inotify = &self.inotify;
         // Reading until the queue is empty might never end beside a program that keeps writing.
         let Ok(queued) = rustix::io::ioctl_fionread(inotify) else {
             return handle(Event::Overflow);
@@ -88,14 +90,8 @@ impl Watcher {
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
             // This leaves out the padding, so the loop may read a few events past `queued`.
             bytes_read += (EVENT_HEADER_BYTES + name.map_or(0, OsStr::len)) as u64;
-            handle(match name {
-                _ if flags.contains(Flags::QUEUE_OVERFLOW) => Event::Overflow,
-                None => Event::Itself(watch),
-                Some(name) if (Flags::MODIFY | Flags::ATTRIB).contains(flags) => {
-                    Event::FileEdited(watch, name)
-                }
-                Some(name) => Event::EntryChanged(watch, name),
-            });
+            let has_overflowed = flags.contains(Flags::QUEUE_OVERFLOW);
+            handle(if has_overflowed { Event::Overflow } else { Event::Changed(watch, name) });
         }
     }
 }
@@ -113,7 +109,7 @@ mod tests {
     #[test]
     fn each_event_is_reported_once() {
         let folder = tempfile::tempdir().unwrap();
-        let mut watcher = Watcher::start();
+        let watcher = Watcher::start().unwrap();
         watcher.add(folder.path()).unwrap();
         for number in 0..500 {
             std::fs::create_dir(folder.path().join(number.to_string())).unwrap();
@@ -124,8 +120,7 @@ mod tests {
     #[test]
     fn a_missing_folder_leaves_the_watcher_active() {
         let folder = tempfile::tempdir().unwrap();
-        let mut watcher = Watcher::start();
-        watcher.prepare(&folder.path().join("gone"), folder.path());
-        assert!(watcher.is_active());
+        let watcher = Watcher::start().unwrap();
+        assert!(watcher.can_watch(&folder.path().join("gone")));
     }
 }
