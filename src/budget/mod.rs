@@ -5,7 +5,6 @@ mod breaker;
 mod calls;
 mod ceilings;
 mod charges;
-mod native;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use self::breaker::Breakers;
 pub use self::breaker::{BreakerChange, RunnerHealth};
-use self::calls::{Retries, SessionPlans};
-pub use self::calls::{RetryKeys, SessionPlan};
+pub use self::calls::{NativeCall, RetryKeys, SessionPlan};
+use self::calls::{NativeSpawns, Retries, SessionPlans};
 pub use self::ceilings::{Ceiling, Scope, check_round, hard_stop_event};
 pub use self::charges::Charges;
-pub use self::native::NativeCall;
-use self::native::NativeSpawns;
 use crate::error::{CallError, ErrorKind, Retry};
 use crate::platform::clock::Moment;
 use crate::platform::fs;

@@ -2,7 +2,6 @@
 //! `approvals.json` that keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -58,7 +57,7 @@ impl CommandsToApprove {
     }
 
     pub fn approve(&self, state_dir: &Path) -> io::Result<()> {
-        Approvals::update_blocking(state_dir, &self.sha256, |approval| {
+        Approvals::update(state_dir, &self.sha256, true, |approval| {
             approval.approve_rules(&self.root, &self.deny_rules());
         })
     }
@@ -66,7 +65,7 @@ impl CommandsToApprove {
     /// Records a consent that was given elsewhere. It frees no checkout from a deny rule.
     pub fn import_approval(&self, state_dir: &Path, is_for_all_checkouts: bool) -> io::Result<()> {
         let is_new = Approvals::read(state_dir)?.find(&self.sha256).is_none();
-        Approvals::update_blocking(state_dir, &self.sha256, |approval| {
+        Approvals::update(state_dir, &self.sha256, true, |approval| {
             if is_for_all_checkouts {
                 approval.only_in.clear();
             } else if is_new || !approval.holds_in(&self.root) {
@@ -94,7 +93,7 @@ impl CommandsToApprove {
             return;
         }
         let add = |approval: &mut Approval| approval.add_rules(&self.root, &rules);
-        if let Err(error) = Approvals::update_if_free(state_dir, &self.sha256, add) {
+        if let Err(error) = Approvals::update(state_dir, &self.sha256, false, add) {
             tracing::warn!("the project's new deny rules can't be recorded: {error}");
         }
     }
@@ -126,7 +125,7 @@ const MAX_BYTES: u64 = 4 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Approvals {
+struct Approvals {
     #[serde(rename = "v")]
     format_version: u32,
     /// The newest first.
@@ -136,7 +135,7 @@ pub struct Approvals {
 
 /// The consent to one set of commands.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Approval {
+struct Approval {
     sha256: String,
     /// The deny rules that the user approved with the commands. Every checkout must have them.
     required_rules: BTreeSet<String>,
@@ -146,12 +145,12 @@ pub struct Approval {
     optional_rules: BTreeSet<String>,
     /// The roots of the checkouts that it holds in. Empty if it holds in all.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub only_in: BTreeSet<String>,
+    only_in: BTreeSet<String>,
 }
 
 impl Approvals {
     /// The file is only ever replaced whole, so this needs no lock.
-    pub fn read(state_dir: &Path) -> io::Result<Self> {
+    fn read(state_dir: &Path) -> io::Result<Self> {
         let Some(bytes) = fs::read_optional(&state_dir.join(FILE), MAX_BYTES)? else {
             return Ok(Self::default());
         };
@@ -165,36 +164,25 @@ impl Approvals {
         Ok(approvals)
     }
 
-    pub fn find(&self, sha256: &str) -> Option<&Approval> {
+    fn find(&self, sha256: &str) -> Option<&Approval> {
         self.list.iter().find(|approval| approval.sha256 == sha256)
     }
 
-    /// Changes the approval with this hash, which is added if there is none.
-    pub fn update_blocking(
+    /// Changes the approval with this hash, which is added if there is none. Unless it `may_wait`,
+    /// it does nothing while another process holds the lock.
+    fn update(
         state_dir: &Path,
         sha256: &str,
+        may_wait: bool,
         change: impl FnOnce(&mut Approval),
     ) -> io::Result<()> {
-        let lock = open_lock(state_dir)?;
-        fs::lock(&lock, LOCK_TIMEOUT)?;
-        Self::update_locked(state_dir, sha256, change)
-    }
-
-    /// As [`Self::update_blocking`], but does nothing while another process holds the lock.
-    pub fn update_if_free(
-        state_dir: &Path,
-        sha256: &str,
-        change: impl FnOnce(&mut Approval),
-    ) -> io::Result<()> {
-        let lock = open_lock(state_dir)?;
-        if fs::try_lock(&lock)? { Self::update_locked(state_dir, sha256, change) } else { Ok(()) }
-    }
-
-    fn update_locked(
-        state_dir: &Path,
-        sha256: &str,
-        change: impl FnOnce(&mut Approval),
-    ) -> io::Result<()> {
+        fs::create_private_folder(state_dir)?;
+        let lock = fs::open_private(&state_dir.join(LOCK_FILE))?;
+        if may_wait {
+            fs::lock(&lock, LOCK_TIMEOUT)?;
+        } else if !fs::try_lock(&lock)? {
+            return Ok(());
+        }
         let mut list = Self::read(state_dir)?.list;
         let mut approval = match list.iter().position(|approval| approval.sha256 == sha256) {
             Some(index) => list.remove(index),
@@ -214,12 +202,12 @@ impl Approvals {
 }
 
 impl Approval {
-    pub fn holds_in(&self, root: &str) -> bool {
+    fn holds_in(&self, root: &str) -> bool {
         self.only_in.is_empty() || self.only_in.contains(root)
     }
 
     /// The rules that the checkout at `root` must have, and that aren't among its `rules`.
-    pub fn missing_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
+    fn missing_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
         let added = self.added_rules.get(root).into_iter().flatten();
         let binding = self.required_rules.iter().chain(added);
         let is_missing =
@@ -228,7 +216,7 @@ impl Approval {
     }
 
     /// Those of `rules` that this approval doesn't know the checkout at `root` to have.
-    pub fn new_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
+    fn new_rules(&self, root: &str, rules: &BTreeSet<String>) -> BTreeSet<String> {
         let is_known = |rule: &String| {
             self.required_rules.contains(rule)
                 || self.optional_rules.contains(rule)
@@ -237,23 +225,17 @@ impl Approval {
         rules.iter().filter(|rule| !is_known(rule)).cloned().collect()
     }
 
-    pub fn add_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
+    fn add_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
         let new_rules = self.new_rules(root, rules);
         self.added_rules.entry(root.to_owned()).or_default().extend(new_rules);
     }
 
     /// Records the user's consent to having just these `rules`.
-    pub fn approve_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
+    fn approve_rules(&mut self, root: &str, rules: &BTreeSet<String>) {
         let removed = self.missing_rules(root, rules);
         self.optional_rules.extend(removed);
         self.required_rules = rules.difference(&self.optional_rules).cloned().collect();
         self.added_rules.remove(root);
         self.only_in.clear();
     }
-}
-
-/// Opens the lock file. A lock that is taken on it lasts until it is dropped.
-fn open_lock(state_dir: &Path) -> io::Result<File> {
-    fs::create_private_folder(state_dir)?;
-    fs::open_private(&state_dir.join(LOCK_FILE))
 }

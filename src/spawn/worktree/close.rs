@@ -8,8 +8,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::git::{self, Git, Worktree};
-use super::steps::StepContext;
-use super::{commit, filters, leftovers};
+use super::{StepContext, commit, filters, leftovers};
 use crate::platform::path::PathExt;
 use crate::spawn::store::{SpawnRecord, UNCLEARED, UNCOMMITTED, WorktreeLock, WorktreeRecord};
 use crate::util::text;
@@ -189,9 +188,9 @@ async fn report_branch(git: &Git, record: &WorktreeRecord, closed: &mut Closed) 
 /// What is in the worktree but not in its last commit, apart from caches.
 async fn files_outside_the_commit(worktree: &Worktree) -> io::Result<BTreeSet<String>> {
     let (git, top) = (&worktree.git, &worktree.record.path);
-    let options =
-        ["--no-renames", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=all"];
-    let status = git.run(&[&["status", "--porcelain", "-z"], &options[..]].concat()).await?;
+    let status = git
+        .status(&["--untracked-files=all", "--ignored=matching", "--ignore-submodules=all"])
+        .await?;
     let mut names = BTreeSet::new();
     for entry in git::entries(&status) {
         let name = git::file_name(entry.get(3..).unwrap_or_default());

@@ -205,8 +205,7 @@ async fn stage_all(
     warnings: &mut Vec<String>,
 ) -> io::Result<BTreeSet<String>> {
     let git = &worktree.git;
-    let options = ["--no-renames", "--untracked-files=all", "--ignore-submodules=all"];
-    let status = git.run(&[&["status", "--porcelain", "-z"], &options[..]].concat()).await?;
+    let status = git.status(&["--untracked-files=all", "--ignore-submodules=all"]).await?;
     let (mut written, mut deleted) = (Vec::<Name>::new(), Vec::<Name>::new());
     for entry in git::entries(&status) {
         match entry {

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::git::{self, Git, Worktree};
-use super::steps::StepContext;
-use super::{commit, filters, history, leftovers};
+use super::{StepContext, commit, filters, history, leftovers};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::path::PathExt;
 use crate::spawn::store::WorktreeRecord;
@@ -236,8 +235,8 @@ fn hide_folder_of(worktree: &Path) -> io::Result<()> {
 }
 
 async fn uncommitted_changes_warning(checkout: &Git) -> io::Result<Option<String>> {
-    let options = ["--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty"];
-    let status = checkout.run(&[&["status", "--porcelain", "-z"], &options[..]].concat()).await?;
+    let status =
+        checkout.status(&["--untracked-files=normal", "--ignore-submodules=dirty"]).await?;
     let names: Vec<&[u8]> = git::entries(&status).filter_map(|entry| entry.get(3..)).collect();
     if names.is_empty() {
         return Ok(None);

@@ -9,8 +9,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::StepContext;
 use super::git::{self, CommittedFile, Git, Name, Worktree};
-use super::steps::StepContext;
 
 /// The filter of each file that has one.
 type Filters = BTreeMap<Name, String>;

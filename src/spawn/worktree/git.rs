@@ -9,8 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::leftovers;
-use super::steps::{StepContext, TIMEOUT};
+use super::{StepContext, TIMEOUT, leftovers};
 use crate::git::{self, Purpose};
 use crate::platform::path::PathExt;
 use crate::platform::process::{self, NOWHERE};
@@ -178,6 +177,11 @@ impl Git {
             ChildEnd::Exited(status) if status.success() => Ok(output),
             _ => Err(failure(arguments[0], &end, &child)),
         }
+    }
+
+    /// The entries of `git status`, each with two letters and a space before its name.
+    pub async fn status(&self, options: &[&str]) -> io::Result<Vec<u8>> {
+        self.run(&[&["status", "--porcelain", "-z", "--no-renames"], options].concat()).await
     }
 
     /// Runs `git update-index` with `options` on each of `names`.

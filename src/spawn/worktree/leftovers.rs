@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::StepContext;
 use super::git::Git;
-use super::steps::StepContext;
 use crate::platform::fs;
 use crate::platform::path::PathExt;
 use crate::spawn::store::{WorktreeRecord, WorktreeStore};
