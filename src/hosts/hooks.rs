@@ -11,7 +11,7 @@ use super::{ALL, DEFAULT, Host, claude};
 use crate::document;
 use crate::error::{CallError, Diagnostic};
 use crate::settings::claude::TOOL_NAMES;
-use crate::settings::edit::EditTransaction;
+use crate::settings::edit::{EditTransaction, EditableFile};
 
 /// The command that `skillgate init --hooks` installs.
 pub const OWN_HOOK: &str = "skillgate hook";
@@ -21,6 +21,8 @@ pub const OWN_CHECK: &str = "skillgate hook || exit 2";
 /// of a line with it. Success is a `$?` of 0 in `sh`, where `$true` is empty, and of `$true` in
 /// PowerShell. So in both the difference is 0 only then.
 pub const PORTABLE_CHECK: &str = "skillgate hook; exit $((2 - 2 * !($true - $?)))";
+/// The name of each [`HookSet`].
+const SET_NAMES: [&str; 1] = ["suggest"];
 /// The most skills that one event can record.
 const MAX_MENTIONS: usize = 100;
 
@@ -227,9 +229,21 @@ pub struct HookFile {
     pub(super) off_switch: Option<(&'static [&'static str], bool)>,
 }
 
+/// Further events of a [`HookFile`], which have a purpose of their own and are installed apart.
+pub struct HookSet {
+    /// The word after `skillgate hook` that tells its handlers from the others. It is in
+    /// [`SET_NAMES`].
+    pub(super) name: &'static str,
+    pub(super) events: &'static [Subscription],
+    /// The fields of an event's handler.
+    pub(super) fields: fn(&str) -> Value,
+}
+
 /// A handler that runs `skillgate hook`, perhaps by a path or with options.
 pub struct OwnHandler {
     pub program: String,
+    /// The name of its [`HookSet`], if it is in one.
+    set: Option<&'static str>,
     event: String,
     matcher: String,
     /// The keys and positions that lead to it in the file.
@@ -300,10 +314,7 @@ impl HookFile {
     /// Adds a handler for each event and tool that lacks one, and completes our own. All else
     /// in the file stays.
     pub fn install(&self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
-        let mut file = edit.open(&edit.path(self.path))?;
-        if let (Some(version), None) = (self.version, file.get(&["version"])) {
-            file.set(&["version"], &version.into())?;
-        }
+        let mut file = self.open(edit)?;
         let handlers = self.own_handlers(file.value());
         for handler in &handlers {
             for (key, value) in self.lacking_fields(handler) {
@@ -312,24 +323,59 @@ impl HookFile {
             }
         }
         for (event, tools) in self.missing(&handlers) {
-            let mut entry = json!({});
-            if !tools.is_empty() {
-                entry["matcher"] = tools.join("|").into();
-            }
-            let mut handler = &mut entry;
-            if self.has_groups {
-                handler["hooks"] = json!([{"type": "command"}]);
-                handler = &mut handler["hooks"][0];
-            }
-            for (key, value) in self.fields(event).as_object().into_iter().flatten() {
-                handler[key] = value.clone();
-            }
-            file.append(&["hooks", event], &entry)?;
+            file.append(&["hooks", event], &self.entry(&tools, &self.fields(event)))?;
         }
         edit.save(&file)
     }
 
+    /// Adds a handler for each event and tool of `set` that lacks one. All else in the file stays.
+    pub fn install_set(
+        &self,
+        set: &HookSet,
+        edit: &mut EditTransaction<'_>,
+    ) -> Result<(), Diagnostic> {
+        let mut file = self.open(edit)?;
+        for (event, tools) in set.missing(&self.handlers_in(set, file.value())) {
+            file.append(&["hooks", event], &self.entry(&tools, &(set.fields)(event)))?;
+        }
+        edit.save(&file)
+    }
+
+    fn open(&self, edit: &mut EditTransaction<'_>) -> Result<EditableFile, Diagnostic> {
+        let mut file = edit.open(&edit.path(self.path))?;
+        if let (Some(version), None) = (self.version, file.get(&["version"])) {
+            file.set(&["version"], &version.into())?;
+        }
+        Ok(file)
+    }
+
+    /// An item of an event's list, with one handler that has `fields`.
+    fn entry(&self, tools: &[&str], fields: &Value) -> Value {
+        let mut entry = json!({});
+        if !tools.is_empty() {
+            entry["matcher"] = tools.join("|").into();
+        }
+        let mut handler = &mut entry;
+        if self.has_groups {
+            handler["hooks"] = json!([{"type": "command"}]);
+            handler = &mut handler["hooks"][0];
+        }
+        for (key, value) in fields.as_object().into_iter().flatten() {
+            handler[key] = value.clone();
+        }
+        entry
+    }
+
+    /// Those of our handlers in `file` that are in no [`HookSet`].
     pub fn own_handlers(&self, file: &Value) -> Vec<OwnHandler> {
+        self.all_own_handlers(file).into_iter().filter(|it| it.set.is_none()).collect()
+    }
+
+    pub fn handlers_in(&self, set: &HookSet, file: &Value) -> Vec<OwnHandler> {
+        self.all_own_handlers(file).into_iter().filter(|it| it.set == Some(set.name)).collect()
+    }
+
+    fn all_own_handlers(&self, file: &Value) -> Vec<OwnHandler> {
         let mut own = Vec::new();
         for (event, entries) in file["hooks"].as_object().into_iter().flatten() {
             for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
@@ -338,7 +384,7 @@ impl HookFile {
                 for (position, handler) in handlers.iter().enumerate() {
                     // In the background it could refuse nothing.
                     let is_in_time = event != "PreToolUse" || handler["async"] != true;
-                    let (true, Some(program)) = (is_in_time, own_program(handler)) else {
+                    let (true, Some((program, set))) = (is_in_time, own_program(handler)) else {
                         continue;
                     };
                     let mut keys = vec!["hooks".to_owned(), event.clone(), index.to_string()];
@@ -347,6 +393,7 @@ impl HookFile {
                     }
                     own.push(OwnHandler {
                         program,
+                        set,
                         event: event.clone(),
                         matcher: entry["matcher"].as_str().unwrap_or_default().to_owned(),
                         keys,
@@ -360,22 +407,36 @@ impl HookFile {
 
     /// The events that `handlers` don't cover, each with the tools that it lacks.
     pub fn missing(&self, handlers: &[OwnHandler]) -> Vec<(&'static str, Vec<&'static str>)> {
-        let mut missing = Vec::new();
-        for &(event, tools) in self.events {
-            let of_event: Vec<_> = handlers.iter().filter(|it| it.event == event).collect();
-            let is_selected = |tool: &str| of_event.iter().any(|handler| handler.selects(tool));
-            // `Task` is the older name of `Agent`, and a matcher of either selects both.
-            let is_covered = |tool: &str| {
-                is_selected(tool)
-                    || (TOOL_NAMES.contains(&tool) && TOOL_NAMES.into_iter().any(is_selected))
-            };
-            let lacking: Vec<_> = tools.iter().copied().filter(|tool| !is_covered(tool)).collect();
-            if of_event.is_empty() || !lacking.is_empty() {
-                missing.push((event, lacking));
-            }
-        }
-        missing
+        missing(self.events, handlers)
     }
+}
+
+impl HookSet {
+    /// The events that `handlers` don't cover, each with the tools that it lacks.
+    pub fn missing(&self, handlers: &[OwnHandler]) -> Vec<(&'static str, Vec<&'static str>)> {
+        missing(self.events, handlers)
+    }
+}
+
+fn missing(
+    events: &[Subscription],
+    handlers: &[OwnHandler],
+) -> Vec<(&'static str, Vec<&'static str>)> {
+    let mut missing = Vec::new();
+    for &(event, tools) in events {
+        let of_event: Vec<_> = handlers.iter().filter(|it| it.event == event).collect();
+        let is_selected = |tool: &str| of_event.iter().any(|handler| handler.selects(tool));
+        // `Task` is the older name of `Agent`, and a matcher of either selects both.
+        let is_covered = |tool: &str| {
+            is_selected(tool)
+                || (TOOL_NAMES.contains(&tool) && TOOL_NAMES.into_iter().any(is_selected))
+        };
+        let lacking: Vec<_> = tools.iter().copied().filter(|tool| !is_covered(tool)).collect();
+        if of_event.is_empty() || !lacking.is_empty() {
+            missing.push((event, lacking));
+        }
+    }
+    missing
 }
 
 impl OwnHandler {
@@ -394,13 +455,17 @@ impl OwnHandler {
     }
 }
 
-/// The word of a handler's command that names skillgate, if the command runs its `hook`.
-fn own_program(handler: &Value) -> Option<String> {
+/// The word of a handler's command that names skillgate, and the name of its set, if the command
+/// runs `skillgate hook`.
+fn own_program(handler: &Value) -> Option<(String, Option<&'static str>)> {
     let command = handler["command"].as_str()?.replace(['"', '\''], "").replace([';', '|'], " ");
     let mut words = command.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
     words.extend(document::names(&handler["args"]));
     let start = words
         .iter()
         .position(|word| Path::new(word.trim_end_matches(".exe")).ends_with(SERVER_NAME))?;
-    if words[start..].iter().any(|word| word == "hook") { Some(words.remove(start)) } else { None }
+    let mut rest = words[start..].iter().skip_while(|word| *word != "hook");
+    rest.next()?;
+    let set = rest.next().and_then(|word| SET_NAMES.into_iter().find(|name| name == word));
+    Some((words.remove(start), set))
 }
