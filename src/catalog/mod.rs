@@ -7,7 +7,6 @@
 pub mod agents;
 mod boundary;
 pub mod commands;
-mod dependencies;
 mod discovery;
 mod entry;
 pub mod frontmatter;
@@ -30,8 +29,8 @@ use std::sync::{Arc, OnceLock};
 use self::agents::Agents;
 pub use self::boundary::{MAX_DOCUMENT_BYTES, ReadError, is_markdown};
 use self::commands::Commands;
-pub use self::dependencies::is_dependency_folder;
 pub use self::discovery::{Layout, Place, Plugin, Precedence};
+pub use self::entry::is_dependency_folder;
 use self::pitfalls::PitfallFiles;
 pub use self::presence::Presence;
 use self::skills::{SkillIndex, Skills};

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::path::Path;
 
+use super::agents::places;
 use super::boundary::{Boundary, ReadError};
-use super::discovery::{self, FoundLayout, Layout};
+use super::discovery::{FoundLayout, Layout};
 use super::entry::{Target, is_hidden};
 use super::pitfalls;
 use super::tree::Root;
@@ -40,7 +41,7 @@ impl Presence {
 fn has_agents(project: &Project, settings: &Settings) -> bool {
     // Most projects that have agents keep them here, which saves looking in some sixty places.
     if let Some(root) = &project.root
-        && let folder = root.join(discovery::agents::CLAUDE_FOLDER)
+        && let folder = root.join(places::CLAUDE_FOLDER)
         && folder.is_dir()
         && has_entry_besides_readme(&folder)
     {
@@ -52,7 +53,7 @@ fn has_agents(project: &Project, settings: &Settings) -> bool {
         FoundLayout::find(LAST_LAYOUT.take(), &project, settings, Some(MAX_STEPS), Moment::now());
     let has_agents = !found.is_complete
         || !found.layout.agent_diagnostics.is_empty()
-        || discovery::agents::roots(&found.layout).iter().any(is_filled);
+        || places::roots(&found.layout).iter().any(is_filled);
     LAST_LAYOUT.set(Some(found));
     has_agents
 }
@@ -62,11 +63,11 @@ fn has_pitfalls(project: &Project) -> bool {
     // Where pitfalls are doesn't depend on any other place of the layout.
     let layout = Layout::new(Boundary::new(project));
     // Most projects that have pitfalls have some here, which saves looking in every domain.
-    let universal = root.join(discovery::pitfalls::UNIVERSAL_FILE);
+    let universal = root.join(pitfalls::UNIVERSAL_FILE);
     if universal.is_file() && !is_empty_list(&universal, &layout) {
         return true;
     }
-    let roots = discovery::pitfalls::roots(&layout);
+    let roots = pitfalls::roots(&layout);
     roots.iter().any(|root| is_filled(root) && !is_empty_list(&root.path, &layout))
 }
 

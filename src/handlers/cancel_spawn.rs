@@ -5,9 +5,8 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::context::page_bytes;
+use super::context::{ServerState, page_bytes};
 use super::reply::{Reply, ReplyBuilder};
-use super::state::ServerState;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::Admitted;

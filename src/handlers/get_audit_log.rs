@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::{ReadContext, ReadResult};
-use super::fit;
 use super::hidden::EventFilter;
-use super::page::{SHORTENED_WARNING, invalid_cursor, next_page_call};
-use super::reply::{Reply, ReplyBuilder, json_size};
+use super::reply::page::{SHORTENED_WARNING, invalid_cursor, next_page_call};
+use super::reply::{Reply, ReplyBuilder, fit, json_size};
 use crate::audit::read::{self, Error, Page, Query, Source};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
-use super::matches::Matches;
-use super::page::ToolList;
+use super::reply::page::{Matches, ToolList};
 use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::agents::{Agent, Agents, Tier};
 use crate::catalog::frontmatter::MAX_NAME_BYTES;

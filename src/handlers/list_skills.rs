@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
 use super::lookup;
-use super::matches::Matches;
-use super::page::ToolList;
+use super::reply::page::{Matches, ToolList};
 use super::reply::{Reply, ReplyBuilder};
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::gates::Admitted;

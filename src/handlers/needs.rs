@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ServerState;
 use super::mcp::{prompts, skill_uri};
-use super::page::Page;
+use super::reply::page::Page;
 use crate::catalog::skills::{ENTRY_FILE, Filter, Skill};
 use crate::catalog::{CatalogView, Freshness};
 use crate::error::CallError;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::context::ToolInfo;
-use super::mcp::{completion, project_resources, prompts, resources, skills, subscription};
+use super::mcp::{project_resources, prompts, resources, skills, subscription};
 use super::needs::Needs;
 use super::task::{StartResult, read};
 use super::{
@@ -302,7 +302,7 @@ pub static METHODS: &[Method] = &[
         spec: mcp("completion/complete", &[ListSkills], COMPLETE_PARAMS),
         role: Role::Read,
         needs: Needs::Skills,
-        start: |call| read(call, completion::complete),
+        start: |call| read(call, resources::complete),
     },
     Method {
         spec: mcp(LISTEN, &Permission::ALL, LISTEN_PARAMS),

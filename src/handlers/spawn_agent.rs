@@ -5,11 +5,10 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::context::page_bytes;
-use super::fit::{self, RESERVED_BYTES};
-use super::page::invalid_offset;
+use super::context::{ServerState, page_bytes};
+use super::reply::fit::{self, RESERVED_BYTES};
+use super::reply::page::invalid_offset;
 use super::reply::{Reply, ReplyBuilder, json_size};
-use super::state::ServerState;
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::Admitted;

@@ -5,11 +5,10 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::context::{ReadContext, ReadResult};
+use super::context::{ReadContext, ReadResult, ServerState};
 use super::hidden;
 use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
-use super::state::ServerState;
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
 use crate::spawn::hooks::Answer;

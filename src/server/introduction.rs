@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::encode::server_info;
+use super::revision::Revision;
 use crate::gates::MethodSpec;
 use crate::gates::acl::Permissions;
 use crate::handlers::mcp::empty_tools;
 use crate::handlers::registry::{self, Tool};
 use crate::project::Project;
-use crate::server::revision::Revision;
 use crate::settings::{Permission, Settings};
 
 /// The tools that Claude Code shows a model at once. It finds the others by a tool search.

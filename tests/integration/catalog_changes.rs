@@ -17,7 +17,6 @@ fn await_list(server: &mut Server, field: &str, expected: &str) {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "Windows reports a change only by the name that was used")]
 fn an_edit_through_a_hard_link_reaches_the_list() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.serve();

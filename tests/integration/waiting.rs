@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, Server, request};
 
-/// A project whose first search takes many time slices.
+/// A project whose first search takes a while.
 fn large_project() -> Sandbox {
     let sandbox = Sandbox::new();
     for number in 0..300 {

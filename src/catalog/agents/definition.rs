@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::codex::CodexFile;
+use super::files::CodexFile;
 use super::tools;
 use crate::catalog::boundary::is_toml;
 use crate::catalog::frontmatter::Page;

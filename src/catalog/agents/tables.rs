@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::agent::add_skills;
+use super::add_skills;
 use crate::catalog::frontmatter::{MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, one_line};
 use crate::document;
 use crate::error::Diagnostic;

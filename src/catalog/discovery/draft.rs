@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::layout::{Layout, Owner, Place, Precedence};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
+use super::{Layout, Owner, Place, Precedence};
 use crate::catalog::boundary::{MAX_DOCUMENT_BYTES, ReadError, is_markdown, is_toml};
 use crate::catalog::entry::is_visible_in;
 use crate::document::{self, Node};

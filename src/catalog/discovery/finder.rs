@@ -7,18 +7,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::draft::Draft;
-use super::layout::{Layout, Precedence};
-use super::marketplaces::{self, Listing, MARKETPLACE_FILE};
-use super::plugins::{self, PLUGIN_FILE};
+use super::plugins::{self, Listing, MARKETPLACE_FILE, PLUGIN_FILE};
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use super::{globs, primary, sources, sparse};
+use super::{Layout, Owner, Precedence, globs, sources, sparse};
+use crate::catalog::boundary::Boundary;
 use crate::error::Diagnostic;
-use crate::hosts::folders;
+use crate::hosts::folders::{self, PRIMARY_SKILLS};
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::platform::stamp::Stamp;
 use crate::project::{Home, Project};
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 
 /// A layout, and all that it was made from.
 pub struct FoundLayout {
@@ -42,7 +41,7 @@ struct Finder {
 
 impl Layout {
     pub fn find(project: &Project, settings: &Settings) -> Self {
-        let draft = Draft::new(primary::find(project, settings), None, Moment::now());
+        let draft = Draft::new(find_primary(project, settings), None, Moment::now());
         Finder::complete(draft, project, settings).layout
     }
 }
@@ -57,7 +56,7 @@ impl FoundLayout {
         max_steps: Option<usize>,
         now: Moment,
     ) -> Self {
-        let primary = primary::find(project, settings);
+        let primary = find_primary(project, settings);
         let layers = settings.sources.iter();
         let layers =
             layers.map(|it| (it.path.clone(), Stamp::of(&it.path), it.values.clone())).collect();
@@ -127,7 +126,7 @@ impl Finder {
         }
         let marketplace = root.join(MARKETPLACE_FILE);
         let has_marketplace = self.draft.has_manifest(&marketplace);
-        let other_marketplaces = marketplaces::from_claude_settings(&mut self.draft, root);
+        let other_marketplaces = plugins::marketplaces_in_settings(&mut self.draft, root);
         if has_marketplace {
             self.add_marketplace(&marketplace);
         }
@@ -147,7 +146,7 @@ impl Finder {
         if !self.seen.insert(file.to_owned()) || !self.draft.take_step() {
             return;
         }
-        for listing in marketplaces::read(&mut self.draft, file) {
+        for listing in plugins::read_marketplace(&mut self.draft, file) {
             if self.draft.take_step()
                 && let Some(root) = plugins::locate(&mut self.draft, &listing)
             {
@@ -224,5 +223,86 @@ fn check_submodule(draft: &mut Draft, folder: &Path) {
     if is_searched && draft.look_at(folder) && is_empty_folder(folder) {
         let diagnostic = Diagnostic::new(folder, "is an empty submodule", SUBMODULE_FIX);
         draft.report(Content::Skills, diagnostic);
+    }
+}
+
+/// The usual folders, those that the settings and `--skills` name outright, and those of modules.
+fn find_primary(project: &Project, settings: &Settings) -> Layout {
+    let (modules, diagnostics) = settings::modules::list(project, settings);
+    let exclude = settings.policy.skillgate.skills.exclude.clone();
+    let mut layout = Layout { exclude, diagnostics, ..Layout::new(Boundary::new(project)) };
+
+    if let Some(root) = &project.root {
+        for folder in PRIMARY_SKILLS {
+            add_from_project(&mut layout, project, root.join(folder), Owner::Nobody);
+        }
+    }
+    for wanted in Wanted::from_settings(Content::Skills, project, settings) {
+        if wanted.is_glob() {
+            continue;
+        }
+        layout.diagnostics.extend(check_named_folder(&wanted));
+        let path = wanted.base.join(&wanted.written);
+        if wanted.may_leave_project {
+            add_primary(&mut layout, path, Owner::Nobody);
+        } else {
+            add_from_project(&mut layout, project, path, Owner::Nobody);
+        }
+    }
+    for folder in &project.skills {
+        if !folder.is_dir() {
+            let fix = "check the path given to --skills";
+            layout.diagnostics.push(Diagnostic::new(folder, "is not a folder", fix));
+        }
+        add_primary(&mut layout, folder.clone(), Owner::Nobody);
+    }
+    if let Some(root) = &project.root {
+        for module in modules {
+            let path = root.join(&module.agent_folder).join("skills");
+            add_from_project(&mut layout, project, path, Owner::Module(module.name));
+        }
+    }
+    layout
+}
+
+fn check_named_folder(wanted: &Wanted) -> Option<Diagnostic> {
+    let path = wanted.path();
+    if is_empty_folder(&path) {
+        Some(wanted.diagnostic("is empty", SUBMODULE_FIX))
+    } else if path.is_file() {
+        Some(wanted.diagnostic("is a file", "name its folder"))
+    } else if path.exists() || (path.is_symlink() && !wanted.may_leave_project) {
+        // A broken link in the project is reported when it is added.
+        None
+    } else {
+        Some(wanted.missing())
+    }
+}
+
+/// Adds a folder that the project names, which must not lead outside it.
+fn add_from_project(layout: &mut Layout, project: &Project, path: PathBuf, owner: Owner) {
+    match path.resolve() {
+        Ok(resolved) => {
+            let is_named = |own: &PathBuf| own.resolve().is_ok_and(|own| resolved.starts_with(own));
+            if project.resolve_inside_root(&resolved).is_some()
+                || project.skills.iter().any(is_named)
+            {
+                add_primary(layout, path, owner);
+            } else {
+                let fix = "name it with --skills to serve it";
+                layout.diagnostics.push(Diagnostic::new(&path, "leads outside the project", fix));
+            }
+        }
+        Err(error) if path.is_symlink() => {
+            layout.diagnostics.push(Diagnostic::unreadable(&path, &error));
+        }
+        Err(_) => {}
+    }
+}
+
+fn add_primary(layout: &mut Layout, path: PathBuf, owner: Owner) {
+    let Ok(resolved) = path.resolve() else { return };
+    if resolved.is_dir() && layout.folders.iter().all(|folder| folder.resolved != resolved) {
+        layout.add_folder(path, resolved, owner, Precedence::Primary);
     }
 }

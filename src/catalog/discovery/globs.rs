@@ -106,7 +106,7 @@ impl GlobSearch<'_> {
                     }
                 }
                 Some(Part::Name(name)) => {
-                    self.unvisited.push_front((path.join(name), position + 1))
+                    self.unvisited.push_front((path.join(name), position + 1));
                 }
                 Some(Part::Pattern(_)) => self.read_folder(&path, position),
                 Some(Part::AnyFolders) => {

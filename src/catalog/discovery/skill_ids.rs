@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use super::layout::{Layout, Owner, Plugin, Precedence, SkillsFolder};
+use super::{Layout, Owner, Plugin, Precedence, SkillsFolder};
 use crate::catalog::entry::{Location, Target, is_hidden};
 use crate::catalog::tree::Root;
 use crate::settings::SkillNames;

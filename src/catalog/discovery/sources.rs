@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::Draft;
-use super::layout::{Owner, Plugin, Precedence, UnsyncedSource};
 use super::wanted::Content;
+use super::{Owner, Plugin, Precedence, UnsyncedSource};
 use crate::catalog::pins::{Coverage, SyncedSource};
 use crate::error::Diagnostic;
 use crate::project::Project;

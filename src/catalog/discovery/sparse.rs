@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::draft::Draft;
+use super::skill_ids;
 use super::wanted::{Content, Wanted};
-use super::{agents, commands, skill_ids};
 use crate::catalog::skills::ENTRY_FILE;
+use crate::catalog::{agents, commands};
 use crate::error::Diagnostic;
 use crate::git::sparse::{Entry, Sparse};
 use crate::hosts::folders;
@@ -88,7 +89,7 @@ fn places(
 ) -> Vec<(Content, String)> {
     let usual = folders::PRIMARY_SKILLS.into_iter();
     let mut places: Vec<_> = usual.map(|folder| (Content::Skills, folder.to_owned())).collect();
-    places.extend(agents::usual_places().map(|place| (Content::Agents, place.to_owned())));
+    places.extend(agents::places::usual_places().map(|place| (Content::Agents, place.to_owned())));
     places.push((Content::Commands, commands::PROJECT_FOLDER.to_owned()));
     let mut add = |content, path: &Path, is_glob: bool| {
         if let Ok(below) = path.strip_prefix(root)

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layout::{Plugin, Precedence};
+use super::{Plugin, Precedence};
 use crate::error::Diagnostic;
 use crate::project::Project;
 use crate::settings::{Layer, Settings};

@@ -1,7 +1,6 @@
 //! Finding the frontmatter between its two `---` lines.
 
 use super::recover;
-use crate::document;
 
 /// How a comment of one line starts, as tools and people write one above the frontmatter.
 const LINE_COMMENTS: [&str; 3] = ["#", "//", "[//]:"];
@@ -48,15 +47,6 @@ impl<'text> Block<'text> {
             body: &text[end + closing.len()..],
             follows_comment,
         }))
-    }
-}
-
-/// The frontmatter of a file as written, and its body. It is much quicker than parsing the fields.
-pub fn split(text: &str) -> (&str, &str) {
-    let text = document::without_bom(text);
-    match Block::find(text) {
-        Ok(Some(block)) => (block.yaml, block.body),
-        _ => ("", text),
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::Page;
 use super::block::Block;
-use super::page::Page;
 use crate::document::{self, yaml};
 
 pub const MAX_DESCRIPTION_CHARS: usize = 1_024;

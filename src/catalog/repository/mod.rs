@@ -1,18 +1,20 @@
 //! Finding every skill, agent and command in a checkout, wherever it lies. This reads the whole
 //! repository at once, so it is for commands and never for the server.
 
-mod files;
 mod recognize;
-mod samples;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use self::recognize::{Kind, may_be_wanted};
-pub use self::samples::{SUPPORT_FOLDERS, is_supporting};
-use super::discovery::{self, Layout};
-use super::entry::{is_hidden, is_visible_in};
+use ignore::{DirEntry, WalkBuilder};
+
+pub use self::recognize::{Kind, SUPPORT_FOLDERS, is_supporting, may_be_wanted};
+use super::agents::places;
+use super::discovery::Layout;
+use super::entry::{is_dependency_folder, is_hidden, is_visible_in};
 use crate::error::Diagnostic;
+use crate::git;
+use crate::platform::fs;
 
 /// What a checkout holds.
 pub struct Repository {
@@ -46,19 +48,20 @@ impl FoundFile {
 /// Searches all of `root` but what Git ignores, installed dependencies and other worktrees. Links to
 /// folders aren't followed.
 pub fn walk(root: &Path) -> Repository {
-    let (paths, diagnostics) = files::list(root, recognize::may_be_wanted);
+    let (paths, diagnostics) = list_files(root, recognize::may_be_wanted);
     let skills = SkillFolders::find(root, &paths);
     let mut files = Vec::new();
     for path in paths {
         let folder = parent(&path);
         if recognize::has_skill_name(&path) && skills.all.contains(folder) {
             let outermost = skills.outermost(folder).unwrap_or(folder);
-            let (folder, sample) = (skills.folder_for(outermost), samples::of_skill(outermost));
+            let (folder, sample) =
+                (skills.folder_for(outermost), recognize::sample_skill(outermost));
             files.push(FoundFile { kind: Kind::Skill, path, folder, sample });
         } else if skills.outermost(folder).is_none()
             && let Some((kind, folder)) = recognize::agent_or_command(root, &path)
         {
-            let sample = samples::of_folder(&folder);
+            let sample = recognize::sample_folder(&folder);
             files.push(FoundFile { kind, path, folder, sample });
         }
     }
@@ -67,7 +70,7 @@ pub fn walk(root: &Path) -> Repository {
 
 /// Whether the server's search for agents reaches the file at the absolute `path`.
 pub fn covers_agent(layout: &Layout, path: &Path) -> bool {
-    discovery::agents::roots(layout).iter().any(|root| is_visible_in(&root.path, path))
+    places::roots(layout).iter().any(|root| is_visible_in(&root.path, path))
 }
 
 /// The folder of each skill in a checkout.
@@ -84,7 +87,7 @@ impl<'root> SkillFolders<'root> {
         let all = entry_files.map(|path| parent(path).to_owned()).collect();
         let mut skills = Self { root, all, samples: Vec::new() };
         for skill in &skills.all {
-            if skills.outermost(skill) == Some(skill) && samples::of_skill(skill).is_some() {
+            if skills.outermost(skill) == Some(skill) && recognize::sample_skill(skill).is_some() {
                 skills.samples.push(skill.clone());
             }
         }
@@ -101,10 +104,10 @@ impl<'root> SkillFolders<'root> {
     fn folder_for(&self, skill: &Path) -> PathBuf {
         let reaching = reaching_folders(skill);
         let above = reaching.get(1..).unwrap_or_default();
-        let is_sample = samples::of_skill(skill).is_some();
+        let is_sample = recognize::sample_skill(skill).is_some();
         let fits = |folder: &Path| {
             if is_sample {
-                samples::of_folder(folder).is_some()
+                recognize::sample_folder(folder).is_some()
             } else {
                 !self.samples.iter().any(|sample| is_visible_in(folder, sample))
             }
@@ -149,4 +152,80 @@ fn reaching_folders(folder: &Path) -> Vec<&Path> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+const MAX_DEPTH: usize = 64;
+const MAX_ENTRIES: usize = 2_000_000;
+
+/// The files that `is_wanted` accepts, relative to `root` and in order, and what couldn't be read.
+fn list_files(root: &Path, is_wanted: fn(&Path) -> bool) -> (Vec<PathBuf>, Vec<Diagnostic>) {
+    // The project may be one folder of a repository, whose rules hold in it too.
+    let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+    let mut files = if is_in_repository { tracked_despite_rules(root) } else { Vec::new() };
+    files.retain(|file| is_wanted(file));
+
+    let is_folder = |entry: &DirEntry| entry.file_type().is_some_and(|it| it.is_dir());
+    let mut walk = WalkBuilder::new(root);
+    walk.hidden(false).ignore(false).git_global(false).max_depth(Some(MAX_DEPTH + 1));
+    walk.parents(is_in_repository).require_git(is_in_repository);
+    walk.filter_entry(move |entry| !(is_folder(entry) && is_foreign(entry.path())));
+    let mut diagnostics = Vec::new();
+    for (count, entry) in walk.build().enumerate() {
+        if count > MAX_ENTRIES {
+            let message =
+                format!("has more than {MAX_ENTRIES} entries, and the rest wasn't searched");
+            diagnostics.push(Diagnostic::new(root, message, "have Git ignore what is generated"));
+            break;
+        }
+        match entry {
+            Ok(entry) if !is_folder(&entry) && is_wanted(entry.path()) => {
+                files.extend(entry.path().strip_prefix(root).map(Path::to_owned));
+            }
+            Ok(entry) if is_folder(&entry) && entry.depth() > MAX_DEPTH => {
+                let cause = format!("it lies more than {MAX_DEPTH} folders deep");
+                diagnostics.push(not_searched(entry.path(), &cause));
+            }
+            Err(ignore::Error::WithPath { path, err }) => {
+                let cause = err.io_error().map(|error| error.kind().to_string());
+                diagnostics.extend(cause.map(|cause| not_searched(&path, &cause)));
+            }
+            Ok(_) | Err(_) => {}
+        }
+    }
+    files.sort();
+    files.dedup();
+    (files, diagnostics)
+}
+
+fn not_searched(folder: &Path, cause: &str) -> Diagnostic {
+    let message = format!("wasn't searched for skills: {cause}");
+    Diagnostic::new(folder, message, "have Git ignore it if it has none")
+}
+
+/// The files that were committed although a rule ignores them, as with `git add --force`. Only Git
+/// knows those, so without it there are none.
+fn tracked_despite_rules(root: &Path) -> Vec<PathBuf> {
+    let names = git::list_files(root, &["--cached", "--ignored", "--exclude-standard"]);
+    let mut files = Vec::new();
+    for name in names.unwrap_or_default() {
+        let file = PathBuf::from(name);
+        let is_installed = file
+            .ancestors()
+            .any(|folder| folder.file_name().is_some() && is_dependency_folder(&root.join(folder)));
+        if root.join(&file).is_file() && !is_installed {
+            files.push(file);
+        }
+    }
+    files
+}
+
+/// Whether `folder` is Git's own, holds installed dependencies, or is a worktree, which would show
+/// each file a second time. A submodule is none of these.
+fn is_foreign(folder: &Path) -> bool {
+    if folder.ends_with(".git") || is_dependency_folder(folder) {
+        return true;
+    }
+    let Ok(Some(link)) = fs::read_optional(&folder.join(".git"), 4_096) else { return false };
+    let link = String::from_utf8_lossy(&link);
+    Path::new(link.trim()).parent().is_some_and(|parent| parent.ends_with("worktrees"))
 }

@@ -8,11 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::contents::{Contents, LargeFolders};
-use super::file_digests::FileDigests;
+use super::contents::{Contents, FileDigests, LargeFolders};
 use super::hidden::{Hidden, Unlisted, UnlistedKind};
-use super::set::{Skills, Withheld};
 use super::skill::{ENTRY_FILE, Header, Skill};
+use super::{Skills, Withheld};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::skill_ids::{self, SkillName, SkillOrigin, TakenNames};
 use crate::catalog::discovery::{Layout, Owner, Precedence};
@@ -86,7 +85,7 @@ impl SkillIndex {
             outer_skills: Vec::new(),
         };
         for (root, top) in &tree.roots {
-            found.visit(root, top, root.location(), None);
+            found.visit(root, top, &root.location(), None);
             if let Owner::Source(source, _) = &root.origin.owner {
                 found.add_modified(root, top, source);
             }
@@ -177,7 +176,7 @@ impl SkillIndex {
             let version = folder.and_then(Folder::version);
             match known.remove_entry(&skill.file) {
                 Some(entry) if version.is_some() && entry.1.0 == version => {
-                    self.copy_digests.extend([entry])
+                    self.copy_digests.extend([entry]);
                 }
                 _ => unknown.push((skill.file.clone(), (version, None))),
             }
@@ -205,7 +204,7 @@ impl<'tree> Found<'tree> {
         &mut self,
         root: &'tree Root<SkillOrigin>,
         folder: &'tree Folder<Header>,
-        location: Location,
+        location: &Location,
         mut owner: Option<FileOwner>,
     ) {
         // A pinned skill that is modified stays in lists, so it isn't withheld.
@@ -219,7 +218,7 @@ impl<'tree> Found<'tree> {
         let has_document = entry_document(folder).is_some();
         if (has_document || folder.refused.iter().any(|(path, _)| is_entry_file(path)))
             && self.layout.root() != Some(&location.resolved)
-            && let Some(name) = skill_ids::name(root, &location, self.layout)
+            && let Some(name) = skill_ids::name(root, location, self.layout)
         {
             let is_supporting_file_of = |outer: &PathBuf| {
                 location.path.strip_prefix(outer).is_ok_and(repository::is_supporting)
@@ -228,7 +227,7 @@ impl<'tree> Found<'tree> {
                 let kind = UnlistedKind::Refused { is_in_skill: true };
                 self.unlisted.push(Unlisted::new(kind, name, location.clone()));
             } else {
-                let added = self.add(root, folder, &location, name);
+                let added = self.add(root, folder, location, name);
                 // The files of an unusable skill matter only if a skill around it serves them.
                 owner = Some(added)
                     .filter(|it| owner.is_some() || matches!(it, FileOwner::Candidate(_)));
@@ -258,7 +257,7 @@ impl<'tree> Found<'tree> {
             }
         }
         for subfolder in &folder.subfolders {
-            self.visit(root, subfolder, subfolder.location_in(&location), owner);
+            self.visit(root, subfolder, &subfolder.location_in(location), owner);
         }
         self.outer_skills.truncate(outer_count);
     }

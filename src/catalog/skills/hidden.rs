@@ -7,10 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::skill::ENTRY_FILE;
 use crate::catalog::boundary::MAX_DOCUMENT_BYTES;
-use crate::catalog::dependencies::is_dependency_folder;
 use crate::catalog::discovery::Plugin;
 use crate::catalog::discovery::skill_ids::{self, SkillName};
-use crate::catalog::entry::Location;
+use crate::catalog::entry::{Location, is_dependency_folder};
 use crate::error::Diagnostic;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::stamp::{FileId, Stamp};

@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Skills;
 use super::hidden::{Hidden, HiddenBy, UnlistedKind};
 use super::pinned::Items;
-use super::set::Skills;
 use super::skill::ENTRY_FILE;
 use crate::catalog::discovery::{Layout, Plugin, UnsyncedSource, skill_ids};
 use crate::catalog::entry::Location;

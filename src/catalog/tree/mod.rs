@@ -76,6 +76,7 @@ pub struct Tree<F: Format> {
 
 /// What a folder held when it was last read. Each list is in order of name. A root that is a single
 /// file is kept as a folder that holds nothing else.
+#[allow(clippy::struct_excessive_bools)] // Each is a fact of its own.
 pub struct Folder<F> {
     pub name: Box<str>,
     /// Where it is, if a symlink leads to it.

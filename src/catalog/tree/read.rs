@@ -18,8 +18,9 @@ use super::{
 };
 use crate::catalog::Layout;
 use crate::catalog::boundary::{self, ReadError};
-use crate::catalog::dependencies::is_dependency_folder;
-use crate::catalog::entry::{self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target};
+use crate::catalog::entry::{
+    self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target, is_dependency_folder,
+};
 use crate::catalog::skills::ENTRY_FILE;
 use crate::platform::clock::Moment;
 use crate::platform::poll::STACK_BYTES;
@@ -99,7 +100,13 @@ impl Reader<'_> {
             match &entry.target {
                 Target::File(resolved) if is_one_file || F::is_document(&entry.name) => {
                     let companion = self.find_companion::<F>(&visit.location, may_have_companion);
-                    documents.push(self.read_document(visit, &mut new, entry, resolved, companion));
+                    documents.push(self.read_document(
+                        visit,
+                        &mut new,
+                        entry,
+                        resolved,
+                        companion.as_ref(),
+                    ));
                 }
                 Target::File(resolved) => self.note_other_file(&mut new, entry, resolved),
                 Target::Refused(error) => refused.push((entry.path.clone(), error.clone())),
@@ -202,10 +209,10 @@ impl Reader<'_> {
         new: &mut Folder<F>,
         entry: &Entry,
         resolved: &Path,
-        companion: Option<(PathBuf, Option<Stamp>)>,
+        companion: Option<&(PathBuf, Option<Stamp>)>,
     ) -> Document<F> {
         let watch = new.watch.and_then(|_| self.watcher?.add(resolved));
-        let fingerprint_with = |stamp: Option<Stamp>| hash((stamp, &companion));
+        let fingerprint_with = |stamp: Option<Stamp>| hash((stamp, companion));
         let known = visit.folder.document(&entry.name).filter(|it| it.fingerprint.is_some());
         let unchanged = known.and_then(|known| {
             let stamp = Stamp::of(resolved);
@@ -215,20 +222,20 @@ impl Reader<'_> {
         let (stamp, parsed) = unchanged.unwrap_or_else(|| {
             let is_beside_entry_file = new.has_entry_file && entry.name != ENTRY_FILE;
             let may_be_ignored = visit.may_be_in_skill || is_beside_entry_file || entry.is_link;
-            let companion = companion.as_ref().map(|(path, _)| path.as_path());
+            let companion = companion.map(|(path, _)| path.as_path());
             match self.parse(visit, entry, resolved, companion, may_be_ignored) {
                 Ok((stamp, parsed)) => (Some(stamp), Ok(Arc::new(parsed))),
                 Err(error) => (Stamp::of(resolved), Err(Box::new(error))),
             }
         });
         self.note_stamp(new, &entry.path, stamp);
-        if let Some((path, stamp)) = &companion {
+        if let Some((path, stamp)) = companion {
             self.note_stamp(new, path, *stamp);
         }
         let is_settled = |stamp: Option<Stamp>| stamp.is_some_and(|it| it.is_settled(self.now));
         let can_be_reused = parsed.is_ok()
             && is_settled(stamp)
-            && companion.as_ref().is_none_or(|(_, stamp)| is_settled(*stamp));
+            && companion.is_none_or(|(_, stamp)| is_settled(*stamp));
         let fingerprint = can_be_reused.then(|| fingerprint_with(stamp));
         Document {
             name: entry.name.as_str().into(),

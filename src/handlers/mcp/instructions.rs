@@ -1,12 +1,12 @@
-//! What a model is told when its host connects.
+//! What a model is told when its host connects, and which tools it isn't sent to.
 
-use super::empty_tools::empty_tools;
+use crate::catalog::Presence;
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
 use crate::platform::path::PathExt;
-use crate::project::NO_ROOT_HINT;
-use crate::settings::Permission;
+use crate::project::{NO_ROOT_HINT, Project};
 use crate::settings::linked::{self, Decision};
+use crate::settings::{Permission, Settings};
 use crate::util::text;
 
 /// Each list of siblings gets this much, which keeps the whole under the 2 KB that hosts show.
@@ -62,4 +62,23 @@ fn usage(context: &ReadContext<'_>, permissions: Option<Permissions>) -> String 
     }
     sentences.push(ERROR_ADVICE);
     sentences.join(" ")
+}
+
+/// Each such tool, named by its permission. A caller with no identity learns nothing of the project.
+pub fn empty_tools(
+    project: &Project,
+    settings: &Settings,
+    permissions: Option<Permissions>,
+) -> Vec<Permission> {
+    let mut empty = Vec::new();
+    let Some(permissions) = permissions else { return empty };
+    let Presence { has_agents, has_pitfalls } = Presence::find(project, settings);
+    for (tool, has_any) in
+        [(Permission::ListAgents, has_agents), (Permission::ListPitfalls, has_pitfalls)]
+    {
+        if !has_any && permissions.has(tool) {
+            empty.push(tool);
+        }
+    }
+    empty
 }

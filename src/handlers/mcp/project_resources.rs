@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::params::UriParams;
+use super::UriParams;
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
 use crate::handlers::context::{ReadContext, ReadResult};

@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::params::{ListParams, UriParams};
-use super::skill_uri;
+use super::{ListParams, UriParams, skill_uri};
 use crate::catalog::skills::{Contents, ENTRY_FILE, Skill, Skills, SupportingFile};
 use crate::error::{CallError, ErrorKind};
 use crate::gates::Admitted;
 use crate::handlers::context::{ReadContext, ReadResult};
 use crate::handlers::lookup;
-use crate::handlers::page::Page;
+use crate::handlers::reply::page::Page;
 use crate::sources::digest;
 
 /// A skill that differs from the lock is left out.

@@ -9,9 +9,8 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::empty_tools::empty_tools;
-use super::params::UriParams;
-use super::{project_resources, skill_uri};
+use super::instructions::empty_tools;
+use super::{UriParams, project_resources, skill_uri};
 use crate::gates::acl::Permissions;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::context::{ReadContext, ReadResult};

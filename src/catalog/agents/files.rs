@@ -1,21 +1,21 @@
-//! Parsing the files of agents, and gathering them into a snapshot.
+//! Parsing the files of agents, in Markdown or in Codex's TOML, and gathering them into a snapshot.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::agent::Agent;
-use super::codex::CodexFile;
-use super::set::Agents;
-use super::{ids, own_file, tables};
+use serde_json::{Map, Value};
+use toml_edit::Document;
+
+use super::places::{self, AgentOrigin, Tier};
+use super::{Agent, Agents, add_skills, assign_ids, tables};
 use crate::catalog::boundary::{ReadError, is_markdown, is_toml};
-use crate::catalog::discovery::agents::{AgentOrigin, Tier};
-use crate::catalog::discovery::{self, Layout, Precedence};
+use crate::catalog::discovery::{Layout, Precedence};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::tree::{Folder, Format, Root, Source, Tree};
 use crate::catalog::{pins, ranking};
-use crate::document;
+use crate::document::{self, toml};
 use crate::error::Diagnostic;
 
 /// What one team file, subagent or persona says.
@@ -45,7 +45,7 @@ impl Format for AgentFile {
     type Origin = AgentOrigin;
 
     fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
-        discovery::agents::roots(layout)
+        places::roots(layout)
     }
 
     fn is_document(name: &str) -> bool {
@@ -84,7 +84,7 @@ impl Agents {
             mut agents, mut diagnostics, subagents_version, intact_files, ..
         } = found;
         let (root, pins) = (layout.root().unwrap_or(Path::new("")), &layout.boundary.pins);
-        ids::assign(&mut agents, |agent| pins.agent(&root.join(&agent.source))?.number);
+        assign_ids(&mut agents, |agent| pins.agent(&root.join(&agent.source))?.number);
         let pinned = pins.sources.iter().flat_map(|source| source.agent_files());
         let modified: Vec<Diagnostic> = pinned
             .filter(|file| !intact_files.contains(file))
@@ -137,7 +137,7 @@ impl AgentFile {
 
     fn of_markdown(origin: &AgentOrigin, file: &Path, source: &Path, text: &str) -> Self {
         let page = Page::parse(file, text);
-        let mut agent = own_file::agent(&page, origin, source);
+        let mut agent = agent_in(&page, origin, source);
         if agent.is_none() && !page.fields.is_empty() {
             // It is another kind of file.
             return Self::default();
@@ -163,7 +163,7 @@ impl AgentFile {
             Err(diagnostic) => return Self { diagnostics: vec![diagnostic], ..Self::default() },
         };
         let page = parsed.page(file);
-        Self::new(own_file::agent(&page, origin, source), page.body, page.diagnostics)
+        Self::new(agent_in(&page, origin, source), page.body, page.diagnostics)
     }
 }
 
@@ -217,4 +217,100 @@ fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
+}
+
+/// The agent that the file at `source` defines. A README, or a note without frontmatter, is none.
+fn agent_in(page: &Page<'_>, origin: &AgentOrigin, source: &Path) -> Option<Agent> {
+    let tier = origin.tier;
+    let stem = source.file_stem()?.to_str()?;
+    let marked_stem = stem.strip_suffix(".agent");
+    let has_fields =
+        ["name", "description", "id", "role"].iter().any(|key| page.field(key).is_some());
+    if stem.eq_ignore_ascii_case("readme") || !(has_fields || marked_stem.is_some()) {
+        return None;
+    }
+    let name = page.name(if tier == Tier::Persona { "id" } else { "name" });
+    let role = if page.field("description").is_none() { page.name("role") } else { None };
+
+    let mut skills = Vec::new();
+    add_skills(
+        &mut skills,
+        ["skill", "skills"].iter().filter_map(|key| page.field(key)).flat_map(document::names),
+    );
+    add_skills(&mut skills, imported_skills(page.body));
+    if origin.plugin.is_some() {
+        // Claude Code writes a plugin's skill as `plugin:skill`.
+        skills = skills.iter().map(|skill| skill.replace(':', "/")).collect();
+    }
+    Some(Agent {
+        id: String::new(),
+        tier,
+        domain: String::new(),
+        name: name.unwrap_or_else(|| marked_stem.unwrap_or(stem).to_owned()),
+        description: role.unwrap_or_else(|| page.description()),
+        skills,
+        absent_skills: Vec::new(),
+        copies: Vec::new(),
+        line: 1,
+        source: source.to_owned(),
+        plugin: origin.plugin.clone(),
+        precedence: origin.precedence,
+        user_invocable: page.flag("user-invocable") != Some(false),
+        terms: Arc::default(),
+    })
+}
+
+/// The skills that the text imports with `@path/to/<slug>/SKILL.md`.
+fn imported_skills(body: &str) -> impl Iterator<Item = String> {
+    let slug = |word: &str| {
+        Some(word.strip_prefix('@')?.strip_suffix("/SKILL.md")?.rsplit('/').next()?.to_owned())
+    };
+    body.split_whitespace().filter_map(slug)
+}
+
+const INSTRUCTIONS_KEY: &str = "developer_instructions";
+const TEXT_KEYS: [&str; 5] = ["name", "description", INSTRUCTIONS_KEY, "model", "sandbox_mode"];
+
+/// The file's keys that hold text.
+pub struct CodexFile {
+    fields: Map<String, Value>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl CodexFile {
+    /// A value of the wrong type fails the whole file, so that no agent loses its sandbox mode.
+    pub fn parse(file: &Path, text: &str) -> Result<Self, Diagnostic> {
+        let text = document::without_bom(text);
+        let parsed: Document<&str> = toml::parse(file, text)?;
+        let mut fields = Map::new();
+        for key in TEXT_KEYS {
+            let Some(item) = parsed.get(key) else { continue };
+            let Some(value) = item.as_str() else {
+                let diagnostic =
+                    Diagnostic::new(file, format!("`{key}` isn't text"), "put it in quotes");
+                return Err(diagnostic.at(toml::line(text, item.span())));
+            };
+            fields.insert(key.to_owned(), value.into());
+        }
+        let mut diagnostics = Vec::new();
+        if !fields.contains_key(INSTRUCTIONS_KEY) {
+            let message = format!("has no `{INSTRUCTIONS_KEY}`");
+            diagnostics.push(Diagnostic::new(file, message, "add them, above any `[table]`"));
+        }
+        Ok(Self { fields, diagnostics })
+    }
+
+    /// The Markdown page that would say the same.
+    pub fn page(&self, file: &Path) -> Page<'_> {
+        let mut page = Page::parse(file, "");
+        page.fields.clone_from(&self.fields);
+        page.diagnostics.clone_from(&self.diagnostics);
+        if let Some(instructions) = self.fields.get(INSTRUCTIONS_KEY).and_then(Value::as_str) {
+            page.body = instructions;
+            // Codex's configuration may name the agent in place of its own file.
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            page.fields.entry("name").or_insert(stem.into());
+        }
+        page
+    }
 }

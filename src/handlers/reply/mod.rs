@@ -1,5 +1,10 @@
 //! The result of one of the seven handlers, and the fields that all such results share.
 
+pub mod cache;
+pub mod fit;
+pub mod page;
+pub mod skill_page;
+
 use std::fmt::Write as _;
 use std::rc::Rc;
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::fit::{self, RESERVED_BYTES};
 use super::page::{invalid_offset, next_page_call};
-use super::reply::{Reply, ReplyBuilder, json_size};
+use super::{Reply, ReplyBuilder, json_size};
 use crate::catalog::skills::{ENTRY_FILE, Skill, SupportingFile};
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};

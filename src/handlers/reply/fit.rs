@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::reply::json_size;
+use super::json_size;
 use crate::util::text;
 
 /// Room for the summary, and for the keys and words that no other measure counts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Layout, Owner, Plugin, Precedence, domains};
+use crate::catalog::discovery::{self, Layout, Owner, Plugin, Precedence};
 use crate::catalog::tree::Root;
 use crate::hosts::folders::{PRIMARY_AGENTS, SECONDARY_AGENTS};
 use crate::sources::lock::AGENTS_FOLDER;
@@ -74,7 +74,7 @@ pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
 }
 
 /// The files and folders in a project that hold agents without being named.
-pub(super) fn usual_places() -> impl Iterator<Item = &'static str> {
+pub fn usual_places() -> impl Iterator<Item = &'static str> {
     let with_tier = TEAM_FILES.into_iter().chain(definition_folders());
     with_tier.map(|(place, _)| place).chain(SECONDARY_AGENTS.iter().copied())
 }
@@ -93,7 +93,7 @@ fn usual_roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     for (file, tier) in TEAM_FILES {
         roots.push(Root::file(project_root.join(file), origin(tier, ""), boundary));
     }
-    for (domain, folder) in domains::find(project_root) {
+    for (domain, folder) in discovery::domains(project_root) {
         for file in DOMAIN_TEAM_FILES {
             roots.push(Root::file(folder.join(file), origin(Tier::Domain, &domain), boundary));
         }

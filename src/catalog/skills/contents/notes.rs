@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::contents::Contents;
-use super::skill::{ENTRY_FILE, Skill};
+use super::Contents;
 use crate::catalog::boundary::has_hidden_part;
 use crate::catalog::pins;
+use crate::catalog::skills::skill::{ENTRY_FILE, Skill};
 use crate::platform::path::PathExt;
 use crate::sources::references::{self, PLUGIN_ROOT};
 use crate::util::text;

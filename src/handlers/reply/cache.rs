@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use super::reply::Reply;
+use super::Reply;
 use crate::catalog::skills::Skills;
 use crate::gates::{Admitted, Audience};
 use crate::platform::stamp::FileStamps;

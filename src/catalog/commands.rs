@@ -1,0 +1,184 @@
+//! Commands: Markdown files that a user runs by name, as in `.claude/commands`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::boundary::{ReadError, is_markdown};
+use super::discovery::{Layout, Plugin};
+use super::frontmatter::{MAX_NAME_BYTES, Page, one_line};
+use super::skills::Skills;
+use super::tree::{Format, Root, Source, Tree};
+use crate::error::Diagnostic;
+use crate::platform::path::PathExt;
+use crate::settings::{SkillRules, SwitchTarget};
+use crate::util::text;
+
+/// What lists show of a command. Its text stays on disk.
+#[derive(Debug)]
+pub struct Command {
+    /// Its path below the commands folder, with `/` and without the extension.
+    pub name: String,
+    pub description: String,
+    pub argument_hint: Option<String>,
+    pub plugin: Option<Arc<Plugin>>,
+    pub file: PathBuf,
+}
+
+pub struct Commands {
+    layout: Arc<Layout>,
+    /// The project's own come first, then those of each plugin.
+    pub all: Vec<Arc<Command>>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Differs whenever the names, descriptions or hints do. It is 0 if there are no commands.
+    pub listing_version: u64,
+}
+
+impl Command {
+    /// Claude Code takes a command for a skill, and switches it off in the same way.
+    fn is_switched_off(&self, rules: &SkillRules) -> bool {
+        let name = match &self.plugin {
+            Some(plugin) => text::fold(&format!("{}/{}", plugin.name, self.name)),
+            None => text::fold(&self.name),
+        };
+        rules.is_switched_off(|it| matches!(it, SwitchTarget::Name(glob) if glob.matches(&name)))
+    }
+
+    /// The `listing_version` of some commands with this one after them.
+    fn added_to(&self, listing_version: u64) -> u64 {
+        let Self { name, description, argument_hint, plugin, .. } = self;
+        let plugin_name = plugin.as_ref().map(|plugin| &plugin.name);
+        let mut hasher = DefaultHasher::new();
+        (listing_version, name, description, argument_hint, plugin_name).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+impl Commands {
+    /// The commands for a caller that has `rules` and sees only `skills`.
+    pub(super) fn beside(&self, skills: &Skills, rules: Option<&SkillRules>) -> Self {
+        let (mut all, mut diagnostics) = (Vec::new(), skills.without_hidden(&self.diagnostics));
+        for command in &self.all {
+            if skills.hides_file(&command.file, command.plugin.as_ref())
+                || rules.is_some_and(|rules| command.is_switched_off(rules))
+            {
+                diagnostics.retain(|diagnostic| diagnostic.path != command.file);
+            } else {
+                all.push(Arc::clone(command));
+            }
+        }
+        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
+        Self { layout: Arc::clone(&self.layout), all, diagnostics, listing_version }
+    }
+
+    /// The text of a command's file as it is on disk now.
+    pub fn text(&self, command: &Command) -> Result<String, ReadError> {
+        self.layout.boundary.read_document(&command.file)
+    }
+}
+
+/// What one file in a commands folder says.
+#[derive(Default)]
+pub struct CommandFile {
+    command: Option<Arc<Command>>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Format for CommandFile {
+    type Origin = CommandOrigin;
+
+    fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
+        roots(layout)
+    }
+
+    fn is_document(name: &str) -> bool {
+        is_markdown(Path::new(name))
+    }
+
+    fn parse(Source { root, file, text, .. }: Source<'_, CommandOrigin>) -> Self {
+        let origin = &root.origin;
+        let mut page = Page::parse(file, text);
+        let is_readme = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"));
+        if is_readme && page.field("description").is_none() {
+            return Self::default();
+        }
+        let mut command = None;
+        if page.body.trim().is_empty() {
+            let message = "has no text, so it is no slash command";
+            page.diagnostics.push(Diagnostic::new(file, message, "write what the command does"));
+        } else if page.flag("user-invocable") != Some(false) {
+            command = Some(Arc::new(Command {
+                name: origin.command_name(file),
+                description: page.description(),
+                argument_hint: page.argument_hint(),
+                plugin: origin.plugin.clone(),
+                file: file.to_owned(),
+            }));
+        }
+        Self { command, diagnostics: page.diagnostics }
+    }
+
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
+    }
+}
+
+impl Commands {
+    pub(super) fn new(tree: &Tree<CommandFile>, layout: &Arc<Layout>) -> Self {
+        let (mut all, mut diagnostics) = (Vec::new(), Vec::new());
+        tree.walk(|_, path, folder| {
+            for file in folder.readable_documents(path, &mut diagnostics) {
+                diagnostics.extend_from_slice(&file.diagnostics);
+                all.extend(file.command.clone());
+            }
+        });
+        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
+        Self { layout: Arc::clone(layout), all, diagnostics, listing_version }
+    }
+}
+
+pub(super) const PROJECT_FOLDER: &str = ".claude/commands";
+
+/// What the commands in one folder have in common.
+#[derive(PartialEq, Eq)]
+pub struct CommandOrigin {
+    /// The folder, or the one file that a plugin's manifest names.
+    path: PathBuf,
+    /// What the manifest calls that file.
+    name: Option<String>,
+    pub plugin: Option<Arc<Plugin>>,
+}
+
+/// The project's folder, then the places of each plugin.
+fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
+    let mut roots = Vec::new();
+    if let Some(project_root) = layout.root() {
+        let path = project_root.join(PROJECT_FOLDER);
+        let origin = CommandOrigin { path: path.clone(), name: None, plugin: None };
+        roots.push(Root::folder(path, origin, &layout.boundary));
+    }
+    for place in &layout.commands {
+        roots.push(place.root(CommandOrigin {
+            path: place.path.clone(),
+            name: place.name.clone(),
+            plugin: place.plugin.clone(),
+        }));
+    }
+    roots
+}
+
+impl CommandOrigin {
+    /// `git/sync` for `git/sync.md` in a commands folder.
+    pub fn command_name(&self, file: &Path) -> String {
+        let name = match file.strip_prefix(&self.path) {
+            Ok(below) if !below.as_os_str().is_empty() => {
+                below.with_extension("").text().into_owned()
+            }
+            _ => match &self.name {
+                Some(name) => name.clone(),
+                None => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            },
+        };
+        one_line(&name, MAX_NAME_BYTES)
+    }
+}

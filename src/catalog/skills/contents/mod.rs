@@ -1,0 +1,320 @@
+//! One skill's files, as they are on disk now.
+
+mod listing;
+mod notes;
+mod withheld;
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+
+use self::listing::MAX_ENTRIES;
+use super::hidden::Hidden;
+use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
+use crate::catalog::boundary::{self, Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part};
+use crate::catalog::entry::{self, Location};
+use crate::catalog::frontmatter::Page;
+use crate::catalog::pins::{self, Coverage, PinnedSkill};
+use crate::error::Diagnostic;
+use crate::git::Ignores;
+use crate::platform::clock::Moment;
+use crate::platform::path::PathExt;
+use crate::platform::stamp::{FileStamps, Stamp};
+use crate::sources::digest;
+use crate::sources::folder::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
+use crate::sources::references::PLUGIN_ROOT;
+use crate::util::text;
+
+/// For each very large folder in a skill, by its path, the names of its first entries.
+///
+/// Which names come first can only be told by reading them all. The scan does that, so that
+/// opening the skill doesn't have to.
+pub type LargeFolders = HashMap<PathBuf, Arc<[Box<str>]>>;
+
+pub struct Contents<'catalog> {
+    boundary: &'catalog Boundary,
+    file_digests: &'catalog FileDigests,
+    /// The files of a hidden skill, inside this one or behind a link, are treated as absent.
+    hidden: &'catalog Hidden,
+    ignores: Ignores<'catalog>,
+    /// Whether Git ignores the skill as a whole, which then says nothing about any one file.
+    is_all_ignored: OnceCell<bool>,
+    now: Moment,
+    pinned: Option<PinnedSkill<'catalog>>,
+    folder: Location,
+    entry_name: PathBuf,
+    /// The text of `SKILL.md`.
+    pub text: String,
+    /// Says where `text` lost characters, if it did.
+    pub text_warning: Option<Diagnostic>,
+    text_digest: String,
+    /// Every other file.
+    pub files: Vec<SupportingFile>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// The files and folders that Git ignores, and so aren't in `files`.
+    pub ignored: Vec<PathBuf>,
+    /// The pinned files that are missing or differ from the lock, and so aren't in `files`.
+    pub modified: Vec<Diagnostic>,
+    /// Tells when any of the above would differ.
+    pub stamps: FileStamps,
+    bytes_left: u64,
+    entries_left: usize,
+    /// Whether a limit was reached, so that `files` lacks some.
+    is_truncated: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SupportingFile {
+    pub path: String,
+    pub size: u64,
+    #[serde(skip)]
+    stamp: Stamp,
+    #[serde(skip)]
+    resolved: PathBuf,
+}
+
+impl<'catalog> Contents<'catalog> {
+    pub(super) fn read(
+        boundary: &'catalog Boundary,
+        large_folders: &LargeFolders,
+        file_digests: &'catalog FileDigests,
+        hidden: &'catalog Hidden,
+        file: &Path,
+        now: Moment,
+    ) -> Result<Self, ReadError> {
+        let mut stamps = FileStamps::new(now);
+        stamps.record(file);
+        let path = file.parent().ok_or(ReadError::Missing)?.to_owned();
+        let folder = Location { resolved: boundary.resolve(&path)?, path };
+        let entry_name = PathBuf::from(file.file_name().unwrap_or_default());
+        if boundary.root() == Some(&folder.resolved) {
+            return Err(ReadError::Escape);
+        }
+        let mut pinned = boundary.pins.skill(&folder.resolved);
+        if let Some(PinnedSkill { files, missing, .. }) = &mut pinned {
+            let is_shown = |(name, _): &(&str, &str)| {
+                hidden.inside(&folder, &pins::follow(&folder.resolved, name)).is_none()
+            };
+            files.retain(is_shown);
+            missing.retain(is_shown);
+        }
+        let resolved = boundary.resolve_document(&match pinned {
+            Some(_) => folder.resolved.join(&entry_name),
+            None => file.to_owned(),
+        })?;
+        if boundary.is_ignored_in_a_skill(&resolved) {
+            return Err(ReadError::Missing);
+        }
+        let bytes = boundary.read_file(&resolved, file, MAX_DOCUMENT_BYTES)?;
+        let text_digest = digest::of_file(&bytes);
+        let decoded = boundary::decode(&bytes, file)?;
+        let mut contents = Self {
+            boundary,
+            file_digests,
+            hidden,
+            ignores: Ignores::new(&boundary.ignore_cache, now),
+            is_all_ignored: OnceCell::new(),
+            now,
+            pinned,
+            folder: folder.clone(),
+            entry_name,
+            bytes_left: MAX_SKILL_BYTES - bytes.len() as u64,
+            entries_left: MAX_ENTRIES,
+            is_truncated: false,
+            text_warning: decoded.warning(file),
+            text: decoded.text,
+            text_digest,
+            files: Vec::new(),
+            diagnostics: Vec::new(),
+            ignored: Vec::new(),
+            modified: Vec::new(),
+            stamps,
+        };
+        if let Some(files) = contents.pinned.as_ref().map(|pinned| pinned.files.clone()) {
+            contents.add_pinned_files(&files)?;
+        } else {
+            contents.add_folder(&folder, &mut Vec::new(), large_folders);
+            contents.add_outside_files();
+        }
+        contents.diagnostics.extend(contents.ignores.faults());
+        contents.warn_of_left_out_files();
+        contents.files.sort_by(|left, right| left.path.cmp(&right.path));
+        Ok(contents)
+    }
+
+    /// The name of the source that it is pinned from, if any.
+    pub fn source(&self) -> Option<&str> {
+        Some(self.pinned.as_ref()?.source)
+    }
+
+    /// The digest of the files that are served. For a pinned skill that is the one in the lock,
+    /// unless a skill inside it is hidden.
+    pub fn digest(&self) -> String {
+        if let Some(pinned) = &self.pinned {
+            return digest::of_skill(pinned.files.iter().copied());
+        }
+        let entry_name = self.entry_name.to_string_lossy();
+        let mut files = vec![(&*entry_name, self.text_digest.clone())];
+        for file in &self.files {
+            if let Some(digest) = self.file_digest(file) {
+                files.push((&file.path, digest));
+            }
+        }
+        digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str())))
+    }
+
+    /// Equal for two skills exactly if they are copies. `None` if some file can't be read.
+    pub(super) fn digest_as_copy(&self) -> Option<String> {
+        let mut files = vec![(ENTRY_FILE, digest::of_file(self.text.as_bytes()))];
+        // Copies differ in their dotfiles by where they lie, and by whether they are committed.
+        for file in self.files.iter().filter(|file| !has_hidden_part(Path::new(&file.path))) {
+            files.push((&file.path, self.file_digest(file)?));
+        }
+        Some(digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str()))))
+    }
+
+    /// The digest of one of [`Self::files`], unless it can't be read.
+    pub fn file_digest(&self, file: &SupportingFile) -> Option<String> {
+        self.digest_of_file(&file.path, file.stamp).ok()
+    }
+
+    /// What the files of `skill` say of it now.
+    pub fn header(&self, skill: &Skill) -> Header {
+        let mut header =
+            Header::of(&Page::parse(&skill.file, &self.text), &skill.file, &self.text, &skill.slug);
+        header.diagnostics.extend(self.text_warning.clone());
+        let codex_file = self.folder.path.join(CODEX_FILE);
+        header.add_codex_settings(&codex_file, self.boundary.read_document(&codex_file));
+        header
+    }
+
+    /// Whether `path`, as a caller wrote it, names `SKILL.md` itself.
+    pub fn is_entry(&self, path: &str) -> bool {
+        let path = without_current_folder(path);
+        path == self.entry_name || path == Path::new(ENTRY_FILE)
+    }
+
+    /// The bytes of a supporting file, by a path as a caller wrote it.
+    pub fn read_file(&self, path: &str) -> Result<Vec<u8>, ReadError> {
+        if let Some(read) = self.read_pinned_file(path) {
+            return read;
+        }
+        let relative = without_current_folder(path);
+        // A dotfile, or a file outside the folder, is served only as the list has it.
+        if has_hidden_part(&relative)
+            && let Some(file) = self.files.iter().find(|file| Path::new(&file.path) == relative)
+        {
+            return self.boundary.read_file(&file.resolved, &self.place_of(path), MAX_SKILL_BYTES);
+        }
+        if !relative.stays_below() || has_hidden_part(&relative) || path.contains("..\\") {
+            return Err(ReadError::Escape);
+        }
+        let shown = self.folder.path.join(&relative);
+        // This comes first, as the fault of a hidden file would show that it exists.
+        if self.is_of_hidden_skill(&shown) {
+            return Err(ReadError::Missing);
+        }
+        let resolved = match self.pinned {
+            Some(_) => self.boundary.resolve(&self.folder.resolved.join(&relative))?,
+            None => self.follow(&relative)?,
+        };
+        if self.is_of_hidden_skill(&resolved) {
+            return Err(ReadError::Missing);
+        }
+        if self.is_truncated && !self.files.iter().any(|file| Path::new(&file.path) == relative) {
+            self.boundary.open_file(&resolved)?;
+            return Err(over_the_limits(&shown));
+        }
+        self.boundary.read_file(&resolved, &shown, MAX_SKILL_BYTES)
+    }
+
+    /// As [`Self::read_file`], if `path` names a file that the lock has for this skill. That may be
+    /// a dotfile, or lie outside the skill's folder.
+    fn read_pinned_file(&self, path: &str) -> Option<Result<Vec<u8>, ReadError>> {
+        let pinned = self.pinned.as_ref()?;
+        let path = &*path.replace('\\', "/");
+        if path.starts_with('/') || path.contains(':') {
+            return None;
+        }
+        let path = match (path.split_once('/'), &pinned.root) {
+            (Some((start, rest)), Some(root)) if start.contains(PLUGIN_ROOT) => {
+                &format!("{root}/{rest}")
+            }
+            _ => path,
+        };
+        let place = pins::follow(&self.folder.resolved, path);
+        let holds_it = |(name, _): &&(&str, &str)| {
+            place.starts_with(pins::follow(&self.folder.resolved, name))
+        };
+        let is_pinned = matches!(self.boundary.pins.coverage(&place), Coverage::File(_));
+        if !is_pinned && let Some((_, why)) = pinned.missing.iter().find(holds_it) {
+            let message = format!("wasn't pinned, as it {}", text::escape_controls(why));
+            return Some(Err(entry::unusable(&place, &message, "tell the user")));
+        }
+        if !is_pinned || !place.starts_with(&pinned.top) {
+            return None;
+        }
+        if self.is_of_hidden_skill(&place) {
+            // The answer is that for a file that was never there.
+            let is_plain =
+                Path::new(path).stays_below() && !has_hidden_part(&without_current_folder(path));
+            return Some(Err(if is_plain { ReadError::Missing } else { ReadError::Escape }));
+        }
+        let resolved = self.boundary.resolve(&place);
+        Some(resolved.and_then(|_| self.boundary.read_file(&place, &place, MAX_SKILL_BYTES)))
+    }
+
+    /// The digest of a supporting file, which is read unless it is known to have had `stamp`.
+    fn digest_of_file(&self, path: &str, stamp: Stamp) -> Result<String, ReadError> {
+        if let Some(digest) = self.file_digests.get(stamp) {
+            return Ok(digest);
+        }
+        let digest = digest::of_file(&self.read_file(path)?);
+        self.file_digests.insert(stamp, &digest, self.now);
+        Ok(digest)
+    }
+}
+
+fn over_the_limits(path: &Path) -> ReadError {
+    let message = format!(
+        "is left out with all that follows: a skill may have {MAX_SKILL_FILES} files and 16 MiB"
+    );
+    entry::unusable(path, &message, "make the skill smaller")
+}
+
+fn without_current_folder(path: &str) -> PathBuf {
+    Path::new(path).components().filter(|part| *part != Component::CurDir).collect()
+}
+
+/// About 6 MiB. A full cache starts again empty.
+const MAX_DIGESTS: usize = 32_768;
+
+/// The digests of files that were read before, so that an unchanged file is hashed once.
+///
+/// It never vouches for bytes that are served. Those are hashed each time that they are read.
+#[derive(Default)]
+pub struct FileDigests(Mutex<HashMap<Stamp, String>>);
+
+impl FileDigests {
+    pub fn get(&self, stamp: Stamp) -> Option<String> {
+        self.lock().get(&stamp).cloned()
+    }
+
+    /// `stamp` must have been taken before the file was read.
+    pub fn insert(&self, stamp: Stamp, digest: &str, now: Moment) {
+        let mut digests = self.lock();
+        if digests.len() >= MAX_DIGESTS {
+            digests.clear();
+        }
+        if stamp.is_settled(now) {
+            digests.insert(stamp, digest.to_owned());
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Stamp, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
