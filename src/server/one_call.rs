@@ -28,12 +28,13 @@ struct OneCall<'a> {
 /// `on_result` gets the result as soon as it is there. An agent may run on after that, and it is a
 /// failure if it ends badly.
 pub fn run(
-    mut service: Service<()>,
+    service: Service<()>,
     method: &'static Method,
     call: Call,
     signals: &Signals,
     on_result: &mut dyn FnMut(&CallResult),
 ) -> Result<CallResult, Failure> {
+    let mut service = service.for_one_call();
     let poller = service.poller().clone();
     let first_update = service.call(method, call, (), Moment::now());
     service.end_input();

@@ -36,6 +36,8 @@ pub struct Service<Tag> {
     /// In the order that they came.
     waiting: Vec<WaitingCall<Tag>>,
     phase: Phase,
+    /// Whether the catalog is kept current. If not, a handler reads what it asks for of it.
+    uses_worker: bool,
 }
 
 /// The progress or the result of a call, for whoever made it.
@@ -105,7 +107,13 @@ impl<Tag: Clone> Service<Tag> {
             refusals: RefusalCounter::new(RECORDED_REFUSALS),
             waiting: Vec::new(),
             phase: Phase::Serving,
+            uses_worker: true,
         }
+    }
+
+    /// This service for a single call, which has no use for watches or for other parts of the catalog.
+    pub fn for_one_call(self) -> Self {
+        Self { uses_worker: false, ..self }
     }
 
     pub fn project(&self) -> &Project {
@@ -165,7 +173,7 @@ impl<Tag: Clone> Service<Tag> {
                 may_finish_late,
                 progress_steps: 0,
                 question: None,
-                needs: Some(method.needs),
+                needs: self.uses_worker.then_some(method.needs),
                 stage,
             },
             now,
