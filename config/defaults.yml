@@ -10,6 +10,7 @@ skillgate:
     paths: []
     exclude: []
     personal: false
+    exclusive: false
   agents:
     paths: []
   audit:

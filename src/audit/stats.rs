@@ -151,7 +151,7 @@ impl Stats {
                     self.add_read(event);
                 }
             }
-            "mcp_handler_denied" | "mcp_schema_rejected" => {
+            "mcp_handler_denied" | "mcp_schema_rejected" | "native_skill_refused" => {
                 let calls = entry(&mut self.clients, event.client_id);
                 let denied = entry(&mut calls.denied, &event.reason);
                 *denied = denied.saturating_add(event.count.unwrap_or(1));

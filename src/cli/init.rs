@@ -38,6 +38,9 @@ pub struct InitArgs {
     /// Also install `skillgate hook`, so that the IDE's own subagents and skills are counted
     #[arg(long)]
     hooks: bool,
+    /// Also turn the IDE's own list of skills off, personal ones included, and serve skills only through skillgate
+    #[arg(long)]
+    exclusive: bool,
     /// With --allow-spawn, approve without being asked
     #[arg(long, short)]
     yes: bool,
@@ -54,7 +57,8 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     let (project, Context { console, environment, .. }) = (context.project()?, context);
     let (root, runner) = (project.require_root()?, arguments.allow_spawn.as_deref());
     let hosts = setup::choose_hosts(&arguments.ides, runner, root);
-    let request = Request { hosts, runner, with_hooks: arguments.hooks };
+    let request =
+        Request { hosts, runner, with_hooks: arguments.hooks, is_exclusive: arguments.exclusive };
     let served = write_files(&request, &arguments.write_mode, &project, context)?;
     for host in request.hosts.iter().filter(|host| host.file_kind == FileKind::Personal) {
         let entry = setup::entry_to_paste(host, &project, environment, |it| console.warn(it))?;
@@ -76,6 +80,10 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
             console,
         )?;
         runner_start_error(root, &settings, environment).iter().for_each(warn);
+    }
+    setup::own_skills::without_switch(&request, &settings).for_each(|it| console.warn(it));
+    for line in setup::own_skills::lists_turned_off(&request, root, &settings) {
+        console.label(Colour::Cyan, "exclusive", line)?;
     }
     let counts = setup::offers(request.hosts[0], root, &project, &served).map_err(Error::failed)?;
     let pins = Pins::find(&project, &settings);
@@ -140,9 +148,7 @@ fn print_ending(
         next("run `skillgate source sync` for the pinned skills")?;
     }
     request.hosts.iter().map(|host| host.next_step).try_for_each(next)?;
-    if request.with_hooks {
-        request.hosts.iter().filter_map(|host| host.hook_file()?.next_step).try_for_each(next)?;
-    }
+    request.hosts.iter().filter_map(|host| host.hook_file()?.next_step).try_for_each(next)?;
     if needs_approval {
         next("run `skillgate approve`; spawn_agent is refused until the hooks are approved")?;
     }

@@ -80,7 +80,7 @@ enum Command {
     Budget(budget::BudgetArgs),
     /// Hold an IDE's own subagents to the budget and record its use of skills, as its hook
     #[command(after_help = hook::EXAMPLES)]
-    Hook,
+    Hook(hook::HookArgs),
     /// List, show or cancel the spawns of any process
     #[command(subcommand)]
     Spawns(spawns::Command),
@@ -160,7 +160,7 @@ pub fn run() -> ExitCode {
         Some(Command::Sign(arguments)) => sign::run(&arguments, &context),
         Some(Command::Approve(arguments)) => approve::run(&arguments, &context),
         Some(Command::Budget(arguments)) => budget::run(&arguments, &context),
-        Some(Command::Hook) => hook::run(&context),
+        Some(Command::Hook(arguments)) => hook::run(&arguments, &context),
         Some(Command::Spawns(command)) => spawns::run(&command, &context),
         Some(Command::Audit(command)) => audit::run(&command, &context),
         Some(Command::Client(command)) => client::run(&command, &context),

@@ -89,11 +89,12 @@ pub fn check_skill_globs(
 pub fn check_switches(
     catalog: &Catalog,
     switches: &HostSwitches,
+    settings: &Settings,
     all: &Skills,
     findings: &mut Collector,
 ) {
     for host in hosts::ALL.iter().filter_map(|host| host.client_name) {
-        let rules = match switches.add_to(&Rc::default(), Some(host), Moment::now()) {
+        let rules = match switches.add_to(&Rc::default(), Some(host), settings, Moment::now()) {
             Ok(rules) => rules,
             Err(mut error) => {
                 error.message = format!("{}, so calls from `{host}` are refused", error.message);

@@ -4,6 +4,7 @@
 mod catalog;
 mod clients;
 pub mod ides;
+mod own_skills;
 pub mod report;
 mod sources;
 pub mod spawning;
@@ -89,10 +90,11 @@ fn run_checks(
             findings.under(Rule::ClientSkills),
         );
         let switches = HostSwitches::new(Project::clone(project), caller.environment.clone());
-        clients::check_switches(&catalog, &switches, &served.skills, &mut findings);
+        clients::check_switches(&catalog, &switches, settings, &served.skills, &mut findings);
         clients::check_keys(project, settings, Moment::now(), findings.under(Rule::ClientKey));
         ides::check_entries(project, settings, caller, findings.under(Rule::IdeEntry));
         ides::check_hooks(root, caller.environment, findings.under(Rule::IdeHook));
+        own_skills::check(&catalog, project, settings, caller.environment, &mut findings);
         spawning::check(project, settings, caller.environment, &mut findings);
         sources::check(project, root, settings, findings.under(Rule::SourceLock));
         check_all_is_served(repository, &served, findings.under(Rule::NotServed));

@@ -118,7 +118,7 @@ impl Gates {
         now: Moment,
     ) -> Result<Option<Arc<SkillRules>>, CallError> {
         match self.auth.client(identity, &settings.policy) {
-            Ok(Some((_, client))) => self.rules_in_host(client, host_name, now),
+            Ok(Some((_, client))) => self.rules_in_host(client, host_name, settings, now),
             _ => Ok(None),
         }
     }
@@ -180,7 +180,7 @@ impl Gates {
             };
             call.attribution.handler = granted.name();
             call.permissions = Some(permissions);
-            call.skill_rules = self.rules_in_host(client, call.host_name(), now)?;
+            call.skill_rules = self.rules_in_host(client, call.host_name(), settings, now)?;
             self.limiter.take(id, spec.rate_class, policy, now)?;
         } else if !spec.is_public {
             return Err(self.auth.refusal(AuthFailure::TokenMissing));
@@ -198,10 +198,12 @@ impl Gates {
         &self,
         client: &Client,
         host_name: Option<&str>,
+        settings: &Settings,
         now: Moment,
     ) -> Result<Option<Arc<SkillRules>>, CallError> {
-        let rules = self.switches.add_to(&client.skills, self.callers_host.as_deref(), now);
-        let rules = rules.and_then(|rules| self.switches.add_to(&rules, host_name, now));
+        let rules =
+            self.switches.add_to(&client.skills, self.callers_host.as_deref(), settings, now);
+        let rules = rules.and_then(|rules| self.switches.add_to(&rules, host_name, settings, now));
         let rules = rules.map_err(|error| self.settings_invalid(&error))?;
         Ok(if rules.can_hide() || !rules.switches.is_empty() { Some(rules) } else { None })
     }

@@ -1,6 +1,8 @@
 //! What `skillgate hook` does with what a host reports: it holds the host's own subagents to the
-//! budget, and records its own use of skills. It blocks on the catalog and on locks.
+//! budget, refuses its own loading of a hidden skill, and records its use of the others. It blocks
+//! on the catalog and on locks.
 
+pub mod skills;
 mod subagents;
 
 use std::collections::BTreeSet;
@@ -15,8 +17,8 @@ use crate::catalog::Catalog;
 use crate::catalog::skills::{Filter, Skill, Skills};
 use crate::document;
 use crate::error::{CallError, ErrorKind};
-use crate::hosts::Host;
 use crate::hosts::hooks::{Hooks, HostEvent, Input, Mention};
+use crate::hosts::{self, Host};
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::path::PathExt;
@@ -48,6 +50,12 @@ pub fn answer(
         Ok(input) => input,
         Err(refusal) => return Ok(Some(refusal)),
     };
+    if let Some(attempt) = input.host.attempt(&input.json)
+        && let Some(refusal) =
+            skills::check(input.host, &attempt, &input.json, options, environment)
+    {
+        return Ok(Some((attempt.refusal)(&refusal.recorded())));
+    }
     let open = || Context::open(options, environment);
     let (result, what) = match input.event() {
         HostEvent::SpawnStarts => {
@@ -66,6 +74,27 @@ pub fn answer(
         HostEvent::Other => return Ok(None),
     };
     result.map(|()| None).map_err(|error| format!("{what} isn't recorded: {}", error.hint))
+}
+
+/// The answer of `skillgate hook skills`, which refuses nothing but a skill. An input that can't be
+/// read may be of any tool or prompt, so it is only an error.
+pub fn answer_on_skills(
+    input: impl Read,
+    options: &Options,
+    environment: &Environment,
+) -> Result<Option<Value>, String> {
+    let input = read(input).map_err(|_| "the input must be a hook's JSON of at most 8 MiB")?.json;
+    let mut attempts = hosts::ALL.iter().filter_map(|host| Some((*host, host.attempt(&input)?)));
+    let Some((host, attempt)) = attempts.next() else { return Ok(None) };
+    let Some(refusal) = skills::check(host, &attempt, &input, options, environment) else {
+        return Ok(attempt.consent);
+    };
+    // Where the host runs both, `skillgate hook` records the refusal.
+    let is_recorded = host
+        .hook_file()
+        .zip(refusal.root())
+        .is_some_and(|(file, root)| file.has_plain_handler(root, &input));
+    Ok(Some((attempt.refusal)(&if is_recorded { refusal.text } else { refusal.recorded() })))
 }
 
 /// The error is a refusal, for the host that most likely wrote the input.

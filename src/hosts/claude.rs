@@ -8,7 +8,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::entry::{FileKind, ServerList};
-use super::hooks::{HookFile, Hooks, Input, Mention, PORTABLE_CHECK};
+use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, PORTABLE_CHECK};
+use super::own_skills::{self, Attempt, Guard, ListSwitch, Naming, OwnSkills, Wanted};
 use super::switches::{Reader, Switches};
 use super::transcript::{
     AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, parse_line, text, transcripts_in,
@@ -19,10 +20,13 @@ use crate::platform::env::Environment;
 use crate::platform::fs;
 use crate::project::Project;
 use crate::settings::claude::{TOOL_NAMES, managed_files, project_files, user_file};
+use crate::settings::edit::EditTransaction;
 use crate::settings::layers::CLAUDE_FILE;
 use crate::settings::{Switch, SwitchState};
 
 const SKILLS: &str = ".claude/skills";
+const SKILL_TOOL: &str = "Skill";
+const DENIED: &[&str] = &["permissions", "deny"];
 const MAX_META_BYTES: u64 = 64 << 10;
 /// A call that failed sooner, and left no transcript, has called no model.
 const FREE_FAILURE_MS: u64 = 1_000;
@@ -37,6 +41,7 @@ pub(super) static HOST: Host = Host {
     file_kind: FileKind::Servers,
     bans,
     skill_folders: &[SKILLS],
+    own_skills: Some(&OWN_SKILLS),
     agent_folders: &[".claude/agents"],
     moved_folder: |home| home.claude_config_dir.as_deref(),
     switches: Some(switches),
@@ -59,6 +64,60 @@ static HOOK_FILE: HookFile = HookFile {
     off_switch: Some((&["disableAllHooks"], true)),
     ..HookFile::PLAIN
 };
+
+static OWN_SKILLS: OwnSkills = OwnSkills {
+    searches_subfolders: true,
+    naming: Naming::Folder,
+    prefers_personal: true,
+    attempt,
+    guard: Guard::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: own_skills::SET_NAME,
+            events: &[("PreToolUse", &[SKILL_TOOL]), ("UserPromptExpansion", &[])],
+            fields: own_skills::lenient_check,
+        },
+    ),
+    list_switch: Some(ListSwitch {
+        files: &[CLAUDE_FILE],
+        setting: "`Skill` in `permissions.deny`",
+        ends_commands: false,
+        is_in: |path, text| denies_skill_tool(&own_skills::values(path, text)),
+        turn_off: deny_skill_tool,
+    }),
+    ..OwnSkills::PLAIN
+};
+
+fn attempt(input: &Value) -> Option<Attempt> {
+    let name = |value: &Value| Some(value.as_str()?.trim().trim_start_matches('/').to_owned());
+    match text(&input["hook_event_name"]) {
+        "PreToolUse" if input["tool_name"] == SKILL_TOOL => {
+            Some(Attempt::by_tool(vec![Wanted::Named(name(&input["tool_input"]["skill"])?)]))
+        }
+        "UserPromptExpansion" if input["expansion_type"] == "slash_command" => {
+            let name = name(&input["command_name"])?;
+            let wanted = match input["command_source"].as_str() {
+                Some("projectSettings") => Wanted::OfProject(name),
+                Some(_) => return None,
+                None => Wanted::Named(name),
+            };
+            Some(Attempt::by_prompt(vec![wanted]))
+        }
+        _ => None,
+    }
+}
+
+fn denies_skill_tool(settings: &Value) -> bool {
+    settings["permissions"]["deny"].as_array().is_some_and(|it| it.contains(&SKILL_TOOL.into()))
+}
+
+fn deny_skill_tool(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
+    let mut file = edit.open(&edit.path(CLAUDE_FILE))?;
+    if !denies_skill_tool(file.value()) {
+        file.append(DENIED, &SKILL_TOOL.into())?;
+    }
+    edit.save(&file)
+}
 
 /// The lists of allowed servers from all files are joined. They are meant for an administrator, so
 /// `init` doesn't add to them.
@@ -108,7 +167,10 @@ fn switches(reader: &mut Reader<'_>) -> Switches {
             let is_off = !value.is_array() && file.flag(&["enabledPlugins", key])? == Some(false);
             plugins.insert(key, is_off);
         }
-        for rule in file.texts(&["permissions", "deny"])? {
+        for rule in file.texts(DENIED)? {
+            if rule == SKILL_TOOL && reader.has_list_switch(file, CLAUDE_FILE) {
+                continue;
+            }
             let Some(pattern) = skill_rule_pattern(rule) else { continue };
             // `hr:*` is all of the plugin `hr`, and also the skill `hr` with any arguments.
             for pattern in pattern.strip_suffix(":*").into_iter().chain([pattern]) {

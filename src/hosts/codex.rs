@@ -8,7 +8,8 @@ use toml_edit::{Array, Item, Table, TableLike};
 
 use super::Host;
 use super::entry::{InstalledEntry, PASSED_VARIABLES, RunnerVariable, SERVER_NAME};
-use super::hooks::{HookFile, Hooks, Input, Mention, OWN_CHECK, OWN_HOOK, Subagent};
+use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_CHECK, OWN_HOOK, Subagent};
+use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
 use super::switches::{FIX, Reader, Switches};
 use super::transcript::{AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, text};
 use crate::document::{self, toml};
@@ -18,10 +19,16 @@ use crate::platform::path::PathExt;
 use crate::settings::edit::EditTransaction;
 use crate::settings::{Switch, SwitchState, SwitchTarget, file};
 
+const PROJECT_FILE: &str = ".codex/config.toml";
 const SECTION: &str = "mcp_servers";
 const SHARED_SKILLS: &str = ".agents/skills";
 /// Those of a runner's variables that a server gets unasked.
 const ALWAYS_PASSED: [&str; 5] = ["PATH", "HOME", "USER", "LANG", "TMPDIR"];
+/// The key in `[skills]` that says whether the model is told of the skills.
+const LIST_KEY: &str = "include_instructions";
+/// The commands with which a model reads a skill. Any other may be there to edit or commit it.
+const READERS: [&str; 12] =
+    ["cat", "sed", "head", "tail", "nl", "awk", "less", "more", "bat", "type", "gc", "get-content"];
 const NAMES_ON_A_LINE: usize = 3;
 
 pub(super) static HOST: Host = Host {
@@ -30,7 +37,7 @@ pub(super) static HOST: Host = Host {
     client_name: Some("codex-mcp-client"),
     markers: &[".codex/"],
     next_step: "start Codex here and trust the project, or it ignores the entry",
-    file: ".codex/config.toml",
+    file: PROJECT_FILE,
     section: &[SECTION],
     entry_with: |args| json!({"command": SERVER_NAME, "args": args, "env_vars": own_variables()}),
     add_entry,
@@ -38,6 +45,7 @@ pub(super) static HOST: Host = Host {
     hides_variables: Some(""),
     hidden_logins,
     skill_folders: &[".codex/skills", SHARED_SKILLS],
+    own_skills: Some(&OWN_SKILLS),
     agent_folders: &[".codex/agents"],
     moved_folder: |home| home.codex_home.as_deref(),
     switches: Some(switches),
@@ -64,6 +72,78 @@ static HOOK_FILE: HookFile = HookFile {
     ..HookFile::PLAIN
 };
 
+static OWN_SKILLS: OwnSkills = OwnSkills {
+    is_deep: true,
+    attempt,
+    guard: Guard::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: own_skills::SET_NAME,
+            // It has no tool for skills. Its model reads their files.
+            events: &[("PreToolUse", &["Bash"]), ("UserPromptSubmit", &[])],
+            fields: own_skills::lenient_check,
+        },
+    ),
+    list_switch: Some(ListSwitch {
+        files: &[PROJECT_FILE],
+        setting: "`skills.include_instructions = false`",
+        ends_commands: false,
+        is_in: |path, text| {
+            let config = toml::parse(path, document::without_bom(text));
+            config.is_ok_and(|it| to_json(it.as_item())["skills"][LIST_KEY] == false)
+        },
+        turn_off: |edit| {
+            let path = edit.path(PROJECT_FILE);
+            let text =
+                edit_table(&path, &edit.read(&path)?.unwrap_or_default(), &["skills"], |it| {
+                    if it.get(LIST_KEY).and_then(Item::as_bool) != Some(false) {
+                        it.insert(LIST_KEY, false.into());
+                    }
+                })?;
+            edit.write(&path, text)
+        },
+    }),
+    ..OwnSkills::PLAIN
+};
+
+fn attempt(input: &Value) -> Option<Attempt> {
+    if !CodexHooks.has_written(input) {
+        return None;
+    }
+    match (text(&input["hook_event_name"]), text(&input["tool_name"])) {
+        ("UserPromptSubmit", _) => {
+            let names = dollar_names(text(&input["prompt"]));
+            Some(Attempt::by_prompt(names.map(|it| Wanted::Named(it.to_owned())).collect()))
+        }
+        ("PreToolUse", "Bash") => {
+            Some(Attempt::by_tool(skills_read_by(text(&input["tool_input"]["command"]))))
+        }
+        _ => None,
+    }
+}
+
+/// Each `SKILL.md` that is an argument of one of the [`READERS`] in a shell's `line`.
+fn skills_read_by(line: &str) -> Vec<Wanted> {
+    let mut wanted = Vec::new();
+    for command in line.split(['\n', ';', '|', '&', '(', ')']) {
+        // What follows `>` is written.
+        let command = command.split('>').next().unwrap_or_default();
+        // Every second piece was in quotes, and is one word.
+        let pieces = command.split(['"', '\'']).enumerate();
+        let mut words = pieces.flat_map(|(position, piece)| {
+            piece.split(move |it: char| position % 2 == 0 && (it.is_whitespace() || it == '<'))
+        });
+        let is_reader = |word: &str| {
+            let program = word.rsplit('/').next().unwrap_or_default();
+            READERS.iter().any(|reader| reader.eq_ignore_ascii_case(program))
+        };
+        if words.any(is_reader) {
+            wanted.extend(words.filter_map(Wanted::file));
+        }
+    }
+    wanted
+}
+
 /// It also hides where its own settings are, which say what skills the user has switched off.
 fn own_variables() -> Vec<&'static str> {
     [&PASSED_VARIABLES[..], &[env::CODEX_HOME.name()]].concat()
@@ -85,7 +165,8 @@ fn add_entry(
     if edit.settings()?.policy.skillgate.skills.personal {
         names.push(env::CLAUDE_CONFIG_DIR.name());
     }
-    let text = edit_entry(&path, &edit.read(&path)?.unwrap_or_default(), |entry| {
+    let contents = edit.read(&path)?.unwrap_or_default();
+    let text = edit_table(&path, &contents, &[SECTION, SERVER_NAME], |entry| {
         for (key, value) in fields.as_object().into_iter().flatten() {
             entry.entry(key).or_insert(match value {
                 Value::Array(items) => {
@@ -105,25 +186,25 @@ fn add_entry(
     edit.write(&path, text)
 }
 
-/// `contents` after `change` to the entry's table, which is added if it is missing.
-fn edit_entry(
+/// `contents` after `change` to the table at `keys`, which is added if it is missing.
+fn edit_table(
     path: &Path,
     contents: &str,
+    keys: &[&str],
     change: impl FnOnce(&mut dyn TableLike),
 ) -> Result<String, Diagnostic> {
     let text = document::without_bom(contents);
     let mut document = toml::parse(path, text)?.into_mut();
     let unchanged = document.to_string();
-    let entry = get_or_add_table(document.as_table_mut(), SECTION)
-        .and_then(|servers| get_or_add_table(servers, SERVER_NAME));
-    let entry = entry.ok_or_else(|| {
+    let top: &mut dyn TableLike = document.as_table_mut();
+    let table = keys.iter().try_fold(top, |table, key| get_or_add_table(table, key));
+    change(table.ok_or_else(|| {
         Diagnostic::new(
             path,
-            format!("`{SECTION}.{SERVER_NAME}` can't be a table"),
+            format!("`{}` can't be a table", keys.join(".")),
             "correct it by hand",
         )
-    })?;
-    change(entry);
+    })?);
     let edited = document.to_string();
     if edited == unchanged {
         return Ok(contents.to_owned());

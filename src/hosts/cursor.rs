@@ -4,18 +4,21 @@ use serde_json::{Value, json};
 
 use super::Host;
 use super::entry::{self, FileKind};
-use super::hooks::{HookFile, Hooks, Input, Mention, OWN_HOOK};
+use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_HOOK};
+use super::own_skills::{self, Attempt, Guard, Naming, OwnSkills, Wanted};
 
 pub(super) static HOST: Host = Host {
     name: "cursor",
     title: "Cursor",
+    client_name: Some("cursor-vscode"),
     markers: &[".cursor/", ".cursorrules"],
     next_step: "in Cursor's MCP settings, switch the server skillgate on",
     file: ".cursor/mcp.json",
     file_kind: FileKind::Servers,
     root_variable: Some("${workspaceFolder}"),
     entry_with: entry::with_type,
-    skill_folders: &[".cursor/skills"],
+    skill_folders: &[".cursor/skills", ".agents/skills", ".claude/skills", ".codex/skills"],
+    own_skills: Some(&OWN_SKILLS),
     agent_folders: &[".cursor/agents"],
     hooks: Some(&CursorHooks),
     ..Host::PLAIN
@@ -30,6 +33,37 @@ static HOOK_FILE: HookFile = HookFile {
     version: Some(1),
     ..HookFile::PLAIN
 };
+
+static OWN_SKILLS: OwnSkills = OwnSkills {
+    naming: Naming::Both,
+    attempt,
+    guard: Guard::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: own_skills::SET_NAME,
+            events: &[("beforeReadFile", &[]), ("beforeSubmitPrompt", &[])],
+            // It goes on if the program is missing.
+            fields: |_| json!({"command": own_skills::CHECK}),
+        },
+    ),
+    ..OwnSkills::PLAIN
+};
+
+fn attempt(input: &Value) -> Option<Attempt> {
+    match input["hook_event_name"].as_str()? {
+        "beforeReadFile" => Some(Attempt {
+            wanted: Vec::from_iter(input["file_path"].as_str().and_then(Wanted::file)),
+            refusal: |reason| CursorHooks.refusal(reason),
+            consent: CursorHooks.consent(),
+        }),
+        "beforeSubmitPrompt" => Some(Attempt {
+            wanted: Vec::from_iter(input["prompt"].as_str().and_then(Wanted::command)),
+            refusal: |reason| json!({"continue": false, "user_message": reason}),
+            consent: Some(json!({"continue": true})),
+        }),
+        _ => None,
+    }
+}
 
 struct CursorHooks;
 

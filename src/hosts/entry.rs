@@ -67,6 +67,17 @@ impl InstalledEntry {
         value.filter(|value| *value != passed_on(variable.name()))
     }
 
+    /// What the entry gives the server for `flag`, or else in `variable`. `None` also if only the
+    /// host can fill that in, or if it is for a server on another machine.
+    pub fn option(&self, flag: &str, variable: env::Variable) -> Option<String> {
+        let words: Vec<&str> =
+            self.entry["args"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let apart = words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
+        let joined = || words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('='));
+        let value = apart.or_else(joined).or_else(|| self.variable(variable))?;
+        (!value.contains(['$', '{']) && !words.contains(&"connect")).then(|| value.to_owned())
+    }
+
     /// Whether the entry names the variable among those that the host is to pass on.
     pub(super) fn lists(&self, name: &str) -> bool {
         document::names(&self.entry["env_vars"]).iter().any(|listed| listed == name)

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::entry::{self, PASSED_VARIABLES, RunnerVariable, SERVER_NAME, ServerList};
-use super::hooks::{HookFile, Hooks, Input, Mention, OWN_HOOK, Subagent};
+use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_HOOK, Subagent};
+use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
 use super::switches::{Reader, Switches};
 use super::transcript::{
     AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, text, transcripts_in,
@@ -22,6 +23,8 @@ use crate::settings::{Switch, SwitchState};
 pub const PROJECT_FILE: &str = ".gemini/settings.json";
 const SKILLS: &str = ".gemini/skills";
 const AGENT_TOOL: &str = "invoke_agent";
+const SKILL_TOOL: &str = "activate_skill";
+const SKILLS_ENABLED: &[&str] = &["skills", "enabled"];
 /// The list of the only servers that it may start.
 const ALLOWED: &[&str] = &["mcp", "allowed"];
 
@@ -38,6 +41,7 @@ pub(super) static HOST: Host = Host {
     hides_variables: Some(" in GitHub Actions"),
     bans,
     skill_folders: &[SKILLS, ".agents/skills"],
+    own_skills: Some(&OWN_SKILLS),
     agent_folders: &[".gemini/agents"],
     switches: Some(switches),
     hooks: Some(&GeminiHooks),
@@ -47,12 +51,45 @@ pub(super) static HOST: Host = Host {
 
 static HOOK_FILE: HookFile = HookFile {
     path: PROJECT_FILE,
-    events: &[("BeforeTool", &[AGENT_TOOL]), ("AfterTool", &[AGENT_TOOL, "activate_skill"])],
+    events: &[("BeforeTool", &[AGENT_TOOL]), ("AfterTool", &[AGENT_TOOL, SKILL_TOOL])],
     // It blocks on every exit code above 1, also once a tool has run.
     other: || json!({"command": format!("{OWN_HOOK}; exit 0")}),
     off_switch: Some((&["hooksConfig", "enabled"], false)),
     ..HookFile::PLAIN
 };
+
+static OWN_SKILLS: OwnSkills = OwnSkills {
+    attempt,
+    guard: Guard::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: own_skills::SET_NAME,
+            // A skill's slash command calls the tool too.
+            events: &[("BeforeTool", &[SKILL_TOOL])],
+            fields: own_skills::lenient_check,
+        },
+    ),
+    list_switch: Some(ListSwitch {
+        files: &[PROJECT_FILE],
+        setting: "`skills.enabled: false`",
+        ends_commands: true,
+        is_in: |path, text| own_skills::values(path, text)["skills"]["enabled"] == false,
+        turn_off: |edit| {
+            let mut file = edit.open(&edit.path(PROJECT_FILE))?;
+            file.set(SKILLS_ENABLED, &false.into())?;
+            edit.save(&file)
+        },
+    }),
+    ..OwnSkills::PLAIN
+};
+
+fn attempt(input: &Value) -> Option<Attempt> {
+    if input["hook_event_name"] != "BeforeTool" || input["tool_name"] != SKILL_TOOL {
+        return None;
+    }
+    let wanted = vec![Wanted::Named(input["tool_input"]["name"].as_str()?.to_owned())];
+    Some(Attempt { wanted, refusal: |reason| GeminiHooks.refusal(reason), consent: None })
+}
 
 /// Its folder for the user whose home is `home`. `path_in` gives the path that a variable holds.
 pub fn own_folder(home: &Path, path_in: impl Fn(Variable) -> Option<PathBuf>) -> PathBuf {
@@ -116,7 +153,8 @@ fn switches(reader: &mut Reader<'_>) -> Switches {
         for name in file.texts(&["skills", "disabled"])? {
             switches.push(Switch::named(name, "", SwitchState::Off));
         }
-        are_enabled = file.flag(&["skills", "enabled"])?.unwrap_or(are_enabled);
+        let is_wish = |flag: &bool| *flag || !reader.has_list_switch(file, PROJECT_FILE);
+        are_enabled = file.flag(SKILLS_ENABLED)?.filter(is_wish).unwrap_or(are_enabled);
     }
     if !are_enabled {
         switches.push(Switch::named("*", "*", SwitchState::Off));
@@ -181,7 +219,7 @@ impl Hooks for GeminiHooks {
 
     fn mentions(&self, input: &Input) -> Vec<Mention> {
         let has_loaded = input.event_name() == "AfterTool"
-            && input.text("tool_name") == "activate_skill"
+            && input.text("tool_name") == SKILL_TOOL
             && input.json["tool_response"]["error"].is_null();
         Vec::from_iter(has_loaded.then(|| Mention::named(input.argument("name"), SKILLS)))
     }

@@ -22,7 +22,7 @@ pub const OWN_CHECK: &str = "skillgate hook || exit 2";
 /// PowerShell. So in both the difference is 0 only then.
 pub const PORTABLE_CHECK: &str = "skillgate hook; exit $((2 - 2 * !($true - $?)))";
 /// The name of each [`HookSet`].
-const SET_NAMES: [&str; 1] = ["suggest"];
+const SET_NAMES: [&str; 2] = ["suggest", super::own_skills::SET_NAME];
 /// The most skills that one event can record.
 const MAX_MENTIONS: usize = 100;
 
@@ -78,12 +78,17 @@ pub trait Hooks: Sync {
 
     /// What keeps a subagent from starting.
     fn refusal(&self, reason: &str) -> Value {
-        json!({"hookSpecificOutput": {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": "deny",
-            "permissionDecisionReason": reason,
-        }})
+        tool_refusal(reason)
     }
+}
+
+/// What keeps a tool from running, in the shape of Claude Code.
+pub(super) fn tool_refusal(reason: &str) -> Value {
+    json!({"hookSpecificOutput": {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny",
+        "permissionDecisionReason": reason,
+    }})
 }
 
 /// The JSON that a host gave the hook.
@@ -276,6 +281,15 @@ impl HookFile {
 
     fn fields(&self, event: &str) -> Value {
         if event == self.check_event() { (self.check)() } else { (self.other)() }
+    }
+
+    /// Whether the file in `root` has a handler for `input` that is in no [`HookSet`].
+    pub fn has_plain_handler(&self, root: &Path, input: &Value) -> bool {
+        let Some(file) = read_quietly(&root.join(self.path)) else { return false };
+        self.own_handlers(&file.to_value()).iter().any(|handler| {
+            input["hook_event_name"] == *handler.event
+                && input["tool_name"].as_str().is_none_or(|tool| handler.selects(tool))
+        })
     }
 
     /// A warning for each file in `root` with which the host runs no hook at all.

@@ -1,7 +1,8 @@
 //! The IDEs, or *hosts*. Each has one file with all that is particular to it, and a line in [`ALL`].
 //!
 //! The other files hold what hosts have in common: `entry` the entry that starts skillgate,
-//! `folders` where skills and agents lie, `hooks` the hooks' files, input and answers, `switches`
+//! `folders` where skills and agents lie, `hooks` the hooks' files, input and answers, `own_skills`
+//! the skills that they load by themselves, `switches`
 //! the skills that a person has switched off, and `transcript` the tokens that were used.
 
 pub mod claude;
@@ -16,6 +17,7 @@ mod zed;
 pub mod entry;
 pub mod folders;
 pub mod hooks;
+pub mod own_skills;
 mod switches;
 pub mod transcript;
 
@@ -25,6 +27,7 @@ use serde_json::{Value, json};
 
 use self::entry::{FileKind, InstalledEntry, RunnerVariable, SERVER_NAME};
 use self::hooks::{HookFile, Hooks};
+use self::own_skills::OwnSkills;
 pub use self::switches::HostSwitches;
 use self::switches::ReadSwitches;
 use crate::error::Diagnostic;
@@ -84,6 +87,8 @@ pub struct Host {
 
     /// The folders in a project from which it loads skills by itself. Its own is the first.
     pub skill_folders: &'static [&'static str],
+    /// How it deals with those. `None` if it has none.
+    pub own_skills: Option<&'static OwnSkills>,
     /// Those in the user's home that are named otherwise than in a project.
     home_skill_folders: &'static [&'static str],
     agent_folders: &'static [&'static str],
@@ -139,6 +144,7 @@ impl Host {
         hidden_logins: |_, _| None,
         bans: |_, _| Vec::new(),
         skill_folders: &[],
+        own_skills: None,
         home_skill_folders: &[],
         agent_folders: &[],
         moved_folder: |_| None,

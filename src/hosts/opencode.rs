@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::entry::{self, InstalledEntry, RunnerVariable, SERVER_NAME};
+use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
 use super::switches::{Reader, Switches};
 use super::{CommandWords, Host};
 use crate::error::Diagnostic;
-use crate::platform::env;
-use crate::settings::edit::EditTransaction;
+use crate::platform::env::{self, Environment};
+use crate::settings::edit::{Comments, EditTransaction};
 use crate::settings::{Switch, SwitchState, file, overlay};
 
 /// `OpenCode` adds this to a file that lacks it, which would show as a change in Git.
@@ -38,12 +39,79 @@ pub(super) static HOST: Host = Host {
     add_entry,
     find_entry,
     skill_folders: &[".opencode/skills", ".opencode/skill", ".agents/skills", ".claude/skills"],
+    own_skills: Some(&OWN_SKILLS),
     home_skill_folders: &[".config/opencode/skills"],
     agent_folders: &[".opencode/agents", ".opencode/agent"],
     switches: Some(switches),
     command_words: CommandWords::FilledInLater,
     ..Host::PLAIN
 };
+
+static OWN_SKILLS: OwnSkills = OwnSkills {
+    is_deep: true,
+    skips_folder,
+    attempt: |input| {
+        let folder =
+            input["folder"].as_str().filter(|_| input["hook_event_name"] == "skill.load")?;
+        Some(Attempt::by_prompt(vec![Wanted::Folder(folder.into())]))
+    },
+    guard: Guard::Plugin(
+        ".opencode/plugins/skillgate-skills.js",
+        include_str!("opencode_skills.js"),
+    ),
+    list_switch: Some(ListSwitch {
+        files: &FILES,
+        setting: "`\"*\": \"deny\"` at the end of `permission.skill`",
+        ends_commands: false,
+        is_in: |path, text| denies_all(&own_skills::values(path, text)["permission"]["skill"]),
+        turn_off: deny_all_skills,
+    }),
+    ..OwnSkills::PLAIN
+};
+
+fn skips_folder(folder: &str, environment: &Environment) -> bool {
+    let is_off = |what: &str| {
+        let value = environment.for_child(&format!("OPENCODE_DISABLE_{what}"));
+        value.is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
+    };
+    (!folder.starts_with(".opencode") && is_off("EXTERNAL_SKILLS"))
+        || (folder.starts_with(".claude")
+            && (is_off("CLAUDE_CODE") || is_off("CLAUDE_CODE_SKILLS")))
+}
+
+/// Whether the last of the `rules` for skills denies them all, which takes the tool away.
+fn denies_all(rules: &Value) -> bool {
+    let last = rules.as_object().and_then(|rules| rules.iter().next_back());
+    rules == "deny" || last.is_some_and(|(pattern, action)| pattern == "*" && action == "deny")
+}
+
+fn deny_all_skills(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
+    const ALL_SKILLS: &[&str] = &["permission", "skill", "*"];
+    let (path, _) = place_of_entry(edit.project().require_root()?)?;
+    let mut config = edit.open(&path)?;
+    let rules = config.value()["permission"]["skill"].clone();
+    if denies_all(&rules) {
+        return Ok(());
+    }
+    // Moved to the end, that rule would stop hiding the skills that have no exception.
+    if rules["*"] == "deny" {
+        let message = "`permission.skill` allows only some skills, which --exclusive can't keep";
+        let fix = "list those in `skills.allow` of the IDE's client, and remove the setting";
+        return Err(config.diagnostic_at(&ALL_SKILLS[..2], message.to_owned(), fix));
+    }
+    if let Some(action) = config.get(&["permission"]).filter(|it| it.is_string()).cloned() {
+        config.set(&["permission"], &json!({"*": action}))?;
+    }
+    if rules.is_object() {
+        if config.get(ALL_SKILLS).is_some() {
+            config.remove(ALL_SKILLS, Comments::Keep)?;
+        }
+        config.set(ALL_SKILLS, &"deny".into())?;
+    } else {
+        config.set(&ALL_SKILLS[..2], &json!({"*": "deny"}))?;
+    }
+    edit.save(&config)
+}
 
 fn add_entry(
     host: &Host,
@@ -127,7 +195,15 @@ fn switches(reader: &mut Reader<'_>) -> Switches {
         } else if !written.is_null() && !is_action(written) {
             return Err(file.must_be(&["permission", "skill"], ACTIONS));
         }
-        overlay(&mut permission, written);
+        let mut written = written.clone();
+        if denies_all(&written) && FILES.iter().any(|name| reader.has_list_switch(&file, name)) {
+            let Some(rules) = written.as_object_mut() else { continue };
+            rules.shift_remove("*");
+            if rules.is_empty() {
+                continue;
+            }
+        }
+        overlay(&mut permission, &written);
     }
     let mut switches = Vec::new();
     if permission == "deny" || (permission.is_null() && !has_tool) {

@@ -17,7 +17,7 @@ use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::stamp::FileStamps;
 use crate::project::Project;
-use crate::settings::{SkillGlob, SkillRules, Switch, SwitchState, SwitchTarget, file};
+use crate::settings::{Settings, SkillGlob, SkillRules, Switch, SwitchState, SwitchTarget, file};
 use crate::util::text::quote;
 
 pub(super) const FIX: &str = "correct it, since it says which skills are switched off";
@@ -33,6 +33,7 @@ pub struct HostSwitches {
 }
 
 struct Loaded {
+    is_exclusive: bool,
     stamps: FileStamps,
     switches: Switches,
     /// The rules of each client that has called, and those with the switches added.
@@ -43,11 +44,14 @@ struct Loaded {
 pub(super) struct Reader<'a> {
     pub project: &'a Project,
     pub environment: &'a Environment,
+    /// Whether the project has turned the host's own list off, for skillgate to take its place. The
+    /// setting that does so is then no wish to hide the skills.
+    pub is_exclusive: bool,
     stamps: FileStamps,
 }
 
 pub(super) struct JsonFile {
-    path: PathBuf,
+    pub path: PathBuf,
     document: Node,
     pub values: Value,
 }
@@ -63,24 +67,28 @@ impl HostSwitches {
         &self,
         rules: &Arc<SkillRules>,
         host_name: Option<&str>,
+        settings: &Settings,
         now: Moment,
     ) -> Result<Arc<SkillRules>, Diagnostic> {
         let Some(&Host { name, switches: Some(read), .. }) = Host::calling_itself(host_name) else {
             return Ok(Arc::clone(rules));
         };
         let mut by_host = self.by_host.borrow_mut();
-        if by_host.get(name).is_some_and(|loaded| loaded.stamps.have_changed()) {
+        let is_exclusive = settings.policy.skillgate.skills.exclusive;
+        let is_outdated = |it: &Loaded| it.is_exclusive != is_exclusive || it.stamps.have_changed();
+        if by_host.get(name).is_some_and(is_outdated) {
             by_host.remove(name);
         }
         let loaded = by_host.entry(name).or_insert_with(|| {
             let Self { project, environment, .. } = self;
-            let mut reader = Reader { project, environment, stamps: FileStamps::new(now) };
+            let mut reader =
+                Reader { project, environment, is_exclusive, stamps: FileStamps::new(now) };
             // A pull changes a file that isn't checked out only in the index.
             if let Some(sparse) = project.root.as_deref().and_then(Sparse::containing) {
                 reader.stamps.record(&sparse.index_file());
             }
             let switches = read(&mut reader);
-            Loaded { stamps: reader.stamps, switches, rules: Vec::new() }
+            Loaded { is_exclusive, stamps: reader.stamps, switches, rules: Vec::new() }
         });
         let switches = loaded.switches.as_ref().map_err(Clone::clone)?;
         if switches.is_empty() {
@@ -100,6 +108,11 @@ impl HostSwitches {
 impl Reader<'_> {
     pub fn in_project(&self, name: &str) -> Option<PathBuf> {
         Some(self.project.root.as_ref()?.join(name))
+    }
+
+    /// Whether `file` is the project's `name`, in which `init --exclusive` has turned the list off.
+    pub fn has_list_switch(&self, file: &JsonFile, name: &str) -> bool {
+        self.is_exclusive && self.in_project(name).is_some_and(|path| path == file.path)
     }
 
     /// `None` if the file is absent or can hold no switch, so that its faults are only the host's.

@@ -83,6 +83,7 @@ pub struct Skills {
     pub paths: Vec<String>,
     pub exclude: Vec<SkillGlob>,
     pub personal: bool,
+    pub exclusive: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -1,5 +1,6 @@
 //! What `skillgate init` changes in a project. `trial` then sees whether that works.
 
+pub mod own_skills;
 mod trial;
 
 use std::path::Path;
@@ -39,6 +40,8 @@ pub struct Request<'a> {
     /// The runner with which the IDEs may spawn agents.
     pub runner: Option<&'a str>,
     pub with_hooks: bool,
+    /// Whether to turn the IDEs' own lists of skills off.
+    pub is_exclusive: bool,
 }
 
 /// What there is to say about the changes.
@@ -92,7 +95,7 @@ pub fn prepare(
         sync::sync(edit, Layer::Team, &sync::built_in_template(Layer::Team)?)?;
     }
     let id = register_ide_client(edit)?;
-    let warnings = match request.runner {
+    let mut warnings = match request.runner {
         Some(runner) => allow_spawn(edit, &id, runner)?,
         None => Vec::new(),
     };
@@ -106,6 +109,7 @@ pub fn prepare(
             file.install(edit)?;
         }
     }
+    warnings.extend(own_skills::install(request, edit)?);
     gitignore::update(edit)?;
     let mut summary = add_folders(edit)?;
     summary.warnings.splice(..0, warnings);

@@ -53,10 +53,8 @@ pub fn check_entries(
             return Err(project.with_relative_path(&error));
         }
     }
-    if request.with_hooks {
-        for file in request.hosts.iter().filter_map(|host| host.hook_file()) {
-            file.switched_off(root).iter().for_each(&warn);
-        }
+    for guard in request.hosts.iter().filter_map(|host| host.own_skills?.guard.hook_file()) {
+        guard.switched_off(root).iter().for_each(&warn);
     }
     Ok(())
 }

@@ -49,7 +49,9 @@ fn writes_an_entry_without_absolute_paths_for_each_ide() {
         (".gemini/settings.json", "mcpServers", &passing),
         (".zed/settings.json", "context_servers", &plain),
     ] {
-        let written: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+        let mut written: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+        // Gemini CLI keeps its hooks in the same file.
+        written.as_object_mut().unwrap().shift_remove("hooks");
         assert_eq!(written, json!({section: {"skillgate": entry}}));
     }
     assert_eq!(sandbox.read(".codex/config.toml"), CODEX_ENTRY);
@@ -333,6 +335,7 @@ fn ends_with_the_step_that_each_ide_needs() {
         "next: start Claude Code here, trust the folder and approve",
         "next: start Codex here and trust",
         "next: start Gemini CLI in the project's top folder, and trust",
+        "next: in Codex, run /hooks and trust",
     ];
     assert_eq!(steps.len(), expected.len());
     for (step, start) in steps.iter().zip(expected) {

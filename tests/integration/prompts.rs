@@ -301,7 +301,7 @@ fn claude_code_gets_an_argument_for_each_word() {
     sandbox.write(".claude/commands/close.md", "Close $ARGUMENTS ($1).");
     let mut server = sandbox.serve();
     let list = server.result("prompts/list", &from_claude_code(json!({})));
-    let declared = column(&list["prompts"][1]["arguments"], "name");
+    let declared = column(&list["prompts"][0]["arguments"], "name");
     let mut run = |words: &[&str]| {
         let arguments: Value = declared.iter().copied().zip(words.iter().copied()).collect();
         text_of(&mut server, &from_claude_code(json!({"name": "close", "arguments": arguments})))

@@ -135,6 +135,7 @@ impl SkillIndex {
             has_modified: false,
             version: 0,
             listing_version: 0,
+            places_version: 0,
             shared_version: 0,
             rule_keys: OnceLock::new(),
             for_model: OnceLock::new(),

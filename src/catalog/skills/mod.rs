@@ -8,6 +8,7 @@ mod rules;
 mod skill;
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -15,7 +16,7 @@ pub(super) use self::builder::SkillIndex;
 pub use self::contents::{Contents, SupportingFile};
 use self::contents::{FileDigests, LargeFolders};
 pub use self::hidden::HiddenBy;
-use self::hidden::{Hidden, Unlisted};
+use self::hidden::{Hidden, Unlisted, UnlistedKind};
 use self::rules::RuleKeys;
 pub use self::skill::{ENTRY_FILE, Filter, Header, Skill};
 use super::boundary::ReadError;
@@ -51,6 +52,8 @@ pub struct Skills {
     pub version: u64,
     /// Differs whenever the ids, names or descriptions do.
     pub listing_version: u64,
+    /// Differs whenever the [`Self::places`] do, or which skills are well-formed.
+    pub places_version: u64,
     /// The part of `version` that is no listed skill's own.
     shared_version: u64,
     /// What rules are matched against, for each of `all` and then of `unlisted`.
@@ -66,6 +69,14 @@ pub struct Withheld {
     /// The file, link or folder that is at fault.
     pub path: PathBuf,
     pub error: ReadError,
+}
+
+/// A folder that holds a skill.
+pub struct SkillPlace<'a> {
+    /// The [`Skill::folder`] of that skill.
+    pub original: &'a Path,
+    pub path: &'a Path,
+    pub resolved: &'a Path,
 }
 
 pub enum LookupError<'a> {
@@ -203,6 +214,29 @@ impl Skills {
         hidden_by.or_else(|| self.hidden.inside(&outer, &file.resolve().ok()?))
     }
 
+    /// The same for the skill in `folder`, or the one that it leads to or copies.
+    pub fn why_folder_is_hidden(&self, folder: &Path) -> Option<HiddenBy> {
+        let of_file = || self.hidden.of_file(&folder.join(ENTRY_FILE).resolve().ok()?);
+        self.hidden.around(folder).or_else(of_file)
+    }
+
+    pub fn hidden_folders(&self) -> impl Iterator<Item = &Path> {
+        self.hidden.folders.iter().filter(|(_, by)| by.is_some()).map(|(folder, _)| &**folder)
+    }
+
+    /// The folder of each listed skill, and those of the copies, which aren't listed.
+    pub fn places(&self) -> impl Iterator<Item = SkillPlace<'_>> {
+        let listed = self.all.iter().map(|skill| SkillPlace {
+            original: skill.folder(),
+            path: skill.folder(),
+            resolved: skill.resolved_folder(),
+        });
+        listed.chain(self.unlisted.iter().filter_map(|Unlisted { kind, location, .. }| {
+            let UnlistedKind::CopyOf(original, _) = kind else { return None };
+            Some(SkillPlace { original, path: &location.path, resolved: &location.resolved })
+        }))
+    }
+
     /// The text of a skill's `SKILL.md` as it is on disk now.
     pub fn text(&self, skill: &Skill) -> Result<String, ReadError> {
         self.layout.boundary.read_document(&skill.file)
@@ -261,6 +295,14 @@ impl Skills {
             unlisted.map(|it| it.fingerprint).fold(self.listing_version, u64::wrapping_add);
         self.version =
             self.all.iter().map(|it| it.fingerprint).fold(self.shared_version, u64::wrapping_add);
+        let state = foldhash::quality::FixedState::default();
+        let is_shown =
+            |it: &SkillPlace<'_>| it.path == it.original || self.hidden.around(it.path).is_none();
+        let places = self.places().filter(is_shown);
+        let malformed = self.all.iter().filter(|skill| !skill.header.is_well_formed());
+        let paths = places.map(|it| it.path).chain(malformed.map(|skill| &*skill.file));
+        self.places_version =
+            paths.map(|it| state.hash_one(it.as_os_str())).fold(0, u64::wrapping_add);
         self.has_modified = self.all.iter().any(|skill| skill.header.is_modified);
     }
 

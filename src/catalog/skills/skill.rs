@@ -72,6 +72,7 @@ pub struct Skill {
 
 /// What a skill's frontmatter says.
 #[derive(Debug, Serialize)]
+#[allow(clippy::struct_excessive_bools)] // Each is a fact of its own.
 pub struct Header {
     pub name: String,
     pub description: String,
@@ -79,6 +80,9 @@ pub struct Header {
     pub model_invocable: bool,
     /// Whether the skill is a slash command.
     pub user_invocable: bool,
+    /// Whether the frontmatter has both a name and a description, so that neither is made up.
+    #[serde(skip)]
+    is_complete: bool,
     #[serde(skip)]
     pub argument_hint: Option<String>,
     #[serde(skip)]
@@ -246,6 +250,11 @@ impl Header {
             user_invocable: page.flag("user-invocable") != Some(false),
             name: page.name("name").unwrap_or_else(|| slug.to_owned()),
             description: page.description(),
+            is_complete: ["name", "description"].iter().all(|key| {
+                page.fields
+                    .get(*key)
+                    .is_some_and(|it| it.as_str().is_some_and(|it| !it.trim().is_empty()))
+            }),
             argument_hint: page.argument_hint(),
             personas: page.field("personas").map(document::names),
             diagnostics,
@@ -253,6 +262,11 @@ impl Header {
             text_hash: Some(hash_of_text(text)),
             terms: Terms::default(),
         }
+    }
+
+    /// Whether a strict reader would take the skill too.
+    pub fn is_well_formed(&self) -> bool {
+        self.is_complete && self.diagnostics.is_empty()
     }
 
     /// The header of a pinned skill whose own can't be trusted. The skill stays in lists, so that
@@ -263,6 +277,7 @@ impl Header {
             description: MODIFIED_DESCRIPTION.to_owned(),
             model_invocable: true,
             user_invocable: true,
+            is_complete: false,
             argument_hint: None,
             personas: None,
             diagnostics: vec![diagnostic],

@@ -14,6 +14,7 @@ use super::{UriParams, project_resources, skill_uri};
 use crate::gates::acl::Permissions;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::context::{ReadContext, ReadResult};
+use crate::hosts::Host;
 use crate::settings::Permission;
 
 pub const MAX_RESOURCES: usize = 1_024;
@@ -175,7 +176,7 @@ impl Subscription {
     pub fn take_first_fingerprints(&mut self, view: &SubscriberView<'_>, has_catalog: bool) {
         for (list, known) in &mut self.lists {
             if known.is_none() && (has_catalog || *list == List::Tools) {
-                *known = Some(view.list_fingerprint(*list));
+                *known = Some(view.list_fingerprint(*list, self.host_name.as_deref()));
             }
         }
     }
@@ -193,7 +194,7 @@ impl Subscription {
     pub fn check(&mut self, view: &SubscriberView<'_>) -> Vec<Change> {
         let mut changes = Vec::new();
         for (list, known) in &mut self.lists {
-            let current = view.list_fingerprint(*list);
+            let current = view.list_fingerprint(*list, self.host_name.as_deref());
             if known.replace(current).is_some_and(|known| known != current) {
                 changes.push(Change::List(*list));
             }
@@ -213,7 +214,7 @@ impl SubscriberView<'_> {
         self.permissions.is_some_and(|permissions| permissions.has(permission))
     }
 
-    fn list_fingerprint(&self, list: List) -> u64 {
+    fn list_fingerprint(&self, list: List, host_name: Option<&str>) -> u64 {
         let mut hasher = DefaultHasher::new();
         match list {
             List::Tools => {
@@ -234,7 +235,11 @@ impl SubscriberView<'_> {
             List::Prompts => {
                 let catalog = self.context.catalog.for_prompts();
                 if self.may(Permission::ListSkills) {
-                    catalog.skills().listing_version.hash(&mut hasher);
+                    let skills = catalog.skills();
+                    skills.listing_version.hash(&mut hasher);
+                    // Such a host gets no prompt for a skill while that lies in one of its folders.
+                    let own = Host::calling_itself(host_name).and_then(|host| host.own_skills);
+                    own.map(|_| skills.places_version).hash(&mut hasher);
                     catalog.commands().listing_version.hash(&mut hasher);
                 }
                 let mut subagents_version = 0;

@@ -309,7 +309,7 @@ fn init_adds_only_what_is_missing_and_keeps_the_rest() {
 
     let after = sandbox.read(".claude/settings.json");
     let completed = released.replace("skillgate hook", PORTABLE_CHECK);
-    assert!(after.contains(&format!("\"PreToolUse\": [{completed}],")), "{after}");
+    assert!(after.contains(&format!("\"PreToolUse\": [{completed},")), "{after}");
     assert!(after.contains(format), "{after}");
     assert!(after.contains("Agent|Task|Skill"), "{after}");
     let cursor: Value = serde_json::from_str(&sandbox.read(".cursor/hooks.json")).unwrap();

@@ -8,22 +8,28 @@ use crate::support::{
     Sandbox, Server, assert_contains, assert_lacks, column, eventually, fresh_token,
 };
 
-const CLAUDE: &str = "claude-code";
-const CODEX: &str = "codex-mcp-client";
-const GEMINI: &str = "gemini-cli-mcp-client";
-const OPENCODE: &str = "opencode";
+pub(super) const CLAUDE: &str = "claude-code";
+pub(super) const CODEX: &str = "codex-mcp-client";
+pub(super) const GEMINI: &str = "gemini-cli-mcp-client";
+pub(super) const OPENCODE: &str = "opencode";
 const CLAUDE_FILES: [&str; 3] =
     ["../home/.claude/settings.json", ".claude/settings.json", ".claude/settings.local.json"];
 
-fn introduce(mut server: Server, host: &str) -> Server {
+pub(super) fn introduce(mut server: Server, host: &str) -> Server {
     let client = json!({"name": host, "version": "1"});
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     server.result("initialize", &params);
     server
 }
 
+/// Moves `mail` to where no host has a slash command of its own for it.
+fn with_prompt_for_mail(sandbox: Sandbox) -> Sandbox {
+    std::fs::rename(sandbox.path(".claude/skills"), sandbox.path("skills")).unwrap();
+    sandbox
+}
+
 fn with_payroll() -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = with_prompt_for_mail(Sandbox::new());
     sandbox.skill("skills/payroll", "Pays wages");
     sandbox.write("skills/payroll/rates.md", "Wages");
     sandbox
@@ -88,7 +94,7 @@ fn a_skill_that_the_model_may_not_use_keeps_its_slash_command() {
         assert_model_cannot_reach_payroll(&mut server);
         assert_eq!(server.outcome("prompts/get", &json!({"name": "payroll"})), "ok");
     }
-    let sandbox = with_plugin();
+    let sandbox = with_prompt_for_mail(with_plugin());
     for (rule, skills) in [("Skill", ""), ("Skill(hr:leave)", "mail"), ("Skills", "hr/leave mail")]
     {
         sandbox.write(CLAUDE_FILES[1], deny(rule).to_string());
@@ -98,7 +104,7 @@ fn a_skill_that_the_model_may_not_use_keeps_its_slash_command() {
 
 #[test]
 fn a_plugin_that_is_off_offers_nothing() {
-    let sandbox = with_plugin();
+    let sandbox = with_prompt_for_mail(with_plugin());
     let all = ["hr/leave mail", "mail leave raise clerk"];
     let enable = |file, plugins: Value| {
         sandbox.write(file, json!({"enabledPlugins": plugins}).to_string());

@@ -5,6 +5,7 @@ mod detours;
 mod equivalence;
 mod hosts;
 mod layers;
+mod own_loading;
 mod serving;
 mod settings;
 

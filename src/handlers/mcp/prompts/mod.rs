@@ -2,6 +2,7 @@
 
 mod arguments;
 mod names;
+mod own_commands;
 mod template;
 
 use std::path::Path;
@@ -44,7 +45,9 @@ pub fn list(
     let catalog = context.catalog.for_prompts();
     let (skills, commands, agents) = (catalog.skills(), catalog.commands(), catalog.agents());
     let mut prompts = all_prompts(&skills, &commands, &agents);
+    let in_host = own_commands::find(context, &skills, call.host_name());
     prompts.retain(|prompt| match prompt.source {
+        PromptSource::Skill(skill) if in_host.contains(skill.folder()) => false,
         PromptSource::Skill(_) | PromptSource::Command(_) => call.may(Permission::ListSkills),
         PromptSource::Subagent(_) => call.may(Permission::ListAgents),
     });

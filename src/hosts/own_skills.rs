@@ -1,0 +1,220 @@
+//! The skills that a host loads by itself: where it finds them, how its hook tells that it is about
+//! to load one, and the setting that keeps its list of them from the model.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::Host;
+use super::entry::read_quietly;
+use super::hooks::{HookFile, HookSet, tool_refusal};
+use crate::error::Diagnostic;
+use crate::platform::env::Environment;
+use crate::platform::path::PathExt;
+use crate::project::{Home, Project};
+use crate::settings::edit::EditTransaction;
+use crate::settings::file;
+
+/// The name of the set of hooks that refuses hidden skills.
+pub(super) const SET_NAME: &str = "skills";
+pub(super) const CHECK: &str = "skillgate hook skills";
+
+/// How one host deals with the skills in its [`Host::skill_folders`].
+pub struct OwnSkills {
+    /// Whether it finds a skill at any depth, and not only directly in one of those folders.
+    pub is_deep: bool,
+    /// Whether it also has the skill folders of a subfolder, once it works on files there.
+    pub searches_subfolders: bool,
+    pub naming: Naming,
+    /// Whether a personal skill takes a name from a skill of the project.
+    pub prefers_personal: bool,
+    /// Whether a variable keeps it from looking in one of those folders.
+    pub(super) skips_folder: fn(&str, &Environment) -> bool,
+    /// What it is about to load, if it wrote this input of a hook.
+    pub(super) attempt: fn(&Value) -> Option<Attempt>,
+    pub guard: Guard,
+    pub list_switch: Option<ListSwitch>,
+}
+
+/// Where a host takes a skill's name from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    /// The folder, and after that the frontmatter.
+    Folder,
+    /// The frontmatter. It passes over a skill that has no name or description there.
+    Frontmatter,
+    /// The same, and it passes over one whose folder has another name.
+    Both,
+}
+
+/// What makes a host run `skillgate hook skills`.
+pub enum Guard {
+    Hooks(&'static HookFile, HookSet),
+    /// A file of the project, and its text.
+    Plugin(&'static str, &'static str),
+}
+
+/// The setting in a file of the project with which a host tells its model of no skill.
+pub struct ListSwitch {
+    /// The files that can have it.
+    pub(super) files: &'static [&'static str],
+    /// The setting, as a person would look for it.
+    pub setting: &'static str,
+    /// Whether the host's own slash commands for skills go too.
+    pub ends_commands: bool,
+    /// Whether the setting is in this text of the file.
+    pub(super) is_in: fn(&Path, &str) -> bool,
+    pub turn_off: fn(&mut EditTransaction<'_>) -> Result<(), Diagnostic>,
+}
+
+/// A host is about to load some skills, and obeys a refusal.
+pub struct Attempt {
+    pub wanted: Vec<Wanted>,
+    pub refusal: fn(&str) -> Value,
+    /// What lets it go on, if printing nothing doesn't.
+    pub consent: Option<Value>,
+}
+
+/// What may be a skill.
+pub enum Wanted {
+    /// The skill that the host would choose for this name.
+    Named(String),
+    /// The same, where the host has said that it is the project's.
+    OfProject(String),
+    /// A `SKILL.md` that is being read, which counts only if it is in one of the host's folders.
+    File(PathBuf),
+    /// The folder of a skill, wherever the host has found it.
+    Folder(PathBuf),
+}
+
+impl OwnSkills {
+    /// What most hosts do.
+    pub(super) const PLAIN: Self = Self {
+        is_deep: false,
+        searches_subfolders: false,
+        naming: Naming::Frontmatter,
+        prefers_personal: false,
+        skips_folder: |_, _| false,
+        attempt: |_| None,
+        guard: Guard::Plugin("", ""),
+        list_switch: None,
+    };
+}
+
+impl Host {
+    pub fn attempt(&self, input: &Value) -> Option<Attempt> {
+        (self.own_skills?.attempt)(input)
+    }
+
+    pub fn list_switch(&self) -> Option<&'static ListSwitch> {
+        self.own_skills?.list_switch.as_ref()
+    }
+
+    /// The folders in `place` from which it loads skills.
+    pub fn skill_folders_in(&self, place: &Path, environment: &Environment) -> Vec<PathBuf> {
+        let is_skipped =
+            |folder| self.own_skills.is_some_and(|own| (own.skips_folder)(folder, environment));
+        self.skill_folders.iter().filter(|it| !is_skipped(it)).map(|it| place.join(it)).collect()
+    }
+
+    /// The folders from which it loads the user's own skills.
+    pub fn personal_skill_folders(&self, home: &Home, environment: &Environment) -> Vec<PathBuf> {
+        let mut folders = self.skill_folders_in(&home.path, environment);
+        if let (Some(own), Some(moved)) = (folders.first_mut(), (self.moved_folder)(home)) {
+            *own = moved.join("skills");
+        }
+        if !self.home_skill_folders.is_empty() {
+            folders.splice(..1, self.home_skill_folders.iter().map(|it| home.path.join(it)));
+        }
+        folders
+    }
+
+    /// Whether this host, which has started the server, has slash commands of its own for the skills
+    /// in its folders of `project`. One that works elsewhere never sees those.
+    pub fn has_skill_commands(&self, project: &Project, environment: &Environment) -> bool {
+        let Some(root) = &project.root else { return false };
+        let is_here = self.root_variable.is_some()
+            || environment.working_directory().resolve().is_ok_and(|it| it.starts_with(root));
+        is_here
+            && !self.list_switch().is_some_and(|it| it.ends_commands && it.file_in(root).is_some())
+    }
+}
+
+impl Guard {
+    /// Its file in the project.
+    pub fn path(&self) -> &'static str {
+        match self {
+            Self::Hooks(file, _) => file.path,
+            Self::Plugin(path, _) => path,
+        }
+    }
+
+    pub fn hook_file(&self) -> Option<&'static HookFile> {
+        if let Self::Hooks(file, _) = self { Some(file) } else { None }
+    }
+
+    pub fn install(&self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
+        match self {
+            Self::Hooks(file, set) => file.install_set(set, edit),
+            Self::Plugin(path, text) => edit.write(&edit.path(path), (*text).to_owned()),
+        }
+    }
+
+    /// Whether the project has all of it.
+    pub fn is_installed(&self, root: &Path) -> bool {
+        let path = root.join(self.path());
+        match self {
+            Self::Hooks(file, set) => read_quietly(&path)
+                .is_some_and(|it| set.missing(&file.handlers_in(set, &it.to_value())).is_empty()),
+            Self::Plugin(..) => path.is_file(),
+        }
+    }
+}
+
+impl ListSwitch {
+    /// The file in `root` that has the setting, if one has.
+    pub fn file_in(&self, root: &Path) -> Option<&'static str> {
+        self.files.iter().copied().find(|name| {
+            let path = root.join(name);
+            matches!(file::read(&path), Ok(Some(text)) if (self.is_in)(&path, &text))
+        })
+    }
+}
+
+impl Attempt {
+    /// The call of a tool, in the shapes of Claude Code.
+    pub(super) fn by_tool(wanted: Vec<Wanted>) -> Self {
+        Self { wanted, refusal: tool_refusal, consent: None }
+    }
+
+    /// What a person has typed, in the same.
+    pub(super) fn by_prompt(wanted: Vec<Wanted>) -> Self {
+        let refusal = |reason: &str| json!({"decision": "block", "reason": reason});
+        Self { wanted, refusal, consent: None }
+    }
+}
+
+impl Wanted {
+    /// `None` unless `path` is that of a `SKILL.md`.
+    pub(super) fn file(path: &str) -> Option<Self> {
+        let name = path.rsplit(['/', '\\']).next()?;
+        name.eq_ignore_ascii_case("SKILL.md").then(|| Self::File(path.into()))
+    }
+
+    /// The slash command that `prompt` starts with.
+    pub(super) fn command(prompt: &str) -> Option<Self> {
+        let name = prompt.split_whitespace().next()?.strip_prefix('/')?;
+        Some(Self::Named(name.to_owned()))
+    }
+}
+
+/// The fields of a handler that never fails. A host may block on a hook that does, and a teammate
+/// who has no skillgate would then have no skills.
+pub(super) fn lenient_check(_event: &str) -> Value {
+    json!({"command": format!("{CHECK}; exit 0")})
+}
+
+/// The values in the `text` of a JSON file, or null if it is broken.
+pub(super) fn values(path: &Path, text: &str) -> Value {
+    file::parse(path, text).map(|it| it.to_value()).unwrap_or_default()
+}
