@@ -5,14 +5,21 @@
 //! share the index, and an edit changes only its own document.
 
 mod english;
+pub mod prompt;
 mod query;
 mod ranking;
+mod rarity;
 mod scoring;
+mod signals;
 mod terms;
 mod thesaurus;
 mod words;
 
-pub use self::ranking::{Hit, count_strong, promote, rank};
+pub use self::query::{Query, stems};
+pub use self::ranking::{
+    Explanation, Hit, SUGGESTED_SCORE, count_strong, count_suggested, explain, promote, rank,
+};
+pub use self::signals::{SIGNALS, measure};
 pub use self::terms::{Document, Terms};
 
 #[allow(clippy::cast_precision_loss)] // Counts of documents and words are far below 2^24.

@@ -1,7 +1,8 @@
 //! What to look for, given what was asked.
 
-use std::collections::BTreeSet;
+use foldhash::{HashMap, HashSet};
 
+use super::rarity::{self, Rarity};
 use super::terms::{self, Term};
 use super::{english, thesaurus, to_float, words};
 
@@ -10,45 +11,84 @@ const COMMON_WEIGHT: f32 = 0.2;
 /// What a term from the thesaurus counts for, beside the word that led to it.
 const RELATED_WEIGHT: f32 = 0.5;
 
+pub struct Query {
+    /// One for each distinct term, and for each pair of words that the thesaurus knows.
+    pub concepts: Vec<Concept>,
+    /// Each two neighbouring terms, with how rare they are in prompts.
+    pub pairs: HashMap<Term, f32>,
+}
+
 /// One thing that a query mentions.
 pub struct Concept {
+    /// As the query first has it, in lower case. A pair of words has none.
+    pub word: Option<String>,
     pub term: Term,
     pub weight: f32,
+    pub rarity: Rarity,
     /// The other terms that are evidence of it, each with its weight.
     pub related: Vec<(Term, f32)>,
 }
 
-/// A concept for each distinct term of `query`, and for each pair of words that the thesaurus knows.
-pub fn concepts(query: &str) -> Vec<Concept> {
-    let (mut keys, mut last_stem) = (BTreeSet::new(), String::new());
-    words::each_word(query, |word| {
-        let stem = english::stem(word);
-        let pair = format!("{last_stem}-{stem}");
-        if !thesaurus::related(&pair).is_empty() {
-            keys.insert(pair);
-        }
-        if terms::is_term(word) {
-            keys.insert(stem.clone());
-        }
-        last_stem = stem;
-    });
-    keys.iter().map(|key| Concept::new(key)).collect()
+impl Query {
+    pub fn new(text: &str) -> Self {
+        let (mut concepts, mut pairs) = (Vec::new(), HashMap::default());
+        let (mut seen, mut last_stem, mut last_term) = (HashSet::default(), String::new(), None);
+        words::each_word(text, |word| {
+            let stem = english::stem(word);
+            let phrase = format!("{last_stem}-{stem}");
+            if !thesaurus::related(&phrase).is_empty() && seen.insert(Term::of(&phrase)) {
+                concepts.push(Concept::new(&phrase, None));
+            }
+            if terms::is_term(word) {
+                let term = Term::of(&stem);
+                if seen.insert(term) {
+                    concepts.push(Concept::new(&stem, Some(word)));
+                }
+                if let Some(last) = last_term.replace(term) {
+                    let rarity = rarity::of(last).in_prompts * rarity::of(term).in_prompts;
+                    pairs.insert(term.pair(last), rarity);
+                }
+            }
+            last_stem = stem;
+        });
+        Self { concepts, pairs }
+    }
+
+    /// The concepts that are single words.
+    pub fn words(&self) -> impl Iterator<Item = &Concept> {
+        self.concepts.iter().filter(|concept| concept.word.is_some())
+    }
 }
 
 impl Concept {
-    fn new(key: &str) -> Self {
-        let (weight, related) = (weight_of(key), thesaurus::related(key));
+    fn new(key: &str, word: Option<&str>) -> Self {
+        let (term, weight, related) = (Term::of(key), weight_of(key), thesaurus::related(key));
         // A word with many meanings says less for each.
         let share = weight * RELATED_WEIGHT / to_float(related.len()).sqrt();
         let related = related.iter().map(|stem| (Term::of(stem), share * weight_of(stem)));
-        Self { term: Term::of(key), weight, related: related.collect() }
+        // In a script without spaces, it takes two characters to tell a subject.
+        let is_character = !key.is_ascii() && key.chars().count() == 1;
+        let rarity = if is_character { rarity::SMALL_TALK } else { rarity::of(term) };
+        Self { word: word.map(str::to_owned), term, weight, rarity, related: related.collect() }
     }
 
     pub fn terms(&self) -> impl Iterator<Item = Term> {
         self.related.iter().map(|(term, _)| *term).chain([self.term])
     }
+
+    /// How much the word tells of a subject, from 0 to 1.
+    pub fn telling(&self) -> f32 {
+        self.rarity.in_prompts * self.rarity.in_skills
+    }
 }
 
 fn weight_of(stem: &str) -> f32 {
     if english::is_common(stem) { COMMON_WEIGHT } else { 1.0 }
+}
+
+/// The stems of the words of `text` that are looked for, in order.
+pub fn stems(text: &str) -> Vec<String> {
+    let mut stems = Vec::new();
+    words::each_word(text, |word| stems.extend(terms::is_term(word).then(|| english::stem(word))));
+    stems
 }

@@ -1,41 +1,41 @@
-//! Ranking documents for one query, by BM25 over weighted fields.
+//! Putting documents in order for a query, and deciding which of them fit.
 //!
-//! Every figure, such as how rare a term is, is worked out for each query from the documents that
-//! are given. So a document that the caller leaves out has no effect on the result.
+//! One score has two bars. A model that searches wants a skill and can take a loose match. Most of
+//! what a person types needs none, so a suggestion must pass a higher bar.
 
-use foldhash::HashMap;
+use super::query::Query;
+use super::terms::{DESCRIPTION, NAMES, Terms};
+use super::{scoring, signals};
 
-use super::query::{self, Concept};
-use super::scoring::{FITTING_SHARE, Scoring};
-use super::terms::{Counts, DESCRIPTION, FIELDS, NAMES, Term, Terms};
-use super::to_float;
-
-/// For name, description, headings and body.
-const FIELD_WEIGHTS: [f32; FIELDS] = [7.0, 2.5, 0.7, 0.25];
-/// How much a long field counts against each of its words (BM25's `b`).
-const LENGTH_PENALTIES: [f32; FIELDS] = [0.5, 0.75, 0.75, 0.9];
-/// How soon more occurrences stop adding to a score (BM25's `k1`). It is far above the usual 1.2
-/// because ranking takes a root, which saturates too.
-const SATURATION: f32 = 24.0;
-/// The weighted frequency at which a document counts as half of one that has the term.
-const HALF_PRESENCE: f32 = 2.0;
-/// The share of the best hit's score that another needs to be a strong match too.
-const STRONG_SHARE: f32 = 0.7;
+/// The score from which a match is strong.
+const STRONG_SCORE: f32 = -2.25;
+/// By how much a strong match may trail the best.
+const STRONG_LAG: f32 = 3.0;
+/// A document with this share of a query in its name and description is a strong match, whatever
+/// its score. One or two keywords can't score much.
+const FITTING_SHARE: f32 = 0.6;
+/// The score from which a skill is suggested.
+pub const SUGGESTED_SCORE: f32 = -0.9;
+/// By how much a suggestion may trail the best.
+const SUGGESTED_LAG: f32 = 3.0;
+const MAX_SUGGESTIONS: usize = 3;
 
 /// A document that has a word of the query, or a related one.
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
     pub position: usize,
-    score: f32,
+    pub score: f32,
     /// Whether it would be a strong match if it were the best.
     fits: bool,
 }
 
-/// What one document has to say about a term.
-struct Mention {
-    position: usize,
-    evidence: f32,
-    is_in_name_or_description: bool,
+/// Where a document has the words of a query. The most telling come first.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Explanation {
+    pub in_name: Vec<String>,
+    pub in_description: Vec<String>,
+    pub in_body: Vec<String>,
+    pub lacking: Vec<String>,
 }
 
 impl Hit {
@@ -48,94 +48,24 @@ impl Hit {
 /// The positions in `documents` that match `query`: first those that fit and then the others, each
 /// by score.
 pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
-    let concepts = query::concepts(query);
-    let mentions = mentions(documents, &concepts);
-    let scoring = Scoring::new(concepts.len(), documents.len());
-    let mut scores = vec![0.0; documents.len()];
-    // For each document, the weight of the concepts that its name or description has.
-    let mut stated_weights = scores.clone();
-    let mut evidence = scores.clone();
-    for concept in &concepts {
-        for (term, weight) in &concept.related {
-            for mention in &mentions[term] {
-                evidence[mention.position] += weight * mention.evidence;
-            }
+    let hit = |measured: signals::Measured| {
+        let mut score = scoring::score(&measured.signals);
+        // An author says in the name and description what a skill is for. Its body alone isn't enough.
+        if measured.stated_share == 0.0 {
+            score = score.min(SUGGESTED_SCORE - 0.01);
         }
-        for mention in &mentions[&concept.term] {
-            evidence[mention.position] += concept.weight * mention.evidence;
-            if mention.is_in_name_or_description {
-                stated_weights[mention.position] += concept.weight;
-            }
-        }
-        for (score, evidence) in scores.iter_mut().zip(&mut evidence) {
-            if *evidence > 0.0 {
-                *score += scoring.points(std::mem::take(evidence));
-            }
-        }
-    }
-
-    let total_weight: f32 = concepts.iter().map(|concept| concept.weight).sum();
-    let sum = scores.iter().sum();
-    let mut hits = Vec::new();
-    for (position, &score) in scores.iter().enumerate().filter(|(_, score)| **score > 0.0) {
-        let fits = scoring.is_above_chance(score, sum)
-            || stated_weights[position] >= FITTING_SHARE * total_weight;
-        hits.push(Hit { position, score, fits });
-    }
+        let fits = score >= STRONG_SCORE || measured.stated_share >= FITTING_SHARE;
+        Hit { position: measured.position, score, fits }
+    };
+    let mut hits: Vec<Hit> =
+        signals::measure(documents, &Query::new(query)).into_iter().map(hit).collect();
     hits.sort_by(|a, b| b.fits.cmp(&a.fits).then(b.score.total_cmp(&a.score)));
     hits
 }
 
-/// For each term of the `concepts`, the documents that have it.
-fn mentions(documents: &[&Terms], concepts: &[Concept]) -> HashMap<Term, Vec<Mention>> {
-    let wanted = concepts.iter().flat_map(Concept::terms);
-    let mut mentions: HashMap<Term, Vec<Mention>> = wanted.map(|term| (term, Vec::new())).collect();
-    let documents_count = to_float(documents.len());
-    let average_lengths: [f32; FIELDS] = std::array::from_fn(|field| {
-        (documents.iter().map(|it| it.lengths[field]).sum::<f32>() / documents_count).max(1.0)
-    });
-    for (position, document) in documents.iter().enumerate() {
-        for (term, counts) in &document.counts {
-            if let Some(found) = mentions.get_mut(term) {
-                found.push(Mention {
-                    position,
-                    // Until the rarity is known, this is the weighted count of the term.
-                    evidence: weighted_count(*counts, document.lengths, average_lengths),
-                    is_in_name_or_description: counts[NAMES] > 0 || counts[DESCRIPTION] > 0,
-                });
-            }
-        }
-    }
-    for found in mentions.values_mut() {
-        // A passing mention counts as a fraction of a document. Counted whole, as is usual, it
-        // would make `test` worthless wherever most long texts use the word once.
-        let having: f32 = found.iter().map(|it| saturate(it.evidence, HALF_PRESENCE)).sum();
-        let rarity = ((documents_count - having + 0.5) / (having + 0.5)).ln_1p();
-        for mention in found {
-            mention.evidence = rarity * saturate(mention.evidence, SATURATION);
-        }
-    }
-    mentions
-}
-
-fn weighted_count(counts: Counts, lengths: [f32; FIELDS], averages: [f32; FIELDS]) -> f32 {
-    let in_field = |field: usize| {
-        let penalty = LENGTH_PENALTIES[field];
-        let worth =
-            FIELD_WEIGHTS[field] / (1.0 - penalty + penalty * lengths[field] / averages[field]);
-        f32::from(counts[field]) * worth
-    };
-    (0..FIELDS).map(in_field).sum()
-}
-
-/// Rises from 0 towards 1, and is halfway there at `half`.
-fn saturate(frequency: f32, half: f32) -> f32 {
-    frequency / (half + frequency)
-}
-
-/// Puts `position` first as a strong match, as for a query that is its exact name.
+/// Puts `position` first and above both bars, as for a query that has its exact name.
 pub fn promote(hits: &mut Vec<Hit>, position: usize) {
-    let score = hits.first().map_or(0.0, |best| best.score);
+    let score = hits.first().map_or(SUGGESTED_SCORE, |best| best.score.max(SUGGESTED_SCORE));
     hits.retain(|hit| hit.position != position);
     hits.insert(0, Hit { position, score, fits: true });
 }
@@ -144,7 +74,30 @@ pub fn promote(hits: &mut Vec<Hit>, position: usize) {
 /// so leave out first those that the caller won't be shown.
 pub fn count_strong(hits: &[Hit]) -> usize {
     let Some(best) = hits.first() else { return 0 };
-    hits.iter().take_while(|hit| hit.fits && hit.score >= STRONG_SHARE * best.score).count()
+    hits.iter().take_while(|hit| hit.fits && hit.score >= best.score - STRONG_LAG).count()
+}
+
+/// How many of `hits`, from the first on, a prompt clearly calls for.
+pub fn count_suggested(hits: &[Hit]) -> usize {
+    let Some(best) = hits.first() else { return 0 };
+    let bar = SUGGESTED_SCORE.max(best.score - SUGGESTED_LAG);
+    hits.iter().take(MAX_SUGGESTIONS).take_while(|hit| hit.score >= bar).count()
+}
+
+pub fn explain(document: &Terms, query: &str) -> Explanation {
+    let mut concepts = Query::new(query).concepts;
+    concepts.sort_by(|a, b| b.telling().total_cmp(&a.telling()));
+    let mut explanation = Explanation::default();
+    for concept in concepts {
+        let list = match document.counts.iter().find(|(term, _)| *term == concept.term) {
+            Some((_, counts)) if counts[NAMES] > 0 => &mut explanation.in_name,
+            Some((_, counts)) if counts[DESCRIPTION] > 0 => &mut explanation.in_description,
+            Some(_) => &mut explanation.in_body,
+            None => &mut explanation.lacking,
+        };
+        list.extend(concept.word);
+    }
+    explanation
 }
 
 #[cfg(test)]

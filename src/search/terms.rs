@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::{english, words};
+use super::{english, rarity, words};
 
 /// Name, description, headings and body.
 pub const FIELDS: usize = 4;
@@ -25,7 +25,12 @@ thread_local! {
     static READER: RefCell<Reader> = RefCell::default();
 }
 
+/// How a sentence of a description starts that says what the document is not for.
+const DENIALS: [&str; 8] =
+    ["do not ", "don't ", "don’t ", "not for ", "not when ", "not to ", "never use ", "does not "];
+
 pub struct Document<'a> {
+    /// Its own name first, then other names and what it is filed under.
     pub names: &'a [&'a str],
     pub description: &'a [&'a str],
     /// Markdown.
@@ -45,6 +50,12 @@ pub struct Terms {
     pub(super) counts: Box<[(Term, Counts)]>,
     /// The number of terms in each field.
     pub(super) lengths: [f32; FIELDS],
+    /// The distinct terms of its own name.
+    pub(super) name: Box<[Term]>,
+    /// Each two neighbouring terms of its names and description, as one term.
+    pub(super) pairs: Box<[Term]>,
+    /// The sum of how rare the distinct terms of its description are in prompts.
+    pub(super) description_rarity: f32,
 }
 
 /// Counts the terms of one document after another. It remembers each word, since stemming is slow.
@@ -57,6 +68,8 @@ struct Reader {
     counts: Vec<(Term, Counts)>,
     /// The places of the current document's terms.
     found: Vec<u32>,
+    /// The terms of the name or sentence that is being read, in order.
+    sentence: Vec<Term>,
     lengths: [f32; FIELDS],
 }
 
@@ -65,15 +78,26 @@ impl Term {
     pub fn of(stem: &str) -> Self {
         Self(FixedState::default().hash_one(stem) as u32)
     }
+
+    /// Stands for two neighbours in either order, so `deploy a model` is `model deployment`.
+    pub fn pair(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
 }
 
 impl Terms {
     pub fn of(document: &Document<'_>) -> Self {
         READER.with_borrow_mut(|reader| {
-            for (texts, field) in [(document.names, NAMES), (document.description, DESCRIPTION)] {
-                for text in texts {
-                    reader.read(text, field);
-                }
+            let (mut name, mut pairs) = (None, Vec::new());
+            let names = document.names.iter().map(|name| (*name, NAMES));
+            let sentences = document.description.iter().flat_map(|text| sentences(text));
+            // What a skill says that it isn't for is no more its subject than a word of its body.
+            let sentences = sentences.map(|it| (it, if is_denial(it) { BODY } else { DESCRIPTION }));
+            for (text, field) in names.chain(sentences) {
+                reader.read(text, field);
+                let terms = std::mem::take(&mut reader.sentence);
+                pairs.extend(terms.windows(2).map(|two| two[0].pair(two[1])));
+                name.get_or_insert(terms);
             }
             let mut is_in_code = false;
             for line in document.body.lines() {
@@ -81,9 +105,34 @@ impl Terms {
                 reader
                     .read(line, if line.starts_with('#') && !is_in_code { HEADINGS } else { BODY });
             }
-            reader.finish()
+            let (counts, lengths) = reader.finish();
+            let described = counts.iter().filter(|(_, counts)| counts[DESCRIPTION] > 0);
+            Self {
+                description_rarity: described.map(|(term, _)| rarity::of(*term).in_prompts).sum(),
+                name: distinct(name.unwrap_or_default()),
+                pairs: distinct(pairs),
+                counts,
+                lengths,
+            }
         })
     }
+}
+
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split(". ").flat_map(str::lines)
+}
+
+fn is_denial(sentence: &str) -> bool {
+    let starts_with = |start: &&str| {
+        sentence.trim_start().get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+    };
+    DENIALS.iter().any(starts_with)
+}
+
+fn distinct(mut terms: Vec<Term>) -> Box<[Term]> {
+    terms.sort_unstable();
+    terms.dedup();
+    terms.into()
 }
 
 impl Reader {
@@ -115,7 +164,10 @@ impl Reader {
 
     fn count(&mut self, place: Option<u32>, field: usize) {
         let Some(place) = place else { return };
-        let (_, counts) = &mut self.counts[place as usize];
+        let (term, counts) = &mut self.counts[place as usize];
+        if field <= DESCRIPTION {
+            self.sentence.push(*term);
+        }
         if *counts == Counts::default() {
             self.found.push(place);
         }
@@ -123,7 +175,7 @@ impl Reader {
         self.lengths[field] += 1.0;
     }
 
-    fn finish(&mut self) -> Terms {
+    fn finish(&mut self) -> (Box<[(Term, Counts)]>, [f32; FIELDS]) {
         let take = |place: u32| {
             let (term, counts) = &mut self.counts[place as usize];
             (*term, std::mem::take(counts))
@@ -134,7 +186,7 @@ impl Reader {
         if self.words.len().max(self.counts.len()) > MAX_KNOWN_WORDS {
             *self = Self::default();
         }
-        Terms { counts: counts.into(), lengths }
+        (counts.into(), lengths)
     }
 }
 
