@@ -5,9 +5,9 @@
 use super::agents::{Agent, Agents};
 use super::frontmatter::Page;
 use super::pitfalls::Pitfalls;
-use super::skills::{Header, Skills};
+use super::skills::{Header, Skill, Skills};
 use crate::document;
-use crate::search::{self, Document, Hit, Terms};
+use crate::search::{self, Document, Explanation, Hit, Terms};
 
 /// The fields of a frontmatter that count as the description does.
 const TAG_FIELDS: [&str; 4] = ["tags", "keywords", "scope_tags", "when_to_use"];
@@ -35,6 +35,29 @@ impl Skills {
     /// The positions in [`Self::all`] that fit `query`, best first.
     pub fn search(&self, query: &str) -> Vec<Hit> {
         rank(self.all().iter().map(|skill| &skill.header.terms), query, self.named_by(query.trim()))
+    }
+
+    /// The same for what a person typed, without the skills that are never suggested.
+    /// [`search::count_suggested`] says how many of them it calls for.
+    pub fn candidates_for(&self, prompt: &str) -> Vec<Hit> {
+        if search::prompt::is_command(prompt) {
+            return Vec::new();
+        }
+        let terms: Vec<&Terms> = self.all().iter().map(|skill| &skill.header.terms).collect();
+        let mut hits = search::rank(&terms, prompt);
+        hits.retain(|hit| {
+            let header = &self.all()[hit.position].header;
+            header.model_invocable && !header.is_modified
+        });
+        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+        hits
+    }
+}
+
+impl Skill {
+    /// Where this skill has the words of `prompt`.
+    pub fn explain(&self, prompt: &str) -> Explanation {
+        search::explain(&self.header.terms, prompt)
     }
 }
 

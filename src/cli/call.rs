@@ -1,7 +1,5 @@
 //! `skillgate call`.
 
-use std::sync::Arc;
-
 use clap::Args;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -11,9 +9,9 @@ use super::context::Context;
 use super::error::{Error, Outcome};
 use super::sign;
 use crate::error::ErrorKind;
-use crate::gates::token::Credentials;
+use crate::gates::token::{Credentials, Signer};
 use crate::gates::{Audience, Call, Trust};
-use crate::handlers::registry;
+use crate::handlers::registry::{self, Method};
 use crate::hosts::entry::CLIENT_NAME;
 use crate::platform::clock::Moment;
 use crate::platform::random;
@@ -53,42 +51,87 @@ pub fn run(arguments: &CallArgs, context: &Context) -> Outcome {
     })?;
     let fields =
         arguments.pairs.iter().map(|pair| field(pair)).collect::<Result<Map<_, _>, _>>()?;
-    let project = context.locate()?;
-    let settings = Settings::load(&project, Moment::now());
-    let (project, credentials) = identify(project, &settings, context)?;
-    let signals = Signals::install()?;
-    let start = || Service::new(project, context.setup(Trust::Launcher, "cli"));
-    let mut service = if settings.errors.is_empty() || arguments.json {
-        start()
-    } else {
-        // The refusal names the error, so the log needn't say it first.
-        tracing::subscriber::with_default(NoSubscriber::default(), start)
-    };
-    let settings = Arc::clone(service.settings());
-    if let Some(reason) =
-        server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
-    {
-        return Err(Error::failed(reason));
-    }
-    let call = Call {
-        credentials,
-        session_id: None,
-        arguments: fields.into(),
-        audience: Audience::Person,
-        retry_id: None,
-        host_name: None,
-        trace: None,
-    };
-    let mut printed = Ok(());
-    let mut on_result = |result: &CallResult| printed = print(result, arguments, context);
-    let result = one_call::run(service, method, call, &signals, &mut on_result);
-    printed?;
-    if result?.is_ok_and(|reply| !reply.is_error) { Ok(()) } else { Err(Error::Reported) }
+    let mut caller = Caller::start(context.locate()?, context, arguments.json)?;
+    caller.call_and_print(method, fields.into(), Audience::Person)
 }
 
-fn print(result: &CallResult, arguments: &CallArgs, context: &Context) -> Outcome {
+/// Calls handlers through the gates, as a client of the project.
+pub struct Caller<'a> {
+    context: &'a Context,
+    service: Service<()>,
+    signals: Signals,
+    /// Set if the client needs tokens.
+    signer: Option<Signer>,
+    prints_json: bool,
+}
+
+impl<'a> Caller<'a> {
+    pub fn start(project: Project, context: &'a Context, prints_json: bool) -> Result<Self, Error> {
+        let settings = Settings::load(&project, Moment::now());
+        let (project, signer) = identify(project, &settings, context)?;
+        let signals = Signals::install()?;
+        let start = || Service::new(project, context.setup(Trust::Launcher, "cli"));
+        let mut service = if settings.errors.is_empty() || prints_json {
+            start()
+        } else {
+            // The refusal names the error, so the log needn't say it first.
+            tracing::subscriber::with_default(NoSubscriber::default(), start)
+        };
+        let (settings, environment) = (service.settings().clone(), &context.environment);
+        match server::disabled_reason(environment, &settings, service.log(), Moment::now()) {
+            Some(reason) => Err(Error::failed(reason)),
+            None => Ok(Self { context, service, signals, signer, prints_json }),
+        }
+    }
+
+    pub fn call_and_print(
+        &mut self,
+        method: &'static Method,
+        arguments: Value,
+        audience: Audience,
+    ) -> Outcome {
+        let (context, as_json, mut printed) = (self.context, self.prints_json, Ok(()));
+        let mut on_result = |result: &CallResult| printed = print(result, as_json, context);
+        let result = self.call(method, arguments, audience, &mut on_result);
+        printed?;
+        if result?.is_ok_and(|reply| !reply.is_error) { Ok(()) } else { Err(Error::Reported) }
+    }
+
+    /// The result as JSON. Only a refusal is printed.
+    pub fn ask(&mut self, method: &'static Method, arguments: Value) -> Result<Value, Error> {
+        match self.call(method, arguments, Audience::Program, &mut |_| {})? {
+            Ok(reply) => serde_json::from_str(reply.structured.get()).map_err(Error::failed),
+            refusal => print(&refusal, self.prints_json, self.context).and(Err(Error::Reported)),
+        }
+    }
+
+    fn call(
+        &mut self,
+        method: &'static Method,
+        arguments: Value,
+        audience: Audience,
+        on_result: &mut dyn FnMut(&CallResult),
+    ) -> Result<CallResult, Error> {
+        let credentials = self.signer.as_ref().map_or(Credentials::None, |signer| {
+            let token = signer.sign(random::hex, Moment::now());
+            Credentials::new(Some(&token.authorization.into()), Some(&token.timestamp_ms.into()))
+        });
+        let call = Call {
+            credentials,
+            session_id: None,
+            arguments,
+            audience,
+            retry_id: None,
+            host_name: None,
+            trace: None,
+        };
+        Ok(one_call::run(&mut self.service, method, call, &self.signals, on_result)?)
+    }
+}
+
+fn print(result: &CallResult, as_json: bool, context: &Context) -> Outcome {
     let parsed = |json: &RawValue| serde_json::from_str::<Value>(json.get()).map_err(Error::failed);
-    match (result, arguments.json) {
+    match (result, as_json) {
         (Ok(reply), true) => context.console.json(&parsed(&reply.structured)?)?,
         (Ok(reply), false) => {
             let text = parsed(&reply.text)?.as_str().unwrap_or_default().replace("\r\n", "\n");
@@ -114,17 +157,17 @@ fn field(pair: &str) -> Result<(String, Value), Error> {
     Ok((key.to_owned(), value.into()))
 }
 
-/// The project with the client to call as, and a token if that client needs one.
+/// The project with the client to call as, and its signer if that client needs tokens.
 fn identify(
     mut project: Project,
     settings: &Settings,
     context: &Context,
-) -> Result<(Project, Credentials), Error> {
+) -> Result<(Project, Option<Signer>), Error> {
     let policy = &settings.policy;
     project.client = project.client.or_else(|| policy.skillgate.client.clone());
     // The gates refuse the call and name the cause. Any complaint about the client would hide it.
     if !settings.errors.is_empty() {
-        return Ok((project, Credentials::None));
+        return Ok((project, None));
     }
     if project.client.is_none() && policy.find_client(CLIENT_NAME).is_some() {
         project.client = Some(CLIENT_NAME.to_owned());
@@ -140,12 +183,7 @@ fn identify(
             quote(name)
         ));
     }
-    if !client.is_some_and(|(_, client)| client.require_token) {
-        return Ok((project, Credentials::None));
-    }
-    let token = sign::signer(&project, None)?.sign(random::hex, Moment::now());
-    Ok((
-        project,
-        Credentials::new(Some(&token.authorization.into()), Some(&token.timestamp_ms.into())),
-    ))
+    let needs_token = client.is_some_and(|(_, client)| client.require_token);
+    let signer = needs_token.then(|| sign::signer(&project, None)).transpose()?;
+    Ok((project, signer))
 }

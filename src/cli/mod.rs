@@ -23,6 +23,7 @@ mod modules;
 mod serve;
 mod settings;
 mod sign;
+mod skills;
 mod source;
 mod spawns;
 
@@ -38,7 +39,7 @@ use crate::project::Options;
 const EXAMPLES: &str = "\
 Examples:
   skillgate init --ide cursor          Set this project up for an IDE
-  skillgate call list_skills           Run one handler and read the result
+  skillgate suggest 'slow page'        Show which skills a prompt brings
   skillgate --client ide < requests    Serve JSON-RPC lines, as an IDE has it do
   skillgate doctor                     Check settings, keys, hooks and skills
 
@@ -64,6 +65,15 @@ enum Command {
     /// Check the settings, keys, IDE entries, hooks, audit log and catalog
     #[command(after_help = doctor::EXAMPLES)]
     Doctor(doctor::DoctorArgs),
+    /// List the skills that the IDE gets
+    List(skills::ListArgs),
+    /// Search the skills, as a model would
+    Search(skills::SearchArgs),
+    /// Print a skill
+    Show(skills::ShowArgs),
+    /// Show which skills a prompt brings
+    #[command(after_help = skills::SUGGEST_EXAMPLES)]
+    Suggest(skills::SuggestArgs),
     /// Serve on standard input and output, which is also the default
     Serve(serve::ServeArgs),
     /// Run one handler through the gates, and print its result
@@ -155,6 +165,10 @@ pub fn run() -> ExitCode {
     let outcome = match command {
         Some(Command::Init(arguments)) => init::run(&arguments, &context),
         Some(Command::Doctor(arguments)) => doctor::run(&arguments, &context),
+        Some(Command::List(arguments)) => skills::list(&arguments, &context),
+        Some(Command::Search(arguments)) => skills::search(&arguments, &context),
+        Some(Command::Show(arguments)) => skills::show(&arguments, &context),
+        Some(Command::Suggest(arguments)) => skills::suggest(&arguments, &context),
         Some(Command::Serve(arguments)) => serve::run(&arguments, &context),
         Some(Command::Call(arguments)) => call::run(&arguments, &context),
         Some(Command::Sign(arguments)) => sign::run(&arguments, &context),

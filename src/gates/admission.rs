@@ -15,7 +15,7 @@ use crate::hosts::HostSwitches;
 use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::project::Project;
-use crate::settings::{Client, Settings, SkillRules};
+use crate::settings::{Client, Permission, Settings, SkillRules};
 use crate::util::text::quote;
 
 pub struct Gates {
@@ -184,6 +184,9 @@ impl Gates {
             self.limiter.take(id, spec.rate_class, policy, now)?;
         } else if !spec.is_public {
             return Err(self.auth.refusal(AuthFailure::TokenMissing));
+        }
+        if spec.name == Permission::ListSkills.name() {
+            schema::cut_prompt(&mut call.arguments);
         }
         schema::check(&spec.schema, &mut call.arguments, call.audience != Audience::Program)
     }

@@ -63,6 +63,8 @@ pub enum Audience {
     Model,
     /// Repaired arguments and whole results.
     Person,
+    /// The same, and a suggestion comes with its reasons.
+    Author,
 }
 
 /// A call that has passed every gate. Handlers take one, and only the gates can make one.

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::document;
 use crate::document::violation::Violation;
 use crate::error::CallError;
+use crate::search;
 use crate::util::text::{self, quote};
 
 /// A file of `schemas/` and the validator that is compiled from it. See [`schema!`].
@@ -54,6 +55,14 @@ pub(super) fn check(
         }
     }
     Ok(())
+}
+
+/// A person's prompt is never refused, however long or empty it is and whatever was pasted into it.
+pub(super) fn cut_prompt(arguments: &mut Value) {
+    if let Some(Value::String(prompt)) = arguments.get_mut("prompt") {
+        // Without the line break, `repair` would take an empty prompt for none.
+        *prompt = search::prompt::cut(prompt).replace('\0', " ") + "\n";
+    }
 }
 
 /// A filter with a space at either end would find nothing, and not say why.

@@ -208,6 +208,6 @@ pub fn page_bytes(settings: &Settings, call: &Admitted) -> usize {
             let host = Host::calling_itself(call.host_name());
             host.map_or(limit, |host| limit.min(host.max_result_bytes))
         }
-        Audience::Program | Audience::Person => usize::MAX,
+        Audience::Program | Audience::Person | Audience::Author => usize::MAX,
     }
 }

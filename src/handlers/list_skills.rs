@@ -1,4 +1,4 @@
-//! `list_skills`.
+//! `list_skills`: all skills, those that match a `query`, or those that a `prompt` calls for.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -6,16 +6,21 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::context::{ReadContext, ReadResult};
-use super::lookup;
-use super::reply::page::{Matches, ToolList};
+use super::reply::page::{self, Matches, ToolList};
 use super::reply::{Reply, ReplyBuilder};
+use super::{lookup, suggestion};
 use crate::catalog::skills::{Filter, Skill, Skills};
-use crate::gates::Admitted;
+use crate::error::CallError;
+use crate::gates::{Admitted, Audience};
 use crate::search::Hit;
+
+const WEAK_ROWS: usize = 3;
+pub const READ_ADVICE: &str = "read a skill with get_skill, passing its id as `slug`";
 
 #[derive(Deserialize)]
 pub struct ListSkillsArgs {
     query: Option<String>,
+    prompt: Option<String>,
     tier: Option<String>,
     domain: Option<String>,
     limit: Option<usize>,
@@ -27,12 +32,18 @@ pub fn run(
     call: &mut Admitted,
     args: &ListSkillsArgs,
 ) -> ReadResult<Rc<Reply>> {
+    let filter = Filter { tier: args.tier.as_deref(), domain: args.domain.as_deref() };
+    if let Some(prompt) = &args.prompt {
+        if args.query.is_some() {
+            return Err(CallError::invalid("prompt", "can't be given together with `query`"));
+        }
+        return Ok(suggestion::reply(context, call, prompt, filter, args.limit));
+    }
     let skills = context.catalog.skills();
     let mut hits = args
         .query
         .as_ref()
         .map_or_else(|| Hit::all(skills.all().len()), |query| skills.search(query));
-    let filter = Filter { tier: args.tier.as_deref(), domain: args.domain.as_deref() };
     hits.retain(|hit| filter.admits(&skills.all()[hit.position]));
     let rows: Vec<&Skill> = hits.iter().map(|hit| &*skills.all()[hit.position]).collect();
     let matches = Matches::of(args.query.as_deref(), &hits, "go on without a skill");
@@ -48,7 +59,7 @@ pub fn run(
     if rows.is_empty() {
         reply.warn_of_unknown_domain(filter.domain, &domains(&skills));
     } else if matches.is_none_or(|matches| matches.strong > 0) {
-        reply.next_actions.push("read a skill with get_skill, passing its id as `slug`".to_owned());
+        reply.next_actions.push(READ_ADVICE.to_owned());
     }
     let list = ToolList {
         tool: "list_skills",
@@ -57,10 +68,18 @@ pub fn run(
         row_text: |skill: &&Skill| row_text(skill),
         matches,
         cursor: args.cursor.as_deref(),
-        limit: args.limit,
+        limit: args.limit.or_else(|| first_page(matches?, args, call)),
         extra_lists: &[],
     };
     list.reply(&rows, reply, call, context.page_bytes(call))
+}
+
+/// The rows of a search's first page: the strong ones, or else a few weak ones. A program gets
+/// them all.
+fn first_page(matches: Matches, args: &ListSkillsArgs, call: &Admitted) -> Option<usize> {
+    let rows = if matches.strong == 0 { WEAK_ROWS } else { matches.strong };
+    let is_cut = args.cursor.is_none() && call.audience() != Audience::Program;
+    is_cut.then(|| rows.min(page::max_search_rows(call.audience())))
 }
 
 fn domains(skills: &Skills) -> Vec<&str> {
@@ -69,7 +88,7 @@ fn domains(skills: &Skills) -> Vec<&str> {
     domains.into_iter().collect()
 }
 
-fn row_text(skill: &Skill) -> String {
+pub fn row_text(skill: &Skill) -> String {
     let Skill { id, tier, slug, header, .. } = skill;
     let name = if header.name == *slug { String::new() } else { format!(" \"{}\"", header.name) };
     format!("- {id}{name} ({}): {}", tier.name(), header.description)

@@ -16,6 +16,7 @@ mod needs;
 pub mod registry;
 mod reply;
 mod spawn_agent;
+mod suggestion;
 mod task;
 
 pub use self::context::{ReadContext, ServerInfo, ServerState, Setup, ToolInfo};

@@ -34,7 +34,10 @@ pub fn cut(prompt: &str) -> String {
 fn is_prose(line: &str) -> bool {
     let is_time = |token: &str| {
         let is_digit = u8::is_ascii_digit;
-        token.as_bytes().windows(4).any(|it| it[2] == b':' && [it[0], it[1], it[3]].iter().all(is_digit))
+        token
+            .as_bytes()
+            .windows(4)
+            .any(|it| it[2] == b':' && [it[0], it[1], it[3]].iter().all(is_digit))
     };
     let is_word = |token: &&str| {
         let word = token.trim_matches(|it: char| ".,:;!?*`'\"()".contains(it));

@@ -44,6 +44,7 @@ fn parse(line: &str) -> Option<(Term, Rarity)> {
         let share = f32::from(fields.next()?.parse::<u16>().ok()?);
         Some(((WHOLE + rarest) / (share + rarest)).ln() / (WHOLE / rarest).ln_1p())
     };
-    let rarity = Rarity { in_prompts: next(RAREST_IN_PROMPTS)?, in_skills: next(RAREST_IN_SKILLS)? };
+    let rarity =
+        Rarity { in_prompts: next(RAREST_IN_PROMPTS)?, in_skills: next(RAREST_IN_SKILLS)? };
     Some((Term::of(stem), rarity))
 }

@@ -92,7 +92,8 @@ impl Terms {
             let names = document.names.iter().map(|name| (*name, NAMES));
             let sentences = document.description.iter().flat_map(|text| sentences(text));
             // What a skill says that it isn't for is no more its subject than a word of its body.
-            let sentences = sentences.map(|it| (it, if is_denial(it) { BODY } else { DESCRIPTION }));
+            let sentences =
+                sentences.map(|it| (it, if is_denial(it) { BODY } else { DESCRIPTION }));
             for (text, field) in names.chain(sentences) {
                 reader.read(text, field);
                 let terms = std::mem::take(&mut reader.sentence);

@@ -18,7 +18,7 @@ use crate::spawn::{SpawnState, SpawnStore};
 pub type CallResult = Result<Rc<Reply>, CallError>;
 
 struct OneCall<'a> {
-    service: Service<()>,
+    service: &'a mut Service<()>,
     on_result: &'a mut dyn FnMut(&CallResult),
     result: Option<CallResult>,
 }
@@ -28,13 +28,13 @@ struct OneCall<'a> {
 /// `on_result` gets the result as soon as it is there. An agent may run on after that, and it is a
 /// failure if it ends badly.
 pub fn run(
-    service: Service<()>,
+    service: &mut Service<()>,
     method: &'static Method,
     call: Call,
     signals: &Signals,
     on_result: &mut dyn FnMut(&CallResult),
 ) -> Result<CallResult, Failure> {
-    let mut service = service.for_one_call();
+    service.do_without_worker();
     let poller = service.poller().clone();
     let first_update = service.call(method, call, (), Moment::now());
     service.end_input();

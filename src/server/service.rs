@@ -111,9 +111,9 @@ impl<Tag: Clone> Service<Tag> {
         }
     }
 
-    /// This service for a single call, which has no use for watches or for other parts of the catalog.
-    pub fn for_one_call(self) -> Self {
-        Self { uses_worker: false, ..self }
+    /// A command has no use for watches, or for other parts of the catalog than its calls need.
+    pub fn do_without_worker(&mut self) {
+        self.uses_worker = false;
     }
 
     pub fn project(&self) -> &Project {

@@ -51,6 +51,7 @@ mod snapshots;
 mod sources;
 mod spawn;
 mod stored_formats;
+mod suggest;
 mod support;
 mod tool_list;
 mod trouble;

@@ -44,7 +44,7 @@ fn when_nothing_fits_the_rows_stay_and_the_model_is_told_to_go_on() {
     let sandbox = project();
     let mut server = sandbox.serve();
     let (text, page) = call(&mut server, "list_skills", &json!({"query": DINNER}));
-    assert_eq!(column(&page["skills"], "match"), ["weak"; 10]);
+    assert_eq!(column(&page["skills"], "match"), ["weak"; 3]);
     assert_starts_with(page["summary"].as_str().unwrap(), NOTHING_FITS);
     assert_starts_with(&text, NOTHING_FITS);
     assert_lacks(&text, "get_skill");
@@ -63,7 +63,7 @@ fn a_list_without_a_query_has_no_match_and_is_not_cut_to_ten() {
 }
 
 #[test]
-fn a_model_gets_pages_of_ten_and_a_program_gets_all() {
+fn a_model_gets_the_strong_rows_and_then_pages_of_ten_and_a_program_gets_all() {
     let sandbox = project();
     let mut server = sandbox.serve();
     let mut arguments = json!({"query": MIGRATION});
@@ -74,7 +74,7 @@ fn a_model_gets_pages_of_ten_and_a_program_gets_all() {
         arguments["cursor"] = page["next_cursor"].take();
         pages.push(page["skills"].as_array().unwrap().clone());
     }
-    assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [10, 10, 5]);
+    assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [1, 10, 10, 4]);
     assert_eq!(json!(pages.concat()), whole);
 }
 
@@ -155,7 +155,7 @@ fn a_query_of_32_kb_is_read_to_its_end_and_is_not_repeated() {
     let query = format!("{} {MIGRATION}", &log.join("\n")[..32_767 - MIGRATION.len()]);
     let (text, page) = call(&mut server, "list_skills", &json!({"query": query}));
     assert_eq!(page["skills"][0]["id"], "migrations");
-    assert_contains(&text, "repeat this call with `cursor` set to \"10\"");
+    assert_contains(&text, "repeat this call with `cursor` set to \"1\"");
     for tool in ["list_skills", "list_agents", "list_pitfalls"] {
         assert_eq!(server.outcome(tool, &json!({"query": query})), "ok", "{tool}");
         let too_long = json!({"query": format!("{query}.")});

@@ -108,9 +108,9 @@ def questions(data: Path, source: str, catalog: list[Skill]) -> list[Question]:
             for case in cases.get("evals", []) if isinstance(cases, dict) else cases:
                 text = case.get("question") or case.get("prompt") or case.get("query")
                 slug = case.get("expected_skill", skill.slug)
-                if text and isinstance(slug, str) and slug in slugs and case.get("should_trigger", True):
-                    if "-" not in slug or slug not in text.lower():
-                        found[text] = Question(text, frozenset([slug]), is_held_out(slug))
+                is_wanted = text and isinstance(slug, str) and slug in slugs and case.get("should_trigger", True)
+                if is_wanted and not ("-" in slug and slug in text.lower()):
+                    found[text] = Question(text, frozenset([slug]), is_held_out(slug))
     return list(found.values())
 
 

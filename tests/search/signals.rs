@@ -38,7 +38,8 @@ fn main() -> io::Result<()> {
                 let mut all = search::measure(&catalog, &Query::new(&search::prompt::cut(&prompt)));
                 all.sort_by(|a, b| b.signals[0].total_cmp(&a.signals[0]));
                 let rows = all.iter().map(|it| (among[it.position], it.signals)).enumerate();
-                let rows = rows.filter(|(rank, (number, _))| *rank < best || right.contains(number));
+                let rows =
+                    rows.filter(|(rank, (number, _))| *rank < best || right.contains(number));
                 rows.map(|(_, row)| json!(row)).collect()
             }
         };

@@ -15,7 +15,6 @@ use crate::search::{Hit, count_strong};
 use crate::util::text;
 
 const MAX_TOOL_ROWS: usize = 1_000;
-/// The rows in a page of a model's search, unless it gives a `limit`.
 const MODEL_SEARCH_ROWS: usize = 10;
 /// The longest arguments that are spelled out in the call for the next page.
 const MAX_REPEATED_BYTES: usize = 1_024;
@@ -180,7 +179,7 @@ impl<Row: Serialize> ToolList<'_, Row> {
     fn max_rows(&self, audience: Audience) -> usize {
         match self.limit {
             Some(limit) => limit,
-            None if self.matches.is_some() && audience == Audience::Model => MODEL_SEARCH_ROWS,
+            None if self.matches.is_some() => max_search_rows(audience),
             None => MAX_TOOL_ROWS,
         }
     }
@@ -204,6 +203,11 @@ impl<Row: Serialize> ToolList<'_, Row> {
             if first_weak == Some(position) { format!("{WEAK_HEADING}\n{text}") } else { text }
         })
     }
+}
+
+/// The rows in a page of a search that has no `limit`.
+pub fn max_search_rows(audience: Audience) -> usize {
+    if audience == Audience::Model { MODEL_SEARCH_ROWS } else { MAX_TOOL_ROWS }
 }
 
 pub fn invalid_cursor() -> CallError {
