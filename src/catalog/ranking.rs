@@ -44,12 +44,11 @@ impl Skills {
             return Vec::new();
         }
         let terms: Vec<&Terms> = self.all().iter().map(|skill| &skill.header.terms).collect();
-        let mut hits = search::rank(&terms, prompt);
+        let mut hits = search::rank_for_prompt(&terms, prompt);
         hits.retain(|hit| {
             let header = &self.all()[hit.position].header;
             header.model_invocable && !header.is_modified
         });
-        hits.sort_by(|a, b| b.score.total_cmp(&a.score));
         hits
     }
 }

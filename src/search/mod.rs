@@ -18,6 +18,7 @@ mod words;
 pub use self::query::{Query, stems};
 pub use self::ranking::{
     Explanation, Hit, SUGGESTED_SCORE, count_strong, count_suggested, explain, promote, rank,
+    rank_for_prompt,
 };
 pub use self::signals::{SIGNALS, measure};
 pub use self::terms::{Document, Terms};

@@ -8,14 +8,17 @@ use super::terms::{DESCRIPTION, NAMES, Terms};
 use super::{scoring, signals};
 
 /// The score from which a match is strong.
-const STRONG_SCORE: f32 = -2.25;
+const STRONG_SCORE: f32 = -2.0;
 /// By how much a strong match may trail the best.
 const STRONG_LAG: f32 = 3.0;
 /// A document with this share of a query in its name and description is a strong match, whatever
 /// its score. One or two keywords can't score much.
 const FITTING_SHARE: f32 = 0.6;
 /// The score from which a skill is suggested.
-pub const SUGGESTED_SCORE: f32 = -0.9;
+pub const SUGGESTED_SCORE: f32 = -1.0;
+/// What it costs a skill that it shares only one word with a prompt, outside its name. The score was
+/// also fitted on searches, where one word is meant. In a prompt it is mostly chance.
+const LONE_WORD_COST: f32 = 1.5;
 /// By how much a suggestion may trail the best.
 const SUGGESTED_LAG: f32 = 3.0;
 const MAX_SUGGESTIONS: usize = 3;
@@ -49,12 +52,10 @@ impl Hit {
 /// by score.
 pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
     let hit = |measured: signals::Measured| {
-        let mut score = scoring::score(&measured.signals);
-        // An author says in the name and description what a skill is for. Its body alone isn't enough.
-        if measured.stated_share == 0.0 {
-            score = score.min(SUGGESTED_SCORE - 0.01);
-        }
-        let fits = score >= STRONG_SCORE || measured.stated_share >= FITTING_SHARE;
+        let score = scoring::score(&measured.signals);
+        let is_passing_mention = measured.has_lone_word && measured.stated_share == 0.0;
+        let fits = (score >= STRONG_SCORE && !is_passing_mention)
+            || measured.stated_share >= FITTING_SHARE;
         Hit { position: measured.position, score, fits }
     };
     let mut hits: Vec<Hit> =
@@ -63,9 +64,27 @@ pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
     hits
 }
 
-/// Puts `position` first and above both bars, as for a query that has its exact name.
+/// The positions in `documents` that `prompt` may call for, by score.
+pub fn rank_for_prompt(documents: &[&Terms], prompt: &str) -> Vec<Hit> {
+    let mut all = signals::measure(documents, &Query::new(prompt));
+    // An author says in the name and description what a skill is for. Its body alone isn't enough.
+    all.retain(|measured| measured.stated_share > 0.0);
+    let hit = |measured: signals::Measured| {
+        let cost = if measured.has_lone_word { LONE_WORD_COST } else { 0.0 };
+        Hit {
+            position: measured.position,
+            score: scoring::score(&measured.signals) - cost,
+            fits: false,
+        }
+    };
+    let mut hits: Vec<Hit> = all.into_iter().map(hit).collect();
+    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
+    hits
+}
+
+/// Puts `position` first as a strong match, as for a query that is its exact name.
 pub fn promote(hits: &mut Vec<Hit>, position: usize) {
-    let score = hits.first().map_or(SUGGESTED_SCORE, |best| best.score.max(SUGGESTED_SCORE));
+    let score = hits.first().map_or(0.0, |best| best.score);
     hits.retain(|hit| hit.position != position);
     hits.insert(0, Hit { position, score, fits: true });
 }

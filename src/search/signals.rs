@@ -58,6 +58,8 @@ pub struct Measured {
     pub signals: [f32; SIGNALS.len()],
     /// The share of the query in its name and description. Everyday words count for less.
     pub stated_share: f32,
+    /// Whether all that it shares with the query is at most one word, which isn't in its name.
+    pub has_lone_word: bool,
 }
 
 /// What one document has to say about a term.
@@ -134,7 +136,8 @@ pub fn measure(documents: &[&Terms], query: &Query) -> Vec<Measured> {
             document.lengths.iter().sum::<f32>().ln_1p(),
             name.ln_1p(),
         ];
-        Measured { position, signals, stated_share: sums.stated_weight / weight }
+        let has_lone_word = sums.in_name == 0.0 && sums.rarest[1] == 0.0;
+        Measured { position, signals, stated_share: sums.stated_weight / weight, has_lone_word }
     };
     matching.map(measure_one).collect()
 }

@@ -12,7 +12,7 @@ const SKILLS: [(&str, &str); 5] = [
     ("invoice-pdf", "Render invoices as PDF, with VAT and currency rounding."),
     ("kafka-consumers", "Write and tune Kafka consumers: offsets, rebalancing and lag."),
 ];
-const SMALL_TALK: [&str; 14] = [
+const SMALL_TALK: [&str; 17] = [
     "commit this",
     "why did that fail?",
     "yes, go ahead",
@@ -23,6 +23,9 @@ const SMALL_TALK: [&str; 14] = [
     "write it to a new file",
     "what is the capital of Peru?",
     "hello",
+    "rename this variable",
+    "drop that",
+    "load the config from disk",
     "ja, bitte mach weiter",
     "好的，继续",
     "?",
@@ -65,7 +68,7 @@ fn a_task_brings_its_skill_and_small_talk_brings_none() {
 #[test]
 fn a_catalog_of_one_skill_works() {
     let sandbox = Sandbox::new();
-    std::fs::remove_dir_all(sandbox.path("skills/mail")).unwrap();
+    std::fs::remove_dir_all(sandbox.path(".claude/skills/mail")).unwrap();
     sandbox.skill("skills/db-migrations", &format!("\"{}\"", SKILLS[0].1));
     let mut server = sandbox.serve();
     assert_eq!(server.result("list_skills", &json!({}))["total"], 1);
@@ -148,7 +151,7 @@ fn the_commands_are_the_client_that_the_ide_is() {
     sandbox.run(&["client", "add", "other"]).success();
     let id = sandbox.json("client list --json");
     let editor = id.as_array().unwrap().iter().find(|it| it["name"] == "editor").unwrap();
-    let rules = json!({"skills": {"exclude": ["page-speed"]}});
+    let rules = json!({"skills": {"deny": ["page-speed"]}});
     sandbox.configure(&json!({"mcp_client_registry": {editor["id"].as_str().unwrap(): rules}}));
     let entry = json!({"command": "skillgate", "args": ["--client", "editor"]});
     sandbox.write(".mcp.json", json!({"mcpServers": {"skillgate": entry}}).to_string());
@@ -191,8 +194,8 @@ fn explain_shows_the_words_that_counted_and_the_runners_up() {
     let sandbox = project();
     let prompt = format!("{MIGRATION} before the release");
     let text = sandbox.run(&["suggest", "--explain", &prompt]).success();
-    assert_contains(&text, "  in its description: downtime, column, rename");
-    assert_contains(&text, "runner-up, below the bar of 0\n  in its name: release\n");
+    assert_contains(&text, "  in its description: downtime, rename, column");
+    assert_contains(&text, "\n  in its name: release\n  it lacks: downtime");
     let json = sandbox.run(&["suggest", "--explain", "--json", &prompt]).success();
     let explanation = &serde_json::from_str::<Value>(&json).unwrap()["explanation"];
     assert_eq!(column(explanation, "id")[..2], ["db-migrations", "release-notes"]);

@@ -8,6 +8,7 @@ should give a low score to every skill of another field. Both are tried on catal
 import argparse
 import json
 import random
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -63,10 +64,19 @@ class Library:
             self.numbers[source] = list(range(len(self.skills), len(self.skills) + len(skills)))
             self.skills += skills
         self.thin = len(self.skills)
-        self.skills += [it._replace(description=it.description[:160], body=it.body[:400]) for it in self.skills]
+        self.skills += [thinned(skill, number) for number, skill in enumerate(self.skills)]
 
     def of(self, *sources: str) -> list[int]:
         return [number for source in sources for number in self.numbers[source]]
+
+
+def thinned(skill: Skill, number: int) -> Skill:
+    description = " ".join(skill.description.split()[: (12, 18, 25)[number % 3]])
+    return skill._replace(description=description, body=skill.body[: (0, 60, 200, 800)[number % 4]])
+
+
+def words_of(text: str) -> set[str]:
+    return set(re.findall("[a-z]{3,}", text.lower())) - {"the", "and", "for", "with", "this", "that", "when", "from"}
 
 
 def trials(data: Path, library: Library, chance: random.Random) -> Iterator[Trial]:
@@ -76,7 +86,7 @@ def trials(data: Path, library: Library, chance: random.Random) -> Iterator[Tria
         among = right + chance.sample(near, min(len(near), size - len(right)))
         others = sorted(set(others).difference(own)) if len(among) < size else []
         among += chance.sample(others, min(len(others), size - len(among)))
-        offset = library.thin if size <= 50 and chance.random() < 0.3 else 0
+        offset = library.thin if size <= 50 and chance.random() < 0.4 else 0
         return Trial(question, [it + offset for it in among], [it + offset for it in right], weight)
 
     def draw(questions: list[Question], count: int) -> list[Question]:
@@ -89,6 +99,16 @@ def trials(data: Path, library: Library, chance: random.Random) -> Iterator[Tria
     unrelated = [Question(case.query, frozenset(), False) for case in unrelated if not case.right]
     short = [prompt for prompt in typed if len(prompt.text) < 60]
     everyday, far = library.of("wshobson", "copilot", "ready", "ceo"), library.of(*OTHER_FIELDS)
+    # A team's few skills share far more words with its prompts than a few skills drawn by chance do.
+    # So these catalogs get a skill of another field that has a word of the prompt.
+    words = {number: words_of(library.skills[number + library.thin].description) for number in far}
+    for prompt in draw(typed, 2500) + draw(short, 1500) + draw(unrelated, 300) + draw(questions["golang"], 200):
+        of_prompt = words_of(prompt.text)
+        alike = [number for number in far if words[number] & of_prompt]
+        if alike:
+            among = {chance.choice(alike), *chance.sample(far, chance.choice((0, 2, 4, 9, 24)))}
+            offset = library.thin if chance.random() < 0.7 else 0
+            yield Trial(prompt, sorted(number + offset for number in among), [], 1.0)
     for size in SIZES:
         for source, count in DRAWS.items():
             others = library.of(*(it for it in ("scientific", "wshobson", "copilot", "nvidia") if it != source))
