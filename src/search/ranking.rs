@@ -66,9 +66,14 @@ pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
 
 /// The positions in `documents` that `prompt` may call for, by score.
 pub fn rank_for_prompt(documents: &[&Terms], prompt: &str) -> Vec<Hit> {
-    let mut all = signals::measure(documents, &Query::new(prompt));
+    let query = Query::new(prompt);
+    let mut all = signals::measure(documents, &query);
     // An author says in the name and description what a skill is for. Its body alone isn't enough.
     all.retain(|measured| measured.stated_share > 0.0);
+    // A prompt such as "drop that" brings a skill only by its name.
+    if query.words().count() == 1 {
+        all.retain(|measured| !measured.has_lone_word);
+    }
     let hit = |measured: signals::Measured| {
         let cost = if measured.has_lone_word { LONE_WORD_COST } else { 0.0 };
         Hit {

@@ -159,7 +159,13 @@ fn every_argument_rejects_invalid_values_and_handles_hostile_text() {
                 arguments[name] = value;
                 server.call(handler.name, &arguments)
             };
+            // Any text is a person's prompt.
+            let takes_any_text = (handler.name, name.as_str()) == ("list_skills", "prompt");
             for value in invalid_values(schema) {
+                if takes_any_text && value.is_string() {
+                    assert_eq!(call(value)["result"]["skills"], json!([]));
+                    continue;
+                }
                 let error = call(value.clone())["error"].take();
                 let case = format!("{}.{name} = {value:.80}: {error}", handler.name);
                 assert_eq!(error["code"], -32602, "{case}");
