@@ -18,14 +18,13 @@ def main() -> None:
     parser.add_argument("binary", type=Path, help="the skillgate to run")
     parser.add_argument("checkout", type=Path, help="a checkout of Skill-Usage")
     parser.add_argument("others", type=Path, nargs="*", help="folders with other skills")
-    parser.add_argument("--cut", type=int, metavar="N", help="cut queries to N characters, 2000 for version 0.1.0")
     parser.add_argument("--misses", action="store_true", help="show each query that missed the top three")
     arguments = parser.parse_args()
 
     files = skill_files([arguments.checkout / "tasks", *arguments.others])
     print(f"{len(files)} skills")
     for label, cases in read_tasks(arguments.checkout).items():
-        rankings = search_among(arguments.binary, files, [case.query[: arguments.cut] for case in cases])
+        rankings = search_among(arguments.binary, files, [case.query for case in cases])
         report_ranks(label, cases, [[row["slug"] for row in rows] for rows in rankings], arguments.misses)
         print(f"  with a strong row: {sum(map(has_strong_row, rankings)) / len(cases):.1%}")
 

@@ -52,20 +52,20 @@ def skill_files(folders: list[Path]) -> list[Path]:
     return list(by_content.values())
 
 
-def search_among(binary: Path, files: list[Path], queries: list[str]) -> list[list[Row]]:
+def search_among(binary: Path, files: list[Path], queries: list[str], argument: str = "query") -> list[list[Row]]:
     """As `search`, in a project of these SKILL.md files. Each keeps its folder's name as its slug."""
     with tempfile.TemporaryDirectory() as root:
         for number, file in enumerate(files):
             folder = Path(root, "skills", f"{number:05}", file.parent.name)
             folder.mkdir(parents=True)
             (folder / "SKILL.md").write_bytes(file.read_bytes())
-        return search(binary, Path(root), queries)
+        return search(binary, Path(root), queries, argument)
 
 
-def search(binary: Path, root: Path, queries: list[str]) -> list[list[Row]]:
-    """The three best skills for each query, from one run of the server."""
+def search(binary: Path, root: Path, queries: list[str], argument: str = "query") -> list[list[Row]]:
+    """The three best skills for each query, from one run of the server. `argument` may be `prompt`."""
     requests = [
-        {"jsonrpc": "2.0", "id": number, "method": "list_skills", "params": {"query": query, "limit": 3}}
+        {"jsonrpc": "2.0", "id": number, "method": "list_skills", "params": {argument: query, "limit": 3}}
         for number, query in enumerate(queries)
     ]
     with tempfile.TemporaryDirectory() as scratch:
