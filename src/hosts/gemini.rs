@@ -71,12 +71,14 @@ static OWN_SKILLS: OwnSkills = OwnSkills {
     ),
     list_switch: Some(ListSwitch {
         files: &[PROJECT_FILE],
-        setting: "`skills.enabled: false`",
+        setting: "`skills.enabled: false` and `context.includeDirectoryTree: false`",
         ends_commands: true,
         is_in: |path, text| own_skills::values(path, text)["skills"]["enabled"] == false,
         turn_off: |edit| {
             let mut file = edit.open(&edit.path(PROJECT_FILE))?;
             file.set(SKILLS_ENABLED, &false.into())?;
+            // The tree of folders in its first request would name up to 200 skills all the same.
+            file.set(&["context", "includeDirectoryTree"], &false.into())?;
             edit.save(&file)
         },
     }),

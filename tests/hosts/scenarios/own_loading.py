@@ -17,7 +17,9 @@ FOLDERS = {"claude": ".claude", "codex": ".agents", "gemini": ".gemini", "openco
 
 
 def add_skill(project: Project, folder: str | Path, name: str, body: str) -> None:
-    project.write(f"{folder}/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: All about {name}\n---\n{body}\n")
+    project.write(
+        f"{folder}/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: All about {name}\n---\n{body}\n"
+    )
 
 
 def start(rig: Rig, program: Program, prompt: str) -> Process:
@@ -113,7 +115,11 @@ def own_loading(rig: Rig, program: Program) -> None:
 def first_request(rig: Rig, program: Program) -> None:
     """Prints the bytes of the first request, with the skills in the folders that HOSTS_SKILLS lists."""
     project = rig.project
-    found = {file.parent.name: file for top in os.environ["HOSTS_SKILLS"].split(":") for file in sorted(Path(top).rglob("SKILL.md"))}
+    found = {
+        file.parent.name: file
+        for top in os.environ["HOSTS_SKILLS"].split(":")
+        for file in sorted(Path(top).rglob("SKILL.md"))
+    }
     assert len(found) >= 1000, f"HOSTS_SKILLS has only {len(found)} skills with names of their own"
     skills = project.root / FOLDERS[program.ide] / "skills"
 

@@ -8,7 +8,7 @@ use super::hosts::{CLAUDE, CODEX, GEMINI, OPENCODE, introduce};
 use super::ids;
 use crate::support::{
     Output, Sandbox, Server, assert_contains, assert_lacks, check_schema, column, eventually,
-    fresh_token,
+    fresh_token, symlink,
 };
 
 const VSCODE: &str = "Visual Studio Code";
@@ -245,6 +245,28 @@ fn a_hidden_skill_is_refused_under_its_other_names_and_in_subfolders() {
 }
 
 #[test]
+fn links_in_a_hosts_folder_count_as_the_skills_that_they_lead_to() {
+    let sandbox = Sandbox::empty();
+    sandbox.skill("skills/mail", "Sorts mail");
+    sandbox.skill("skills/payroll", "Pays wages");
+    for folder in [".agents", ".claude/skills", "../home/.claude/skills"] {
+        std::fs::create_dir_all(sandbox.path(folder)).unwrap();
+    }
+    symlink("../skills", sandbox.path(".agents/skills")).unwrap();
+    symlink("../../skills/payroll", sandbox.path(".claude/skills/payroll")).unwrap();
+    sandbox.run_line(&format!("init --ide {IDES}")).success();
+    assert_eq!(prompts(&mut serve(&sandbox, CLAUDE)), "mail");
+    assert_eq!(prompts(&mut serve(&sandbox, GEMINI)), "");
+
+    symlink(sandbox.path("skills/payroll"), sandbox.path("../home/.claude/skills/payroll"))
+        .unwrap();
+    exclude(&sandbox, "payroll");
+    assert_every_host_refuses_payroll(&sandbox, "skillgate.skills.exclude", "skill_excluded");
+    assert_no_host_refuses(&sandbox, "mail");
+    assert!(is_refused(&sandbox, &codex_shell("cat skills/payroll/SKILL.md")));
+}
+
+#[test]
 fn with_both_hooks_a_refusal_is_logged_once_and_is_no_use() {
     let sandbox = project();
     sandbox.run_line("init --ide claude --hooks").success();
@@ -352,6 +374,7 @@ fn exclusive_turns_each_list_off_and_skillgate_serves_the_skills() {
     let json = |file| serde_json::from_str::<Value>(&sandbox.read(file)).unwrap();
     assert_eq!(json(".claude/settings.json")["permissions"]["deny"], json!(["Skill"]));
     assert_eq!(json(".gemini/settings.json")["skills"]["enabled"], false);
+    assert_eq!(json(".gemini/settings.json")["context"]["includeDirectoryTree"], false);
     assert_eq!(json("opencode.json")["permission"]["skill"], json!({"*": "deny"}));
     assert_eq!(json(".vscode/settings.json")["chat.useAgentSkills"], false);
     assert_contains(&sandbox.read(".codex/config.toml"), "[skills]\ninclude_instructions = false");
@@ -368,6 +391,9 @@ fn exclusive_turns_each_list_off_and_skillgate_serves_the_skills() {
         assert_eq!(ids(&mut server), all, "{host}");
         assert_eq!(server.outcome("get_skill", &json!({"slug": "mail"})), "ok");
         assert_eq!(prompts(&mut server), expected, "{host}");
+        let suggested =
+            server.result("list_skills", &json!({"prompt": "Run the payroll, which pays wages"}));
+        assert_eq!(column(&suggested["skills"], "id"), ["payroll"], "{host}");
     }
 
     sandbox.write(".claude/settings.json", "{}");
