@@ -13,6 +13,9 @@ skillgate:
     exclusive: false
   agents:
     paths: []
+  suggest:
+    enabled: true
+    timeout_ms: 2000
   audit:
     rotate_bytes: 67108864
   shared_settings: [project, quality, personas, modules]

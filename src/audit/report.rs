@@ -40,6 +40,8 @@ pub struct Report<'a> {
     pub clients: Vec<ClientRow<'a>>,
     /// Most used first.
     pub skills: Vec<SkillRow<'a>>,
+    /// Most suggested first.
+    pub suggestions: Vec<SuggestionRow<'a>>,
     pub never_used: Vec<&'a str>,
     pub plans: Vec<PlanRow<'a>>,
 }
@@ -49,6 +51,7 @@ pub struct ClientRow<'a> {
     pub client: &'a str,
     pub allowed: u64,
     pub denied: u64,
+    pub searches: u64,
     pub reasons: &'a BTreeMap<String, u64>,
 }
 
@@ -60,6 +63,13 @@ pub struct SkillRow<'a> {
     pub clients: BTreeMap<String, u64>,
     /// The one that was read last comes first.
     pub digests: Vec<DigestRow<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct SuggestionRow<'a> {
+    pub skill: &'a str,
+    pub suggested: u64,
+    pub then_read: u64,
 }
 
 #[derive(Serialize)]
@@ -90,11 +100,19 @@ impl<'a> Report<'a> {
             client: names.name_of(digest),
             allowed: calls.allowed,
             denied: calls.denied.values().copied().fold(0, u64::saturating_add),
+            searches: calls.searches,
             reasons: &calls.denied,
         });
         let mut skills: Vec<_> =
             stats.skills.iter().map(|(skill, usage)| SkillRow::new(skill, usage, names)).collect();
         skills.sort_by_key(|row| Reverse(row.reads));
+        let suggestions = stats.suggestions.iter().map(|(skill, counts)| SuggestionRow {
+            skill,
+            suggested: counts.count,
+            then_read: counts.read,
+        });
+        let mut suggestions: Vec<_> = suggestions.collect();
+        suggestions.sort_by_key(|row| Reverse(row.suggested));
         let plans = stats.plans.iter().map(|(plan_id, spend)| PlanRow {
             plan_id,
             spawns: spend.spawns,
@@ -105,6 +123,7 @@ impl<'a> Report<'a> {
             events: stats.events,
             clients: clients.collect(),
             skills,
+            suggestions,
             never_used: ids.filter(|id| !stats.skills.contains_key(*id)).collect(),
             plans: plans.collect(),
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::files::{self, ForwardLines};
@@ -12,6 +12,10 @@ use super::read::parse_time;
 use crate::error::Diagnostic;
 use crate::platform::fs::RegularFile;
 use crate::util::money::Money;
+
+/// A read counts for the last suggestion of its skill if it comes within this time. The log doesn't
+/// say which conversation a read is in.
+const READ_AFTER_SUGGESTION: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Default)]
 pub struct Stats {
@@ -22,6 +26,8 @@ pub struct Stats {
     pub clients: BTreeMap<String, Calls>,
     /// By id, the skills that were read through the server, given to an agent or used by a host.
     pub skills: BTreeMap<String, SkillUse>,
+    /// By id, the skills that were suggested at a prompt.
+    pub suggestions: BTreeMap<String, Suggestions>,
     /// By plan id, which is empty for unplanned spawns.
     pub plans: BTreeMap<String, Spend>,
     /// The plan and reservation of each run that has started and not ended, by spawn id.
@@ -33,6 +39,8 @@ pub struct Stats {
 #[derive(Default)]
 pub struct Calls {
     pub allowed: u64,
+    /// The calls of `list_skills` itself. What a host lists by itself, or asks at a prompt, is none.
+    pub searches: u64,
     /// By reason.
     pub denied: BTreeMap<String, u64>,
 }
@@ -42,6 +50,15 @@ pub struct SkillUse {
     pub all: Reads,
     /// By the skill's digest. Some events have none, such as a hook's.
     pub digests: BTreeMap<String, Reads>,
+}
+
+#[derive(Default)]
+pub struct Suggestions {
+    pub count: u64,
+    /// How many were followed by a read.
+    pub read: u64,
+    /// When it was suggested and not yet read, by the digest of the client's id.
+    unread: BTreeMap<String, Vec<Timestamp>>,
 }
 
 #[derive(Default)]
@@ -79,6 +96,7 @@ struct EventFields<'line> {
     ts: &'line str,
     action: &'line str,
     handler: &'line str,
+    method: &'line str,
     transport: &'line str,
     #[serde(borrow)]
     host: Cow<'line, str>,
@@ -87,6 +105,10 @@ struct EventFields<'line> {
     reason: Cow<'line, str>,
     #[serde(borrow)]
     skill: Cow<'line, str>,
+    #[serde(borrow)]
+    file: Cow<'line, str>,
+    #[serde(borrow)]
+    suggested: Cow<'line, str>,
     #[serde(borrow)]
     plan_id: Cow<'line, str>,
     #[serde(borrow)]
@@ -142,7 +164,13 @@ impl Stats {
         match event.action {
             "native_skill_used" | "skill_injected" => self.add_read(event),
             "mcp_handler_invoked" => {
-                entry(&mut self.clients, event.client_id).allowed += 1;
+                let calls = entry(&mut self.clients, event.client_id);
+                calls.allowed += 1;
+                calls.searches +=
+                    u64::from(event.handler == "list_skills" && event.method.is_empty());
+                for id in event.suggested.split(", ").filter(|id| !id.is_empty()) {
+                    entry(&mut self.suggestions, id).add(event);
+                }
                 // An allowed call has a reason if it then failed, as for a skill that isn't there.
                 if event.handler == "get_skill"
                     && event.reason.is_empty()
@@ -161,6 +189,9 @@ impl Stats {
     }
 
     fn add_read(&mut self, event: &EventFields<'_>) {
+        if let Some(suggestions) = self.suggestions.get_mut(&*event.skill) {
+            suggestions.add_read(event);
+        }
         let skill = entry(&mut self.skills, &event.skill);
         skill.all.add(event);
         if !event.digest.is_empty() {
@@ -184,6 +215,30 @@ impl Stats {
         spend.spawns += 1;
         if let Some(cost) = Money::from_usd(usd) {
             spend.cost = spend.cost + cost;
+        }
+    }
+}
+
+impl Suggestions {
+    fn add(&mut self, event: &EventFields<'_>) {
+        self.count += 1;
+        let Some(now) = parse_time(event.ts) else { return };
+        let unread = entry(&mut self.unread, event.client_id);
+        unread.retain(|time| now.duration_since(*time) <= READ_AFTER_SUGGESTION);
+        unread.push(now);
+    }
+
+    fn add_read(&mut self, event: &EventFields<'_>) {
+        let unread = match event.action {
+            // A host's own loading has no client.
+            "native_skill_used" => {
+                self.unread.values_mut().max_by_key(|times| times.last().copied())
+            }
+            "mcp_handler_invoked" if event.file.is_empty() => self.unread.get_mut(event.client_id),
+            _ => None,
+        };
+        if let (Some(time), Some(now)) = (unread.and_then(Vec::pop), parse_time(event.ts)) {
+            self.read += u64::from(now.duration_since(time) <= READ_AFTER_SUGGESTION);
         }
     }
 }

@@ -105,6 +105,13 @@ impl Worker {
         }
     }
 
+    /// It then finds changes as on a system that reports none. Only before the first scan.
+    pub fn stop_watching(&mut self) {
+        if self.last_scan.is_none() && matches!(self.state, State::Idle(_)) {
+            self.state = State::Idle(Box::new(Scanner::new(false)));
+        }
+    }
+
     /// From now on, only a scan with these settings is fresh enough.
     pub fn use_settings(&mut self, settings: &Arc<Settings>) {
         self.settings = Arc::clone(settings);

@@ -261,11 +261,17 @@ impl Since {
 fn sections(report: &Report<'_>) -> Vec<String> {
     let clients = report.clients.iter().map(|row| {
         let reasons = list_counts(row.reasons);
-        [row.client.to_owned(), row.allowed.to_string(), row.denied.to_string(), reasons]
+        let [allowed, searches, denied] =
+            [row.allowed, row.searches, row.denied].map(|it| it.to_string());
+        [row.client.to_owned(), allowed, searches, denied, reasons]
     });
     let most_used = || report.skills.iter().take(SHOWN_SKILLS);
     let skills = most_used()
         .map(|row| [row.skill.to_owned(), row.reads.to_string(), list_counts(&row.clients)]);
+    let suggested =
+        report.suggestions.iter().take(SHOWN_SKILLS).map(|row| {
+            [row.skill.to_owned(), row.suggested.to_string(), row.then_read.to_string()]
+        });
     let digests = most_used().flat_map(digest_cells);
     let mut unused: Vec<_> =
         report.never_used.iter().take(SHOWN_SKILLS).map(|id| [(*id).to_owned()]).collect();
@@ -278,9 +284,10 @@ fn sections(report: &Report<'_>) -> Vec<String> {
         [plan.to_owned(), row.spawns.to_string(), row.cost.to_string()]
     });
     let tables = [
-        table(["CLIENT", "ALLOWED", "DENIED", "REASONS"], clients),
+        table(["CLIENT", "ALLOWED", "SEARCHES", "DENIED", "REASONS"], clients),
         table(["MOST USED", "READS", "CLIENTS"], skills),
         table(["SKILL", "DIGEST", "READS", "LAST READ", "CLIENTS"], digests),
+        table(["MOST SUGGESTED", "TIMES", "THEN READ"], suggested),
         table(["NEVER USED"], unused),
         table(["PLAN", "SPAWNS", "SPENT"], plans),
     ];

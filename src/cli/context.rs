@@ -20,7 +20,7 @@ pub struct Context {
     pub console: Console,
     /// Whether the command uses the ledger, the spawns or the approvals, and may change them.
     pub may_migrate: bool,
-    verbose: bool,
+    pub verbose: bool,
 }
 
 impl Context {

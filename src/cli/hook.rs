@@ -1,9 +1,13 @@
 //! `skillgate hook`.
 
+use std::io::Read;
+
 use clap::{Args, ValueEnum};
+use tracing::subscriber::NoSubscriber;
 
 use super::context::Context;
 use super::error::{Error, Outcome};
+use crate::gates::Trust;
 use crate::hook;
 
 pub const EXAMPLES: &str = r#"Examples:
@@ -23,16 +27,34 @@ pub struct HookArgs {
 enum Job {
     /// Refuse a skill that the IDE loads by itself, if the policy hides it
     Skills,
+    /// Tell the IDE which skills fit a prompt. It never fails; --verbose says why it is silent
+    Suggest,
 }
 
 pub fn run(arguments: &HookArgs, context: &Context) -> Outcome {
     let (input, Context { options, environment, .. }) = (std::io::stdin().lock(), context);
     let answer = match arguments.job {
         Some(Job::Skills) => hook::answer_on_skills(input, options, environment),
+        Some(Job::Suggest) => return suggest(input, context),
         None => hook::answer(input, options, environment),
     };
     if let Some(answer) = answer.map_err(Error::failed)? {
         context.console.json_line(&answer)?;
+    }
+    Ok(())
+}
+
+/// An IDE may show a person what a hook writes to standard error, and this runs at every prompt.
+fn suggest(input: impl Read, context: &Context) -> Outcome {
+    let setup = context.setup(Trust::Launcher, "hook");
+    let ask = || hook::suggest(input, &context.options, setup);
+    match tracing::subscriber::with_default(NoSubscriber::default(), ask) {
+        Ok(answer) if answer.is_empty() => {}
+        Ok(answer) => context.console.say(answer)?,
+        Err(cause) if context.verbose => {
+            context.console.warn(format_args!("no suggestion: {cause}"));
+        }
+        Err(_) => {}
     }
     Ok(())
 }

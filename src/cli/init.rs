@@ -28,6 +28,7 @@ Examples:
   skillgate init --ide claude --allow-spawn claude --hooks";
 
 #[derive(Args)]
+#[allow(clippy::struct_excessive_bools)] // Each is a flag.
 pub struct InitArgs {
     /// An IDE to set up; may be repeated [default: those detected, or else claude]
     #[arg(long = "ide", value_name = "NAME", value_delimiter = ',', value_parser = host_parser())]
@@ -35,6 +36,9 @@ pub struct InitArgs {
     /// Also let the IDE spawn agents with this runner, once you have approved it
     #[arg(long, value_name = "RUNNER")]
     allow_spawn: Option<String>,
+    /// Leave out the hooks that tell the model which skills fit a prompt
+    #[arg(long)]
+    no_suggest: bool,
     /// Also install `skillgate hook`, so that the IDE's own subagents and skills are counted
     #[arg(long)]
     hooks: bool,
@@ -57,8 +61,13 @@ pub fn run(arguments: &InitArgs, context: &Context) -> Outcome {
     let (project, Context { console, environment, .. }) = (context.project()?, context);
     let (root, runner) = (project.require_root()?, arguments.allow_spawn.as_deref());
     let hosts = setup::choose_hosts(&arguments.ides, runner, root);
-    let request =
-        Request { hosts, runner, with_hooks: arguments.hooks, is_exclusive: arguments.exclusive };
+    let request = Request {
+        hosts,
+        runner,
+        with_hooks: arguments.hooks,
+        with_suggestions: !arguments.no_suggest,
+        is_exclusive: arguments.exclusive,
+    };
     let served = write_files(&request, &arguments.write_mode, &project, context)?;
     for host in request.hosts.iter().filter(|host| host.file_kind == FileKind::Personal) {
         let entry = setup::entry_to_paste(host, &project, environment, |it| console.warn(it))?;

@@ -125,7 +125,7 @@ pub fn entry_warnings(
         };
         warnings.push(installed.diagnostic(&format!("`{command}` {cause}"), fix));
     }
-    if installed.entry["enabled"] == false || installed.entry["disabled"] == true {
+    if installed.is_switched_off() {
         warnings.push(installed.diagnostic("the entry is switched off", "switch it on there"));
     }
     warnings.extend(host.hidden_variables(installed, environment));

@@ -8,6 +8,7 @@ mod own_skills;
 pub mod report;
 mod sources;
 pub mod spawning;
+mod suggestions;
 pub mod unserved;
 
 use std::io::{self, Write};
@@ -99,6 +100,14 @@ fn run_checks(
         sources::check(project, root, settings, findings.under(Rule::SourceLock));
         check_all_is_served(repository, &served, findings.under(Rule::NotServed));
     }
+    let skill_count = served.skills.all().len();
+    suggestions::check(
+        project,
+        settings,
+        skill_count,
+        caller,
+        findings.under(Rule::IdeSuggestions),
+    );
     findings.under(Rule::SettingsIgnored).add_warnings(flat::check_absent(project).err());
     findings.under(Rule::Gitignore).add_warnings(check_gitignore(root));
     findings.under(Rule::LinkedProject).add_warnings(linked::siblings(project, settings).1);

@@ -7,7 +7,7 @@ use crate::catalog::Catalog;
 use crate::error::Diagnostic;
 use crate::hook::skills::{Policy, skills_in};
 use crate::hosts::entry::SERVER_NAME;
-use crate::hosts::own_skills::Guard;
+use crate::hosts::trigger::Trigger;
 use crate::hosts::{self, Host};
 use crate::platform::env::{self, Environment};
 use crate::platform::program;
@@ -65,7 +65,7 @@ pub(super) fn check(
 
 fn why_unguarded(
     host: &Host,
-    guard: &Guard,
+    guard: &Trigger,
     root: &Path,
     environment: &Environment,
 ) -> Option<Diagnostic> {

@@ -79,16 +79,17 @@ impl EventFilter<'_> {
                 event.shift_remove(field);
             }
         }
-        if let Some(names) = text(event, "modified") {
+        for field in ["modified", "suggested"] {
+            let Some(names) = text(event, field) else { continue };
             // Each is a skill's id or the path of an agent's file.
             let is_shown = |name: &&str| {
                 name.starts_with(place::FOLDER) || self.skills.with_id(name).is_some()
             };
             let shown = names.split(", ").filter(is_shown).collect::<Vec<_>>().join(", ");
             if shown.is_empty() {
-                event.shift_remove("modified");
+                event.shift_remove(field);
             } else {
-                event["modified"] = shown.into();
+                event[field] = shown.into();
             }
         }
         true

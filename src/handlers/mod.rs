@@ -16,6 +16,7 @@ mod needs;
 pub mod registry;
 mod reply;
 mod spawn_agent;
+pub mod suggest;
 mod suggestion;
 mod task;
 

@@ -8,11 +8,12 @@ use super::needs::Needs;
 use super::task::{StartResult, read};
 use super::{
     cancel_spawn, capabilities, get_audit_log, get_skill, list_agents, list_pitfalls, list_skills,
-    spawn_agent,
+    spawn_agent, suggest,
 };
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::{Schema, schema};
 use crate::gates::{Admitted, MethodSpec};
+use crate::hosts::suggestions;
 use crate::settings::Permission::{
     self, Capabilities, GetAuditLog, GetSkill, ListAgents, ListPitfalls, ListSkills, SpawnAgent,
 };
@@ -36,6 +37,8 @@ pub enum Role {
     Read,
     /// An MCP method that changes what the client is notified of.
     Subscription,
+    /// Called through `tools/call` by a host's hook, and in no list.
+    Hook,
 }
 
 pub struct Tool {
@@ -332,6 +335,15 @@ static READ_PROJECT_RESOURCE: Method = Method {
     start: |call| read(call, project_resources::read),
 };
 
+/// `list_skills` with a prompt, as a host's hook calls it.
+pub static SUGGEST: Method = Method {
+    spec: mcp(suggestions::TOOL, &[ListSkills], schema!("schemas/methods/suggest.params.json")),
+    role: Role::Hook,
+    // It waits for the skills itself, since a prompt may wait only so long.
+    needs: Needs::Nothing,
+    start: suggest::start,
+};
+
 /// The method called `name`. A tool is found by its name in `tools/list` too.
 pub fn find(name: &str) -> Option<&'static Method> {
     let name = Permission::parse(name).map_or(name, |permission| permission.name());
@@ -413,7 +425,7 @@ mod tests {
 
     #[test]
     fn each_argument_struct_fits_its_schema() {
-        for method in METHODS.iter().chain([&READ_PROJECT_RESOURCE]) {
+        for method in METHODS.iter().chain([&READ_PROJECT_RESOURCE, &SUGGEST]) {
             let is_read = |arguments: &Value| {
                 (method.start)(&Admitted::with_arguments(arguments.clone())).is_ok()
             };

@@ -4,6 +4,7 @@
 
 pub mod skills;
 mod subagents;
+mod suggest;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::suggest::suggest;
 use crate::audit::{Event, Log};
 use crate::catalog::Catalog;
 use crate::catalog::skills::{Filter, Skill, Skills};

@@ -7,13 +7,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::entry::{FileKind, ServerList};
+use super::entry::{FileKind, ServerList, read_quietly};
 use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, PORTABLE_CHECK};
-use super::own_skills::{self, Attempt, Guard, ListSwitch, Naming, OwnSkills, Wanted};
+use super::own_skills::{self, Attempt, ListSwitch, Naming, OwnSkills, Wanted};
+use super::suggestions::{self, Delivery};
 use super::switches::{Reader, Switches};
 use super::transcript::{
     AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, parse_line, text, transcripts_in,
 };
+use super::trigger::Trigger;
 use super::{CommandWords, Host};
 use crate::error::Diagnostic;
 use crate::platform::env::Environment;
@@ -46,6 +48,7 @@ pub(super) static HOST: Host = Host {
     moved_folder: |home| home.claude_config_dir.as_deref(),
     switches: Some(switches),
     hooks: Some(&ClaudeHooks),
+    suggestions: Ok(&SUGGESTIONS),
     command_words: CommandWords::OneForEachArgument,
     ..Host::PLAIN
 };
@@ -70,7 +73,7 @@ static OWN_SKILLS: OwnSkills = OwnSkills {
     naming: Naming::Folder,
     prefers_personal: true,
     attempt,
-    guard: Guard::Hooks(
+    guard: Trigger::Hooks(
         &HOOK_FILE,
         HookSet {
             name: own_skills::SET_NAME,
@@ -117,6 +120,67 @@ fn deny_skill_tool(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
         file.append(DENIED, &SKILL_TOOL.into())?;
     }
     edit.save(&file)
+}
+
+static PERSONAL_HOOK_FILE: HookFile =
+    HookFile { path: ".claude/settings.local.json", ..HookFile::PLAIN };
+const READING_TOOLS: &[&str] = &["mcp__skillgate__get_skill", "Skill"];
+
+/// `/clear` needs no hook, since it starts a new session.
+static SUGGESTIONS: Delivery = Delivery {
+    shared: Trigger::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: suggestions::SET_NAME,
+            events: &[
+                ("UserPromptSubmit", &[]),
+                ("PostToolUse", READING_TOOLS),
+                ("SessionStart", &["compact"]),
+            ],
+            fields: |_| json!({"command": suggestions::COMMAND, "timeout": suggestions::TIMEOUT_SECONDS}),
+        },
+    ),
+    personal: Some(Trigger::Hooks(
+        &PERSONAL_HOOK_FILE,
+        HookSet {
+            name: suggestions::SET_NAME,
+            // At `SessionStart` a hook can call no server.
+            events: &[
+                ("UserPromptSubmit", &[]),
+                ("PostToolUse", READING_TOOLS),
+                ("PostCompact", &[]),
+            ],
+            // It fills in nothing for a field that the event lacks.
+            fields: |event| {
+                let read = "${tool_input.slug}${tool_input.skill}";
+                suggestions::server_call(event, "${session_id}${agent_id}", read)
+            },
+        },
+    )),
+    // The end of a task in the background comes as a prompt.
+    typed: |prompt| {
+        let is_notice = prompt.trim_start().starts_with("<task-notification>");
+        if is_notice { String::new() } else { prompt.to_owned() }
+    },
+    obstacles: hook_bans,
+    ..Delivery::PLAIN
+};
+
+/// What keeps a project's hooks from running, in the user's and the administrator's settings.
+fn hook_bans(project: &Project, _: &Environment) -> Vec<Diagnostic> {
+    let mut bans = Vec::new();
+    for path in user_file(project).into_iter().chain(managed_files()) {
+        let Some(document) = read_quietly(&path) else { continue };
+        for key in ["disableAllHooks", "allowManagedHooksOnly"] {
+            if document.to_value()[key] == true {
+                let message = format!("`{key}` keeps the project's hooks from running");
+                bans.push(
+                    Diagnostic::new(&path, message, "remove it").at(document.line_of(&[key])),
+                );
+            }
+        }
+    }
+    bans
 }
 
 /// The lists of allowed servers from all files are joined. They are meant for an administrator, so

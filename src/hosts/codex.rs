@@ -8,14 +8,19 @@ use toml_edit::{Array, Item, Table, TableLike};
 
 use super::Host;
 use super::entry::{InstalledEntry, PASSED_VARIABLES, RunnerVariable, SERVER_NAME};
-use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_CHECK, OWN_HOOK, Subagent};
-use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
+use super::hooks::{
+    HookFile, HookSet, Hooks, Input, Mention, OWN_CHECK, OWN_HOOK, OwnHandler, Subagent,
+};
+use super::own_skills::{self, Attempt, ListSwitch, OwnSkills, Wanted};
+use super::suggestions::{self, Delivery};
 use super::switches::{FIX, Reader, Switches};
 use super::transcript::{AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, text};
+use super::trigger::Trigger;
 use crate::document::{self, toml};
 use crate::error::{CallError, Diagnostic};
-use crate::platform::env;
+use crate::platform::env::{self, Environment};
 use crate::platform::path::PathExt;
+use crate::project::Project;
 use crate::settings::edit::EditTransaction;
 use crate::settings::{Switch, SwitchState, SwitchTarget, file};
 
@@ -30,6 +35,7 @@ const LIST_KEY: &str = "include_instructions";
 const READERS: [&str; 12] =
     ["cat", "sed", "head", "tail", "nl", "awk", "less", "more", "bat", "type", "gc", "get-content"];
 const NAMES_ON_A_LINE: usize = 3;
+const TRUST_HOOKS: &str = "in Codex, run /hooks and trust skillgate's, or Codex skips them";
 
 pub(super) static HOST: Host = Host {
     name: "codex",
@@ -50,6 +56,7 @@ pub(super) static HOST: Host = Host {
     moved_folder: |home| home.codex_home.as_deref(),
     switches: Some(switches),
     hooks: Some(&CodexHooks),
+    suggestions: Ok(&SUGGESTIONS),
     // For a model that it doesn't know, it cuts the middle out of a result of about 12,000 bytes.
     // A server can't tell whether it knows the model.
     max_result_bytes: 9_000,
@@ -59,7 +66,7 @@ pub(super) static HOST: Host = Host {
 static HOOK_FILE: HookFile = HookFile {
     path: ".codex/hooks.json",
     has_only_hooks: true,
-    next_step: Some("in Codex, run /hooks and trust skillgate's, or Codex skips them"),
+    next_step: Some(TRUST_HOOKS),
     events: &[
         // The tool's name may start with a namespace.
         ("PreToolUse", &[".*spawn_agent"]),
@@ -75,7 +82,7 @@ static HOOK_FILE: HookFile = HookFile {
 static OWN_SKILLS: OwnSkills = OwnSkills {
     is_deep: true,
     attempt,
-    guard: Guard::Hooks(
+    guard: Trigger::Hooks(
         &HOOK_FILE,
         HookSet {
             name: own_skills::SET_NAME,
@@ -142,6 +149,65 @@ fn skills_read_by(line: &str) -> Vec<Wanted> {
         }
     }
     wanted
+}
+
+/// These can call the server from a shared file, since Codex runs only the hooks that a person has
+/// trusted.
+static SUGGESTIONS: Delivery = Delivery {
+    shared: Trigger::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: suggestions::SET_NAME,
+            events: &[
+                ("UserPromptSubmit", &[]),
+                ("PostToolUse", &["mcp__skillgate__get_skill"]),
+                ("PostCompact", &[]),
+            ],
+            fields: |event| suggestions::server_call(event, "${session_id}", "${tool_input.slug}"),
+        },
+    ),
+    has_written: |input| CodexHooks.has_written(input),
+    obstacles: hook_obstacles,
+    ..Delivery::PLAIN
+};
+
+/// Its hooks may be switched off, and the one at a prompt may not be trusted. It keeps a person's
+/// trust under the hook's file and position.
+fn hook_obstacles(project: &Project, _: &Environment) -> Vec<Diagnostic> {
+    let (Some(root), Some(home)) = (&project.root, &project.home) else { return Vec::new() };
+    let read = |path: &Path| {
+        let text = file::read(path).ok()??;
+        Some(to_json(toml::parse(path, &text).ok()?.as_item()))
+    };
+    let users = home.codex_home.clone().unwrap_or(home.path.join(".codex")).join("config.toml");
+    let is_on = |path: &Path| read(path)?["features"]["hooks"].as_bool();
+    let deciding = [root.join(HOST.file), users.clone()]
+        .into_iter()
+        .find_map(|path| Some((is_on(&path)?, path)));
+    if let Some((false, path)) = deciding {
+        return vec![Diagnostic::new(&path, "`features.hooks` is false", "remove it")];
+    }
+    // Without that file nobody has trusted any project here, as in a CI job.
+    let Some(config) = read(&users) else { return Vec::new() };
+    // A linked worktree has the hooks of its main checkout.
+    let files: Vec<_> = project.roots().map(|root| root.join(HOOK_FILE.path)).collect();
+    let is_trusted = |handler: &OwnHandler| {
+        let [_, event, group, _, position] = &handler.keys[..] else { return false };
+        let place = format!(":user_prompt_submit:{group}:{position}");
+        let mut states = config["hooks"]["state"].as_object().into_iter().flatten();
+        event == "UserPromptSubmit"
+            && states.any(|(key, state)| {
+                key.strip_suffix(&place)
+                    .is_some_and(|path| files.iter().any(|it| it == Path::new(path)))
+                    && state["trusted_hash"].is_string()
+                    && state["enabled"] != false
+            })
+    };
+    if SUGGESTIONS.shared.handlers(root).iter().any(is_trusted) {
+        return Vec::new();
+    }
+    let message = "their hook isn't trusted on this machine, or is switched off";
+    vec![Diagnostic::new(&root.join(HOOK_FILE.path), message, TRUST_HOOKS)]
 }
 
 /// It also hides where its own settings are, which say what skills the user has switched off.

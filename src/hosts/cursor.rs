@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::Host;
 use super::entry::{self, FileKind};
 use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_HOOK};
-use super::own_skills::{self, Attempt, Guard, Naming, OwnSkills, Wanted};
+use super::own_skills::{self, Attempt, Naming, OwnSkills, Wanted};
+use super::trigger::Trigger;
 
 pub(super) static HOST: Host = Host {
     name: "cursor",
@@ -21,6 +22,7 @@ pub(super) static HOST: Host = Host {
     own_skills: Some(&OWN_SKILLS),
     agent_folders: &[".cursor/agents"],
     hooks: Some(&CursorHooks),
+    suggestions: Err("by its manual, its hook at a prompt can add no text"),
     ..Host::PLAIN
 };
 
@@ -37,7 +39,7 @@ static HOOK_FILE: HookFile = HookFile {
 static OWN_SKILLS: OwnSkills = OwnSkills {
     naming: Naming::Both,
     attempt,
-    guard: Guard::Hooks(
+    guard: Trigger::Hooks(
         &HOOK_FILE,
         HookSet {
             name: own_skills::SET_NAME,

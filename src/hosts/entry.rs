@@ -75,7 +75,16 @@ impl InstalledEntry {
         let apart = words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
         let joined = || words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('='));
         let value = apart.or_else(joined).or_else(|| self.variable(variable))?;
-        (!value.contains(['$', '{']) && !words.contains(&"connect")).then(|| value.to_owned())
+        (!value.contains(['$', '{']) && !self.is_for_bridge()).then(|| value.to_owned())
+    }
+
+    pub fn is_switched_off(&self) -> bool {
+        self.entry["enabled"] == false || self.entry["disabled"] == true
+    }
+
+    /// Whether it runs `skillgate connect`, and so serves another machine's project.
+    pub fn is_for_bridge(&self) -> bool {
+        document::names(&self.entry["args"]).iter().any(|word| word == "connect")
     }
 
     /// Whether the entry names the variable among those that the host is to pass on.
@@ -104,6 +113,15 @@ impl Host {
             if Some(&*word) == self.root_variable { root.into() } else { word.into() }
         };
         self.arguments(root).into_iter().map(fill).collect()
+    }
+
+    /// The same for the entry that its file has now.
+    pub fn arguments_of(&self, installed: &InstalledEntry, root: &Path) -> Vec<String> {
+        let fill = |word: String| match self.root_variable {
+            Some(variable) => word.replace(variable, &root.to_string_lossy()),
+            None => word,
+        };
+        document::names(&installed.entry["args"]).into_iter().map(fill).collect()
     }
 
     /// Adds what the project's file lacks of the entry. What someone has written there stays.

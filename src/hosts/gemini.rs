@@ -3,19 +3,24 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use serde_json::{Value, json};
 
 use super::entry::{self, PASSED_VARIABLES, RunnerVariable, SERVER_NAME, ServerList};
 use super::hooks::{HookFile, HookSet, Hooks, Input, Mention, OWN_HOOK, Subagent};
-use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
+use super::own_skills::{self, Attempt, ListSwitch, OwnSkills, Wanted};
+use super::suggestions::{self, Delivery};
 use super::switches::{Reader, Switches};
 use super::transcript::{
-    AgentUsage, ModelCall, ModelUse, Tokens, count, for_each_line, text, transcripts_in,
+    AgentUsage, MAX_TRANSCRIPT_BYTES, ModelCall, ModelUse, Tokens, count, for_each_line,
+    parse_line, text, transcripts_in,
 };
+use super::trigger::Trigger;
 use super::{CommandWords, Host};
+use crate::document;
 use crate::error::{CallError, Diagnostic};
 use crate::platform::env::{self, Environment, Variable};
-use crate::platform::machine;
+use crate::platform::{fs, machine};
 use crate::project::Project;
 use crate::settings::edit::EditTransaction;
 use crate::settings::{Switch, SwitchState};
@@ -45,6 +50,7 @@ pub(super) static HOST: Host = Host {
     agent_folders: &[".gemini/agents"],
     switches: Some(switches),
     hooks: Some(&GeminiHooks),
+    suggestions: Ok(&SUGGESTIONS),
     command_words: CommandWords::OnlyIfRequired,
     ..Host::PLAIN
 };
@@ -60,7 +66,7 @@ static HOOK_FILE: HookFile = HookFile {
 
 static OWN_SKILLS: OwnSkills = OwnSkills {
     attempt,
-    guard: Guard::Hooks(
+    guard: Trigger::Hooks(
         &HOOK_FILE,
         HookSet {
             name: own_skills::SET_NAME,
@@ -91,6 +97,73 @@ fn attempt(input: &Value) -> Option<Attempt> {
     }
     let wanted = vec![Wanted::Named(input["tool_input"]["name"].as_str()?.to_owned())];
     Some(Attempt { wanted, refusal: |reason| GeminiHooks.refusal(reason), consent: None })
+}
+
+const SUGGEST_HOOK_NAME: &str = "skillgate-suggest";
+/// It shows a person what a hook writes to standard error, such as that skillgate is missing. The
+/// `eval` silences that in Bash, and the `trap`, which holds for the whole line, in PowerShell.
+const SUGGEST_COMMAND: &str =
+    "eval 'exec 2>/dev/null'; skillgate hook suggest; exit 0; trap { continue }";
+/// What it has the model say after each summary of a conversation.
+const AFTER_SUMMARY: &str = "Got it. Thanks for the additional context!";
+
+static SUGGESTIONS: Delivery = Delivery {
+    read_tool: "mcp_skillgate_get_skill",
+    prompt_event: "BeforeAgent",
+    shared: Trigger::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: suggestions::SET_NAME,
+            events: &[
+                ("BeforeAgent", &[]),
+                ("AfterTool", &["mcp_skillgate_get_skill", "activate_skill"]),
+            ],
+            fields: |_| {
+                let timeout_ms = 1_000 * suggestions::TIMEOUT_SECONDS;
+                json!({"name": SUGGEST_HOOK_NAME, "command": SUGGEST_COMMAND, "timeout": timeout_ms})
+            },
+        },
+    ),
+    has_written: |input| ["BeforeAgent", "AfterTool"].contains(&text(&input["hook_event_name"])),
+    conversation,
+    typed: |prompt| suggestions::without_element(prompt, "hook_context"),
+    obstacles: hook_bans,
+    ..Delivery::PLAIN
+};
+
+/// A compacted conversation counts as a new one. Only the transcript tells when that happened:
+/// `PreCompress` comes before every call of the model, whether or not anything is then compacted.
+fn conversation(input: &Value) -> String {
+    let transcript = Path::new(text(&input["transcript_path"]));
+    let bytes =
+        fs::read_optional(transcript, MAX_TRANSCRIPT_BYTES).ok().flatten().unwrap_or_default();
+    let summary = memmem::rfind(&bytes, AFTER_SUMMARY.as_bytes()).map(|at| {
+        let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);
+        let end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length);
+        parse_line(&bytes[start..end])
+    });
+    [text(&input["session_id"]), text(&summary.unwrap_or_default()["id"])].concat()
+}
+
+/// Hooks may be off in the user's and the administrator's settings too, and one by one in any.
+fn hook_bans(project: &Project, environment: &Environment) -> Vec<Diagnostic> {
+    let own = project.root.as_ref().map(|root| root.join(PROJECT_FILE));
+    let users = project.home.as_ref().map(|home| user_file(&home.path, environment));
+    let mut bans = Vec::new();
+    for path in [own.clone(), users, Some(system_file(environment))].into_iter().flatten() {
+        let Some(document) = entry::read_quietly(&path) else { continue };
+        let config = &document.to_value()["hooksConfig"];
+        let is_listed =
+            document::names(&config["disabled"]).iter().any(|it| it == SUGGEST_HOOK_NAME);
+        // The project's own switch is checked with its hooks.
+        let is_off = config["enabled"] == false && Some(&path) != own.as_ref();
+        for (key, _) in [("disabled", is_listed), ("enabled", is_off)].iter().filter(|it| it.1) {
+            let message = format!("`hooksConfig.{key}` keeps their hook from running");
+            let line = document.line_of(&["hooksConfig", key]);
+            bans.push(Diagnostic::new(&path, message, "switch it on there").at(line));
+        }
+    }
+    bans
 }
 
 /// Its folder for the user whose home is `home`. `path_in` gives the path that a variable holds.

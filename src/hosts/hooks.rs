@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::entry::{SERVER_NAME, read_quietly};
 use super::transcript::AgentUsage;
-use super::{ALL, DEFAULT, Host, claude};
+use super::{ALL, DEFAULT, Host, claude, suggestions};
 use crate::document;
 use crate::error::{CallError, Diagnostic};
 use crate::settings::claude::TOOL_NAMES;
@@ -22,7 +22,7 @@ pub const OWN_CHECK: &str = "skillgate hook || exit 2";
 /// PowerShell. So in both the difference is 0 only then.
 pub const PORTABLE_CHECK: &str = "skillgate hook; exit $((2 - 2 * !($true - $?)))";
 /// The name of each [`HookSet`].
-const SET_NAMES: [&str; 2] = ["suggest", super::own_skills::SET_NAME];
+const SET_NAMES: [&str; 2] = [suggestions::SET_NAME, super::own_skills::SET_NAME];
 /// The most skills that one event can record.
 const MAX_MENTIONS: usize = 100;
 
@@ -252,8 +252,8 @@ pub struct OwnHandler {
     event: String,
     matcher: String,
     /// The keys and positions that lead to it in the file.
-    keys: Vec<String>,
-    definition: Value,
+    pub(super) keys: Vec<String>,
+    pub(super) definition: Value,
 }
 
 impl HookFile {
@@ -472,6 +472,9 @@ impl OwnHandler {
 /// The word of a handler's command that names skillgate, and the name of its set, if the command
 /// runs `skillgate hook`.
 fn own_program(handler: &Value) -> Option<(String, Option<&'static str>)> {
+    if handler["server"] == SERVER_NAME && handler["tool"] == suggestions::TOOL {
+        return Some((SERVER_NAME.to_owned(), Some(suggestions::SET_NAME)));
+    }
     let command = handler["command"].as_str()?.replace(['"', '\''], "").replace([';', '|'], " ");
     let mut words = command.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
     words.extend(document::names(&handler["args"]));

@@ -18,8 +18,10 @@ pub mod entry;
 pub mod folders;
 pub mod hooks;
 pub mod own_skills;
+pub mod suggestions;
 mod switches;
 pub mod transcript;
+pub mod trigger;
 
 use std::path::Path;
 
@@ -28,6 +30,7 @@ use serde_json::{Value, json};
 use self::entry::{FileKind, InstalledEntry, RunnerVariable, SERVER_NAME};
 use self::hooks::{HookFile, Hooks};
 use self::own_skills::OwnSkills;
+use self::suggestions::Delivery;
 pub use self::switches::HostSwitches;
 use self::switches::ReadSwitches;
 use crate::error::Diagnostic;
@@ -99,6 +102,8 @@ pub struct Host {
 
     /// `None` if `skillgate hook` doesn't know its hooks.
     pub hooks: Option<&'static dyn Hooks>,
+    /// How it is told of the skills that fit a prompt, or why it can't be.
+    pub suggestions: Result<&'static Delivery, &'static str>,
     /// The most bytes of a tool's result that its model is sure to get whole.
     pub max_result_bytes: usize,
     pub command_words: CommandWords,
@@ -150,6 +155,7 @@ impl Host {
         moved_folder: |_| None,
         switches: None,
         hooks: None,
+        suggestions: Err("it runs no hook at a prompt"),
         max_result_bytes: usize::MAX,
         command_words: CommandWords::AsTyped,
     };

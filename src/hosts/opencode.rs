@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::entry::{self, InstalledEntry, RunnerVariable, SERVER_NAME};
-use super::own_skills::{self, Attempt, Guard, ListSwitch, OwnSkills, Wanted};
+use super::own_skills::{self, Attempt, ListSwitch, OwnSkills, Wanted};
+use super::suggestions::Delivery;
 use super::switches::{Reader, Switches};
+use super::trigger::Trigger;
 use super::{CommandWords, Host};
 use crate::error::Diagnostic;
 use crate::platform::env::{self, Environment};
@@ -29,7 +31,7 @@ pub(super) static HOST: Host = Host {
     title: "OpenCode",
     client_name: Some("opencode"),
     markers: &[NEW_FILE, "opencode.jsonc", ".opencode/"],
-    next_step: "start OpenCode here; it needs no approval",
+    next_step: "start OpenCode here; it needs no approval, but must be online the first time",
     file: NEW_FILE,
     section: SECTION,
     entry_with: |arguments| {
@@ -43,6 +45,7 @@ pub(super) static HOST: Host = Host {
     home_skill_folders: &[".config/opencode/skills"],
     agent_folders: &[".opencode/agents", ".opencode/agent"],
     switches: Some(switches),
+    suggestions: Ok(&SUGGESTIONS),
     command_words: CommandWords::FilledInLater,
     ..Host::PLAIN
 };
@@ -55,7 +58,7 @@ static OWN_SKILLS: OwnSkills = OwnSkills {
             input["folder"].as_str().filter(|_| input["hook_event_name"] == "skill.load")?;
         Some(Attempt::by_prompt(vec![Wanted::Folder(folder.into())]))
     },
-    guard: Guard::Plugin(
+    guard: Trigger::Plugin(
         ".opencode/plugins/skillgate-skills.js",
         include_str!("opencode_skills.js"),
     ),
@@ -112,6 +115,22 @@ fn deny_all_skills(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
     }
     edit.save(&config)
 }
+
+static SUGGESTIONS: Delivery = Delivery {
+    read_tool: "skillgate_get_skill",
+    shared: Trigger::Plugin(
+        ".opencode/plugins/skillgate-suggest.js",
+        include_str!("opencode_suggest.js"),
+    ),
+    has_written: |input| input["host"] == "opencode",
+    obstacles: |_, environment| {
+        let value = environment.text(env::OPENCODE_PURE).unwrap_or_default();
+        let is_pure = value == "1" || value.eq_ignore_ascii_case("true");
+        let message = "OPENCODE_PURE is set, so it loads no plugin";
+        Vec::from_iter(is_pure.then(|| Diagnostic::new(Path::new("."), message, "unset it")))
+    },
+    ..Delivery::PLAIN
+};
 
 fn add_entry(
     host: &Host,

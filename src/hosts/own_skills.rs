@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::Host;
-use super::entry::read_quietly;
-use super::hooks::{HookFile, HookSet, tool_refusal};
+use super::hooks::tool_refusal;
+use super::trigger::Trigger;
 use crate::error::Diagnostic;
 use crate::platform::env::Environment;
 use crate::platform::path::PathExt;
@@ -32,7 +32,8 @@ pub struct OwnSkills {
     pub(super) skips_folder: fn(&str, &Environment) -> bool,
     /// What it is about to load, if it wrote this input of a hook.
     pub(super) attempt: fn(&Value) -> Option<Attempt>,
-    pub guard: Guard,
+    /// What makes it run `skillgate hook skills`.
+    pub guard: Trigger,
     pub list_switch: Option<ListSwitch>,
 }
 
@@ -45,13 +46,6 @@ pub enum Naming {
     Frontmatter,
     /// The same, and it passes over one whose folder has another name.
     Both,
-}
-
-/// What makes a host run `skillgate hook skills`.
-pub enum Guard {
-    Hooks(&'static HookFile, HookSet),
-    /// A file of the project, and its text.
-    Plugin(&'static str, &'static str),
 }
 
 /// The setting in a file of the project with which a host tells its model of no skill.
@@ -96,7 +90,7 @@ impl OwnSkills {
         prefers_personal: false,
         skips_folder: |_, _| false,
         attempt: |_| None,
-        guard: Guard::Plugin("", ""),
+        guard: Trigger::Plugin("", ""),
         list_switch: None,
     };
 }
@@ -137,37 +131,6 @@ impl Host {
             || environment.working_directory().resolve().is_ok_and(|it| it.starts_with(root));
         is_here
             && !self.list_switch().is_some_and(|it| it.ends_commands && it.file_in(root).is_some())
-    }
-}
-
-impl Guard {
-    /// Its file in the project.
-    pub fn path(&self) -> &'static str {
-        match self {
-            Self::Hooks(file, _) => file.path,
-            Self::Plugin(path, _) => path,
-        }
-    }
-
-    pub fn hook_file(&self) -> Option<&'static HookFile> {
-        if let Self::Hooks(file, _) = self { Some(file) } else { None }
-    }
-
-    pub fn install(&self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
-        match self {
-            Self::Hooks(file, set) => file.install_set(set, edit),
-            Self::Plugin(path, text) => edit.write(&edit.path(path), (*text).to_owned()),
-        }
-    }
-
-    /// Whether the project has all of it.
-    pub fn is_installed(&self, root: &Path) -> bool {
-        let path = root.join(self.path());
-        match self {
-            Self::Hooks(file, set) => read_quietly(&path)
-                .is_some_and(|it| set.missing(&file.handlers_in(set, &it.to_value())).is_empty()),
-            Self::Plugin(..) => path.is_file(),
-        }
     }
 }
 

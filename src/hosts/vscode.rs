@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::Host;
 use super::entry::{self, FileKind};
 use super::hooks::{HookFile, HookSet};
-use super::own_skills::{self, Attempt, Guard, ListSwitch, Naming, OwnSkills, Wanted};
+use super::own_skills::{self, Attempt, ListSwitch, Naming, OwnSkills, Wanted};
+use super::suggestions::{self, Delivery};
+use super::trigger::Trigger;
 
 const SETTINGS_FILE: &str = ".vscode/settings.json";
 const USE_SKILLS: &str = "chat.useAgentSkills";
@@ -25,6 +27,7 @@ pub(super) static HOST: Host = Host {
     own_skills: Some(&OWN_SKILLS),
     home_skill_folders: &[".copilot/skills"],
     agent_folders: &[".github/agents"],
+    suggestions: Ok(&SUGGESTIONS),
     ..Host::PLAIN
 };
 
@@ -38,7 +41,7 @@ static HOOK_FILE: HookFile = HookFile {
 static OWN_SKILLS: OwnSkills = OwnSkills {
     naming: Naming::Both,
     attempt,
-    guard: Guard::Hooks(
+    guard: Trigger::Hooks(
         &HOOK_FILE,
         HookSet {
             name: own_skills::SET_NAME,
@@ -76,3 +79,26 @@ fn attempt(input: &Value) -> Option<Attempt> {
         _ => None,
     }
 }
+
+/// It may run Claude Code's hook as well. Whichever comes second finds the skill suggested already.
+static SUGGESTIONS: Delivery = Delivery {
+    read_tool: "mcp_skillgate_get_skill",
+    shared: Trigger::Hooks(
+        &HOOK_FILE,
+        HookSet {
+            name: suggestions::SET_NAME,
+            // It has no matchers, so the hook runs after every tool.
+            events: &[("UserPromptSubmit", &[]), ("PostToolUse", &[]), ("PreCompact", &[])],
+            fields: |_| {
+                let (command, timeout) = (suggestions::COMMAND, suggestions::TIMEOUT_SECONDS);
+                json!({"type": "command", "command": command, "timeout": timeout})
+            },
+        },
+    ),
+    // Gemini CLI has a time too, but other events.
+    has_written: |input| {
+        let event = suggestions::text(input, "hook_event_name");
+        input["timestamp"].is_string() && !["BeforeAgent", "AfterTool"].contains(&event)
+    },
+    ..Delivery::PLAIN
+};

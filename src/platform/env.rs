@@ -33,6 +33,7 @@ pub const OPENCODE_CONFIG: Variable = Variable("OPENCODE_CONFIG");
 pub const OPENCODE_CONFIG_CONTENT: Variable = Variable("OPENCODE_CONFIG_CONTENT");
 pub const OPENCODE_CONFIG_DIR: Variable = Variable("OPENCODE_CONFIG_DIR");
 pub const OPENCODE_DISABLE_PROJECT_CONFIG: Variable = Variable("OPENCODE_DISABLE_PROJECT_CONFIG");
+pub const OPENCODE_PURE: Variable = Variable("OPENCODE_PURE");
 pub const PATH: Variable = Variable("PATH");
 pub const PROJECT_DIR: Variable = Variable("CLAUDE_PROJECT_DIR");
 pub const SPAWN_CALLER: Variable = Variable("SKILLGATE_SPAWN_CALLER");

@@ -69,6 +69,10 @@ pub fn spell_out(text: &str) -> String {
     spelled + &text[copied..]
 }
 
+pub fn is_invisible(character: char) -> bool {
+    !character.is_ascii() && INVISIBLE.is_match(character.encode_utf8(&mut [0; 4]))
+}
+
 /// The runs of invisible characters that no emoji or script explains.
 fn unneeded_runs(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
     INVISIBLE.find_iter(text).filter(|run| {

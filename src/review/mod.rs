@@ -8,6 +8,7 @@ mod finding;
 mod hidden_text;
 mod secrets;
 
+pub use self::hidden_text::is_invisible;
 pub use acceptances::Acceptances;
 pub use content::{check_file, concerns_skill};
 pub use finding::{Finding, Rule, Severity, for_display};

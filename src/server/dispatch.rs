@@ -58,7 +58,8 @@ impl GatedCall {
     ) -> Result<Self, Error> {
         let name = params.fields.get("name").and_then(Value::as_str);
         let name = name.ok_or_else(|| Error::invalid_params("name", "must name a tool"))?;
-        let method = registry::find_tool(name).ok_or_else(|| {
+        let for_hook = Some(&registry::SUGGEST).filter(|method| method.spec.name == name);
+        let method = registry::find_tool(name).or(for_hook).ok_or_else(|| {
             Error::invalid_params("name", format!("there is no tool `{}`", quote(name)))
         })?;
         let arguments = match params.fields.swap_remove("arguments") {

@@ -144,6 +144,14 @@ impl ReplyTo {
         subscriptions: &mut Subscriptions,
         out: &mut Vec<u8>,
     ) {
+        if matches!(self.method.role, Role::Hook) {
+            // A host would show an error at every prompt. The audit log has it, and `doctor` its cause.
+            let text = match &result {
+                Ok(Output::Reply(reply)) => json!(reply.text),
+                _ => "".into(),
+            };
+            return self.write_result(json!({"content": [{"type": "text", "text": text}]}), out);
+        }
         match result {
             Ok(Output::Reply(reply)) if matches!(self.route, Route::Direct) => {
                 direct_result(out, &self.id, &reply);
@@ -168,7 +176,7 @@ impl ReplyTo {
     fn write_result(&self, body: Value, out: &mut Vec<u8>) {
         let caching = match self.method.role {
             Role::List(_) | Role::CacheableRead => Caching::Private,
-            Role::Tool(_) | Role::Read | Role::Subscription => Caching::Unstated,
+            Role::Tool(_) | Role::Read | Role::Subscription | Role::Hook => Caching::Unstated,
         };
         result(out, &self.id, body, self.revision, caching);
     }

@@ -114,6 +114,8 @@ impl<Tag: Clone> Service<Tag> {
     /// A command has no use for watches, or for other parts of the catalog than its calls need.
     pub fn do_without_worker(&mut self) {
         self.uses_worker = false;
+        // A handler with a deadline still has the worker read the catalog.
+        self.state.catalog_worker.stop_watching();
     }
 
     pub fn project(&self) -> &Project {

@@ -17,13 +17,14 @@ pub const DEVELOPER_FILE: &str = "agents/settings/.agent-settings.yml";
 pub const LOCAL_FILE: &str = "agents/settings/.agent-settings.local.yml";
 
 /// The only keys that the user layer may set.
-pub const USER_KEYS: [&str; 6] = [
+pub const USER_KEYS: [&str; 7] = [
     "name",
     "ide",
     "rule_loading_tier",
     "personal.bot_icon",
     "personal.autonomy",
     "memory.cadence",
+    "skillgate.suggest.enabled",
 ];
 
 /// The key that serves the skills in a user's home, which is not for a team to decide.

@@ -111,7 +111,12 @@ fn keep_user_keys(source: &mut Source, settings: &mut Settings) {
     let Value::Object(rest) = std::mem::replace(&mut source.values, kept) else { return };
     for (key, value) in &rest {
         let paths: Vec<Vec<&str>> = match value.as_object() {
-            Some(section) => section.keys().map(|inner| vec![key.as_str(), inner]).collect(),
+            Some(section) => {
+                // A map is left empty when its one key counts.
+                let inner =
+                    section.iter().filter(|(_, it)| it.as_object().is_none_or(|it| !it.is_empty()));
+                inner.map(|(inner, _)| vec![key.as_str(), inner]).collect()
+            }
             None => vec![vec![key]],
         };
         for path in paths {

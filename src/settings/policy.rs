@@ -62,12 +62,20 @@ pub struct SkillgateSection {
     pub limits: Limits,
     pub skills: Skills,
     pub agents: Agents,
+    pub suggest: Suggest,
     #[serde(default)]
     pub sources: BTreeMap<String, SourceSpec>,
     pub audit: Audit,
     pub shared_settings: Vec<String>,
     pub bridge: Bridge,
     pub spawn: Spawn,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Suggest {
+    pub enabled: bool,
+    #[serde(deserialize_with = "whole_number")]
+    pub timeout_ms: u64,
 }
 
 #[derive(Debug, Default, Deserialize)]

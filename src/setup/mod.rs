@@ -40,6 +40,7 @@ pub struct Request<'a> {
     /// The runner with which the IDEs may spawn agents.
     pub runner: Option<&'a str>,
     pub with_hooks: bool,
+    pub with_suggestions: bool,
     /// Whether to turn the IDEs' own lists of skills off.
     pub is_exclusive: bool,
 }
@@ -110,6 +111,9 @@ pub fn prepare(
         }
     }
     warnings.extend(own_skills::install(request, edit)?);
+    for host in request.hosts.iter().filter(|_| request.with_suggestions) {
+        host.suggestions.map_or(Ok(()), |delivery| delivery.install(edit))?;
+    }
     gitignore::update(edit)?;
     let mut summary = add_folders(edit)?;
     summary.warnings.splice(..0, warnings);

@@ -6,6 +6,7 @@ import pkgutil
 import subprocess
 import sys
 
+import delay
 import scenarios
 from rig import SCENARIOS
 
@@ -18,6 +19,9 @@ def require_loopback_only() -> None:
 
 def main(filters: list[str]) -> None:
     require_loopback_only()
+    if filters == ["--delay"]:
+        delay.main()
+        return
     for module in pkgutil.iter_modules(scenarios.__path__):
         importlib.import_module(f"scenarios.{module.name}")
     chosen = [each for each in SCENARIOS if not filters or any(word in each.name for word in filters)]

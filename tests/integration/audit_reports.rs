@@ -79,10 +79,11 @@ fn stats_sum_calls_skills_and_spend() {
     let expected = json!({
         "events": 7,
         "clients": [
-            {"client": "(unidentified)", "allowed": 0, "denied": 1, "reasons": {"auth_hmac_invalid": 1}},
-            {"client": "tester", "allowed": 3, "denied": 7, "reasons": {"rate_limit": 7}},
+            {"client": "(unidentified)", "allowed": 0, "denied": 1, "searches": 0, "reasons": {"auth_hmac_invalid": 1}},
+            {"client": "tester", "allowed": 3, "denied": 7, "searches": 0, "reasons": {"rate_limit": 7}},
         ],
         "skills": [{"skill": "mail", "reads": 2, "clients": {"tester": 2}, "digests": []}],
+        "suggestions": [],
         "never_used": ["unread"],
         "plans": [{"plan_id": "P-1", "spawns": 2, "cost_usd": 0.3}],
     });

@@ -55,7 +55,9 @@ fn writes_an_entry_without_absolute_paths_for_each_ide() {
         assert_eq!(written, json!({section: {"skillgate": entry}}));
     }
     assert_eq!(sandbox.read(".codex/config.toml"), CODEX_ENTRY);
-    assert_eq!(sandbox.run_line("doctor --strict").success(), "0 errors, 0 warnings\n");
+    // Cursor and Zed can get no suggestions.
+    let report = sandbox.run_line("doctor --strict").success();
+    assert!(report.ends_with("0 errors, 0 warnings, 2 notes\n"), "{report}");
     sandbox.run_line("call get_audit_log").assert_exit(1, "acl_missing_handler");
 }
 

@@ -52,6 +52,7 @@ mod sources;
 mod spawn;
 mod stored_formats;
 mod suggest;
+mod suggest_hooks;
 mod support;
 mod tool_list;
 mod trouble;

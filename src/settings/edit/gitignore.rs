@@ -23,12 +23,26 @@ const RULES: [(&str, &str); 6] = [
 /// Adds to `.gitignore` each rule whose file it doesn't handle correctly yet.
 pub fn update(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
     let path = edit.path(FILE);
-    let mut text = edit.read(&path)?.unwrap_or_default();
+    let text = edit.read(&path)?.unwrap_or_default();
     let mut rules: Vec<&str> = missing_rules(&text).into_iter().map(|(rule, _)| rule).collect();
     rules.dedup();
-    if rules.is_empty() {
+    if rules.is_empty() { Ok(()) } else { edit.write(&path, with_rules(text, rules)) }
+}
+
+/// Keeps one more personal `file` out of Git.
+pub fn ignore(edit: &mut EditTransaction<'_>, file: &str) -> Result<(), Diagnostic> {
+    let path = edit.path(FILE);
+    let text = edit.read(&path)?.unwrap_or_default();
+    if Patterns::parse(&text).ignores(Path::new(file)) {
         return Ok(());
     }
+    let rules = missing_rules(&text).into_iter().map(|(rule, _)| rule).chain([file]);
+    let mut rules: Vec<&str> = rules.collect();
+    rules.dedup();
+    edit.write(&path, with_rules(text, rules))
+}
+
+fn with_rules(mut text: String, rules: Vec<&str>) -> String {
     let line_break = document::line_break(&text);
     if !text.is_empty() {
         text += &line_break.repeat(if text.ends_with('\n') { 1 } else { 2 });
@@ -36,7 +50,7 @@ pub fn update(edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
     for line in ["# skillgate: personal settings and client keys"].into_iter().chain(rules) {
         text.extend([line, line_break]);
     }
-    edit.write(&path, text)
+    text
 }
 
 /// The rules that the `.gitignore` with this `text` lacks, each with a file that it is there for.

@@ -158,6 +158,9 @@ pub(super) fn apply_grant(grant: &Grant, launch: &mut Launch<'_>) -> io::Result<
     let content = environment.text(env::OPENCODE_CONFIG_CONTENT).unwrap_or("{}");
     let mut content: Value = serde_json::from_str(content)?;
     let users = Config::read(environment.working_directory(), environment)?;
+    // With a plugin, such as those of `init`, it first installs a package. Offline, it would try
+    // that for 70 seconds at each start.
+    launch.variables.insert("npm_config_fetch_retries", "0".to_owned());
     // A runner whose `set_env` the user has replaced has rules of its own.
     let Some(rules) = content["agent"][AGENT]["permission"].as_object_mut() else { return Ok(()) };
 

@@ -1,5 +1,7 @@
 """Claude Code."""
 
+import json
+
 from model import Conversation, ToolCall
 from model.messages import Json
 from project import Project
@@ -22,7 +24,9 @@ class Claude(Program):
     def trust(self, project: Project) -> None:
         trusted = {"projects": {str(project.root): {"hasTrustDialogAccepted": True}}}
         project.write_json(project.home / ".claude.json", trusted)
-        project.write_json(".claude/settings.local.json", {"enabledMcpjsonServers": ["skillgate"]})
+        personal = project.root / ".claude/settings.local.json"
+        settings = json.loads(personal.read_text(encoding="utf-8")) if personal.exists() else {}
+        project.write_json(personal, settings | {"enabledMcpjsonServers": ["skillgate"]})
 
     def command(self, prompt: str, *options: str) -> list[str]:
         return ["claude", "--print", prompt, "--allowedTools", "mcp__skillgate,Bash", *options]

@@ -1,6 +1,8 @@
 """Codex. It offers tools in one of three ways, which the model's name decides."""
 
+import hashlib
 import json
+import re
 
 from model import Conversation, ToolCall
 from model.messages import Json
@@ -32,6 +34,7 @@ class Codex(Program):
     name = "codex-unknown-model"
     ide = "codex"
     model = "scripted"
+    resume_options = ("resume", "--last")
 
     def configure(self, project: Project, model_url: str) -> None:
         project.put_on_path("codex", installed("@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex"))
@@ -40,6 +43,21 @@ class Codex(Program):
     def trust(self, project: Project) -> None:
         with (project.home / ".codex/config.toml").open("a", encoding="utf-8") as config:
             config.write(f'\n[projects."{project.root}"]\ntrust_level = "trusted"\n')
+
+    def allow_hooks(self, project: Project) -> None:
+        """Writes what `/hooks` does, which a headless run doesn't have: a digest of each hook."""
+        file = project.root / ".codex/hooks.json"
+        events = json.loads(file.read_text(encoding="utf-8"))["hooks"] if file.exists() else {}
+        with (project.home / ".codex/config.toml").open("a", encoding="utf-8") as config:
+            for event, groups in events.items():
+                name = re.sub(r"\B([A-Z])", r"_\1", event).lower()
+                for position, group in enumerate(groups):
+                    [hook] = group["hooks"]
+                    defaults = {"async": False, "timeout": 600} if hook["type"] == "command" else {}
+                    whole = group | {"event_name": name, "hooks": [defaults | hook]}
+                    digest = hashlib.sha256(json.dumps(whole, sort_keys=True, separators=(",", ":")).encode())
+                    config.write(f'\n[hooks.state."{file}:{name}:{position}:0"]\n')
+                    config.write(f'trusted_hash = "sha256:{digest.hexdigest()}"\n')
 
     def command(self, prompt: str, *options: str) -> list[str]:
         return ["codex", "exec", *options, prompt]

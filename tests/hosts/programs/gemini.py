@@ -18,6 +18,7 @@ SETTINGS = {
 class Gemini(Program):
     name = "gemini"
     ide = "gemini"
+    resume_options = ("--resume", "latest")
 
     def configure(self, project: Project, model_url: str) -> None:
         project.put_on_path("gemini", installed("@google/gemini-cli/bundle/gemini.js"))

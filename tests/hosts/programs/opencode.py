@@ -22,12 +22,17 @@ class OpenCode(Program):
         project.write_json(project.home / ".config/opencode/opencode.json", config)
         for feature in ("MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
             project.environment[f"OPENCODE_DISABLE_{feature}"] = "1"
+        # With a plugin it first installs a package, and offline it would try that for 70 seconds.
+        project.environment["npm_config_fetch_retries"] = "0"
 
     def trust(self, project: Project) -> None:
         """OpenCode starts a project's servers without asking."""
 
     def command(self, prompt: str, *options: str) -> list[str]:
         return ["opencode", "run", "--pure", *options, prompt]
+
+    def with_hooks(self, prompt: str, resume: bool = False) -> list[str]:
+        return [word for word in super().with_hooks(prompt, resume) if word != "--pure"]
 
     def slash_command(self, prompt_name: str, words: str) -> list[str]:
         return ["opencode", "run", "--pure", "--command", f"skillgate:{prompt_name}", *words.split()]

@@ -21,6 +21,8 @@ class Program(ABC):
     ide: str
     # How many characters of a server's instructions it shows at the start, if not all.
     instructions_limit: int | None = None
+    # With these it goes on with the last conversation.
+    resume_options: tuple[str, ...] = ("--continue",)
 
     @abstractmethod
     def configure(self, project: Project, model_url: str) -> None:
@@ -45,6 +47,13 @@ class Program(ABC):
     def slash_command(self, prompt_name: str, words: str) -> list[str]:
         """The command line of a headless run of one of skillgate's prompts, followed by `words`."""
         raise NotImplementedError(f"{self.name} has no slash commands for a server's prompts")
+
+    def allow_hooks(self, project: Project) -> None:  # noqa: B027 - most programs need nothing.
+        """Takes the further step that a user must take before the project's hooks run."""
+
+    def with_hooks(self, prompt: str, resume: bool = False) -> list[str]:
+        """A headless run with the project's hooks. It may go on with the last conversation."""
+        return self.command(prompt, *(self.resume_options if resume else []))
 
     def set_up(self, project: Project) -> None:
         """Does what a user does to connect this program to skillgate."""

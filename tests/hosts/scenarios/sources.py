@@ -8,7 +8,7 @@ from rig import Rig, scenario
 
 from .reading import DIRECTORY, structure_of
 
-PROMPT = "Stamp the release"
+PROMPT = "Help me with this project"
 DESCRIPTION = "Put the seal of the harbour office on a release"
 
 

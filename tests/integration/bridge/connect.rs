@@ -221,3 +221,25 @@ fn a_new_key_needs_no_restart_and_the_gap_counts_as_a_change() {
     assert_eq!(ide.read()["method"], "notifications/tools/list_changed");
     assert_eq!(ide.result("list_skills", &json!({}))["total"], 1);
 }
+
+#[test]
+fn a_hook_gets_its_suggestion_from_the_bridge() {
+    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    sandbox.skill("skills/rotate-certificates", "Rotate expiring TLS certificates");
+    let bridge = Bridge::start(&sandbox);
+    let prompt = "Rotate the expiring TLS certificates";
+    let mut entry = connect(&elsewhere, bridge.port, KEY);
+    let mut ide = Server::start(&mut entry);
+    ide.initialize("2025-06-18");
+    let result = ide.tool("suggest_skills", &json!({"prompt": prompt}));
+    assert_contains(&result["content"][0].to_string(), "rotate-certificates");
+
+    let arguments: Vec<_> = entry.get_args().map(|word| word.to_str()).collect();
+    let servers = json!({"mcpServers": {"skillgate": {"command": "skillgate", "args": arguments}}});
+    elsewhere.write(".gemini/settings.json", servers.to_string());
+    elsewhere.configure(&json!({"skillgate": {"suggest": {"timeout_ms": 4000}}}));
+    let input = json!({"hook_event_name": "BeforeAgent", "session_id": "a", "prompt": prompt});
+    let hook = || Output::of(&mut elsewhere.command(&["hook", "suggest"]), input.to_string());
+    assert_contains(&hook().success(), "mcp_skillgate_get_skill");
+    assert_eq!(hook().success(), "");
+}

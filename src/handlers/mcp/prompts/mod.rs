@@ -28,6 +28,8 @@ use crate::platform::env;
 use crate::platform::path::PathExt;
 use crate::settings::Permission;
 
+/// What stands before a skill's folder in the text of its slash command.
+pub const FOLDER_NOTE: &str = "This skill's folder, where its relative paths start: ";
 const NOT_FOUND_HINT: &str = "`prompts/list` has the prompts.";
 
 #[derive(Deserialize)]
@@ -130,7 +132,7 @@ fn skill_template<'a>(
     let mut notes = Vec::new();
     let directory = context.skill_directory(skill);
     if !directory.is_empty() {
-        notes.push(format!("This skill's folder, where its relative paths start: {directory}"));
+        notes.push(format!("{FOLDER_NOTE}{directory}"));
     }
     let supporting_files = skill_uri::file_paths(contents).skip(1);
     let uris: Vec<String> = supporting_files.map(|path| skill_uri::uri(skill, path)).collect();
