@@ -25,8 +25,6 @@ def add_skill(project: Project, folder: str | Path, name: str, body: str) -> Non
 def start(rig: Rig, program: Program, prompt: str) -> Process:
     """Starts the host with its hooks and plugins. A `/name` is typed as that host has it."""
     if program is OPENCODE:
-        # Before it loads a plugin, it would try for over a minute to reach npm.
-        rig.project.environment["npm_config_offline"] = "true"
         words = ["--command", prompt[1:]] if prompt.startswith("/") else [prompt]
         return rig.project.start(["opencode", "run", *words])
     if program is CODEX:
