@@ -76,7 +76,7 @@ fn add_client(sandbox: &Sandbox, client: &Value) {
     client["name"] = "other".into();
     sandbox.configure(&json!({"mcp_client_registry": {"00000000000000b2": client}}));
     change_json(sandbox, ".mcp.json", |it| {
-        it["mcpServers"]["skillgate"]["args"][1] = "other".into()
+        it["mcpServers"]["skillgate"]["args"][1] = "other".into();
     });
 }
 
@@ -391,7 +391,7 @@ fn doctor_says_why_a_host_gets_none() {
         r#"{"hooksConfig": {"disabled": ["skillgate-suggest"]}}"#,
     );
     change_json(&sandbox, ".github/hooks/skillgate.json", |it| {
-        it["hooks"]["PreCompact"] = json!([])
+        it["hooks"]["PreCompact"] = json!([]);
     });
     std::fs::remove_file(sandbox.path(".opencode/plugins/skillgate-suggest.js")).unwrap();
     let found = findings(&sandbox);
@@ -406,7 +406,7 @@ fn doctor_says_why_a_host_gets_none() {
     }
 
     change_json(&sandbox, ".mcp.json", |it| {
-        it["mcpServers"]["skillgate"]["command"] = "./wrapper".into()
+        it["mcpServers"]["skillgate"]["command"] = "./wrapper".into();
     });
     let report = Output::of(sandbox.command(&["doctor"]).env("PATH", sandbox.home()), "").stdout;
     assert_contains(&report, "Claude Code gets no suggestions: `skillgate` is not on PATH");
