@@ -377,7 +377,11 @@ fn without_the_program_only_the_check_of_a_subagent_blocks() {
     ] {
         let settings: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
         for (event, groups) in settings["hooks"].as_object().unwrap() {
-            let command = groups[0]["hooks"][0]["command"].as_str().unwrap();
+            let handler = &groups[0]["hooks"][0];
+            if handler["type"] == "mcp_tool" {
+                continue;
+            }
+            let command = handler["command"].as_str().unwrap();
             let code = sandbox.shell(&format!("set +e; PATH=/nowhere; {command}")).code;
             assert_eq!(blocking_codes.contains(&code), event == check, "{file}: {event}: {code}");
         }
