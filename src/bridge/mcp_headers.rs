@@ -5,10 +5,10 @@ use hyper::HeaderMap;
 use serde_json::Value;
 
 use super::http::header;
+use crate::handlers::mcp::Revision;
 use crate::server::envelope::Request;
 use crate::server::error::Error;
 use crate::server::params::{REVISION_KEY, read_json};
-use crate::server::revision::Revision;
 
 pub const REVISION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";

@@ -1,6 +1,5 @@
 //! Commands: Markdown files that a user runs by name, as in `.claude/commands`.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,8 +29,6 @@ pub struct Commands {
     /// The project's own come first, then those of each plugin.
     pub all: Vec<Arc<Command>>,
     pub diagnostics: Vec<Diagnostic>,
-    /// Differs whenever the names, descriptions or hints do. It is 0 if there are no commands.
-    pub listing_version: u64,
 }
 
 impl Command {
@@ -42,15 +39,6 @@ impl Command {
             None => text::fold(&self.name),
         };
         rules.is_switched_off(|it| matches!(it, SwitchTarget::Name(glob) if glob.matches(&name)))
-    }
-
-    /// The `listing_version` of some commands with this one after them.
-    fn added_to(&self, listing_version: u64) -> u64 {
-        let Self { name, description, argument_hint, plugin, .. } = self;
-        let plugin_name = plugin.as_ref().map(|plugin| &plugin.name);
-        let mut hasher = DefaultHasher::new();
-        (listing_version, name, description, argument_hint, plugin_name).hash(&mut hasher);
-        hasher.finish()
     }
 }
 
@@ -67,8 +55,7 @@ impl Commands {
                 all.push(Arc::clone(command));
             }
         }
-        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
-        Self { layout: Arc::clone(&self.layout), all, diagnostics, listing_version }
+        Self { layout: Arc::clone(&self.layout), all, diagnostics }
     }
 
     /// The text of a command's file as it is on disk now.
@@ -132,8 +119,7 @@ impl Commands {
                 all.extend(file.command.clone());
             }
         });
-        let listing_version = all.iter().fold(0, |version, command| command.added_to(version));
-        Self { layout: Arc::clone(layout), all, diagnostics, listing_version }
+        Self { layout: Arc::clone(layout), all, diagnostics }
     }
 }
 

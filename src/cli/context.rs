@@ -10,7 +10,6 @@ use crate::platform::clock::Moment;
 use crate::platform::env::Environment;
 use crate::platform::random;
 use crate::project::{Options, Project};
-use crate::server::revision::Revision;
 use crate::settings::Settings;
 use crate::spawn::migration;
 
@@ -68,7 +67,6 @@ impl Context {
             environment: self.environment.clone(),
             trust,
             transport,
-            protocol_versions: Revision::names().into(),
             random: random::hex,
             clock: Moment::now,
         }

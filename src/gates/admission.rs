@@ -25,8 +25,6 @@ pub struct Gates {
     switches: HostSwitches,
     /// For a spawned agent, the name of the host that spawned it.
     callers_host: Option<String>,
-    /// The client id that was seen last, and its name in the audit log.
-    last_client: Option<(String, Rc<str>)>,
     /// Warnings about old keys that wait for the audit log's lock.
     unrecorded_notices: Vec<Event>,
 }
@@ -44,16 +42,8 @@ impl Gates {
         let switches =
             HostSwitches::new(Project { home, ..Project::clone(&project) }, environment.clone());
         let auth = Auth::new(Rc::clone(&project), trust);
-        let limiter = RateLimiter::default();
-        Self {
-            project,
-            auth,
-            limiter,
-            switches,
-            callers_host: None,
-            last_client: None,
-            unrecorded_notices: Vec::new(),
-        }
+        let (limiter, unrecorded_notices) = Default::default();
+        Self { project, auth, limiter, switches, callers_host: None, unrecorded_notices }
     }
 
     /// Keeps from every call what is switched off in `host`, too.
@@ -61,6 +51,7 @@ impl Gates {
         self.callers_host = host;
     }
 
+    /// Runs the gates in order: auth, ACL, rate limit and schema.
     pub fn admit(
         &mut self,
         spec: &MethodSpec,
@@ -124,12 +115,7 @@ impl Gates {
     }
 
     /// Whether the key that proved `identity` is no longer valid. Broken settings can't tell.
-    pub fn is_key_revoked(
-        &mut self,
-        identity: &Identity,
-        settings: &Settings,
-        now: Moment,
-    ) -> bool {
+    pub fn is_key_revoked(&self, identity: &Identity, settings: &Settings, now: Moment) -> bool {
         settings.errors.is_empty() && self.auth.is_key_revoked(identity, &settings.policy, now)
     }
 
@@ -156,7 +142,7 @@ impl Gates {
     ) -> Result<(), CallError> {
         let (policy, now) = (&settings.policy, call.received);
         if let Some(claimed) = credentials.claimed_client() {
-            call.attribution.client = Some(self.client_digest(claimed));
+            call.attribution.client = Some(audit::client_digest(claimed).into());
             call.attribution.is_client_unregistered = !policy.clients.contains_key(claimed);
         }
         self.check_settings(settings)?;
@@ -169,7 +155,7 @@ impl Gates {
             .map_err(|failure| self.auth.refusal(failure))?;
         if let Some((id, client)) = client {
             if call.identity == Identity::Launch {
-                call.attribution.client = Some(self.client_digest(id));
+                call.attribution.client = Some(audit::client_digest(id).into());
             }
             if let Some(error) = settings.client_errors.get(id).and_then(|errors| errors.first()) {
                 return Err(self.settings_invalid(error));
@@ -189,12 +175,6 @@ impl Gates {
             schema::cut_prompt(&mut call.arguments);
         }
         schema::check(&spec.schema, &mut call.arguments, call.audience != Audience::Program)
-    }
-
-    fn client_digest(&mut self, id: &str) -> Rc<str> {
-        self.last_client.take_if(|(last_id, _)| last_id != id);
-        let make = || (id.to_owned(), audit::client_digest(id).into());
-        Rc::clone(&self.last_client.get_or_insert_with(make).1)
     }
 
     fn rules_in_host(

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::context::{ReadContext, ReadResult};
+use super::mcp::Revision;
+use super::registry;
 use super::reply::{Reply, ReplyBuilder};
 use crate::gates::Admitted;
 use crate::settings::Permission;
@@ -23,15 +25,15 @@ pub fn run(
     let is_identified = call.permissions().is_some();
     let mut handlers = Vec::new();
     let mut tools = Vec::new();
-    for tool in &context.server.tools {
-        if tool.spec.is_offered_to(call.permissions()) {
-            tools.push(json!({"name": tool.spec.tool_name(), "idempotent": tool.is_idempotent}));
-            handlers.extend(Permission::parse(tool.spec.name).map(Permission::name));
+    for (spec, tool) in registry::tools() {
+        if spec.is_offered_to(call.permissions()) {
+            tools.push(json!({"name": spec.tool_name(), "idempotent": tool.is_idempotent}));
+            handlers.extend(Permission::parse(spec.name).map(Permission::name));
         }
     }
     let body = json!({
-        "protocol_version": context.server.protocol_versions.first(),
-        "protocol_versions": context.server.protocol_versions,
+        "protocol_version": Revision::NEWEST.name(),
+        "protocol_versions": Revision::names(),
         "server_version": crate::VERSION,
         "handlers": handlers,
         "tools": tools,

@@ -11,7 +11,7 @@ use crate::audit::Log;
 use crate::catalog::skills::Skill;
 use crate::catalog::{Catalog, CatalogView, Worker};
 use crate::error::{CallError, Diagnostic};
-use crate::gates::{Admitted, Audience, MethodSpec, Trust};
+use crate::gates::{Admitted, Audience, Trust};
 use crate::hosts::Host;
 use crate::platform::clock::Clock;
 use crate::platform::env::Environment;
@@ -28,8 +28,6 @@ pub struct Setup {
     pub trust: Trust,
     /// How the audit log says that calls arrive.
     pub transport: &'static str,
-    /// The MCP revisions that the server speaks, newest first.
-    pub protocol_versions: Vec<&'static str>,
     pub random: Random,
     pub clock: Clock,
 }
@@ -46,17 +44,12 @@ pub struct ServerState {
     random: Random,
     pub poller: Poller,
     pub clock: Clock,
-    server: ServerInfo,
+    trust: Trust,
     skill_replies: RefCell<ReplyCache>,
 }
 
 impl ServerState {
-    pub fn new(
-        project: Rc<Project>,
-        settings: Arc<Settings>,
-        setup: Setup,
-        tools: Vec<ToolInfo>,
-    ) -> Self {
+    pub fn new(project: Rc<Project>, settings: Arc<Settings>, setup: Setup) -> Self {
         let mut log =
             Log::new(project.log_dir(), project.root.as_deref(), setup.transport, setup.random);
         log.retention = settings.audit_retention();
@@ -74,18 +67,14 @@ impl ServerState {
             random: setup.random,
             poller,
             clock: setup.clock,
-            server: ServerInfo {
-                trust: setup.trust,
-                protocol_versions: setup.protocol_versions,
-                tools,
-            },
+            trust: setup.trust,
             skill_replies: RefCell::default(),
         }
     }
 
     pub fn use_settings(&mut self, settings: Arc<Settings>) {
         self.catalog_worker.use_settings(&settings);
-        self.skill_replies.get_mut().clear();
+        self.skill_replies = RefCell::default();
         self.log.retention = settings.audit_retention();
         self.settings = settings;
     }
@@ -101,36 +90,31 @@ impl ServerState {
             project: &self.project,
             settings: &self.settings,
             environment: &self.environment,
-            server: &self.server,
+            trust: self.trust,
             catalog: self.catalog.view().under_rules(rules),
             skill_replies: &self.skill_replies,
             clock: self.clock,
         }
     }
 
-    /// Whether the server runs with `--remote`.
+    /// Whether calls come from anyone but this machine's user: under `--remote`, or from an agent.
     pub fn is_remote(&self) -> bool {
-        self.server.trust != Trust::Launcher
+        self.trust != Trust::Launcher
     }
 
     /// The spawner, and what it works with.
     pub fn for_spawning(&mut self) -> (&mut Spawner, SpawnContext<'_>) {
-        let is_remote = self.server.trust == Trust::Nobody;
-        let Self { project, settings, environment, catalog, log, spawner, poller, clock, .. } =
-            self;
-        (
-            spawner,
-            SpawnContext {
-                project,
-                settings,
-                environment,
-                catalog,
-                poller,
-                clock: *clock,
-                log,
-                is_remote,
-            },
-        )
+        let context = SpawnContext {
+            project: &self.project,
+            settings: &self.settings,
+            environment: &self.environment,
+            catalog: &self.catalog,
+            poller: &self.poller,
+            clock: self.clock,
+            log: &mut self.log,
+            is_remote: self.trust == Trust::Nobody,
+        };
+        (&mut self.spawner, context)
     }
 }
 
@@ -138,23 +122,10 @@ pub struct ReadContext<'a> {
     pub project: &'a Project,
     pub settings: &'a Settings,
     pub environment: &'a Environment,
-    pub server: &'a ServerInfo,
+    trust: Trust,
     pub catalog: CatalogView<'a>,
     pub(super) skill_replies: &'a RefCell<ReplyCache>,
     pub clock: Clock,
-}
-
-/// The facts about this server that don't depend on the project.
-pub struct ServerInfo {
-    pub trust: Trust,
-    /// The MCP revisions that it speaks, newest first.
-    pub protocol_versions: Vec<&'static str>,
-    pub tools: Vec<ToolInfo>,
-}
-
-pub struct ToolInfo {
-    pub spec: &'static MethodSpec,
-    pub is_idempotent: bool,
 }
 
 pub type ReadResult<T> = Result<T, CallError>;
@@ -162,7 +133,7 @@ pub type ReadResult<T> = Result<T, CallError>;
 impl ReadContext<'_> {
     /// Whether the server runs with `--remote`, for callers who can't reach this machine's disk.
     pub fn is_remote(&self) -> bool {
-        self.server.trust == Trust::Nobody
+        self.trust == Trust::Nobody
     }
 
     /// The most bytes of text that one result may have.

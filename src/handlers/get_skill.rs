@@ -1,4 +1,4 @@
-//! `get_skill`.
+//! `get_skill`: finds the skill, reads its files unless the reply is cached, and cuts out a page.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -39,7 +39,8 @@ pub fn run(
     call: &mut Admitted,
     args: &GetSkillArgs,
 ) -> ReadResult<Rc<Reply>> {
-    // A skill that the user has started sends the model to its supporting files.
+    // A model may read the supporting files of a skill that only the user may start, since such a
+    // skill sends it there. So the lookup is among all skills, and `require_shown` guards `SKILL.md`.
     let mut skills = context.catalog.for_user().skills();
     if skills.find(&args.slug, args.filter()).is_err() {
         // The error may suggest only what the caller can list.
@@ -71,6 +72,7 @@ impl GetSkillArgs {
     }
 }
 
+/// The page of `SKILL.md` or of the supporting `file`, with all that the caller is warned of.
 fn build_reply(
     context: &ReadContext<'_>,
     call: &Admitted,
@@ -144,9 +146,10 @@ fn inner_skill<'a>(skills: &'a Skills, outer: &Skill, name: &str) -> Option<&'a 
         return None;
     }
     let file = outer.folder().join(name);
-    Some(skills.all().iter().find(|skill| skill.file == file)?)
+    skills.all().iter().find(|skill| skill.file == file).map(AsRef::as_ref)
 }
 
+/// Fails if a model asks for the instructions of a skill that only the user may start.
 fn require_shown(context: &ReadContext<'_>, skill: &Skill) -> Result<(), CallError> {
     if context.catalog.shows(skill) {
         return Ok(());

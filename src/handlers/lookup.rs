@@ -3,8 +3,7 @@
 use super::context::{ReadContext, ReadResult};
 use crate::catalog::ReadError;
 use crate::catalog::skills::{Contents, Filter, LookupError, Skill, Skills};
-use crate::error::Diagnostic;
-use crate::error::{CallError, ErrorKind};
+use crate::error::{CallError, Diagnostic, ErrorKind};
 use crate::gates::Admitted;
 use crate::project::NO_ROOT_HINT;
 use crate::util::text;
@@ -30,7 +29,13 @@ pub fn find_skill<'a>(
                 .all()
                 .iter()
                 .map(|skill| if name.contains('/') { &*skill.id } else { &*skill.slug });
-            not_found(name, &suggest(name, names, "Find skills with list_skills."))
+            let advice = "Find skills with list_skills.";
+            match text::nearest(name, names).as_slice() {
+                [] => not_found(name, advice),
+                nearest => {
+                    not_found(name, &format!("Did you mean {}? {advice}", nearest.join(" or ")))
+                }
+            }
         }
         LookupError::Ambiguous(ids) => {
             let ids = ids.join(", ");
@@ -132,11 +137,4 @@ pub fn record_modified<'a>(call: &mut Admitted, ids: impl IntoIterator<Item = &'
 
 fn unusable(context: &ReadContext<'_>, name: &str, diagnostic: &Diagnostic) -> CallError {
     not_found(name, &context.describe(diagnostic))
-}
-
-fn suggest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>, advice: &str) -> String {
-    match text::nearest(wanted, known).as_slice() {
-        [] => advice.to_owned(),
-        nearest => format!("Did you mean {}? {advice}", nearest.join(" or ")),
-    }
 }

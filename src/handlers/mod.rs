@@ -20,7 +20,7 @@ pub mod suggest;
 mod suggestion;
 mod task;
 
-pub use self::context::{ReadContext, ServerInfo, ServerState, Setup, ToolInfo};
+pub use self::context::{ServerState, Setup};
 pub use self::needs::Needs;
 pub use self::reply::Reply;
 pub use self::task::{Output, Phase, Poll, Task};

@@ -33,7 +33,8 @@ pub enum Needs {
 }
 
 impl Needs {
-    /// Whether the handler of `call` can run. If not, the loop is woken when it is worth asking again.
+    /// Whether the handler of `call` can run: the worker has scanned, and has opened the skills that
+    /// the handler will read. If not, this sets it to work, and it wakes the loop when it is done.
     pub fn are_met(self, state: &mut ServerState, call: &Admitted) -> Result<bool, CallError> {
         let (worker, received) = (&mut state.catalog_worker, call.received());
         let mut view = state.catalog.view().under_rules(call.skill_rules());

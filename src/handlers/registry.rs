@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::context::ToolInfo;
 use super::mcp::{project_resources, prompts, resources, skills, subscription};
 use super::needs::Needs;
 use super::task::{StartResult, read};
@@ -351,17 +350,11 @@ pub fn find(name: &str) -> Option<&'static Method> {
 }
 
 pub fn find_tool(name: &str) -> Option<&'static Method> {
-    let method = find(name)?;
-    method.tool().and(Some(method))
+    find(name).filter(|method| method.tool().is_some())
 }
 
 pub fn tools() -> impl Iterator<Item = (&'static MethodSpec, &'static Tool)> {
     METHODS.iter().filter_map(|method| Some((&method.spec, method.tool()?)))
-}
-
-/// The tools as read handlers may know them.
-pub fn tool_infos() -> Vec<ToolInfo> {
-    tools().map(|(spec, tool)| ToolInfo { spec, is_idempotent: tool.is_idempotent }).collect()
 }
 
 impl Method {

@@ -15,8 +15,8 @@ use crate::spawn::hooks::Answer;
 
 /// A call that has passed the gates.
 pub trait Task {
-    /// Does the next short step. A task that isn't done asks the poller when to be polled again;
-    /// it is also polled whenever the spawner has moved.
+    /// A read is done at once. A task that waits for a spawn asks the poller when to be polled
+    /// again, and is also polled whenever the spawner has moved.
     fn poll(
         &mut self,
         state: &mut ServerState,
@@ -63,20 +63,22 @@ pub enum Phase {
 
 pub type StartResult = Result<Box<dyn Task>, CallError>;
 
-/// The task of a read handler, which runs once and has its result.
+type ReadHandler<Args, Out> = fn(&ReadContext<'_>, &mut Admitted, &Args) -> ReadResult<Out>;
+
+/// The task of a read handler. Its first poll calls `run`, and so has the result.
 pub fn read<Args: DeserializeOwned + 'static, Out: Into<Output> + 'static>(
     call: &Admitted,
-    run: fn(&ReadContext<'_>, &mut Admitted, &Args) -> ReadResult<Out>,
+    run: ReadHandler<Args, Out>,
 ) -> StartResult {
-    let args: Args = call.arguments()?;
-    Ok(Box::new(ReadTask(move |context: &ReadContext<'_>, call: &mut Admitted| {
-        run(context, call, &args).map(Into::into)
-    })))
+    Ok(Box::new(ReadTask { args: call.arguments()?, run }))
 }
 
-struct ReadTask<Run>(Run);
+struct ReadTask<Args, Out> {
+    args: Args,
+    run: ReadHandler<Args, Out>,
+}
 
-impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for ReadTask<Run> {
+impl<Args, Out: Into<Output>> Task for ReadTask<Args, Out> {
     fn poll(
         &mut self,
         state: &mut ServerState,
@@ -88,10 +90,10 @@ impl<Run: FnMut(&ReadContext<'_>, &mut Admitted) -> ReadResult<Output>> Task for
         if call.audience() == Audience::Model {
             context.catalog = context.catalog.for_model();
         }
-        let output = (self.0)(&context, call);
-        output
-            .map(Poll::Done)
-            .map_err(|error| hidden::with_true_cause(error, context.catalog, call))
+        match (self.run)(&context, call, &self.args) {
+            Ok(output) => Ok(Poll::Done(output.into())),
+            Err(error) => Err(hidden::with_true_cause(error, context.catalog, call)),
+        }
     }
 }
 

@@ -7,9 +7,9 @@ use super::envelope::Request;
 use super::error::Error;
 use super::inbox::BatchPosition;
 use super::params::Params;
-use super::revision::Revision;
 use crate::gates::token::Credentials;
 use crate::gates::{Audience, Call};
+use crate::handlers::mcp::Revision;
 use crate::handlers::registry::{self, LISTEN, Method, Role};
 use crate::util::text::quote;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{CallError, ErrorClass};
-use crate::server::revision::Revision;
+use crate::handlers::mcp::Revision;
 use crate::util::text::quote;
 
 pub const INVALID_PARAMS: i32 = -32602;

@@ -3,7 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use super::framing::{Frame, Framer, OutputBuffer};
+use super::Session;
+use super::framing::Framer;
 use crate::platform::clock::Moment;
 use crate::platform::poll::{Poller, StreamInterest};
 use crate::platform::signals::Signals;
@@ -14,43 +15,6 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(1_500);
 /// How long a flood of requests may keep the loop from its children and its deadlines.
 const SERVING_TIME: Duration = Duration::from_millis(3);
 
-/// What the loop drives. A handler that reads no input needs only the first three methods.
-pub trait EventHandler {
-    /// A child's pipe is ready, a signal came, or a deadline given to the poller has passed.
-    fn advance(&mut self, output: &mut OutputBuffer, now: Moment);
-
-    /// Starts to end all work.
-    fn stop(&mut self, output: &mut OutputBuffer, now: Moment);
-
-    fn is_busy(&self) -> bool;
-
-    /// The most bytes that a line may have.
-    fn line_limit(&self) -> usize {
-        0
-    }
-
-    /// Whether it has room for another line.
-    fn can_receive(&self) -> bool {
-        false
-    }
-
-    /// Takes a line, to be served by [`Self::serve_next`].
-    fn receive(&mut self, _frame: Frame<'_>) {}
-
-    fn receive_end_of_input(&mut self) {}
-
-    /// Whether [`Self::serve_next`] has something that it can serve now.
-    fn can_serve(&self) -> bool {
-        false
-    }
-
-    /// Lines that were read together are about to be served.
-    fn prepare_to_serve(&mut self, _now: Moment) {}
-
-    /// Serves one message.
-    fn serve_next(&mut self, _output: &mut OutputBuffer, _now: Moment) {}
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
     EndOfInput,
@@ -59,21 +23,49 @@ pub enum StopReason {
 }
 
 /// Serves the standard streams until there is a reason to stop.
-pub fn serve(
-    handler: &mut dyn EventHandler,
-    signals: &Signals,
-    poller: &Poller,
-) -> io::Result<StopReason> {
-    EventLoop::new(handler, signals, poller, Input::Open, Some(OutputStream::output())).run()
+pub fn serve(session: &mut Session, signals: &Signals, poller: &Poller) -> io::Result<StopReason> {
+    let (framer, stdout) = (Framer::default(), Some(OutputStream::output()));
+    let mut event_loop = EventLoop { session, signals, poller, framer, input: Input::Open, stdout };
+    let reason = event_loop.run();
+    event_loop.shut_down();
+    reason
 }
 
-/// Runs without the standard streams until `handler` has no more work, or a signal comes.
+/// What [`run_until_idle`] asks of the work that it waits for.
+pub enum Step {
+    /// A child's pipe is ready, or a deadline given to the poller has passed.
+    Advance,
+    /// Start to end all work.
+    Stop,
+}
+
+/// The loop of a command, which serves no streams. It runs until `step` says that it is no longer
+/// busy, or a signal comes.
 pub fn run_until_idle(
-    handler: &mut dyn EventHandler,
     signals: &Signals,
     poller: &Poller,
+    mut step: impl FnMut(Step) -> bool,
 ) -> io::Result<StopReason> {
-    EventLoop::new(handler, signals, poller, Input::Ended, None).run()
+    let streams = StreamInterest { wants_input: false, output: None, wants_room_in_output: false };
+    let wait = || poller.wait(signals, &streams, true);
+    let reason = loop {
+        if let Some(name) = signals.stop_requested() {
+            break Ok(StopReason::Signal(name));
+        }
+        if let Err(error) = wait() {
+            break Err(error);
+        }
+        if !step(Step::Advance) {
+            return Ok(StopReason::EndOfInput);
+        }
+    };
+    let deadline = Moment::now().monotonic + STOP_TIMEOUT;
+    let mut is_busy = step(Step::Stop);
+    while is_busy && Moment::now().monotonic < deadline {
+        poller.wake_at(deadline);
+        is_busy = wait().is_ok() && step(Step::Advance);
+    }
+    reason
 }
 
 impl StopReason {
@@ -88,20 +80,18 @@ impl StopReason {
 }
 
 struct EventLoop<'a> {
-    handler: &'a mut dyn EventHandler,
+    session: &'a mut Session,
     signals: &'a Signals,
     poller: &'a Poller,
     framer: Framer,
     input: Input,
-    output: OutputBuffer,
-    /// `None` if standard output isn't used, or is closed.
+    /// `None` once it is closed.
     stdout: Option<OutputStream>,
-    is_output_closed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Input {
-    /// Every whole line that was read has been passed to the handler.
+    /// Every whole line that was read has been passed to the session.
     Open,
     /// The framer may hold more lines.
     Buffered,
@@ -110,46 +100,32 @@ enum Input {
     Ended,
 }
 
-impl<'a> EventLoop<'a> {
-    fn new(
-        handler: &'a mut dyn EventHandler,
-        signals: &'a Signals,
-        poller: &'a Poller,
-        input: Input,
-        stdout: Option<OutputStream>,
-    ) -> Self {
-        let (framer, output) = (Framer::default(), OutputBuffer::default());
-        Self { handler, signals, poller, framer, input, output, stdout, is_output_closed: false }
-    }
-
-    fn run(mut self) -> io::Result<StopReason> {
-        let reason = self.run_until_stop();
-        self.shut_down();
-        reason
-    }
-
-    fn run_until_stop(&mut self) -> io::Result<StopReason> {
+impl EventLoop<'_> {
+    fn run(&mut self) -> io::Result<StopReason> {
         loop {
             self.serve_lines()?;
             self.flush()?;
             if let Some(name) = self.signals.stop_requested() {
                 return Ok(StopReason::Signal(name));
             }
-            if self.is_output_closed {
+            if self.stdout.is_none() {
                 return Ok(StopReason::OutputClosed);
             }
-            if self.input == Input::Ended && !self.handler.is_busy() && self.output.is_empty() {
+            if self.input == Input::Ended
+                && !self.session.is_busy()
+                && self.session.output.is_empty()
+            {
                 return Ok(StopReason::EndOfInput);
             }
             self.wait()?;
         }
     }
 
-    /// Whether a line can be served or passed to the handler without waiting for anything.
+    /// Whether a line can be served or passed to the session without waiting for anything.
     fn has_lines_ready(&self) -> bool {
         let is_buffered = matches!(self.input, Input::Buffered | Input::BufferedLast);
-        !self.output.is_full()
-            && (self.handler.can_serve() || (is_buffered && self.handler.can_receive()))
+        !self.session.output.is_full()
+            && (self.session.can_serve() || (is_buffered && self.session.can_receive()))
     }
 
     /// Serves the lines that are ready, for at most [`SERVING_TIME`].
@@ -158,17 +134,17 @@ impl<'a> EventLoop<'a> {
             return Ok(());
         }
         let started = Moment::now();
-        self.handler.prepare_to_serve(started);
+        self.session.prepare_to_serve(started);
         while self.has_lines_ready()
-            && !self.is_output_closed
+            && self.stdout.is_some()
             && self.signals.stop_requested().is_none()
         {
-            if !self.handler.can_serve() {
-                self.pass_line_to_handler();
+            if !self.session.can_serve() {
+                self.pass_line_to_session();
                 continue;
             }
-            self.handler.serve_next(&mut self.output, Moment::now());
-            if self.output.is_worth_a_write() {
+            self.session.serve_next(Moment::now());
+            if self.session.output.is_worth_a_write() {
                 self.flush()?;
             }
             if Moment::now().since(started) >= SERVING_TIME {
@@ -178,12 +154,12 @@ impl<'a> EventLoop<'a> {
         Ok(())
     }
 
-    fn pass_line_to_handler(&mut self) {
-        if let Some(frame) = self.framer.next_frame(self.handler.line_limit()) {
-            self.handler.receive(frame);
+    fn pass_line_to_session(&mut self) {
+        if let Some(frame) = self.framer.next_frame(self.session.line_limit()) {
+            self.session.receive(frame);
         } else if self.input == Input::BufferedLast {
             self.input = Input::Ended;
-            self.handler.receive_end_of_input();
+            self.session.receive_end_of_input();
         } else {
             self.input = Input::Open;
         }
@@ -192,16 +168,16 @@ impl<'a> EventLoop<'a> {
     /// Sleeps until something happens, unless there are lines to serve, and deals with it.
     fn wait(&mut self) -> io::Result<()> {
         let streams = StreamInterest {
-            wants_input: self.input == Input::Open && !self.output.is_full(),
+            wants_input: self.input == Input::Open && !self.session.output.is_full(),
             output: self.stdout.as_ref(),
-            wants_room_in_output: !self.output.is_empty(),
+            wants_room_in_output: !self.session.output.is_empty(),
         };
         let ready = self.poller.wait(self.signals, &streams, !self.has_lines_ready())?;
         if ready.is_output_closed {
-            self.close_output();
+            self.stdout = None;
         }
         if ready.has_work {
-            self.handler.advance(&mut self.output, Moment::now());
+            self.session.advance(Moment::now());
         }
         if ready.has_input {
             self.read_input()?;
@@ -225,27 +201,22 @@ impl<'a> EventLoop<'a> {
 
     fn flush(&mut self) -> io::Result<()> {
         let Some(stdout) = &mut self.stdout else { return Ok(()) };
-        let Err(error) = self.output.flush(stdout) else { return Ok(()) };
-        self.close_output();
+        let Err(error) = self.session.output.flush(stdout) else { return Ok(()) };
+        self.stdout = None;
         match error.kind() {
             ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Ok(()),
             _ => Err(error),
         }
     }
 
-    fn close_output(&mut self) {
-        self.stdout = None;
-        self.is_output_closed = true;
-    }
-
     /// Gives children time to end and the last replies time to be read.
     fn shut_down(&mut self) {
         self.input = Input::Ended;
         let deadline = Moment::now().monotonic + STOP_TIMEOUT;
-        self.handler.stop(&mut self.output, Moment::now());
+        self.session.stop(Moment::now());
         while self.flush().is_ok() && Moment::now().monotonic < deadline {
-            let has_unwritten_output = self.stdout.is_some() && !self.output.is_empty();
-            if !self.handler.is_busy() && !has_unwritten_output {
+            let has_unwritten_output = self.stdout.is_some() && !self.session.output.is_empty();
+            if !self.session.is_busy() && !has_unwritten_output {
                 return;
             }
             self.poller.wake_at(deadline);

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::encode::server_info;
-use super::revision::Revision;
 use crate::gates::MethodSpec;
 use crate::gates::acl::Permissions;
+use crate::handlers::mcp::Revision;
 use crate::handlers::mcp::empty_tools;
 use crate::handlers::registry::{self, Tool};
 use crate::project::Project;

@@ -16,15 +16,13 @@ pub mod one_call;
 pub mod operator;
 pub mod params;
 pub mod probe;
-pub mod revision;
 pub mod service;
 mod session;
 pub mod sign;
 pub mod subscriptions;
 
 pub use self::encode::ReplyTo;
-pub use self::event_loop::{EventHandler, StopReason, run_until_idle, serve};
-pub use self::framing::OutputBuffer;
+pub use self::event_loop::StopReason;
 use self::service::Service;
 pub use self::session::Session;
 use crate::audit::Log;
@@ -38,7 +36,7 @@ pub fn run(mut service: Service<ReplyTo>, signals: &Signals) -> std::io::Result<
     service.log().record_server_event("mcp_server_started", None, Moment::now());
     let poller = service.poller().clone();
     let mut session = Session::new(service);
-    let stopped = serve(&mut session, signals, &poller);
+    let stopped = event_loop::serve(&mut session, signals, &poller);
 
     let reason = stopped.as_ref().map_or("io_error", |reason| reason.name());
     let mut service = session.into_service();

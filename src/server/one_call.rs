@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::event_loop::{Step, StopReason, run_until_idle};
 use super::service::{Service, Update};
-use super::{EventHandler, OutputBuffer, run_until_idle};
 use crate::error::{CallError, Failure};
 use crate::gates::Call;
 use crate::handlers::registry::Method;
@@ -16,12 +16,6 @@ use crate::project::Project;
 use crate::spawn::{SpawnState, SpawnStore};
 
 pub type CallResult = Result<Rc<Reply>, CallError>;
-
-struct OneCall<'a> {
-    service: &'a mut Service<()>,
-    on_result: &'a mut dyn FnMut(&CallResult),
-    result: Option<CallResult>,
-}
 
 /// Returns once the call and its agent have ended, however long that takes. A signal ends both.
 ///
@@ -38,15 +32,31 @@ pub fn run(
     let poller = service.poller().clone();
     let first_update = service.call(method, call, (), Moment::now());
     service.end_input();
-    let mut one_call = OneCall { service, on_result, result: None };
-    one_call.take_result(first_update);
-    let stop_reason = run_until_idle(&mut one_call, signals, &poller)?;
-    let stopped = || format!("stopped by {} with no result", stop_reason.name());
-    let result = one_call.result.take().ok_or_else(stopped)?;
+    let mut result = None;
+    let mut take = |update| match update {
+        Update::Done { result: Ok(Output::Reply(reply)), .. } => {
+            on_result(result.insert(Ok(reply)))
+        }
+        Update::Done { result: Err(error), .. } => on_result(result.insert(Err(error))),
+        _ => {}
+    };
+    first_update.into_iter().for_each(&mut take);
+    let mut stop_reason = StopReason::EndOfInput;
+    if service.is_busy() {
+        stop_reason = run_until_idle(signals, &poller, |step| {
+            match step {
+                Step::Advance => service.advance(Moment::now()).into_iter().for_each(&mut take),
+                Step::Stop => service.stop(),
+            }
+            service.is_busy()
+        })?;
+    }
+    let result =
+        result.ok_or_else(|| format!("stopped by {} with no result", stop_reason.name()))?;
     if let Ok(reply) = &result
         && !reply.is_error
     {
-        check_end(reply, one_call.service.project())?;
+        check_end(reply, service.project())?;
     }
     Ok(result)
 }
@@ -60,34 +70,5 @@ fn check_end(reply: &Reply, project: &Project) -> Result<(), Failure> {
             Err(record.summary.into())
         }
         _ => Ok(()),
-    }
-}
-
-impl OneCall<'_> {
-    fn take_result(&mut self, updates: impl IntoIterator<Item = Update<()>>) {
-        for update in updates {
-            let result = match update {
-                Update::Done { result: Ok(Output::Reply(reply)), .. } => Ok(reply),
-                Update::Done { result: Err(error), .. } => Err(error),
-                _ => continue,
-            };
-            (self.on_result)(&result);
-            self.result = Some(result);
-        }
-    }
-}
-
-impl EventHandler for OneCall<'_> {
-    fn advance(&mut self, _: &mut OutputBuffer, now: Moment) {
-        let updates = self.service.advance(now);
-        self.take_result(updates);
-    }
-
-    fn stop(&mut self, _: &mut OutputBuffer, _: Moment) {
-        self.service.stop();
-    }
-
-    fn is_busy(&self) -> bool {
-        self.service.is_busy()
     }
 }

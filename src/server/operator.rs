@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{EventHandler, OutputBuffer};
+use super::event_loop::{Step, run_until_idle};
 use crate::audit::{Attribution, ClientNames};
-use crate::error::{CallError, Failure};
+use crate::error::Failure;
 use crate::handlers::{ServerState, Setup};
 use crate::platform::clock::Moment;
 use crate::platform::signals::Signals;
@@ -22,9 +22,6 @@ use crate::util::text::quote;
 pub struct Operator {
     state: ServerState,
     client_names: ClientNames,
-    /// The wait for a spawn that was cancelled, and then how that wait ended.
-    handle: Option<SpawnHandle>,
-    result: Option<Result<Box<SpawnRecord>, CallError>>,
 }
 
 /// A spawn as the commands print it. The fields that `get_spawn` has mean the same here.
@@ -55,8 +52,8 @@ impl Operator {
         let project = Rc::new(project);
         let settings = Arc::new(Settings::load(&project, Moment::now()));
         let client_names = ClientNames::new(&settings);
-        let state = ServerState::new(project, settings, setup, Vec::new());
-        Self { state, client_names, handle: None, result: None }
+        let state = ServerState::new(project, settings, setup);
+        Self { state, client_names }
     }
 
     pub fn store(&self) -> SpawnStore<'_> {
@@ -108,7 +105,10 @@ impl Operator {
     pub fn clean_up(&mut self) -> Result<(), Failure> {
         let (spawner, context) = self.state.for_spawning();
         spawner.clean_up(&context);
-        self.run_until_idle()
+        if spawner.is_busy() {
+            self.wait(None)?;
+        }
+        Ok(())
     }
 
     /// Asks for the end of a spawn, and returns its record once it has ended or the wait is over.
@@ -120,44 +120,27 @@ impl Operator {
         };
         let (spawner, context) = self.state.for_spawning();
         let handle = spawner.cancel(spawn_id, &operator, &context);
-        self.handle = Some(handle.map_err(|error| error.hint.to_string())?);
-        self.run_until_idle()?;
-        match self.result.take() {
-            Some(result) => {
-                result.map(|record| *record).map_err(|error| error.hint.to_string().into())
+        let ended = self.wait(Some(handle.map_err(|error| error.hint.to_string())?))?;
+        ended.map_or_else(|| self.find(spawn_id), Ok)
+    }
+
+    /// Runs the spawner until it is idle. Returns the record that `handle` gave, if it gave one.
+    fn wait(&mut self, mut handle: Option<SpawnHandle>) -> Result<Option<SpawnRecord>, Failure> {
+        let (poller, mut ended) = (self.state.poller.clone(), Ok(None));
+        poller.wake_now();
+        run_until_idle(&Signals::install()?, &poller, |step| {
+            let (spawner, mut context) = self.state.for_spawning();
+            match step {
+                Step::Advance => spawner.advance(&mut context),
+                Step::Stop => handle = None,
             }
-            None => self.find(spawn_id),
-        }
-    }
-
-    fn run_until_idle(&mut self) -> Result<(), Failure> {
-        if self.is_busy() {
-            let poller = self.state.poller.clone();
-            poller.wake_now();
-            super::run_until_idle(self, &Signals::install()?, &poller)?;
-        }
-        Ok(())
-    }
-}
-
-impl EventHandler for Operator {
-    fn advance(&mut self, _: &mut OutputBuffer, _: Moment) {
-        let (spawner, mut context) = self.state.for_spawning();
-        spawner.advance(&mut context);
-        let Some(handle) = &mut self.handle else { return };
-        self.result = match handle.poll(WaitLimit::ReplyWithin, &context) {
-            Ok(SpawnStatus::Done(record)) => Some(Ok(record)),
-            Ok(_) => return,
-            Err(error) => Some(Err(error)),
-        };
-        self.handle = None;
-    }
-
-    fn stop(&mut self, _: &mut OutputBuffer, _: Moment) {
-        self.handle = None;
-    }
-
-    fn is_busy(&self) -> bool {
-        self.handle.is_some() || self.state.spawner.is_busy()
+            match handle.as_mut().map(|handle| handle.poll(WaitLimit::ReplyWithin, &context)) {
+                Some(Ok(SpawnStatus::Done(record))) => (handle, ended) = (None, Ok(Some(*record))),
+                Some(Err(error)) => (handle, ended) = (None, Err(error.hint.to_string())),
+                _ => {}
+            }
+            handle.is_some() || spawner.is_busy()
+        })?;
+        Ok(ended?)
     }
 }

@@ -11,7 +11,7 @@ use super::error::Error;
 use crate::audit::TraceParent;
 use crate::document;
 use crate::gates::token::Credentials;
-use crate::server::revision::Revision;
+use crate::handlers::mcp::Revision;
 
 pub const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";

@@ -17,7 +17,7 @@ use crate::gates::acl::Permissions;
 use crate::gates::token::Credentials;
 use crate::gates::{Admitted, Call, Gates, Identity};
 use crate::handlers::mcp::subscription::{SubscriberView, Subscription};
-use crate::handlers::registry::{self, Method};
+use crate::handlers::registry::Method;
 use crate::handlers::{Needs, Output, Phase, Poll, ServerState, Setup, Task, mcp};
 use crate::platform::clock::Moment;
 use crate::platform::poll::Poller;
@@ -27,6 +27,8 @@ use crate::spawn::hooks::Answer;
 
 /// How many similar refusals in a minute get an event each. The rest get one with their count.
 const RECORDED_REFUSALS: u32 = 100;
+
+type CallResult = Result<Output, CallError>;
 
 pub struct Service<Tag> {
     settings: SettingsCache,
@@ -55,7 +57,7 @@ pub enum Update<Tag> {
     },
     Done {
         tag: Tag,
-        result: Result<Output, CallError>,
+        result: CallResult,
     },
 }
 
@@ -77,15 +79,10 @@ enum CallStage {
         task: Box<dyn Task>,
         call: Admitted,
     },
-    /// It has its result, and its event is yet to be either counted or recorded.
-    Finished {
-        event: Option<Event>,
-        result: Option<Result<Output, CallError>>,
-    },
-    /// No result is given before its event is in the audit log.
+    /// It has its result, which isn't given before its event is in the audit log.
     Recording {
         event: Option<Event>,
-        result: Option<Result<Output, CallError>>,
+        result: Option<CallResult>,
     },
 }
 
@@ -94,12 +91,7 @@ impl<Tag: Clone> Service<Tag> {
         let project = Rc::new(project);
         let settings = SettingsCache::load(Rc::clone(&project), (setup.clock)());
         let gates = Gates::new(Rc::clone(&project), setup.trust, &setup.environment);
-        let state = ServerState::new(
-            project,
-            Arc::clone(settings.current()),
-            setup,
-            registry::tool_infos(),
-        );
+        let state = ServerState::new(project, Arc::clone(settings.current()), setup);
         Self {
             settings,
             gates,
@@ -148,7 +140,8 @@ impl<Tag: Clone> Service<Tag> {
         self.settings.is_pending()
     }
 
-    /// Starts a call. Unless the update says that it is done, the rest comes from [`Self::advance`].
+    /// Takes a call through the gates, and its handler as far as it gets without waiting.
+    /// Unless the update says that it is done, the rest comes from [`Self::advance`].
     pub fn call(
         &mut self,
         method: &'static Method,
@@ -161,25 +154,19 @@ impl<Tag: Clone> Service<Tag> {
         let stage = match self.gates.admit(&method.spec, call, settings, log, now) {
             Ok(call) => match (method.start)(&call) {
                 Ok(task) => CallStage::Running { task, call },
-                Err(error) => CallStage::finished(&call, Some(Err(error))),
+                Err(error) => self.finish(event_of(&call, Some(&error)), Err(error), now),
             },
-            Err(rejection) => CallStage::Finished {
-                event: Some(rejection.event),
-                result: Some(Err(rejection.error)),
-            },
+            Err(rejection) => self.finish(Some(rejection.event), Err(rejection.error), now),
         };
-        let may_finish_late = method.may_finish_late();
-        self.poll(
-            WaitingCall {
-                tag: Some(tag),
-                may_finish_late,
-                progress_steps: 0,
-                question: None,
-                needs: self.uses_worker.then_some(method.needs),
-                stage,
-            },
-            now,
-        )
+        let waiting = WaitingCall {
+            tag: Some(tag),
+            may_finish_late: method.may_finish_late(),
+            progress_steps: 0,
+            question: None,
+            needs: self.uses_worker.then_some(method.needs),
+            stage,
+        };
+        self.poll(waiting, now)
     }
 
     /// Takes what the catalog's worker has finished, and gives the spawner and each waiting call a step.
@@ -281,7 +268,7 @@ impl<Tag: Clone> Service<Tag> {
         self.gates.permissions(identity, self.settings())
     }
 
-    pub fn is_key_revoked(&mut self, identity: &Identity, now: Moment) -> bool {
+    pub fn is_key_revoked(&self, identity: &Identity, now: Moment) -> bool {
         self.gates.is_key_revoked(identity, &self.state.settings, now)
     }
 
@@ -341,7 +328,8 @@ impl<Tag: Clone> Service<Tag> {
         updates
     }
 
-    /// Moves one call along, and puts it back in the table unless it is done.
+    /// Moves one call along: it waits for the catalog, runs its handler, and writes its event. Where it
+    /// has to wait, it goes into the table, and [`Self::advance`] polls it again.
     fn poll(&mut self, mut waiting: WaitingCall<Tag>, now: Moment) -> Option<Update<Tag>> {
         let mut update = None;
         if let CallStage::Running { task, call } = &mut waiting.stage {
@@ -366,15 +354,12 @@ impl<Tag: Clone> Service<Tag> {
                     update = waiting.tag.clone().map(|tag| Update::Question { tag, id, text });
                 }
                 Ok(Poll::Done(output)) => {
-                    waiting.stage = CallStage::finished(call, Some(Ok(output)));
+                    waiting.stage = self.finish(event_of(call, None), Ok(output), now)
                 }
-                Err(error) => waiting.stage = CallStage::finished(call, Some(Err(error))),
+                Err(error) => {
+                    waiting.stage = self.finish(event_of(call, Some(&error)), Err(error), now)
+                }
             }
-        }
-        if let CallStage::Finished { event, result } = &mut waiting.stage {
-            self.record_due_refusal_counts(now);
-            let event = event.take().and_then(|event| self.refusals.filter(event, now));
-            waiting.stage = CallStage::Recording { event, result: result.take() };
         }
         if let CallStage::Recording { event, result } = &mut waiting.stage {
             // The spawner may have logged a later time since `now` was read.
@@ -393,6 +378,13 @@ impl<Tag: Clone> Service<Tag> {
         }
         self.waiting.push(waiting);
         update
+    }
+
+    /// The stage of a call that has its `result`. In a flood of refusals, its event is only counted.
+    fn finish(&mut self, event: Option<Event>, result: CallResult, now: Moment) -> CallStage {
+        self.record_due_refusal_counts(now);
+        let event = event.and_then(|event| self.refusals.filter(event, now));
+        CallStage::Recording { event, result: Some(result) }
     }
 
     /// Records the counts of refusals if their minute is over, and asks to be woken when it is.
@@ -430,26 +422,25 @@ impl<Tag> WaitingCall<Tag> {
         self.tag = None;
         if let CallStage::Running { task, call } = &mut self.stage {
             task.cancel(state, call);
-            self.stage = CallStage::finished(call, None);
+            self.stage = CallStage::Recording { event: event_of(call, None), result: None };
         }
         state.poller.wake_now();
     }
 
     fn fail_after_panic(&mut self) {
         if let CallStage::Running { call, .. } = &self.stage {
-            self.stage = CallStage::finished(call, Some(Err(CallError::from_panic())));
+            let error = CallError::from_panic();
+            let event = event_of(call, Some(&error));
+            self.stage = CallStage::Recording { event, result: Some(Err(error)) };
         }
     }
 }
 
-impl CallStage {
-    /// The stage of a call that has its `result`, or was cancelled and has none.
-    fn finished(call: &Admitted, result: Option<Result<Output, CallError>>) -> Self {
-        let event = match &result {
-            _ if call.is_recorded() => None,
-            Some(Err(error)) => Some(call.attribution().failed(error)),
-            Some(Ok(_)) | None => Some(call.attribution().allowed()),
-        };
-        Self::Finished { event, result }
+/// The audit event of a call that has ended, unless its spawn has written that already.
+fn event_of(call: &Admitted, error: Option<&CallError>) -> Option<Event> {
+    match error {
+        _ if call.is_recorded() => None,
+        Some(error) => Some(call.attribution().failed(error)),
+        None => Some(call.attribution().allowed()),
     }
 }

@@ -1,4 +1,7 @@
 //! One client's connection: its messages in order, its revision and its subscriptions.
+//!
+//! A line comes in at `receive`, has its turn in `serve_next`, and goes to the service in
+//! `serve_request`. Its result comes back at `deliver`: at once, or after a wait from `advance`.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,13 +13,13 @@ use super::dispatch::{GatedCall, MethodName, UngatedMethod, require_alone};
 use super::encode::{self, Caching, ReplyTo};
 use super::envelope::{self, Line, Message, Request};
 use super::error::Error;
-use super::framing::Frame;
+use super::framing::{Frame, OutputBuffer};
 use super::inbox::{BatchPosition, Entry, Inbox, OpenBatch};
 use super::params::Params;
-use super::revision::Revision;
 use super::service::{Service, Update};
 use super::subscriptions::Subscriptions;
-use super::{EventHandler, OutputBuffer, elicitation, introduction};
+use super::{elicitation, introduction};
+use crate::handlers::mcp::Revision;
 use crate::platform::clock::Moment;
 use crate::spawn::hooks::Answer;
 
@@ -26,6 +29,8 @@ const CANCELLED: &str = "notifications/cancelled";
 const PING_PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Session {
+    /// The replies and notifications that the loop has yet to write.
+    pub output: OutputBuffer,
     service: Service<ReplyTo>,
     /// The revision of the handshake, if there was one.
     negotiated_revision: Option<Revision>,
@@ -51,6 +56,7 @@ impl Session {
             latest_revision: None,
             host_name: None,
             can_ask: None,
+            output: OutputBuffer::default(),
             inbox: Inbox::default(),
             batch: None,
             last_served: Moment::default(),
@@ -61,10 +67,107 @@ impl Session {
         self.service
     }
 
-    fn serve_entry(&mut self, entry: Entry, output: &mut OutputBuffer, now: Moment) {
+    /// The most bytes that a line may have.
+    pub fn line_limit(&self) -> usize {
+        self.service.settings().policy.skillgate.limits.line_bytes
+    }
+
+    pub fn can_receive(&self) -> bool {
+        !self.inbox.is_full()
+    }
+
+    /// Takes a line, to be served by [`Self::serve_next`].
+    pub fn receive(&mut self, frame: Frame<'_>) {
+        let line = match frame {
+            Frame::Line(bytes) => envelope::line(bytes),
+            Frame::TooLong => Err(Error::invalid_request(format!(
+                "The line has more than {} bytes (`skillgate.limits.line_bytes`).",
+                self.line_limit()
+            ))),
+        };
+        let entry = match line {
+            Ok(Line::Single(text)) if self.service.is_waiting_in_order() => {
+                self.entry_behind_waiting_call(text)
+            }
+            Ok(Line::Single(text)) => Entry::Message(text.to_owned()),
+            Ok(Line::Batch(messages)) => {
+                Entry::Batch(messages.iter().map(|message| message.get().to_owned()).collect())
+            }
+            Err(error) => Entry::Unreadable(error),
+        };
+        self.inbox.push(entry);
+    }
+
+    pub fn receive_end_of_input(&mut self) {
+        self.inbox.push(Entry::EndOfInput);
+    }
+
+    /// Whether [`Self::serve_next`] has something that it can serve now.
+    pub fn can_serve(&self) -> bool {
+        (self.batch.is_some() || !self.inbox.is_empty()) && !self.service.is_waiting_in_order()
+    }
+
+    /// Lines that were read together are about to be served.
+    pub fn prepare_to_serve(&mut self, now: Moment) {
+        self.service.refresh_settings(now);
+        self.subscriptions.take_first_check(&mut self.service);
+    }
+
+    /// Serves one message.
+    pub fn serve_next(&mut self, now: Moment) {
+        self.last_served = now;
+        let Some(mut batch) = self.batch.take() else {
+            if let Some(entry) = self.inbox.pop() {
+                self.serve_entry(entry, now);
+            }
+            return;
+        };
+        let Some(message) = batch.remaining.pop_front() else {
+            return batch.finish(&mut self.output.bytes);
+        };
+        let position = batch.position_of_next();
+        self.batch = Some(batch);
+        self.serve_message(&message, position, now);
+    }
+
+    /// Moves the waiting calls along, as the worker or a child has news, or a deadline has passed.
+    pub fn advance(&mut self, now: Moment) {
+        self.advance_service(now);
+        self.subscriptions.take_first_check(&mut self.service);
+        self.subscriptions.notify(&mut self.service, &mut self.output, now);
+        if !self.service.is_waiting_in_order() {
+            return;
+        }
+        let pings_pass_at = (self.last_served + PING_PATIENCE).monotonic;
+        if now.monotonic < pings_pass_at {
+            return self.service.poller().wake_at(pings_pass_at);
+        }
+        while !self.output.is_full()
+            && let Some(ping) = self.inbox.take_ping()
+        {
+            self.serve_entry(ping, now);
+        }
+    }
+
+    /// Starts to end all work.
+    pub fn stop(&mut self, now: Moment) {
+        self.inbox = Inbox::default();
+        self.subscriptions.close(&mut self.output.bytes);
+        self.service.stop();
+        self.advance_service(now);
+        if let Some(batch) = self.batch.take() {
+            batch.finish(&mut self.output.bytes);
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.service.is_busy() || !self.inbox.is_empty() || self.batch.is_some()
+    }
+
+    fn serve_entry(&mut self, entry: Entry, now: Moment) {
         match entry {
             Entry::Message(text) | Entry::Ping(text) => {
-                self.serve_message(&text, BatchPosition::Alone, output, now);
+                self.serve_message(&text, BatchPosition::Alone, now);
             }
             Entry::Batch(_)
                 if self
@@ -72,28 +175,22 @@ impl Session {
                     .is_some_and(|revision| revision != Revision::March2025) =>
             {
                 let hint = "The negotiated revision has no batches. Send one request a line.";
-                self.reject(None, &Error::invalid_request(hint), BatchPosition::Alone, output);
+                self.reject(None, &Error::invalid_request(hint), BatchPosition::Alone);
             }
             Entry::Batch(messages) => self.batch = Some(OpenBatch::new(messages)),
-            Entry::Unreadable(error) => self.reject(None, &error, BatchPosition::Alone, output),
+            Entry::Unreadable(error) => self.reject(None, &error, BatchPosition::Alone),
             Entry::EndOfInput => {
-                self.subscriptions.close(&mut output.bytes);
+                self.subscriptions.close(&mut self.output.bytes);
                 self.service.end_input();
             }
         }
     }
 
-    fn serve_message(
-        &mut self,
-        text: &str,
-        position: BatchPosition,
-        output: &mut OutputBuffer,
-        now: Moment,
-    ) {
+    fn serve_message(&mut self, text: &str, position: BatchPosition, now: Moment) {
         match envelope::message(text) {
             Ok(Message::Request(request)) => {
-                if let Err(error) = self.serve_request(&request, position, output, now) {
-                    self.reject(Some(request.id), &error, position, output);
+                if let Err(error) = self.serve_request(&request, position, now) {
+                    self.reject(Some(request.id), &error, position);
                 }
             }
             Ok(Message::Notification { method, params }) if method == CANCELLED => {
@@ -105,7 +202,7 @@ impl Session {
                 }
             }
             Ok(Message::Notification { .. }) => {}
-            Err((id, error)) => self.reject(id, &error, position, output),
+            Err((id, error)) => self.reject(id, &error, position),
         }
     }
 
@@ -113,7 +210,6 @@ impl Session {
         &mut self,
         request: &Request<'_>,
         position: BatchPosition,
-        output: &mut OutputBuffer,
         now: Moment,
     ) -> Result<(), Error> {
         let name = MethodName::parse(&request.method)?;
@@ -139,12 +235,7 @@ impl Session {
                 GatedCall::of_method(request, method, params, revision)
             }
             MethodName::Ungated(method) => {
-                let (body, revision, caching) =
-                    self.serve_ungated(method, &params, revision, position, now)?;
-                let start = output.bytes.len();
-                encode::result(&mut output.bytes, request.id, body, revision, caching);
-                self.end_response(start, position, output);
-                return Ok(());
+                return self.serve_ungated(request.id, method, &params, revision, position, now);
             }
         };
         gated.check_batch_position(position)?;
@@ -163,26 +254,27 @@ impl Session {
             return Ok(());
         }
         if let Some(update) = self.service.call(method, gated.call, gated.reply_to, now) {
-            self.deliver(update, output);
+            self.deliver(update);
         }
         if method.may_finish_late() {
             // A spawn that needs no hook is refused or simulated in one step, and keeps its place.
-            self.advance_service(output, now);
+            self.advance_service(now);
         }
         Ok(())
     }
 
-    /// The result of a method that passes no gate, and how to wrap it.
+    /// Answers a method that passes no gate.
     fn serve_ungated(
         &mut self,
+        id: &RawValue,
         method: UngatedMethod,
         params: &Params,
         revision: Revision,
         position: BatchPosition,
         now: Moment,
-    ) -> Result<(Value, Revision, Caching), Error> {
+    ) -> Result<(), Error> {
         let identity = self.service.identify(&params.credentials, now);
-        Ok(match method {
+        let (body, revision, caching) = match method {
             UngatedMethod::Ping => (json!({}), revision, Caching::Unstated),
             UngatedMethod::ListTools => {
                 let (project, settings) = (self.service.project(), self.service.settings());
@@ -207,86 +299,79 @@ impl Session {
                 self.subscriptions.begin_handshake(identity, self.host_name.clone(), now);
                 (body, revision, Caching::Unstated)
             }
-        })
+        };
+        let start = self.output.bytes.len();
+        encode::result(&mut self.output.bytes, id, body, revision, caching);
+        self.end_response(start, position);
+        Ok(())
     }
 
-    fn advance_service(&mut self, output: &mut OutputBuffer, now: Moment) {
+    fn advance_service(&mut self, now: Moment) {
         for update in self.service.advance(now) {
-            self.deliver(update, output);
+            self.deliver(update);
         }
     }
 
-    fn deliver(&mut self, update: Update<ReplyTo>, output: &mut OutputBuffer) {
+    fn deliver(&mut self, update: Update<ReplyTo>) {
         match update {
             Update::Progress { tag: reply_to, step, message } => {
-                if !output.is_full()
+                if !self.output.is_full()
                     && let Some(token) = &reply_to.progress_token
                 {
                     let params =
                         json!({"progressToken": token, "progress": step, "message": message});
-                    encode::notification(&mut output.bytes, "notifications/progress", &params);
-                    output.bytes.push(b'\n');
+                    encode::notification(&mut self.output.bytes, "notifications/progress", &params);
+                    self.output.bytes.push(b'\n');
                 }
             }
-            Update::Question { tag: reply_to, id, text } => self.ask(&reply_to, &id, &text, output),
+            Update::Question { tag: reply_to, id, text } => self.ask(&reply_to, &id, &text),
             Update::Done { tag: reply_to, result } => {
-                let start = output.bytes.len();
-                reply_to.respond(result, &mut self.subscriptions, &mut output.bytes);
+                let start = self.output.bytes.len();
+                reply_to.respond(result, &mut self.subscriptions, &mut self.output.bytes);
                 // A call that may finish late is never part of a batch, even while one is open.
                 let position = if reply_to.method.may_finish_late() {
                     BatchPosition::Alone
                 } else {
                     BatchPosition::InBatch
                 };
-                self.end_response(start, position, output);
+                self.end_response(start, position);
                 self.subscriptions.take_first_check(&mut self.service);
             }
         }
     }
 
-    fn ask(&mut self, reply_to: &ReplyTo, id: &str, text: &str, output: &mut OutputBuffer) {
+    fn ask(&mut self, reply_to: &ReplyTo, id: &str, text: &str) {
         if !reply_to.can_ask {
             self.service.answer(id, Answer::NobodyToAsk, None);
             return;
         }
-        if reply_to.revision.is_stateless() {
+        let (out, revision) = (&mut self.output.bytes, reply_to.revision);
+        if revision.is_stateless() {
             self.service.detach(id);
             let body = elicitation::input_required(id, text);
-            encode::result(
-                &mut output.bytes,
-                &reply_to.id,
-                body,
-                reply_to.revision,
-                Caching::Unstated,
-            );
+            encode::result(out, &reply_to.id, body, revision, Caching::Unstated);
         } else {
-            output.bytes.extend(elicitation::request(id, text).to_string().into_bytes());
+            out.extend(elicitation::request(id, text).to_string().into_bytes());
         }
-        output.bytes.push(b'\n');
+        self.output.bytes.push(b'\n');
     }
 
-    fn reject(
-        &mut self,
-        id: Option<&RawValue>,
-        error: &Error,
-        position: BatchPosition,
-        output: &mut OutputBuffer,
-    ) {
+    fn reject(&mut self, id: Option<&RawValue>, error: &Error, position: BatchPosition) {
         let allows_null_id =
             self.latest_revision.is_none_or(|revision| revision < Revision::November2025);
         let id = if id.is_none() && allows_null_id { Some(RawValue::NULL) } else { id };
-        let start = output.bytes.len();
-        encode::error(&mut output.bytes, id, error);
-        self.end_response(start, position, output);
+        let start = self.output.bytes.len();
+        encode::error(&mut self.output.bytes, id, error);
+        self.end_response(start, position);
     }
 
     /// Ends the line of the response that was written from `start` on, or moves it to its batch.
-    fn end_response(&mut self, start: usize, position: BatchPosition, output: &mut OutputBuffer) {
+    fn end_response(&mut self, start: usize, position: BatchPosition) {
         match &mut self.batch {
             Some(batch) if position != BatchPosition::Alone => {
-                batch.add_reply(output.bytes.split_off(start));
+                batch.add_reply(self.output.bytes.split_off(start));
             }
-            _ => output.bytes.push(b'\n'),
+            _ => self.output.bytes.push(b'\n'),
         }
     }
 
@@ -320,97 +405,5 @@ impl Session {
             _ => {}
         }
         Entry::Message(text.to_owned())
-    }
-}
-
-impl EventHandler for Session {
-    fn advance(&mut self, output: &mut OutputBuffer, now: Moment) {
-        self.advance_service(output, now);
-        self.subscriptions.take_first_check(&mut self.service);
-        self.subscriptions.notify(&mut self.service, output, now);
-        if !self.service.is_waiting_in_order() {
-            return;
-        }
-        let pings_pass_at = (self.last_served + PING_PATIENCE).monotonic;
-        if now.monotonic < pings_pass_at {
-            return self.service.poller().wake_at(pings_pass_at);
-        }
-        while !output.is_full()
-            && let Some(ping) = self.inbox.take_ping()
-        {
-            self.serve_entry(ping, output, now);
-        }
-    }
-
-    fn stop(&mut self, output: &mut OutputBuffer, now: Moment) {
-        self.inbox = Inbox::default();
-        self.subscriptions.close(&mut output.bytes);
-        self.service.stop();
-        self.advance_service(output, now);
-        if let Some(batch) = self.batch.take() {
-            batch.finish(&mut output.bytes);
-        }
-    }
-
-    fn is_busy(&self) -> bool {
-        self.service.is_busy() || !self.inbox.is_empty() || self.batch.is_some()
-    }
-
-    fn line_limit(&self) -> usize {
-        self.service.settings().policy.skillgate.limits.line_bytes
-    }
-
-    fn can_receive(&self) -> bool {
-        !self.inbox.is_full()
-    }
-
-    fn receive(&mut self, frame: Frame<'_>) {
-        let line = match frame {
-            Frame::Line(bytes) => envelope::line(bytes),
-            Frame::TooLong => Err(Error::invalid_request(format!(
-                "The line has more than {} bytes (`skillgate.limits.line_bytes`).",
-                self.line_limit()
-            ))),
-        };
-        let entry = match line {
-            Ok(Line::Single(text)) if self.service.is_waiting_in_order() => {
-                self.entry_behind_waiting_call(text)
-            }
-            Ok(Line::Single(text)) => Entry::Message(text.to_owned()),
-            Ok(Line::Batch(messages)) => {
-                Entry::Batch(messages.iter().map(|message| message.get().to_owned()).collect())
-            }
-            Err(error) => Entry::Unreadable(error),
-        };
-        self.inbox.push(entry);
-    }
-
-    fn receive_end_of_input(&mut self) {
-        self.inbox.push(Entry::EndOfInput);
-    }
-
-    fn can_serve(&self) -> bool {
-        (self.batch.is_some() || !self.inbox.is_empty()) && !self.service.is_waiting_in_order()
-    }
-
-    fn prepare_to_serve(&mut self, now: Moment) {
-        self.service.refresh_settings(now);
-        self.subscriptions.take_first_check(&mut self.service);
-    }
-
-    fn serve_next(&mut self, output: &mut OutputBuffer, now: Moment) {
-        self.last_served = now;
-        let Some(mut batch) = self.batch.take() else {
-            if let Some(entry) = self.inbox.pop() {
-                self.serve_entry(entry, output, now);
-            }
-            return;
-        };
-        let Some(message) = batch.remaining.pop_front() else {
-            return batch.finish(&mut output.bytes);
-        };
-        let position = batch.position_of_next();
-        self.batch = Some(batch);
-        self.serve_message(&message, position, output, now);
     }
 }

@@ -6,18 +6,18 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::encode::{self, Caching};
+use super::encode::{self, Caching, ReplyTo};
 use super::envelope;
 use super::error::Error;
-use super::revision::Revision;
+use super::framing::OutputBuffer;
+use super::service::Service;
 use crate::gates::Identity;
+use crate::handlers::mcp::Revision;
 use crate::handlers::mcp::subscription::{
     Change, List, MAX_RESOURCES, Subscription, SubscriptionChange,
 };
 use crate::platform::clock::Moment;
 use crate::platform::poll::Poller;
-use crate::server::OutputBuffer;
-use crate::server::service::Service;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 pub const MAX_STREAMS: usize = 256;
@@ -72,7 +72,7 @@ impl Subscriptions {
     }
 
     /// Notes how the lists are by the time that the client of a handshake first gets one.
-    pub fn take_first_check<Tag: Clone>(&mut self, service: &mut Service<Tag>) {
+    pub fn take_first_check(&mut self, service: &mut Service<ReplyTo>) {
         let (Some(session), Some(handshake_at)) = (&mut self.session, self.handshake_at) else {
             return;
         };
@@ -131,9 +131,9 @@ impl Subscriptions {
     }
 
     /// Writes a notification for each change, if it is time to check for some.
-    pub fn notify<Tag: Clone>(
+    pub fn notify(
         &mut self,
-        service: &mut Service<Tag>,
+        service: &mut Service<ReplyTo>,
         output: &mut OutputBuffer,
         now: Moment,
     ) {
@@ -145,7 +145,7 @@ impl Subscriptions {
             self.next_check = now.monotonic + CHECK_INTERVAL;
             service.refresh_settings(now);
             if !service.is_waiting_for_settings() {
-                self.end_those_of_revoked_keys(service, &mut output.bytes, now);
+                self.end_revoked(service, &mut output.bytes, now);
                 self.unfinished_check = Some(now);
             }
         }
@@ -162,10 +162,10 @@ impl Subscriptions {
     }
 
     /// Checks all subscribers, and tells whether that is over. It isn't while the catalog is scanned.
-    fn check<Tag: Clone>(
+    fn check(
         &mut self,
         started: Moment,
-        service: &mut Service<Tag>,
+        service: &mut Service<ReplyTo>,
         out: &mut Vec<u8>,
     ) -> bool {
         let session = self.session.iter_mut().map(|subscription| (None, subscription));
@@ -186,21 +186,15 @@ impl Subscriptions {
         true
     }
 
-    fn end_those_of_revoked_keys<Tag: Clone>(
-        &mut self,
-        service: &mut Service<Tag>,
-        out: &mut Vec<u8>,
-        now: Moment,
-    ) {
+    /// Ends the subscriptions of callers whose keys are no longer valid.
+    fn end_revoked(&mut self, service: &Service<ReplyTo>, out: &mut Vec<u8>, now: Moment) {
         if let Some(session) = &mut self.session
             && service.is_key_revoked(&session.identity, now)
         {
             session.revoke();
         }
-        for stream in self
-            .streams
-            .extract_if(.., |stream| service.is_key_revoked(&stream.subscription.identity, now))
-        {
+        let is_revoked = |it: &mut Stream| service.is_key_revoked(&it.subscription.identity, now);
+        for stream in self.streams.extract_if(.., is_revoked) {
             stream.end(out);
         }
     }

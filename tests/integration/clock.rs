@@ -27,7 +27,6 @@ fn service(sandbox: &Sandbox) -> Service<()> {
             environment,
             trust: Trust::Launcher,
             transport: "stdio",
-            protocol_versions: Vec::new(),
             random,
             clock: Moment::now,
         },

@@ -22,11 +22,11 @@ use crate::bridge::http::{
 use crate::bridge::mcp_headers;
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
+use crate::handlers::mcp::Revision;
 use crate::handlers::registry;
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::server::envelope;
-use crate::server::revision::Revision;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than the bridge's, so no request is sent on a connection that it is closing.

@@ -16,11 +16,11 @@ use super::replies::TransportError;
 use crate::bridge::http::{self, MAX_BODY_BYTES};
 use crate::bridge::pacing::{Backoff, CallClass};
 use crate::error::CallError;
+use crate::handlers::mcp::Revision;
 use crate::server::encode;
 use crate::server::envelope::{self, Line, Message, Request};
 use crate::server::error::{Error, INVALID_PARAMS};
 use crate::server::framing::{Frame, Framer};
-use crate::server::revision::Revision;
 use crate::server::subscriptions::LISTS;
 
 /// Of each kind. Further requests wait here, so one pipe can't take all of its client's room.

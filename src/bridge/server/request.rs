@@ -11,13 +11,13 @@ use super::relay::ChildMessage;
 use super::response::Refusal;
 use crate::bridge::{http, mcp_headers};
 use crate::gates::token::Signer;
+use crate::handlers::mcp::Revision;
 use crate::handlers::registry::{self, Role};
 use crate::platform::clock::Moment;
 use crate::platform::random;
 use crate::server::envelope::Request;
 use crate::server::error::Error;
 use crate::server::params::{CAPABILITIES_KEY, CLIENT_INFO_KEY, Params, REVISION_KEY, TRACE_KEY};
-use crate::server::revision::Revision;
 use crate::server::subscriptions::{ACKNOWLEDGED, ID_KEY, LISTS};
 use crate::server::{introduction, sign};
 

@@ -19,9 +19,9 @@ use super::relay::{CallHandle, ChildMessage};
 use super::request::{ReplyTranslator, RequestKind};
 use crate::bridge::http::{EVENT_STREAM, JSON, MessageSigner, SIGNATURE, SIGNATURE_COMMENT};
 use crate::error::{CallError, ErrorKind, Retry};
+use crate::handlers::mcp::Revision;
 use crate::server::encode::{self, Caching};
 use crate::server::error::Error;
-use crate::server::revision::Revision;
 use crate::util::text::quote;
 
 /// Proxies drop a stream that stays silent for about a minute.

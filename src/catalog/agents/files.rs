@@ -36,7 +36,6 @@ struct AgentCollection {
     primary_headers: HashSet<u64>,
     /// That hash for every subagent and persona, with the hash of its instructions.
     texts: HashSet<(u64, u64)>,
-    subagents_version: u64,
     /// The pinned files that were found, and not found modified.
     intact_files: HashSet<PathBuf>,
 }
@@ -80,9 +79,7 @@ impl Agents {
                 found.add(file);
             }
         });
-        let AgentCollection {
-            mut agents, mut diagnostics, subagents_version, intact_files, ..
-        } = found;
+        let AgentCollection { mut agents, mut diagnostics, intact_files, .. } = found;
         let (root, pins) = (layout.root().unwrap_or(Path::new("")), &layout.boundary.pins);
         assign_ids(&mut agents, |agent| pins.agent(&root.join(&agent.source))?.number);
         let pinned = pins.sources.iter().flat_map(|source| source.agent_files());
@@ -93,7 +90,7 @@ impl Agents {
         diagnostics.retain(|diagnostic| !modified.contains(diagnostic));
         let diagnostics =
             [layout.agent_diagnostics.clone(), modified.clone(), diagnostics].concat();
-        Self { layout: Arc::clone(layout), agents, diagnostics, modified, subagents_version }
+        Self { layout: Arc::clone(layout), agents, diagnostics, modified }
     }
 }
 
@@ -190,7 +187,6 @@ impl AgentCollection {
                 same.for_each(|original| original.copies.push(agent.source.clone()));
                 continue;
             }
-            self.subagents_version = agent.added_to(self.subagents_version);
             self.agents.push(agent.clone());
         }
     }

@@ -7,7 +7,6 @@ pub mod tables;
 pub mod tools;
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -100,18 +99,6 @@ impl Agent {
         Self { skills: known, absent_skills, terms, ..self.clone() }
     }
 
-    /// The `subagents_version` of some agents with this one after them.
-    fn added_to(&self, subagents_version: u64) -> u64 {
-        if self.tier != Tier::Subagent {
-            return subagents_version;
-        }
-        let place = (self.label(), self.precedence == Precedence::Primary);
-        let mut hasher = DefaultHasher::new();
-        (subagents_version, &self.name, &self.description, self.user_invocable, place)
-            .hash(&mut hasher);
-        hasher.finish()
-    }
-
     /// What goes before its name in an id: its plugin or domain, or `codex` for `.codex/agents`.
     fn label(&self) -> String {
         if let Some(plugin) = &self.plugin {
@@ -154,8 +141,6 @@ pub struct Agents {
     pub diagnostics: Vec<Diagnostic>,
     /// The pinned files that are missing or differ from the lock. Their agents' names are unknown.
     pub modified: Vec<Diagnostic>,
-    /// Differs whenever the prompts of the subagents do. It is 0 if there are none.
-    pub subagents_version: u64,
 }
 
 impl Agents {
@@ -251,7 +236,6 @@ impl Agents {
             agents: Vec::new(),
             diagnostics: skills.without_hidden(&self.diagnostics),
             modified: skills.without_hidden(&self.modified),
-            subagents_version: 0,
         };
         for agent in &self.agents {
             let file = self.file(agent);
@@ -259,9 +243,7 @@ impl Agents {
                 narrowed.diagnostics.retain(|diagnostic| diagnostic.path != file);
                 continue;
             }
-            let agent = if is_secret { agent.naming_only(skills) } else { agent.clone() };
-            narrowed.subagents_version = agent.added_to(narrowed.subagents_version);
-            narrowed.agents.push(agent);
+            narrowed.agents.push(if is_secret { agent.naming_only(skills) } else { agent.clone() });
         }
         narrowed
     }

@@ -118,7 +118,7 @@ fn describe(catalog: &Catalog) -> Vec<String> {
     let commands = view.commands();
     lines.push(format!("{:?} {:?}", commands.all, commands.diagnostics));
     lines.push(format!("{:?} {:?}", pitfalls.all, pitfalls.domains));
-    lines.push(format!("{} {}", skills.listing_version, agents.subagents_version));
+    lines.push(skills.listing_version.to_string());
     let diagnostics =
         skills.diagnostics.iter().chain(&agents.diagnostics).chain(&pitfalls.diagnostics);
     lines.extend(diagnostics.map(ToString::to_string));

@@ -4,6 +4,7 @@ mod instructions;
 pub(super) mod project_resources;
 pub(super) mod prompts;
 pub(super) mod resources;
+mod revision;
 pub(super) mod skill_uri;
 pub(super) mod skills;
 pub mod subscription;
@@ -11,6 +12,7 @@ pub mod subscription;
 use serde::Deserialize;
 
 pub use self::instructions::{empty_tools, instructions};
+pub use self::revision::Revision;
 
 #[derive(Deserialize)]
 pub struct ListParams {

@@ -4,16 +4,19 @@
 //! of ACL then needs no case of its own, and a client learns nothing of what it may not read.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
 
+use foldhash::quality::FixedState;
 use serde::Deserialize;
 
 use super::instructions::empty_tools;
 use super::{UriParams, project_resources, skill_uri};
+use crate::catalog::agents::Tier;
 use crate::gates::acl::Permissions;
 use crate::gates::{Admitted, Identity};
 use crate::handlers::context::{ReadContext, ReadResult};
+use crate::handlers::registry;
 use crate::hosts::Host;
 use crate::settings::Permission;
 
@@ -114,17 +117,12 @@ pub fn unsubscribe(
 
 impl NotificationFilter {
     fn lists(&self) -> Vec<List> {
-        let mut lists = Vec::new();
-        for (list, is_wanted) in [
+        let lists = [
             (List::Tools, self.tools_list_changed),
             (List::Prompts, self.prompts_list_changed),
             (List::Resources, self.resources_list_changed),
-        ] {
-            if is_wanted {
-                lists.push(list);
-            }
-        }
-        lists
+        ];
+        lists.into_iter().filter_map(|(list, is_wanted)| is_wanted.then_some(list)).collect()
     }
 }
 
@@ -215,11 +213,11 @@ impl SubscriberView<'_> {
     }
 
     fn list_fingerprint(&self, list: List, host_name: Option<&str>) -> u64 {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         match list {
             List::Tools => {
-                for tool in &self.context.server.tools {
-                    tool.spec.is_offered_to(self.permissions).hash(&mut hasher);
+                for (spec, _) in registry::tools() {
+                    spec.is_offered_to(self.permissions).hash(&mut hasher);
                 }
                 for tool in
                     empty_tools(self.context.project, self.context.settings, self.permissions)
@@ -240,20 +238,24 @@ impl SubscriberView<'_> {
                     // Such a host gets no prompt for a skill while that lies in one of its folders.
                     let own = Host::calling_itself(host_name).and_then(|host| host.own_skills);
                     own.map(|_| skills.places_version).hash(&mut hasher);
-                    catalog.commands().listing_version.hash(&mut hasher);
+                    for it in &catalog.commands().all {
+                        let plugin = it.plugin.as_ref().map(|plugin| &plugin.name);
+                        (&it.name, &it.description, &it.argument_hint, plugin).hash(&mut hasher);
+                    }
                 }
-                let mut subagents_version = 0;
                 if self.may(Permission::ListAgents) {
-                    subagents_version = catalog.agents().subagents_version;
+                    for it in catalog.agents().of_tier(Tier::Subagent) {
+                        let place = (it.plugin.as_ref().map(|plugin| &plugin.name), it.precedence);
+                        (&it.name, &it.description, it.user_invocable, place).hash(&mut hasher);
+                    }
                 }
-                subagents_version.hash(&mut hasher);
             }
         }
         hasher.finish()
     }
 
     fn check_resource(&self, uri: &str, known: Option<CheckedResource>) -> CheckedResource {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         let mut skill_version = None;
         if uri.starts_with(project_resources::SCHEME) {
             if self.may(Permission::Capabilities) {

@@ -17,6 +17,7 @@ const ENTRY_OVERHEAD_BYTES: usize = 1_024;
 #[derive(Default)]
 pub struct ReplyCache {
     entries: HashMap<CacheKey, Entry>,
+    /// Of all that was put in, including what has since been replaced.
     bytes: usize,
 }
 
@@ -58,11 +59,6 @@ impl CacheKey {
 }
 
 impl ReplyCache {
-    pub fn clear(&mut self) {
-        self.entries.clear();
-        self.bytes = 0;
-    }
-
     /// The cached reply, if it was made from these `skills` and its files haven't changed.
     pub fn get(&self, key: &CacheKey, skills: &Arc<Skills>) -> Option<SkillReply> {
         let entry = self.entries.get(key)?;
@@ -80,21 +76,16 @@ impl ReplyCache {
         skills: &Arc<Skills>,
         stamps: FileStamps,
     ) {
-        if let Some(old) = self.entries.remove(&key) {
-            self.bytes -= entry_size(&old.reply);
-        }
-        let size = entry_size(&reply);
+        let size = ENTRY_OVERHEAD_BYTES
+            + reply.reply.structured.get().len()
+            + reply.reply.text.get().len();
         if size > MAX_BYTES {
             return;
         }
         if self.bytes + size > MAX_BYTES {
-            self.clear();
+            *self = Self::default();
         }
         self.bytes += size;
         self.entries.insert(key, Entry { reply, skills: Arc::downgrade(skills), stamps });
     }
-}
-
-fn entry_size(SkillReply { reply, .. }: &SkillReply) -> usize {
-    ENTRY_OVERHEAD_BYTES + reply.structured.get().len() + reply.text.get().len()
 }

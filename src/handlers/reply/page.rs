@@ -44,24 +44,6 @@ pub struct ToolList<'a, Row> {
     pub extra_lists: &'a [(&'a str, &'a [String])],
 }
 
-#[derive(Serialize)]
-struct ToolListBody<'a, Row> {
-    #[serde(flatten)]
-    rows: BTreeMap<&'a str, Rows<'a, Row>>,
-    #[serde(flatten)]
-    extra_lists: BTreeMap<&'a str, &'a [String]>,
-    total: usize,
-    next_cursor: String,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Rows<'a, Row> {
-    Whole(Vec<MarkedRow<'a, Row>>),
-    /// One row that was too large for a page.
-    Shortened([Value; 1]),
-}
-
 impl<'a, Row> Page<'a, Row> {
     /// At most `max_rows` of `all`, from where `cursor` points.
     fn at(all: &'a [Row], cursor: Option<&str>, max_rows: usize) -> Result<Self, CallError> {
@@ -118,13 +100,10 @@ impl<Row: Serialize> ToolList<'_, Row> {
         if self.matches.is_some_and(|matches| matches.strong == 0) {
             reply.next_actions.push(LANGUAGE_ADVICE.to_owned());
         }
-        let marked = |row, position| MarkedRow::new(row, position, self.matches);
         let mut extra_lists: BTreeMap<_, _> = self.extra_lists.iter().copied().collect();
         let next_call = |cursor: &str| next_page_call(self.tool, call, "cursor", cursor);
-        let size_of = |row: &Row| {
-            let as_json = json_size(&MarkedRow::new(row, 0, self.matches));
-            as_json.max(json_size(&(self.row_text)(row))) + 1
-        };
+        let size_of =
+            |row: &Row| json_size(&self.row_json(row, 0)).max(json_size(&(self.row_text)(row))) + 1;
         let mut room = usize::MAX;
         if page_bytes < usize::MAX {
             reply.limit_warnings(page_bytes / 4);
@@ -141,15 +120,12 @@ impl<Row: Serialize> ToolList<'_, Row> {
             page.shrink_to(room, size_of);
         }
         let positions = page.rows.iter().zip(page.start..);
-        let mut rows =
-            Rows::Whole(positions.map(|(row, position)| marked(row, position)).collect());
+        let mut rows: Vec<Value> = positions.map(|(row, at)| self.row_json(row, at)).collect();
         if let [row] = page.rows
             && size_of(row) > room
         {
             room = room.saturating_sub(SHORTENED_WARNING.len());
-            let mut shortened = json!(marked(row, page.start));
-            fit::shorten(&mut shortened, room);
-            rows = Rows::Shortened([shortened]);
+            fit::shorten(&mut rows[0], room);
             reply.warn(SHORTENED_WARNING);
         }
 
@@ -164,16 +140,26 @@ impl<Row: Serialize> ToolList<'_, Row> {
             }
         }
 
-        let body = ToolListBody {
-            rows: [(self.key, rows)].into(),
-            extra_lists: extra_lists.clone(),
-            total: page.total,
-            next_cursor: next_cursor.unwrap_or_default(),
-        };
+        let mut body = json!({});
+        body[self.key] = rows.into();
+        for (key, names) in &extra_lists {
+            body[key] = json!(names);
+        }
+        body["total"] = page.total.into();
+        body["next_cursor"] = next_cursor.unwrap_or_default().into();
         let extra_lines = extra_lists.iter().filter(|(_, names)| !names.is_empty());
         let extra_lines = extra_lines.map(|(key, names)| format!("{key}: {}", names.join(", ")));
         let lines = self.lines(&page, room).chain(extra_lines);
         Ok(reply.finish_with_lines(call.audience(), body, lines))
+    }
+
+    /// A row, with its `match` if it is from a search.
+    fn row_json(&self, row: &Row, position: usize) -> Value {
+        let mut row = json!(row);
+        if let Some(matches) = self.matches {
+            row["match"] = if position < matches.strong { "strong" } else { "weak" }.into();
+        }
+        row
     }
 
     fn max_rows(&self, audience: Audience) -> usize {
@@ -250,15 +236,6 @@ pub struct Matches {
     advice: &'static str,
 }
 
-/// A row, with its `match` if it is from a search.
-#[derive(Serialize)]
-pub struct MarkedRow<'a, Row> {
-    #[serde(flatten)]
-    row: &'a Row,
-    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
-    strength: Option<&'static str>,
-}
-
 impl Matches {
     /// `hits` has one for each row of the list. Without a query there are no matches to tell of.
     pub fn of(query: Option<&str>, hits: &[Hit], advice: &'static str) -> Option<Self> {
@@ -275,12 +252,5 @@ impl Matches {
         } else {
             format!("Nothing clearly fits the query, so {advice}")
         }
-    }
-}
-
-impl<'a, Row> MarkedRow<'a, Row> {
-    pub fn new(row: &'a Row, position: usize, matches: Option<Matches>) -> Self {
-        let strength = matches.map(|it| if position < it.strong { "strong" } else { "weak" });
-        Self { row, strength }
     }
 }

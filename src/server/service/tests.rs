@@ -10,7 +10,7 @@ use crate::error::ErrorKind;
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::Schema;
 use crate::gates::{Audience, MethodSpec, Trust};
-use crate::handlers::registry::Role;
+use crate::handlers::registry::{self, Role};
 use crate::platform::env::Environment;
 use crate::settings::Permission;
 use crate::spawn::hooks::CommandsToApprove;
@@ -76,7 +76,6 @@ fn service_in(folder: &Path) -> Service<()> {
         environment: Environment::default(),
         trust: Trust::Launcher,
         transport: "stdio",
-        protocol_versions: Vec::new(),
         random: crate::platform::random::hex,
         clock: faulty_clock,
     };

@@ -13,9 +13,7 @@ use skillgate::platform::clock::Moment;
 use skillgate::platform::env::Environment;
 use skillgate::project::Project;
 use skillgate::server::framing::{Frame, Framer};
-use skillgate::server::revision::Revision;
 use skillgate::server::service::Service;
-use skillgate::server::{EventHandler, OutputBuffer};
 use skillgate::server::{ReplyTo, Session};
 use tempfile::TempDir;
 
@@ -38,7 +36,7 @@ thread_local! {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut session = Session::new(SERVICE.take().unwrap_or_else(service));
-    let (mut framer, mut output) = (Framer::default(), OutputBuffer::default());
+    let mut framer = Framer::default();
     let mut requests = 0;
     for chunk in bytes.chunks(61).map(Some).chain([None]) {
         match chunk {
@@ -48,11 +46,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         while let Some(frame) = framer.next_frame(1_024) {
             requests += usize::from(matches!(frame, Frame::Line(line) if is_request(line)));
             session.receive(frame);
-            serve_all(&mut session, &mut output);
+            serve_all(&mut session);
         }
     }
     session.receive_end_of_input();
-    serve_all(&mut session, &mut output);
+    serve_all(&mut session);
+    let output = std::mem::take(&mut session.output);
     SERVICE.set(Some(session.into_service()));
 
     let text = String::from_utf8(output.bytes).unwrap();
@@ -70,13 +69,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(replies <= bytes.split(|byte| *byte == b'\n').count());
 });
 
-fn serve_all(session: &mut Session, output: &mut OutputBuffer) {
+fn serve_all(session: &mut Session) {
     session.prepare_to_serve(Moment::now());
     while session.is_busy() {
         if session.can_serve() {
-            session.serve_next(output, Moment::now());
+            session.serve_next(Moment::now());
         } else {
-            session.advance(output, Moment::now());
+            session.advance(Moment::now());
         }
     }
 }
@@ -103,7 +102,6 @@ fn service() -> Service<ReplyTo> {
         transport: "stdio",
         random: skillgate::platform::random::hex,
         clock: Moment::now,
-        protocol_versions: Revision::names().into(),
     };
     Service::new(project, setup)
 }
