@@ -12,7 +12,7 @@ use crate::git::{IgnoreCache, Ignores, sparse};
 use crate::platform::clock::Moment;
 use crate::platform::fs::{self, RegularFile};
 use crate::platform::path::PathExt;
-use crate::platform::stamp::{FileStamps, Stamp};
+use crate::platform::stamp::Stamp;
 use crate::project::Project;
 use crate::sources::digest;
 use crate::sources::folder::MAX_SKILL_BYTES;
@@ -34,7 +34,7 @@ const SECRET_WORDS: &str = "env envrc flaskenv vars netrc npmrc yarnrc pypirc pg
     credentials secret secrets token tokens password passwords key keys apikey pem history local";
 
 /// The folders whose files may be served, and those whose files never are.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Boundary {
     root: Option<PathBuf>,
     /// The places of the layout, which may be hidden or outside the project.
@@ -62,14 +62,8 @@ impl Boundary {
         let state_dirs = [project.state_dir.as_path(), project.log_dir()];
         let secret = project.keys_folders().chain(state_dirs.map(Path::to_owned));
         let secret_folders = secret.map(|folder| folder.resolve().unwrap_or(folder)).collect();
-        Self {
-            root: project.root.clone(),
-            admitted: HashSet::new(),
-            secret_folders,
-            pins: PinnedFiles::new(project),
-            left_out: BTreeMap::new(),
-            ignore_cache: Arc::default(),
-        }
+        let (root, pins) = (project.root.clone(), PinnedFiles::new(project));
+        Self { root, secret_folders, pins, ..Self::default() }
     }
 
     pub fn root(&self) -> Option<&Path> {
@@ -259,13 +253,12 @@ impl Boundary {
     /// Whether the document at `resolved` is a supporting file of some skill that Git ignores. Then
     /// it is no skill, agent or command either, be it through a link.
     pub(super) fn is_ignored_in_a_skill(&self, resolved: &Path) -> bool {
-        let now = Moment::now();
-        let (ignores, stamps) = (Ignores::new(&self.ignore_cache, now), &mut FileStamps::new(now));
+        let ignores = Ignores::new(&self.ignore_cache, Moment::now());
         self.entry_files_above(resolved).any(|file| {
             let mut way = resolved.ancestors().take_while(|step| !file.starts_with(step));
             !self.pins.covers(resolved)
-                && way.any(|step| ignores.is_ignored(step, step != resolved, stamps))
-                && !ignores.is_ignored_with_its_folder(&file, stamps)
+                && way.any(|step| ignores.is_ignored(step, step != resolved))
+                && !ignores.is_ignored_with_its_folder(&file)
         })
     }
 

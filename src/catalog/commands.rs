@@ -13,6 +13,8 @@ use crate::platform::path::PathExt;
 use crate::settings::{SkillRules, SwitchTarget};
 use crate::util::text;
 
+pub(super) const PROJECT_FOLDER: &str = ".claude/commands";
+
 /// What lists show of a command. Its text stays on disk.
 #[derive(Debug)]
 pub struct Command {
@@ -43,6 +45,17 @@ impl Command {
 }
 
 impl Commands {
+    pub(super) fn new(tree: &Tree<CommandFile>, layout: &Arc<Layout>) -> Self {
+        let (mut all, mut diagnostics) = (Vec::new(), Vec::new());
+        tree.walk(|_, path, folder| {
+            for file in folder.readable_documents(path, &mut diagnostics) {
+                diagnostics.extend_from_slice(&file.diagnostics);
+                all.extend(file.command.clone());
+            }
+        });
+        Self { layout: Arc::clone(layout), all, diagnostics }
+    }
+
     /// The commands for a caller that has `rules` and sees only `skills`.
     pub(super) fn beside(&self, skills: &Skills, rules: Option<&SkillRules>) -> Self {
         let (mut all, mut diagnostics) = (Vec::new(), skills.without_hidden(&self.diagnostics));
@@ -74,8 +87,15 @@ pub struct CommandFile {
 impl Format for CommandFile {
     type Origin = CommandOrigin;
 
+    /// The project's folder, then the places of each plugin.
     fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
-        roots(layout)
+        let own = layout.root().map(|root| {
+            Root::folder(root.join(PROJECT_FOLDER), CommandOrigin::default(), &layout.boundary)
+        });
+        let of_plugins = layout.commands.iter().map(|place| {
+            place.root(CommandOrigin { name: place.name.clone(), plugin: place.plugin.clone() })
+        });
+        own.into_iter().chain(of_plugins).collect()
     }
 
     fn is_document(name: &str) -> bool {
@@ -83,7 +103,6 @@ impl Format for CommandFile {
     }
 
     fn parse(Source { root, file, text, .. }: Source<'_, CommandOrigin>) -> Self {
-        let origin = &root.origin;
         let mut page = Page::parse(file, text);
         let is_readme = file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"));
         if is_readme && page.field("description").is_none() {
@@ -95,10 +114,10 @@ impl Format for CommandFile {
             page.diagnostics.push(Diagnostic::new(file, message, "write what the command does"));
         } else if page.flag("user-invocable") != Some(false) {
             command = Some(Arc::new(Command {
-                name: origin.command_name(file),
+                name: command_name(root, file),
                 description: page.description(),
                 argument_hint: page.argument_hint(),
-                plugin: origin.plugin.clone(),
+                plugin: root.origin.plugin.clone(),
                 file: file.to_owned(),
             }));
         }
@@ -110,61 +129,22 @@ impl Format for CommandFile {
     }
 }
 
-impl Commands {
-    pub(super) fn new(tree: &Tree<CommandFile>, layout: &Arc<Layout>) -> Self {
-        let (mut all, mut diagnostics) = (Vec::new(), Vec::new());
-        tree.walk(|_, path, folder| {
-            for file in folder.readable_documents(path, &mut diagnostics) {
-                diagnostics.extend_from_slice(&file.diagnostics);
-                all.extend(file.command.clone());
-            }
-        });
-        Self { layout: Arc::clone(layout), all, diagnostics }
-    }
-}
-
-pub(super) const PROJECT_FOLDER: &str = ".claude/commands";
-
 /// What the commands in one folder have in common.
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 pub struct CommandOrigin {
-    /// The folder, or the one file that a plugin's manifest names.
-    path: PathBuf,
-    /// What the manifest calls that file.
+    /// What a plugin's manifest calls the command, if the root is one file.
     name: Option<String>,
     pub plugin: Option<Arc<Plugin>>,
 }
 
-/// The project's folder, then the places of each plugin.
-fn roots(layout: &Layout) -> Vec<Root<CommandOrigin>> {
-    let mut roots = Vec::new();
-    if let Some(project_root) = layout.root() {
-        let path = project_root.join(PROJECT_FOLDER);
-        let origin = CommandOrigin { path: path.clone(), name: None, plugin: None };
-        roots.push(Root::folder(path, origin, &layout.boundary));
-    }
-    for place in &layout.commands {
-        roots.push(place.root(CommandOrigin {
-            path: place.path.clone(),
-            name: place.name.clone(),
-            plugin: place.plugin.clone(),
-        }));
-    }
-    roots
-}
-
-impl CommandOrigin {
-    /// `git/sync` for `git/sync.md` in a commands folder.
-    pub fn command_name(&self, file: &Path) -> String {
-        let name = match file.strip_prefix(&self.path) {
-            Ok(below) if !below.as_os_str().is_empty() => {
-                below.with_extension("").text().into_owned()
-            }
-            _ => match &self.name {
-                Some(name) => name.clone(),
-                None => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-            },
-        };
-        one_line(&name, MAX_NAME_BYTES)
-    }
+/// `git/sync` for `git/sync.md` in a commands folder.
+fn command_name(root: &Root<CommandOrigin>, file: &Path) -> String {
+    let name = match (file.strip_prefix(&root.path), &root.origin.name) {
+        (Ok(below), _) if !below.as_os_str().is_empty() => {
+            below.with_extension("").text().into_owned()
+        }
+        (_, Some(name)) => name.clone(),
+        (_, None) => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+    };
+    one_line(&name, MAX_NAME_BYTES)
 }

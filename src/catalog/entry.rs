@@ -2,6 +2,7 @@
 //! safe to follow are followed.
 
 use std::ffi::OsStr;
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
 use super::boundary::{Boundary, ReadError};
@@ -44,30 +45,10 @@ pub struct Inspector<'a> {
     pub skill: Option<&'a Path>,
 }
 
-/// Whether a type of file is a symlink, a folder or something else.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EntryType {
-    Link,
-    Folder,
-    File,
-}
-
-impl From<std::fs::FileType> for EntryType {
-    fn from(file_type: std::fs::FileType) -> Self {
-        if file_type.is_symlink() {
-            Self::Link
-        } else if file_type.is_dir() {
-            Self::Folder
-        } else {
-            Self::File
-        }
-    }
-}
-
 impl Inspector<'_> {
-    pub fn inspect(&self, name: &OsStr, entry_type: EntryType) -> Entry {
+    pub fn inspect(&self, name: &OsStr, file_type: FileType) -> Entry {
         let path = self.folder.path.join(name);
-        let is_link = entry_type == EntryType::Link;
+        let is_link = file_type.is_symlink();
         let resolved = self.folder.resolved.join(name);
         let coverage = self.boundary.pins.coverage(&resolved);
         let target = if coverage == Coverage::Uncovered {
@@ -80,7 +61,7 @@ impl Inspector<'_> {
             self.follow_link(&path)
         } else if self.boundary.is_secret(&resolved) {
             Target::Refused(ReadError::Missing)
-        } else if entry_type == EntryType::Folder {
+        } else if file_type.is_dir() {
             Target::Folder(resolved)
         } else {
             Target::File(resolved)

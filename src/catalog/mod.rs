@@ -13,7 +13,7 @@ pub mod frontmatter;
 mod pins;
 pub mod pitfalls;
 pub mod placeholders;
-mod presence;
+pub mod presence;
 mod ranking;
 pub mod repository;
 pub mod skills;
@@ -24,6 +24,7 @@ mod view;
 mod worker;
 
 use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, OnceLock};
 
 use self::agents::Agents;
@@ -32,7 +33,6 @@ use self::commands::Commands;
 pub use self::discovery::{Layout, Place, Plugin, Precedence};
 pub use self::entry::is_dependency_folder;
 use self::pitfalls::PitfallFiles;
-pub use self::presence::Presence;
 use self::skills::{SkillIndex, Skills};
 use self::tree::Tree;
 pub use self::view::CatalogView;
@@ -77,6 +77,16 @@ impl Catalog {
         CatalogView::new(self)
     }
 
+    /// Goes on with a newer `snapshot`. The views stay if it has the same skills and agents.
+    fn replace(&mut self, snapshot: Snapshot) {
+        let addresses =
+            |it: &Snapshot| (it.skills.get().map(Arc::as_ptr), it.agents.get().map(Arc::as_ptr));
+        if addresses(&snapshot) != addresses(&self.snapshot) {
+            self.views = RefCell::default();
+        }
+        self.snapshot = snapshot;
+    }
+
     fn layout(&self) -> &Arc<Layout> {
         self.snapshot.layout.get_or_init(|| Arc::new(Layout::find(&self.project, &self.settings)))
     }
@@ -102,4 +112,9 @@ impl Catalog {
         let read = || Arc::new(PitfallFiles::new(&Tree::read_once(self.layout())));
         self.snapshot.pitfalls.get_or_init(read)
     }
+}
+
+/// A quick hash, for telling whether something has changed.
+fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
 }

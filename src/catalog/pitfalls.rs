@@ -12,6 +12,8 @@ use crate::document::{self, Kind, Node, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
 
+const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
+const DOMAIN_FILE: &str = "pitfalls.yaml";
 const MAX_AGENTS: usize = 256;
 
 #[derive(Clone, Debug, Serialize)]
@@ -152,11 +154,24 @@ impl PitfallFiles {
 }
 
 impl Format for PitfallFile {
-    /// The domain.
+    /// The domain, which is empty for the universal file.
     type Origin = String;
 
+    /// The universal file, then the file of each domain.
     fn roots(layout: &Layout) -> Vec<Root<String>> {
-        roots(layout)
+        let Some(project_root) = layout.root() else { return Vec::new() };
+        let mut files = vec![(String::new(), project_root.join(UNIVERSAL_FILE))];
+        for (domain, folder) in discovery::domains(project_root) {
+            files.push((domain, folder.join(DOMAIN_FILE)));
+        }
+        let mut roots = Vec::new();
+        for (domain, mut file) in files {
+            if file.symlink_metadata().is_err() {
+                file.set_extension("yml");
+            }
+            roots.push(Root::file(file, domain, &layout.boundary));
+        }
+        roots
     }
 
     /// Each root is a file, so no folder is searched.
@@ -172,24 +187,4 @@ impl Format for PitfallFile {
     fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
         &mut self.diagnostics
     }
-}
-
-pub const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
-const DOMAIN_FILE: &str = "pitfalls.yaml";
-
-/// The universal file, then the file of each domain. The origin is the domain, or empty.
-pub fn roots(layout: &Layout) -> Vec<Root<String>> {
-    let Some(project_root) = layout.root() else { return Vec::new() };
-    let mut files = vec![(String::new(), project_root.join(UNIVERSAL_FILE))];
-    for (domain, folder) in discovery::domains(project_root) {
-        files.push((domain, folder.join(DOMAIN_FILE)));
-    }
-    let mut roots = Vec::new();
-    for (domain, mut file) in files {
-        if file.symlink_metadata().is_err() {
-            file.set_extension("yml");
-        }
-        roots.push(Root::file(file, domain, &layout.boundary));
-    }
-    roots
 }

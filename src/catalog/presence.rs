@@ -1,4 +1,7 @@
 //! Whether a project has any agents or pitfalls, found out quickly enough for a handshake.
+//!
+//! It looks only at the places where they would be, and walks no folder. `false` is certain, and
+//! `true` means that there may be something to list or to warn of.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -7,8 +10,8 @@ use super::agents::places;
 use super::boundary::{Boundary, ReadError};
 use super::discovery::{FoundLayout, Layout};
 use super::entry::{Target, is_hidden};
-use super::pitfalls;
-use super::tree::Root;
+use super::pitfalls::{self, PitfallFile};
+use super::tree::{Format, Root};
 use crate::platform::clock::Moment;
 use crate::project::Project;
 use crate::settings::Settings;
@@ -25,20 +28,7 @@ thread_local! {
     static LAST_LAYOUT: Cell<Option<FoundLayout>> = const { Cell::new(None) };
 }
 
-/// `false` is certain. `true` means that there may be something to list or to warn of.
-pub struct Presence {
-    pub has_agents: bool,
-    pub has_pitfalls: bool,
-}
-
-impl Presence {
-    /// Looks only at the places where they would be, and walks no folder.
-    pub fn find(project: &Project, settings: &Settings) -> Self {
-        Self { has_agents: has_agents(project, settings), has_pitfalls: has_pitfalls(project) }
-    }
-}
-
-fn has_agents(project: &Project, settings: &Settings) -> bool {
+pub fn has_agents(project: &Project, settings: &Settings) -> bool {
     // Most projects that have agents keep them here, which saves looking in some sixty places.
     if let Some(root) = &project.root
         && let folder = root.join(places::CLAUDE_FOLDER)
@@ -58,16 +48,10 @@ fn has_agents(project: &Project, settings: &Settings) -> bool {
     has_agents
 }
 
-fn has_pitfalls(project: &Project) -> bool {
-    let Some(root) = &project.root else { return false };
+pub fn has_pitfalls(project: &Project) -> bool {
     // Where pitfalls are doesn't depend on any other place of the layout.
-    let layout = Layout::new(Boundary::new(project));
-    // Most projects that have pitfalls have some here, which saves looking in every domain.
-    let universal = root.join(pitfalls::UNIVERSAL_FILE);
-    if universal.is_file() && !is_empty_list(&universal, &layout) {
-        return true;
-    }
-    let roots = pitfalls::roots(&layout);
+    let layout = Layout { boundary: Boundary::new(project), ..Layout::default() };
+    let roots = PitfallFile::roots(&layout);
     roots.iter().any(|root| is_filled(root) && !is_empty_list(&root.path, &layout))
 }
 

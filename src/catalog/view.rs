@@ -1,6 +1,7 @@
 //! The catalog as one caller sees it. All that shows catalog content gets it from here.
 
-use std::sync::{Arc, Weak};
+use std::cell::RefMut;
+use std::sync::Arc;
 
 use super::Catalog;
 use super::agents::Agents;
@@ -28,10 +29,9 @@ pub struct ClientViews {
 
 struct ClientView {
     rules: Arc<SkillRules>,
-    /// The whole that was last asked about, and what the rules leave of it.
-    skills: Option<(Weak<Skills>, Arc<Skills>)>,
-    /// The same for the agents, which also depend on the skills that are left.
-    agents: Option<(Weak<Agents>, Weak<Skills>, Arc<Agents>)>,
+    skills: Arc<Skills>,
+    /// Worked out when they are first asked for.
+    agents: Option<Arc<Agents>>,
 }
 
 impl<'a> CatalogView<'a> {
@@ -76,7 +76,7 @@ impl<'a> CatalogView<'a> {
     }
 
     pub fn skills(&self) -> Arc<Skills> {
-        let skills = self.catalog.views.borrow_mut().of(self.rules).skills(self.catalog.skills());
+        let skills = Arc::clone(&self.client_view().skills);
         if self.is_model { skills.for_model() } else { skills }
     }
 
@@ -94,8 +94,8 @@ impl<'a> CatalogView<'a> {
         if !self.can_hide() {
             return Arc::clone(agents);
         }
-        let skills = self.for_user().skills();
-        self.catalog.views.borrow_mut().of(self.rules).agents(agents, &skills)
+        let ClientView { rules, skills, agents: left } = &mut *self.client_view();
+        Arc::clone(left.get_or_insert_with(|| Arc::new(agents.beside(skills, rules.can_hide()))))
     }
 
     /// The universal pitfalls, then those of `domain`.
@@ -112,6 +112,12 @@ impl<'a> CatalogView<'a> {
         files.for_domain(domain, is_named, |file| skills.hides_file(file, None))
     }
 
+    fn client_view(&self) -> RefMut<'a, ClientView> {
+        RefMut::map(self.catalog.views.borrow_mut(), |views| {
+            views.of(self.rules, self.catalog.skills())
+        })
+    }
+
     /// Whether anything may be hidden from the caller. If not, a command that asks for agents,
     /// commands or pitfalls needn't read the skills.
     fn can_hide(&self) -> bool {
@@ -120,48 +126,20 @@ impl<'a> CatalogView<'a> {
 }
 
 impl ClientViews {
-    /// Frees what was made from other skills than `current`.
-    pub fn keep_only(&mut self, current: &Arc<Skills>) {
-        self.all.retain(|view| view.skills.as_ref().is_some_and(|it| is_same(&it.0, current)));
-    }
-
     /// The exclusions hold for a caller without `rules` too.
-    fn of(&mut self, rules: Option<&Arc<SkillRules>>) -> &mut ClientView {
+    fn of(&mut self, rules: Option<&Arc<SkillRules>>, whole: &Arc<Skills>) -> &mut ClientView {
         let rules = rules.unwrap_or(&self.no_rules);
         let known = self.all.iter().position(|view| Arc::ptr_eq(&view.rules, rules));
         let known = known.or_else(|| self.all.iter().position(|view| view.rules == *rules));
         let position = known.unwrap_or_else(|| {
             // Rules that nothing else holds are of settings that have changed since.
             self.all.retain(|view| Arc::strong_count(&view.rules) > 1);
-            self.all.push(ClientView { rules: Arc::clone(rules), skills: None, agents: None });
+            let skills = whole.under_rules(rules).map_or_else(|| Arc::clone(whole), Arc::new);
+            self.all.push(ClientView { rules: Arc::clone(rules), skills, agents: None });
             self.all.len() - 1
         });
         // Settings that were loaded again have equal rules at another address.
         self.all[position].rules = Arc::clone(rules);
         &mut self.all[position]
     }
-}
-
-impl ClientView {
-    fn skills(&mut self, all: &Arc<Skills>) -> Arc<Skills> {
-        self.skills.take_if(|(source, _)| !is_same(source, all));
-        let (_, left) = self.skills.get_or_insert_with(|| {
-            let left = all.under_rules(&self.rules).map_or_else(|| Arc::clone(all), Arc::new);
-            (Arc::downgrade(all), left)
-        });
-        Arc::clone(left)
-    }
-
-    fn agents(&mut self, all: &Arc<Agents>, skills: &Arc<Skills>) -> Arc<Agents> {
-        self.agents.take_if(|it| !is_same(&it.0, all) || !is_same(&it.1, skills));
-        let (.., left) = self.agents.get_or_insert_with(|| {
-            let left = Arc::new(all.beside(skills, self.rules.can_hide()));
-            (Arc::downgrade(all), Arc::downgrade(skills), left)
-        });
-        Arc::clone(left)
-    }
-}
-
-fn is_same<T>(earlier: &Weak<T>, current: &Arc<T>) -> bool {
-    earlier.as_ptr() == Arc::as_ptr(current)
 }

@@ -6,7 +6,6 @@
 //! files change.
 
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use super::discovery::FoundLayout;
 use super::pitfalls::{PitfallFile, PitfallFiles};
 use super::skills::{Header, Skill, SkillIndex, Skills};
 use super::tree::{Format, Look, Tree};
-use super::{Catalog, Layout, Snapshot};
+use super::{Catalog, Layout, Snapshot, hash};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{Clock, Moment};
 use crate::platform::poll::{Background, Poller};
@@ -131,8 +130,7 @@ impl Worker {
                 if scan.has_git_changed || self.opened.len() > MAX_OPENED {
                     self.opened.clear();
                 }
-                catalog.snapshot = scanner.snapshot.clone();
-                catalog.views.borrow_mut().keep_only(catalog.skills());
+                catalog.replace(scanner.snapshot.clone());
                 self.last_scan = Some(scan);
             }
             Outcome::Opened(versions) => self.opened.extend(versions),
@@ -175,7 +173,7 @@ impl Worker {
                 started_at,
                 polled_at: polled_at.unwrap_or(started_at),
                 poll_interval: POLL_INTERVAL * u32::try_from(thousands).unwrap_or(1).max(1),
-                has_modified_skills: skills.has_modified,
+                has_modified_skills: skills.modified().next().is_some(),
                 has_git_changed: skills.forget_outdated_answers_of_git(),
             })
         })?;
@@ -189,9 +187,7 @@ impl Worker {
         skills: &Arc<Skills>,
         wanted: impl IntoIterator<Item = &'a Arc<Skill>>,
     ) -> Result<bool, CallError> {
-        let version = |skill: &Skill| {
-            self.opened.hasher().hash_one((skill.file.as_os_str(), skill.fingerprint))
-        };
+        let version = |skill: &Skill| hash((skill.file.as_os_str(), skill.fingerprint));
         let is_slow = |it: &&Arc<Skill>| it.has_other_files && !self.opened.contains(&version(it));
         let slow: Vec<Arc<Skill>> = wanted.into_iter().filter(is_slow).cloned().collect();
         if slow.is_empty() {

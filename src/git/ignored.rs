@@ -4,7 +4,7 @@
 //! configuration, and for the tracked files once a rule has matched. Its answers are kept until the
 //! files behind them change.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
@@ -52,10 +52,11 @@ struct Config {
     ignores_case: bool,
 }
 
-/// Answers for one moment. Each question adds the files that its answer depends on to `stamps`.
+/// Answers for one moment.
 pub struct Ignores<'cache> {
     cache: &'cache IgnoreCache,
     now: Moment,
+    stamps: RefCell<FileStamps>,
     /// `None` for a folder that is in no checkout.
     folders: RefCell<HashMap<PathBuf, Option<Arc<Rules>>>>,
     tracked: RefCell<HashMap<PathBuf, Arc<Tracked>>>,
@@ -78,48 +79,53 @@ struct Rules {
 impl<'cache> Ignores<'cache> {
     pub fn new(cache: &'cache IgnoreCache, now: Moment) -> Self {
         let (folders, tracked, faults) = Default::default();
-        Self { cache, now, folders, tracked, faults }
+        Self { cache, now, stamps: RefCell::new(FileStamps::new(now)), folders, tracked, faults }
     }
 
     /// Whether Git ignores `path`, and all in it if it is a folder. No link may lead to its parent.
-    pub fn is_ignored(&self, path: &Path, is_folder: bool, stamps: &mut FileStamps) -> bool {
-        let Some(rules) = path.parent().and_then(|folder| self.rules(folder, stamps)) else {
+    pub fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+        let Some(rules) = path.parent().and_then(|folder| self.rules(folder)) else {
             return false;
         };
-        rules.matches(path, is_folder) && self.tracks(&rules.checkout, path, stamps) != Some(true)
+        rules.matches(path, is_folder) && self.tracks(&rules.checkout, path) != Some(true)
     }
 
     /// Whether Git surely ignores `file`, and tracks nothing in the folder that holds it.
-    pub fn is_ignored_with_its_folder(&self, file: &Path, stamps: &mut FileStamps) -> bool {
+    pub fn is_ignored_with_its_folder(&self, file: &Path) -> bool {
         let Some(folder) = file.parent() else { return false };
-        let Some(rules) = self.rules(folder, stamps) else { return false };
+        let Some(rules) = self.rules(folder) else { return false };
         rules.matches(file, false)
             && self.faults.borrow().is_empty()
-            && self.tracks(&rules.checkout, folder, stamps) == Some(false)
+            && self.tracks(&rules.checkout, folder) == Some(false)
     }
 
     /// Whether Git surely tracks `path` or anything below it. `None` outside of any checkout.
-    pub fn is_tracked(&self, path: &Path, stamps: &mut FileStamps) -> Option<bool> {
-        let rules = self.rules(path.parent()?, stamps)?;
-        Some(self.tracks(&rules.checkout, path, stamps) == Some(true))
+    pub fn is_tracked(&self, path: &Path) -> Option<bool> {
+        let rules = self.rules(path.parent()?)?;
+        Some(self.tracks(&rules.checkout, path) == Some(true))
+    }
+
+    /// The files that the answers so far depend on.
+    pub fn stamps(&self) -> Ref<'_, FileStamps> {
+        self.stamps.borrow()
     }
 
     pub fn faults(&self) -> Vec<Diagnostic> {
         self.faults.borrow().clone()
     }
 
-    fn rules(&self, folder: &Path, stamps: &mut FileStamps) -> Option<Arc<Rules>> {
+    fn rules(&self, folder: &Path) -> Option<Arc<Rules>> {
         if let Some(known) = self.folders.borrow().get(folder) {
             return known.clone();
         }
         let mut rules = if let Some(checkout) = Checkout::at(folder) {
-            Some(self.rules_of_repository(checkout, stamps))
+            Some(self.rules_of_repository(checkout))
         } else {
-            let outer = folder.parent().and_then(|parent| self.rules(parent, stamps));
+            let outer = folder.parent().and_then(|parent| self.rules(parent));
             outer.map(|it| Rules { matches_all: it.matches(folder, true), ..Rules::clone(&it) })
         };
         if let Some(rules) = &mut rules {
-            self.add_list(rules, folder, &folder.join(".gitignore"), stamps);
+            self.add_list(rules, folder, &folder.join(".gitignore"));
         }
         let rules = rules.map(Arc::new);
         self.folders.borrow_mut().insert(folder.to_owned(), rules.clone());
@@ -127,10 +133,10 @@ impl<'cache> Ignores<'cache> {
     }
 
     /// The rules that come from no `.gitignore`.
-    fn rules_of_repository(&self, checkout: Checkout, stamps: &mut FileStamps) -> Rules {
+    fn rules_of_repository(&self, checkout: Checkout) -> Rules {
         let top = checkout.top.clone();
         let read = |stamps: &mut FileStamps| Config::read(&checkout, stamps);
-        let config = self.cache.configs.get(top.clone(), self.now, stamps, read);
+        let config = self.cached(&self.cache.configs, top.clone(), read);
         let own_file = checkout.shared_file("info/exclude");
         let mut rules = Rules {
             is_sparse: checkout.is_sparse(),
@@ -140,26 +146,28 @@ impl<'cache> Ignores<'cache> {
             matches_all: false,
         };
         for file in config.excludes_file.iter().chain([&own_file]) {
-            self.add_list(&mut rules, &top, file, stamps);
+            self.add_list(&mut rules, &top, file);
         }
         rules
     }
 
-    fn add_list(&self, rules: &mut Rules, folder: &Path, file: &Path, stamps: &mut FileStamps) {
+    fn add_list(&self, rules: &mut Rules, folder: &Path, file: &Path) {
         if rules.matches_all {
             return;
         }
         let mut sources = FileStamps::new(self.now);
         let read = match sources.record(file) {
             None if rules.is_sparse && *file == folder.join(".gitignore") => {
-                self.read_left_out(&rules.checkout, file, &mut sources)
+                // Such rules change with the index.
+                sources.record(&rules.checkout.index_file());
+                self.read_left_out(&rules.checkout, file)
             }
             Some(stamp) if stamp.size > 0 => fs::read_optional(file, MAX_RULES_BYTES)
                 .map_err(|error| Diagnostic::unreadable(file, &error)),
             // People switch their global rules off by naming /dev/null.
             _ => Ok(None),
         };
-        stamps.extend(&sources);
+        self.stamps.borrow_mut().extend(&sources);
         match read {
             Ok(None) => {}
             Ok(Some(bytes)) => {
@@ -169,7 +177,7 @@ impl<'cache> Ignores<'cache> {
                     Patterns::with_case(&document::decode_lossy(&bytes).text, ignores_case)
                 };
                 let key = (file.to_owned(), ignores_case);
-                let patterns = self.cache.patterns.get(key, self.now, stamps, parse);
+                let patterns = self.cached(&self.cache.patterns, key, parse);
                 rules.lists.push((folder.to_owned(), patterns));
             }
             Err(mut fault) => {
@@ -181,14 +189,9 @@ impl<'cache> Ignores<'cache> {
     }
 
     /// Git takes the rules of a `.gitignore` that a sparse checkout leaves out from the index.
-    fn read_left_out(
-        &self,
-        checkout: &Checkout,
-        file: &Path,
-        stamps: &mut FileStamps,
-    ) -> ListBytes {
+    fn read_left_out(&self, checkout: &Checkout, file: &Path) -> ListBytes {
         let list = |stamps: &mut FileStamps| left_out_lists(checkout, stamps);
-        let lists = self.cache.left_out_lists.get(checkout.top.clone(), self.now, stamps, list);
+        let lists = self.cached(&self.cache.left_out_lists, checkout.top.clone(), list);
         if !(*lists).as_ref().map_err(Diagnostic::clone)?.contains(file) {
             return Ok(None);
         }
@@ -196,11 +199,30 @@ impl<'cache> Ignores<'cache> {
             stamps.record(&checkout.index_file());
             sparse::read_left_out(file, MAX_RULES_BYTES).inspect_err(|_| stamps.expire())
         };
-        (*self.cache.left_out_bytes.get(file.to_owned(), self.now, stamps, read)).clone()
+        (*self.cached(&self.cache.left_out_bytes, file.to_owned(), read)).clone()
+    }
+
+    /// The value for `key`. It is kept until a file changes that `make` has recorded for it.
+    fn cached<Key: Hash + Eq, Value>(
+        &self,
+        cache: &Cache<Key, Value>,
+        key: Key,
+        make: impl FnOnce(&mut FileStamps) -> Value,
+    ) -> Arc<Value> {
+        let mut entries = cache.lock();
+        let known = entries.remove(&key).filter(|(sources, _)| !sources.have_changed());
+        let (sources, value) = known.unwrap_or_else(|| {
+            let mut sources = FileStamps::new(self.now);
+            let value = Arc::new(make(&mut sources));
+            (sources, value)
+        });
+        self.stamps.borrow_mut().extend(&sources);
+        entries.insert(key, (sources, Arc::clone(&value)));
+        value
     }
 
     /// Whether Git tracks `path` or anything below it. `None` if it doesn't say.
-    fn tracks(&self, checkout: &Checkout, path: &Path, stamps: &mut FileStamps) -> Option<bool> {
+    fn tracks(&self, checkout: &Checkout, path: &Path) -> Option<bool> {
         let below = path.strip_prefix(&checkout.top).ok()?;
         // One answer serves all the skills of a skills folder.
         let start: PathBuf = below.iter().take(1).collect();
@@ -208,7 +230,7 @@ impl<'cache> Ignores<'cache> {
         let mut known = self.tracked.borrow_mut();
         let tracked = known.entry(key.clone()).or_insert_with(|| {
             let ask = |stamps: &mut FileStamps| tracked_files(checkout, &start, stamps);
-            let tracked = self.cache.tracked.get(key, self.now, stamps, ask);
+            let tracked = self.cached(&self.cache.tracked, key, ask);
             if let Err(cause) = &*tracked {
                 let message = format!(
                     "no dotfile, hard link or match of an ignore rule is served, as {cause}"
@@ -305,33 +327,13 @@ impl IgnoreCache {
     }
 }
 
-impl<Key: Hash + Eq, Value> Cache<Key, Value> {
+impl<Key, Value> Cache<Key, Value> {
     fn lock(&self) -> MutexGuard<'_, HashMap<Key, (FileStamps, Arc<Value>)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn forget_outdated(&self) -> bool {
         self.lock().extract_if(|_, (sources, _)| sources.have_changed()).count() > 0
-    }
-
-    /// The value for `key`. The files that `make` records for it are added to `stamps`.
-    fn get(
-        &self,
-        key: Key,
-        now: Moment,
-        stamps: &mut FileStamps,
-        make: impl FnOnce(&mut FileStamps) -> Value,
-    ) -> Arc<Value> {
-        let mut entries = self.lock();
-        let known = entries.remove(&key).filter(|(sources, _)| !sources.have_changed());
-        let (sources, value) = known.unwrap_or_else(|| {
-            let mut sources = FileStamps::new(now);
-            let value = Arc::new(make(&mut sources));
-            (sources, value)
-        });
-        stamps.extend(&sources);
-        entries.insert(key, (sources, Arc::clone(&value)));
-        value
     }
 }
 

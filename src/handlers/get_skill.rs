@@ -12,7 +12,7 @@ use super::mcp::skill_uri;
 use super::reply::cache::{CacheKey, SkillReply};
 use super::reply::skill_page::SkillPage;
 use super::reply::{Reply, ReplyBuilder};
-use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Skill, Skills};
+use crate::catalog::skills::{Contents, ENTRY_FILE, Filter, Skill, Skills, is_entry_file};
 use crate::document::{self, Decoded};
 use crate::error::CallError;
 use crate::gates::Admitted;
@@ -142,7 +142,7 @@ fn build_reply(
 
 /// The skill inside the folder of `outer` whose `SKILL.md` is the supporting file `name`.
 fn inner_skill<'a>(skills: &'a Skills, outer: &Skill, name: &str) -> Option<&'a Skill> {
-    if !Path::new(name).file_name()?.eq_ignore_ascii_case(ENTRY_FILE) {
+    if !is_entry_file(Path::new(name)) {
         return None;
     }
     let file = outer.folder().join(name);

@@ -4,16 +4,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::folder::{self, Foreign, Written};
 use super::lock::SKILLS_FOLDER;
+use super::workspace::Listener;
 use crate::platform::fs;
 use crate::platform::path::PathExt;
 use crate::util::text;
 
 const ENTRY_FILE: &str = "SKILL.md";
-
-/// Is given a label and a line for the person.
-pub type Tell<'a> = &'a dyn Fn(&str, &str);
 
 /// The folder of a revision, and what skillgate wrote there.
 pub struct Revision {
@@ -28,12 +28,12 @@ pub struct Keeper<'a> {
     parent: PathBuf,
     /// Made when the first thing is kept.
     folder: Option<PathBuf>,
-    tell: Tell<'a>,
+    listener: &'a dyn Listener,
 }
 
 impl<'a> Keeper<'a> {
-    pub fn new(root: &'a Path, parent: PathBuf, tell: Tell<'a>) -> Self {
-        Self { root, parent, folder: None, tell }
+    pub fn new(root: &'a Path, parent: PathBuf, listener: &'a dyn Listener) -> Self {
+        Self { root, parent, folder: None, listener }
     }
 
     /// Keeps `file`, under the path that it has in `top`.
@@ -47,7 +47,7 @@ impl<'a> Keeper<'a> {
         };
         let target = self.folder.insert(folder).join(path);
         move_to(file, &target)?;
-        tell(self.tell, "kept", path, "is now at", &target);
+        tell(self.listener, "kept", path, "is now at", &target);
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl Revision {
             let target = next.folder.join(&place);
             if !is_edit {
                 if self.carry(&file, &next.folder, &place, keeper)? {
-                    tell(keeper.tell, "carried", &path, "is now at", &target);
+                    tell(keeper.listener, "carried", &path, "is now at", &target);
                 }
             } else if !is_same(&file, &target) {
                 keeper.keep(&self.folder, &file)?;
@@ -93,15 +93,14 @@ impl Revision {
 
     /// Gives `next` a person's files without taking them away from here. They get a second name,
     /// so a change in place reaches both.
-    pub fn share(&self, next: &Self, say: Tell<'_>) -> io::Result<()> {
+    pub fn share(&self, next: &Self, listener: &dyn Listener) -> io::Result<()> {
         for own in self.written.foreign(&self.folder)? {
             let Some(place) = self.place(&own.path, &next.written).filter(|_| !own.is_edit) else {
-                self.tell_of(&own.path, say);
+                self.tell_of(&own.path, listener);
                 continue;
             };
             let mut has_shared = false;
-            for entry in self.walk(&own.path).flatten() {
-                let path = self.place_of_entry(&entry, &own.path, &place);
+            for (entry, path) in self.walk(&own.path, &place) {
                 if !entry.file_type().is_dir() && is_free(&next.folder, &path) {
                     let target = next.folder.join(path);
                     std::fs::create_dir_all(target.parent().unwrap_or(&next.folder))?;
@@ -110,25 +109,24 @@ impl Revision {
                 }
             }
             if has_shared {
-                tell(say, "carried", &own.path, "is also at", &next.folder.join(place));
+                tell(listener, "carried", &own.path, "is also at", &next.folder.join(place));
             } else {
-                self.tell_of(&own.path, say);
+                self.tell_of(&own.path, listener);
             }
         }
         Ok(())
     }
 
     /// Says where something is that stays in this folder.
-    pub fn tell_of(&self, path: &Path, say: Tell<'_>) {
-        tell(say, "kept", path, "stays at", &self.folder.join(path));
+    pub fn tell_of(&self, path: &Path, listener: &dyn Listener) {
+        tell(listener, "kept", path, "stays at", &self.folder.join(path));
     }
 
     /// A person's file whose place in `next` is taken by something else that is pinned.
     pub fn collision(&self, next: &Written) -> io::Result<Option<PathBuf>> {
         for own in self.written.foreign(&self.folder)?.iter().filter(|own| !own.is_edit) {
             let Some(place) = self.place(&own.path, next) else { continue };
-            for entry in self.walk(&own.path).flatten() {
-                let path = self.place_of_entry(&entry, &own.path, &place);
+            for (entry, path) in self.walk(&own.path, &place) {
                 let is_taken = match next.digest(&path) {
                     Some(digest) => !folder::has_digest(entry.path(), digest),
                     None => !entry.file_type().is_dir() && next.has_folder(&path),
@@ -190,13 +188,13 @@ impl Revision {
         Ok(has_moved)
     }
 
-    fn walk(&self, path: &Path) -> walkdir::IntoIter {
-        walkdir::WalkDir::new(self.folder.join(path)).follow_root_links(false).into_iter()
-    }
-
-    /// The path that `entry` gets if `path`, which it was found in, goes to `place`.
-    fn place_of_entry(&self, entry: &walkdir::DirEntry, path: &Path, place: &Path) -> PathBuf {
-        join(place, entry.path().strip_prefix(self.folder.join(path)).unwrap_or(Path::new("")))
+    /// All in and at `path`, each with the path that it gets if `path` goes to `place`.
+    fn walk(&self, path: &Path, place: &Path) -> impl Iterator<Item = (DirEntry, PathBuf)> {
+        let top = self.folder.join(path);
+        WalkDir::new(&top).follow_root_links(false).into_iter().flatten().map(move |entry| {
+            let moved = join(place, entry.path().strip_prefix(&top).unwrap_or(Path::new("")));
+            (entry, moved)
+        })
     }
 }
 
@@ -217,8 +215,9 @@ pub fn create_real_folders(root: &Path, relative: &Path) -> io::Result<PathBuf> 
     Ok(path)
 }
 
-pub fn tell(say: Tell<'_>, label: &str, path: &Path, verb: &str, target: &Path) {
-    say(label, &text::escape_controls(&format!("your {} {verb} {}", path.text(), target.text())));
+pub fn tell(listener: &dyn Listener, label: &str, path: &Path, verb: &str, target: &Path) {
+    let line = format!("your {} {verb} {}", path.text(), target.text());
+    listener.tell(label, &text::escape_controls(&line));
 }
 
 fn move_to(file: &Path, target: &Path) -> io::Result<()> {

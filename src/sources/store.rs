@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::folder::{self, Files, Written};
 use super::lock::{Lock, LockedSource};
-use super::own_files::{self, Keeper, Revision, Tell, create_real_folders};
+use super::own_files::{self, Keeper, Revision, create_real_folders};
+use super::workspace::Listener;
 use super::{digest, names, place};
 use crate::error::Diagnostic;
 use crate::git::Checkout;
@@ -32,17 +33,23 @@ struct Pinned {
 
 pub struct Store<'project> {
     project: &'project Project,
+    listener: &'project dyn Listener,
     /// `None` for a user with no home folder.
     cache: Option<PathBuf>,
 }
 
 impl<'project> Store<'project> {
-    pub fn new(project: &'project Project, environment: &Environment) -> Self {
+    pub fn new(
+        project: &'project Project,
+        environment: &Environment,
+        listener: &'project dyn Listener,
+    ) -> Self {
         let cache_home = match environment.get(env::CACHE_HOME).map(PathBuf::from) {
             Some(folder) if folder.is_absolute() => Some(folder),
             _ => project.home.as_ref().map(|home| home.path.join(".cache")),
         };
-        Self { project, cache: cache_home.map(|folder| folder.join("skillgate/sources-v1")) }
+        let cache = cache_home.map(|folder| folder.join("skillgate/sources-v1"));
+        Self { project, listener, cache }
     }
 
     /// The folder that the source is served from, if it is synced.
@@ -80,7 +87,6 @@ impl<'project> Store<'project> {
         name: &str,
         locked: &LockedSource,
         files: &Files,
-        tell: Tell<'_>,
     ) -> Result<(), Diagnostic> {
         let relative = place::relative(name, locked);
         let mut root = self.project.require_root()?;
@@ -95,7 +101,7 @@ impl<'project> Store<'project> {
         let install = || {
             let parent = create_real_folders(root, &Path::new(place::FOLDER).join(name))?;
             let _lock = fs::lock_folder(&parent, LOCK_TIMEOUT)?;
-            let mut keeper = Keeper::new(root, Path::new(KEPT_FOLDER).join(name), tell);
+            let mut keeper = Keeper::new(root, Path::new(KEPT_FOLDER).join(name), self.listener);
             let ignore_file = parent.with_file_name(".gitignore");
             if fs::read_optional(&ignore_file, 1_024).ok().flatten().as_deref() != Some(IGNORE_ALL)
             {
@@ -109,20 +115,18 @@ impl<'project> Store<'project> {
         install().map_err(|error| Diagnostic::unwritable(&target, &error))
     }
 
-    pub fn add_to_cache(
-        &self,
-        locked: &LockedSource,
-        files: &Files,
-        tell: Tell<'_>,
-    ) -> Result<(), Diagnostic> {
-        let (Some(cache), Some(target)) = (&self.cache, self.cached(locked)) else { return Ok(()) };
+    /// The project works without the cache, so a failure is only a warning.
+    pub fn add_to_cache(&self, locked: &LockedSource, files: &Files) {
+        let (Some(cache), Some(target)) = (&self.cache, self.cached(locked)) else { return };
         let add = || {
             fs::create_private_folder(cache)?;
             let _lock = fs::lock_folder(cache, LOCK_TIMEOUT)?;
-            let mut keeper = Keeper::new(cache, "kept".into(), tell);
+            let mut keeper = Keeper::new(cache, "kept".into(), self.listener);
             folder::write(&target, locked, files, |edit| keeper.keep(&target, edit))
         };
-        add().map_err(|error| Diagnostic::unwritable(cache, &error))
+        if let Err(error) = add() {
+            self.listener.warn(&Diagnostic::unwritable(cache, &error).to_string());
+        }
     }
 
     /// The URL and the commit are part of the name, so that a lock can't claim the files of one
@@ -157,17 +161,18 @@ impl<'project> Store<'project> {
     }
 
     /// Tells of all that a person has in the folders of a source.
-    pub fn tell_of_own_files(&self, name: &str, tell: Tell<'_>) {
+    pub fn tell_of_own_files(&self, name: &str) {
         let pinned = self.pinned(name);
         for (_, parent) in self.parents(name) {
             let revisions = place::revisions(&parent);
             for entry in parent.read_dir().into_iter().flatten().flatten() {
                 let path = entry.path();
                 if !revisions.contains(&path) {
-                    own_files::tell(tell, "kept", Path::new(&entry.file_name()), "stays at", &path);
+                    let name = entry.file_name();
+                    own_files::tell(self.listener, "kept", Path::new(&name), "stays at", &path);
                 } else if let Some(revision) = self.revision(path, &pinned) {
                     for own in revision.written.foreign(&revision.folder).unwrap_or_default() {
-                        revision.tell_of(&own.path, tell);
+                        revision.tell_of(&own.path, self.listener);
                     }
                 }
             }
@@ -178,7 +183,7 @@ impl<'project> Store<'project> {
     /// checkout does. Then removes those revisions, but for a few of a source that is still pinned.
     ///
     /// The caller holds the lock on the project's files.
-    pub fn tidy(&self, name: &str, tell: Tell<'_>) -> Result<(), Diagnostic> {
+    pub fn tidy(&self, name: &str) -> Result<(), Diagnostic> {
         let pinned = self.pinned(name);
         let next = self.current(name, &pinned);
         if next.is_none() && pinned.here.is_some() {
@@ -190,7 +195,8 @@ impl<'project> Store<'project> {
             let tidy = || {
                 let _lock = fs::lock_folder(&parent, LOCK_TIMEOUT)?;
                 folder::remove_leftovers(&parent)?;
-                let mut keeper = Keeper::new(root, Path::new(KEPT_FOLDER).join(name), tell);
+                let mut keeper =
+                    Keeper::new(root, Path::new(KEPT_FOLDER).join(name), self.listener);
                 let mut spare = if next.is_some() { SPARE_REVISIONS } else { 0 };
                 for folder in place::revisions(&parent) {
                     if pinned.is_unknown || pinned.locked_in(&folder).is_some() {
@@ -205,7 +211,8 @@ impl<'project> Store<'project> {
                         spare -= 1;
                     } else if let Err(error) = folder::remove(&folder) {
                         // A program may have it open. The next sync tries again.
-                        tell("left", &Diagnostic::unwritable(&folder, &error).to_string());
+                        let fault = Diagnostic::unwritable(&folder, &error);
+                        self.listener.tell("left", &fault.to_string());
                     }
                 }
                 Ok(())
@@ -221,7 +228,7 @@ impl<'project> Store<'project> {
 
     /// Gives a revision that is new to this checkout a person's files from those that other
     /// checkouts use. It comes after [`Self::tidy`], since the files that that moves are newer.
-    pub fn share(&self, name: &str, tell: Tell<'_>) -> Result<(), Diagnostic> {
+    pub fn share(&self, name: &str) -> Result<(), Diagnostic> {
         let pinned = self.pinned(name);
         let Some(next) = self.current(name, &pinned) else { return Ok(()) };
         for folder in self.parents(name).flat_map(|(_, parent)| place::revisions(&parent)) {
@@ -229,7 +236,7 @@ impl<'project> Store<'project> {
                 && pinned.is_used_elsewhere(&folder)
                 && let Some(revision) = self.revision(folder, &pinned)
             {
-                let shared = revision.share(&next, tell);
+                let shared = revision.share(&next, self.listener);
                 shared.map_err(|error| Diagnostic::unwritable(&next.folder, &error))?;
             }
         }

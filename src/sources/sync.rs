@@ -109,9 +109,9 @@ impl Workspace<'_> {
             let url = Url::parse(&locked.url)?;
             files =
                 self.fetch_pinned(&url, locked).map_err(|error| not_taken(name, &url, error))?;
-            self.add_to_cache(locked, &files);
+            self.store.add_to_cache(locked, &files);
         }
-        self.store.install(name, locked, &files, &self.teller())?;
+        self.store.install(name, locked, &files)?;
         Ok(synced)
     }
 
@@ -123,11 +123,11 @@ impl Workspace<'_> {
         remove_abandoned(self.root);
         for name in self.store.names() {
             self.store.record(&name);
-            self.store.tidy(&name, &self.teller())?;
+            self.store.tidy(&name)?;
         }
         drop(edit);
         let mut new = pins.sources.iter().filter(|source| source.folder.is_none());
-        new.try_for_each(|source| self.store.share(&source.name, &self.teller()))
+        new.try_for_each(|source| self.store.share(&source.name))
     }
 }
 

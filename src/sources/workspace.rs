@@ -78,7 +78,7 @@ impl<'a> Workspace<'a> {
         let lock =
             Lock::read(root).map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
         let settings = Settings::load(project, Moment::now());
-        let store = Store::new(project, environment);
+        let store = Store::new(project, environment, listener);
         Ok(Self { project, settings, lock, store, listener, root, environment })
     }
 
@@ -169,7 +169,7 @@ impl<'a> Workspace<'a> {
 
     /// Syncs the files, and then writes the lock and the team file.
     pub fn save(&self, changes: &[Change<'_>]) -> Result<Saved, Failure> {
-        let (root, store, tell) = (self.root, &self.store, self.teller());
+        let (root, store) = (self.root, &self.store);
         let lock_path = root.join(LOCK_FILE);
         let mut edit = EditTransaction::begin(self.project, Moment::now())?;
         let (settings, current) = (edit.settings()?, Lock::read(root)?);
@@ -208,8 +208,8 @@ impl<'a> Workspace<'a> {
             store.check_room(name, locked)?;
         }
         for (name, (_, locked, files)) in pinned() {
-            store.install(name, locked, files, &tell)?;
-            self.add_to_cache(locked, files);
+            store.install(name, locked, files)?;
+            store.add_to_cache(locked, files);
         }
         remove_abandoned(root);
         // From here on, Ctrl-C and SIGTERM can't come between the two files.
@@ -221,29 +221,18 @@ impl<'a> Workspace<'a> {
         }
         let mut tidied = Ok(());
         for Change { name, pinned } in changes {
-            tidied = tidied.and(store.tidy(name, &tell));
+            tidied = tidied.and(store.tidy(name));
             let earlier = current.sources.get(*name).map(LockedSource::revision);
             match pinned {
                 Some((_, locked, _)) if earlier == Some(locked.revision()) => {}
-                Some(_) => tidied = tidied.and(store.share(name, &tell)),
+                Some(_) => tidied = tidied.and(store.share(name)),
                 // Another worktree may still pin the source.
-                None => store.tell_of_own_files(name, &tell),
+                None => store.tell_of_own_files(name),
             }
         }
         let files = [(TEAM_FILE, !edit.changes().is_empty()), (LOCK_FILE, lock != current)];
         let written = files.into_iter().filter_map(|(file, differs)| differs.then_some(file));
         Ok(Saved { written: written.collect(), tidied })
-    }
-
-    /// The project works without the cache, so a failure is only a warning.
-    pub(super) fn add_to_cache(&self, locked: &LockedSource, files: &Files) {
-        if let Err(diagnostic) = self.store.add_to_cache(locked, files, &self.teller()) {
-            self.listener.warn(&diagnostic.to_string());
-        }
-    }
-
-    pub(super) fn teller(&self) -> impl Fn(&str, &str) {
-        |label, line| self.listener.tell(label, line)
     }
 }
 

@@ -1,10 +1,10 @@
 //! A layout that is being found, and the stamps of all that it depends on.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::wanted::{Content, SUBMODULE_FIX, Wanted, is_empty_folder};
-use super::{Layout, Owner, Place, Precedence};
+use super::{Layout, Owner, Place};
 use crate::catalog::boundary::{MAX_DOCUMENT_BYTES, ReadError, is_markdown, is_toml};
 use crate::catalog::entry::is_visible_in;
 use crate::document::{self, Node};
@@ -12,7 +12,7 @@ use crate::error::Diagnostic;
 use crate::git::sparse;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::platform::stamp::Stamp;
+use crate::platform::stamp::{FileStamps, Stamp};
 
 /// The most skills folders, and the most places of agents or of commands.
 const MAX_PLACES: usize = 2_000;
@@ -21,29 +21,24 @@ pub struct Draft {
     pub layout: Layout,
     /// While these stay the same, so does the layout. An entry that comes or goes changes the
     /// stamp of its folder, so most absent paths need none of their own.
-    pub stamps: BTreeMap<PathBuf, Option<Stamp>>,
-    /// Whether any further change is sure to change a stamp.
-    pub is_settled: bool,
+    pub stamps: FileStamps,
+    /// The paths that are in `stamps`.
+    stamped: HashSet<PathBuf>,
+    /// The files of the marketplaces and the folders of the plugins that have been read.
+    pub seen: HashSet<PathBuf>,
     /// The paths that the globs in the settings have led through.
     pub globbed: HashSet<PathBuf>,
     /// The places that were looked for in vain. A sparse checkout may leave them out.
     pub missing: Vec<(Content, PathBuf)>,
     /// For a search that mustn't take long, how many more places it may look at.
     steps_left: Option<usize>,
-    started_at: Moment,
 }
 
 impl Draft {
     pub fn new(layout: Layout, max_steps: Option<usize>, now: Moment) -> Self {
-        Self {
-            layout,
-            stamps: BTreeMap::new(),
-            is_settled: true,
-            globbed: HashSet::new(),
-            missing: Vec::new(),
-            steps_left: max_steps,
-            started_at: now,
-        }
+        let (stamped, seen, globbed, missing) = Default::default();
+        let stamps = FileStamps::new(now);
+        Self { layout, stamps, stamped, seen, globbed, missing, steps_left: max_steps }
     }
 
     /// Counts a step of the search, and tells whether it may be taken.
@@ -66,15 +61,14 @@ impl Draft {
         };
         let way: Vec<&Path> = path.ancestors().take_while(|it| it.starts_with(top)).collect();
         for (depth, step) in way.into_iter().rev().enumerate() {
-            if self.stamps.contains_key(step) {
+            if self.stamped.contains(step) {
                 continue;
             }
             if depth > 0 && step.symlink_metadata().is_err() {
                 return false;
             }
-            let stamp = Stamp::of(step);
-            self.is_settled &= stamp.is_none_or(|stamp| stamp.is_settled(self.started_at));
-            self.stamps.insert(step.to_owned(), stamp);
+            self.stamps.record(step);
+            self.stamped.insert(step.to_owned());
         }
         true
     }
@@ -252,7 +246,6 @@ fn add_place(places: &mut Vec<Place>, wanted: &Wanted, path: &Path, resolved: Pa
         path: path.to_owned(),
         plugin: wanted.plugin.clone(),
         name: wanted.name.clone(),
-        precedence: Precedence::Secondary,
         resolved,
         folder_identity: folder_stamp.map(|stamp| stamp.identity),
     });

@@ -1,6 +1,6 @@
 //! Finding a layout, place by place in order of precedence, and telling whether it still holds.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::error::Diagnostic;
 use crate::hosts::folders::{self, PRIMARY_SKILLS};
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
-use crate::platform::stamp::Stamp;
+use crate::platform::stamp::{FileStamps, Stamp};
 use crate::project::{Home, Project};
 use crate::settings::{self, Settings};
 
@@ -29,20 +29,13 @@ pub struct FoundLayout {
     primary: Layout,
     /// Each file of settings, with its stamp and its values.
     layers: Vec<(PathBuf, Option<Stamp>, Value)>,
-    stamps: BTreeMap<PathBuf, Option<Stamp>>,
-    is_settled: bool,
-}
-
-struct Finder {
-    draft: Draft,
-    /// The files of the marketplaces and the folders of the plugins that have been read.
-    seen: HashSet<PathBuf>,
+    stamps: FileStamps,
 }
 
 impl Layout {
     pub fn find(project: &Project, settings: &Settings) -> Self {
         let draft = Draft::new(find_primary(project, settings), None, Moment::now());
-        Finder::complete(draft, project, settings).layout
+        complete(draft, project, settings).layout
     }
 }
 
@@ -62,124 +55,118 @@ impl FoundLayout {
             layers.map(|it| (it.path.clone(), Stamp::of(&it.path), it.values.clone())).collect();
         let known = match earlier {
             Some(earlier)
-                if earlier.is_settled
-                    && earlier.primary == primary
+                if earlier.primary == primary
                     && earlier.layers == layers
-                    && earlier.stamps.iter().all(|(path, stamp)| Stamp::of(path) == *stamp) =>
+                    && !earlier.stamps.have_changed() =>
             {
                 return earlier;
             }
             earlier => earlier.map(|earlier| earlier.layout),
         };
-        let draft =
-            Finder::complete(Draft::new(primary.clone(), max_steps, now), project, settings);
+        let draft = complete(Draft::new(primary.clone(), max_steps, now), project, settings);
         let is_complete = !draft.has_stopped();
-        let Draft { layout, stamps, is_settled, .. } = draft;
+        let Draft { layout, stamps, .. } = draft;
         let layout = known.filter(|known| **known == layout).unwrap_or_else(|| Arc::new(layout));
-        Self { layout, is_complete, primary, layers, stamps, is_settled }
+        Self { layout, is_complete, primary, layers, stamps }
     }
 }
 
-impl Finder {
-    /// Adds the secondary, pinned and personal places to a `draft` that has the primary ones.
-    fn complete(draft: Draft, project: &Project, settings: &Settings) -> Draft {
-        let mut finder = Self { draft, seen: HashSet::new() };
-        if let Some(root) = &project.root {
-            finder.add_conventions(root);
-        }
-        let mut draft = finder.draft;
-        // The folders that `skills.paths` names outright, which have had their warning if empty.
-        let mut named = HashSet::new();
-        for content in [Content::Skills, Content::Agents] {
-            for wanted in Wanted::from_settings(content, project, settings) {
-                if wanted.is_glob() {
-                    add_glob(&mut draft, &wanted);
-                } else if content == Content::Skills {
-                    named.insert(wanted.path());
-                } else if draft.take_step() {
-                    draft.add(&wanted);
-                }
+/// Adds the secondary, pinned and personal places to a `draft` that has the primary ones.
+fn complete(mut draft: Draft, project: &Project, settings: &Settings) -> Draft {
+    if let Some(root) = &project.root {
+        add_conventions(&mut draft, root);
+    }
+    // The folders that `skills.paths` names outright, which have had their warning if empty.
+    let mut named = HashSet::new();
+    for content in [Content::Skills, Content::Agents] {
+        for wanted in Wanted::from_settings(content, project, settings) {
+            if wanted.is_glob() {
+                add_glob(&mut draft, &wanted);
+            } else if content == Content::Skills {
+                named.insert(wanted.path());
+            } else if draft.take_step() {
+                draft.add(&wanted);
             }
         }
-        let submodules = project.root.as_ref().map(|root| submodules(&mut draft, root));
-        for folder in submodules.unwrap_or_default() {
-            if !named.contains(&folder) && draft.take_step() {
-                check_submodule(&mut draft, &folder);
-            }
+    }
+    let submodules = project.root.as_ref().map(|root| submodules(&mut draft, root));
+    for folder in submodules.unwrap_or_default() {
+        if !named.contains(&folder) && draft.take_step() {
+            check_submodule(&mut draft, &folder);
         }
-        if draft.take_step() {
-            sparse::report(&mut draft, project, settings);
-            sources::add(&mut draft, project, settings);
+    }
+    if draft.take_step() {
+        sparse::report(&mut draft, project, settings);
+        sources::add(&mut draft, project, settings);
+    }
+    if let Some(home) = &project.home
+        && settings.policy.skillgate.skills.personal
+    {
+        add_personal(&mut draft, home);
+    }
+    draft
+}
+
+/// Adds other hosts' folders, and the plugins that the manifests in `root` tell of.
+fn add_conventions(draft: &mut Draft, root: &Path) {
+    for folder in folders::SECONDARY_SKILLS.iter().copied() {
+        draft.add(&Wanted::new(Content::Skills, root, folder));
+    }
+    let marketplace = root.join(MARKETPLACE_FILE);
+    let has_marketplace = draft.has_manifest(&marketplace);
+    let other_marketplaces = plugins::marketplaces_in_settings(draft, root);
+    if has_marketplace {
+        add_marketplace(draft, &marketplace);
+    }
+    add_unlisted_plugin(draft, root);
+    for file in other_marketplaces {
+        add_marketplace(draft, &file);
+    }
+    if !has_marketplace && draft.look_at(&root.join("plugins")) {
+        let wanted = Wanted::new(Content::Skills, root, "plugins/*");
+        for folder in globs::matches(draft, &wanted) {
+            add_unlisted_plugin(draft, &folder);
         }
-        if let Some(home) = &project.home
-            && settings.policy.skillgate.skills.personal
+    }
+}
+
+fn add_marketplace(draft: &mut Draft, file: &Path) {
+    if !draft.seen.insert(file.to_owned()) || !draft.take_step() {
+        return;
+    }
+    for listing in plugins::read_marketplace(draft, file) {
+        if draft.take_step()
+            && let Some(root) = plugins::locate(draft, &listing)
         {
-            add_personal(&mut draft, home);
+            add_plugin(draft, root, Some(&listing));
         }
-        draft
     }
+}
 
-    /// Adds other hosts' folders, and the plugins that the manifests in `root` tell of.
-    fn add_conventions(&mut self, root: &Path) {
-        for folder in folders::SECONDARY_SKILLS.iter().copied() {
-            self.draft.add(&Wanted::new(Content::Skills, root, folder));
-        }
-        let marketplace = root.join(MARKETPLACE_FILE);
-        let has_marketplace = self.draft.has_manifest(&marketplace);
-        let other_marketplaces = plugins::marketplaces_in_settings(&mut self.draft, root);
-        if has_marketplace {
-            self.add_marketplace(&marketplace);
-        }
-        self.add_unlisted_plugin(root);
-        for file in other_marketplaces {
-            self.add_marketplace(&file);
-        }
-        if !has_marketplace && self.draft.look_at(&root.join("plugins")) {
-            let wanted = Wanted::new(Content::Skills, root, "plugins/*");
-            for folder in globs::matches(&mut self.draft, &wanted) {
-                self.add_unlisted_plugin(&folder);
-            }
-        }
+/// Adds the plugin in `folder` if it has a manifest and no marketplace has listed it.
+fn add_unlisted_plugin(draft: &mut Draft, folder: &Path) {
+    if draft.take_step()
+        && draft.has_manifest(&folder.join(PLUGIN_FILE))
+        && let Ok(root) = folder.resolve()
+        && !draft.seen.contains(&root)
+    {
+        add_plugin(draft, root, None);
     }
+}
 
-    fn add_marketplace(&mut self, file: &Path) {
-        if !self.seen.insert(file.to_owned()) || !self.draft.take_step() {
-            return;
-        }
-        for listing in plugins::read_marketplace(&mut self.draft, file) {
-            if self.draft.take_step()
-                && let Some(root) = plugins::locate(&mut self.draft, &listing)
-            {
-                self.add_plugin(root, Some(&listing));
-            }
-        }
-    }
-
-    /// Adds the plugin in `folder` if it has a manifest and no marketplace has listed it.
-    fn add_unlisted_plugin(&mut self, folder: &Path) {
-        if self.draft.take_step()
-            && self.draft.has_manifest(&folder.join(PLUGIN_FILE))
-            && let Ok(root) = folder.resolve()
-            && !self.seen.contains(&root)
-        {
-            self.add_plugin(root, None);
+fn add_plugin(draft: &mut Draft, root: PathBuf, listing: Option<&Listing>) {
+    for wanted in plugins::places(draft, &root, listing) {
+        let is_whole_project = draft.layout.root() == Some(&wanted.path());
+        let is_one_skill = wanted.content == Content::Skills && root.join("SKILL.md").is_file();
+        if is_whole_project && !is_one_skill {
+            // What lies directly in it is enough, and the whole project may be very large.
+            let glob = if wanted.content == Content::Skills { "*/SKILL.md" } else { "*.md" };
+            add_glob(draft, &Wanted { written: glob.to_owned(), ..wanted });
+        } else if draft.take_step() {
+            draft.add(&wanted);
         }
     }
-
-    fn add_plugin(&mut self, root: PathBuf, listing: Option<&Listing>) {
-        for wanted in plugins::places(&mut self.draft, &root, listing) {
-            let is_whole_project = self.draft.layout.root() == Some(&wanted.path());
-            let is_one_skill = wanted.content == Content::Skills && root.join("SKILL.md").is_file();
-            if is_whole_project && !is_one_skill {
-                // What lies directly in it is enough, and the whole project may be very large.
-                let glob = if wanted.content == Content::Skills { "*/SKILL.md" } else { "*.md" };
-                add_glob(&mut self.draft, &Wanted { written: glob.to_owned(), ..wanted });
-            } else if self.draft.take_step() {
-                self.draft.add(&wanted);
-            }
-        }
-        self.seen.insert(root);
-    }
+    draft.seen.insert(root);
 }
 
 fn add_glob(draft: &mut Draft, wanted: &Wanted) {
@@ -230,7 +217,8 @@ fn check_submodule(draft: &mut Draft, folder: &Path) {
 fn find_primary(project: &Project, settings: &Settings) -> Layout {
     let (modules, diagnostics) = settings::modules::list(project, settings);
     let exclude = settings.policy.skillgate.skills.exclude.clone();
-    let mut layout = Layout { exclude, diagnostics, ..Layout::new(Boundary::new(project)) };
+    let boundary = Boundary::new(project);
+    let mut layout = Layout { exclude, boundary, diagnostics, ..Layout::default() };
 
     if let Some(root) = &project.root {
         for folder in PRIMARY_SKILLS {

@@ -26,15 +26,15 @@ use crate::sources::lock::{AGENTS_FOLDER, LockedSource};
 use crate::util::text;
 
 /// The places that hold skills, agents and commands, and what may be served from the project.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     /// The skills folders, in order of precedence.
     pub folders: Vec<SkillsFolder>,
     /// The plugins that each folder of skills belongs to, by its resolved path. Such a folder may
     /// lie inside one of `folders`.
-    plugin_folders: HashMap<PathBuf, Vec<Arc<Plugin>>>,
+    pub(super) plugin_folders: HashMap<PathBuf, Vec<Arc<Plugin>>>,
     /// Every Claude plugin, with `<name>@<marketplace>` if a marketplace lists it.
-    claude_plugins: Vec<(Arc<Plugin>, Option<String>)>,
+    pub(super) claude_plugins: Vec<(Arc<Plugin>, Option<String>)>,
     /// The agents of plugins, and then those of `skillgate.agents.paths`.
     pub agents: Vec<Place>,
     /// The commands of plugins.
@@ -118,33 +118,12 @@ pub struct Place {
     pub plugin: Option<Arc<Plugin>>,
     /// The name that a manifest gives the command in this file.
     pub name: Option<String>,
-    pub precedence: Precedence,
     resolved: PathBuf,
     /// `None` for a file.
     folder_identity: Option<FileId>,
 }
 
 impl Layout {
-    /// A layout with no places yet.
-    pub(super) fn new(boundary: Boundary) -> Self {
-        Self {
-            folders: Vec::new(),
-            plugin_folders: HashMap::new(),
-            claude_plugins: Vec::new(),
-            agents: Vec::new(),
-            commands: Vec::new(),
-            unsynced: Vec::new(),
-            source_diagnostics: Vec::new(),
-            exclude: Vec::new(),
-            left_out_copies: HashMap::new(),
-            unknown_plugin_roots: Vec::new(),
-            boundary,
-            diagnostics: Vec::new(),
-            agent_diagnostics: Vec::new(),
-            notes: Vec::new(),
-        }
-    }
-
     pub fn root(&self) -> Option<&Path> {
         self.boundary.root()
     }
@@ -156,9 +135,6 @@ impl Layout {
 
     /// The plugins that have the skill in `folder`. Those that name it most exactly come first.
     pub fn plugins_of(&self, folder: &Path) -> Vec<Arc<Plugin>> {
-        if self.plugin_folders.is_empty() {
-            return Vec::new();
-        }
         let owners = folder.ancestors().filter_map(|folder| self.plugin_folders.get(folder));
         owners.flatten().cloned().collect()
     }

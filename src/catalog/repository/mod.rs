@@ -12,6 +12,7 @@ pub use self::recognize::{Kind, SUPPORT_FOLDERS, is_supporting, may_be_wanted};
 use super::agents::places;
 use super::discovery::Layout;
 use super::entry::{is_dependency_folder, is_hidden, is_visible_in};
+use super::skills::is_entry_file;
 use crate::error::Diagnostic;
 use crate::git;
 use crate::platform::fs;
@@ -53,7 +54,7 @@ pub fn walk(root: &Path) -> Repository {
     let mut files = Vec::new();
     for path in paths {
         let folder = parent(&path);
-        if recognize::has_skill_name(&path) && skills.all.contains(folder) {
+        if is_entry_file(&path) && skills.all.contains(folder) {
             let outermost = skills.outermost(folder).unwrap_or(folder);
             let (folder, sample) =
                 (skills.folder_for(outermost), recognize::sample_skill(outermost));

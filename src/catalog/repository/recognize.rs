@@ -1,5 +1,6 @@
 //! Telling which files of a checkout are skills, agents or commands, and which are only samples.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::catalog::boundary::{is_markdown, is_toml};
 use crate::catalog::entry::{is_hidden, is_visible_in};
 use crate::catalog::frontmatter::Page;
-use crate::catalog::skills::ENTRY_FILE;
+use crate::catalog::skills::{ENTRY_FILE, is_entry_file};
 use crate::document;
 use crate::platform::fs::RegularFile;
 
@@ -38,16 +39,13 @@ pub fn may_be_wanted(path: &Path) -> bool {
     is_markdown(path) || is_toml(path)
 }
 
-pub fn has_skill_name(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
-}
-
 /// A `skill.md` in lower case may be a page about skills, so it needs a skill's fields too.
 pub fn is_skill(root: &Path, path: &Path) -> bool {
-    if !has_skill_name(path) {
-        return false;
-    }
-    path.ends_with(ENTRY_FILE) || Fields::read(&root.join(path)).has_all(&["name", "description"])
+    let has_fields = || {
+        let keys = read_keys(&root.join(path));
+        keys.contains("name") && keys.contains("description")
+    };
+    is_entry_file(path) && (path.ends_with(ENTRY_FILE) || has_fields())
 }
 
 /// Whether `path` is an agent or a command, and the folder of them that it lies in.
@@ -64,15 +62,16 @@ pub fn agent_or_command(root: &Path, path: &Path) -> Option<(Kind, PathBuf)> {
     let (is_agent, is_command) = if is_toml(path) {
         (is_in_host_folder(agents), is_command_by_place)
     } else {
-        let fields = Fields::read(&root.join(path));
+        let keys = read_keys(&root.join(path));
+        let has = |key: &str| keys.contains(key);
         // A page of a documentation site has a `title`, and a GitHub workflow has `on`.
-        let is_described = fields.has("description") && !fields.has("title") && !fields.has("on");
+        let is_described = has("description") && !has("title") && !has("on");
         let suffix = stem.rsplit_once('.').map(|(_, suffix)| suffix);
         let is_command =
             is_command_by_place || suffix == Some("prompt") || (commands.is_some() && is_described);
         let is_agent = suffix == Some("agent")
-            || (is_in_host_folder(agents) && (fields.has("name") || fields.has("description")))
-            || (is_described && fields.has("name") && (agents.is_some() || fields.has("tools")));
+            || (is_in_host_folder(agents) && (has("name") || has("description")))
+            || (is_described && has("name") && (agents.is_some() || has("tools")));
         (is_agent, is_command)
     };
     let own_folder = path.parent()?;
@@ -101,26 +100,14 @@ fn is_for_a_host(root: &Path, folder: &Path) -> bool {
         || manifests.iter().any(|manifest| root.join(owner).join(manifest).exists())
 }
 
-/// The keys of a file's frontmatter. A file that can't be read has none.
-struct Fields(Vec<String>);
-
-impl Fields {
-    fn read(path: &Path) -> Self {
-        let mut head = Vec::new();
-        if let Ok(regular) = RegularFile::open(path) {
-            let _ = regular.file.take(HEAD_BYTES).read_to_end(&mut head);
-        }
-        let text = document::decode_lossy(&head).text;
-        Self(Page::parse(path, &text).fields.keys().cloned().collect())
+/// The keys of a file's frontmatter, in lower case. A file that can't be read has none.
+fn read_keys(path: &Path) -> HashSet<String> {
+    let mut head = Vec::new();
+    if let Ok(regular) = RegularFile::open(path) {
+        let _ = regular.file.take(HEAD_BYTES).read_to_end(&mut head);
     }
-
-    fn has(&self, key: &str) -> bool {
-        self.0.iter().any(|own| own.eq_ignore_ascii_case(key))
-    }
-
-    fn has_all(&self, keys: &[&str]) -> bool {
-        keys.iter().all(|key| self.has(key))
-    }
+    let text = document::decode_lossy(&head).text;
+    Page::parse(path, &text).fields.keys().map(|key| key.to_ascii_lowercase()).collect()
 }
 
 /// The last word of a folder's name, and what such a folder holds.

@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::contents::{Contents, FileDigests, LargeFolders};
+use super::contents::{Contents, FileDigests};
 use super::hidden::{Hidden, Unlisted, UnlistedKind};
-use super::skill::{ENTRY_FILE, Header, Skill};
+use super::skill::{ENTRY_FILE, Header, Skill, is_entry_file};
 use super::{Skills, Withheld};
 use crate::catalog::boundary::ReadError;
 use crate::catalog::discovery::skill_ids::{self, SkillName, SkillOrigin, TakenNames};
@@ -59,7 +59,6 @@ struct Found<'tree> {
     withheld: Vec<Withheld>,
     unlisted: Vec<Unlisted>,
     diagnostics: Vec<Diagnostic>,
-    large_folders: LargeFolders,
     /// The folders of the skills around the folder that is being visited.
     outer_skills: Vec<PathBuf>,
 }
@@ -81,7 +80,6 @@ impl SkillIndex {
             withheld: Vec::new(),
             unlisted: Vec::new(),
             diagnostics: layout.diagnostics.clone(),
-            large_folders: LargeFolders::new(),
             outer_skills: Vec::new(),
         };
         for (root, top) in &tree.roots {
@@ -93,8 +91,7 @@ impl SkillIndex {
         let twins = found.mark_namesakes();
         self.hash_twins(&found, &twins, now);
         found.drop_copies(|skill| self.copy_digests.get(&skill.file)?.1.as_deref());
-        let Found { mut candidates, withheld, unlisted, mut diagnostics, large_folders, .. } =
-            found;
+        let Found { mut candidates, withheld, unlisted, mut diagnostics, .. } = found;
         give_names(&mut candidates, layout);
         candidates.sort_by(|left, right| left.skill.id.cmp(&right.skill.id));
 
@@ -129,10 +126,8 @@ impl SkillIndex {
             unsynced: layout.unsynced.clone(),
             hidden: Arc::default(),
             unlisted: unlisted.into(),
-            large_folders: large_folders.into(),
             file_digests: Arc::clone(&self.file_digests),
             diagnostics,
-            has_modified: false,
             version: 0,
             listing_version: 0,
             places_version: 0,
@@ -184,14 +179,7 @@ impl SkillIndex {
         }
         let (boundary, hidden) = (&found.layout.boundary, Hidden::default());
         tree::in_parallel(unknown.iter_mut().collect(), |(file, (_, digest))| {
-            let read = Contents::read(
-                boundary,
-                &found.large_folders,
-                &self.file_digests,
-                &hidden,
-                file,
-                now,
-            );
+            let read = Contents::read(boundary, &self.file_digests, &hidden, file, now);
             *digest = read.ok().and_then(|contents| contents.digest_as_copy());
             Vec::new()
         });
@@ -253,9 +241,6 @@ impl<'tree> Found<'tree> {
                 FileOwner::Unlisted(position) => &mut self.unlisted[position].fingerprint,
             };
             *sum = sum.wrapping_add(folder.fingerprint);
-            if let Some(names) = &folder.first_names {
-                self.large_folders.insert(location.path.clone(), Arc::clone(names));
-            }
         }
         for subfolder in &folder.subfolders {
             self.visit(root, subfolder, &subfolder.location_in(location), owner);
@@ -429,10 +414,6 @@ fn is_excluded(skill: &Skill, layout: &Layout) -> bool {
     }
     let names = skill.names_for_rules();
     layout.exclude.iter().any(|glob| glob.hides(&names))
-}
-
-fn is_entry_file(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
 }
 
 /// Whether `top` has the document at `path`, and it wasn't found modified.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::skill::ENTRY_FILE;
+use super::skill::is_entry_file;
 use crate::catalog::boundary::MAX_DOCUMENT_BYTES;
 use crate::catalog::discovery::Plugin;
 use crate::catalog::discovery::skill_ids::{self, SkillName};
@@ -132,8 +132,7 @@ impl Hidden {
             let below_top = path.ancestors().take_while(|it| it != top && it.starts_with(top));
             below_top.filter_map(|folder| *self.folders.get(folder)?).last()
         });
-        let is_own_entry = path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(ENTRY_FILE))
-            && tops.iter().any(|top| path.parent() == Some(top));
+        let is_own_entry = is_entry_file(path) && tops.iter().any(|top| path.parent() == Some(top));
         if is_own_entry { inner } else { inner.or_else(|| self.of_same_file(path)) }
     }
 

@@ -8,22 +8,21 @@ mod rules;
 mod skill;
 
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub(super) use self::builder::SkillIndex;
+use self::contents::FileDigests;
 pub use self::contents::{Contents, SupportingFile};
-use self::contents::{FileDigests, LargeFolders};
 pub use self::hidden::HiddenBy;
 use self::hidden::{Hidden, Unlisted, UnlistedKind};
 use self::rules::RuleKeys;
-pub use self::skill::{ENTRY_FILE, Filter, Header, Skill};
+pub use self::skill::{ENTRY_FILE, Filter, Header, Skill, is_entry_file};
 use super::boundary::ReadError;
 pub use super::discovery::Precedence;
 pub use super::discovery::skill_ids::{Tier, address_part};
 use super::discovery::{Layout, UnsyncedSource};
-use super::entry;
+use super::{entry, hash};
 use crate::error::Diagnostic;
 use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
@@ -43,11 +42,8 @@ pub struct Skills {
     unsynced: Vec<UnsyncedSource>,
     unlisted: Arc<[Unlisted]>,
     hidden: Arc<Hidden>,
-    large_folders: Arc<LargeFolders>,
     file_digests: Arc<FileDigests>,
     pub diagnostics: Vec<Diagnostic>,
-    /// Whether a pinned skill is listed as modified.
-    pub has_modified: bool,
     /// Differs whenever any file of any skill does.
     pub version: u64,
     /// Differs whenever the ids, names or descriptions do.
@@ -158,8 +154,7 @@ impl Skills {
 
     /// The pinned skills that are listed as modified.
     pub fn modified(&self) -> impl Iterator<Item = &Arc<Skill>> {
-        let candidates = if self.has_modified { self.all.as_slice() } else { &[] };
-        candidates.iter().filter(|skill| skill.header.is_modified)
+        self.all.iter().filter(|skill| skill.header.is_modified)
     }
 
     /// What keeps pinned skills from being served, and so from being found by a search.
@@ -185,8 +180,8 @@ impl Skills {
 
     /// Reads a skill as it is on disk now.
     pub fn open(&self, skill: &Skill, now: Moment) -> Result<Contents<'_>, ReadError> {
-        let Self { layout, large_folders, file_digests, hidden, .. } = self;
-        Contents::read(&layout.boundary, large_folders, file_digests, hidden, &skill.file, now)
+        let Self { layout, file_digests, hidden, .. } = self;
+        Contents::read(&layout.boundary, file_digests, hidden, &skill.file, now)
     }
 
     /// Differs whenever anything does that is served at the address of `skill`.
@@ -285,7 +280,7 @@ impl Skills {
         Self { rule_keys: OnceLock::new(), for_model: OnceLock::new(), ..self.clone() }
     }
 
-    /// Sets the versions and `has_modified`, from all that isn't hidden.
+    /// Sets the versions, from all that isn't hidden.
     fn sum_up(&mut self) {
         let unlisted =
             self.unlisted.iter().filter(|it| self.hidden.around(&it.location.path).is_none());
@@ -295,15 +290,12 @@ impl Skills {
             unlisted.map(|it| it.fingerprint).fold(self.listing_version, u64::wrapping_add);
         self.version =
             self.all.iter().map(|it| it.fingerprint).fold(self.shared_version, u64::wrapping_add);
-        let state = foldhash::quality::FixedState::default();
         let is_shown =
             |it: &SkillPlace<'_>| it.path == it.original || self.hidden.around(it.path).is_none();
         let places = self.places().filter(is_shown);
         let malformed = self.all.iter().filter(|skill| !skill.header.is_well_formed());
         let paths = places.map(|it| it.path).chain(malformed.map(|skill| &*skill.file));
-        self.places_version =
-            paths.map(|it| state.hash_one(it.as_os_str())).fold(0, u64::wrapping_add);
-        self.has_modified = self.all.iter().any(|skill| skill.header.is_modified);
+        self.places_version = paths.map(|it| hash(it.as_os_str())).fold(0, u64::wrapping_add);
     }
 
     fn positions_with_slug(&self, slug: &str) -> &[usize] {

@@ -12,7 +12,7 @@ use crate::catalog::discovery::{Plugin, Precedence};
 use crate::catalog::entry::Location;
 use crate::catalog::frontmatter::{Page, read_flag, says};
 use crate::catalog::tree::{Format, Root, Source};
-use crate::catalog::{Layout, ranking};
+use crate::catalog::{Layout, hash, ranking};
 use crate::document::{self, yaml};
 use crate::error::Diagnostic;
 use crate::platform::path::PathExt;
@@ -71,7 +71,7 @@ pub struct Skill {
 }
 
 /// What a skill's frontmatter says.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[allow(clippy::struct_excessive_bools)] // Each is a fact of its own.
 pub struct Header {
     pub name: String,
@@ -186,11 +186,9 @@ impl Skill {
 
     /// A hash of its id, name and description, and of who may invoke it.
     pub(super) fn listing_hash(&self) -> u64 {
-        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
         let Header { name, description, model_invocable, user_invocable, .. } = &*self.header;
-        (&self.id, name, description, model_invocable, user_invocable).hash(&mut hasher);
-        self.header.argument_hint.hash(&mut hasher);
-        hasher.finish()
+        let hint = &self.header.argument_hint;
+        hash((&self.id, name, description, model_invocable, user_invocable, hint))
     }
 }
 
@@ -277,13 +275,9 @@ impl Header {
             description: MODIFIED_DESCRIPTION.to_owned(),
             model_invocable: true,
             user_invocable: true,
-            is_complete: false,
-            argument_hint: None,
-            personas: None,
             diagnostics: vec![diagnostic],
             is_modified: true,
-            text_hash: None,
-            terms: Terms::default(),
+            ..Self::default()
         };
         Self { terms: ranking::terms_of_skill(slug, "", &header, None), ..header }
     }
@@ -358,4 +352,9 @@ impl Filter<'_> {
         self.tier.is_none_or(|tier| tier == skill.tier.name())
             && self.domain.is_none_or(|domain| text::is_same_folded(domain, &skill.domain))
     }
+}
+
+/// Whether `path` is called `SKILL.md`, in any case.
+pub fn is_entry_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(ENTRY_FILE))
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::fixture::{Fixture, has_events, let_files_settle};
-use crate::catalog::Presence;
+use crate::catalog::presence;
 use crate::catalog::worker::Scanner;
 use crate::platform::clock::Moment;
 
@@ -124,7 +124,7 @@ fn the_check_for_agents_follows_the_lock() {
     let fixture = Fixture::with_skills(1);
     fixture.write("skillgate.lock", r#"{"version": 1, "sources": {}}"#);
     let_files_settle();
-    let may_have_agents = || Presence::find(&fixture.project, &fixture.settings()).has_agents;
+    let may_have_agents = || presence::has_agents(&fixture.project, &fixture.settings());
     assert!(!may_have_agents());
     fixture.write("skillgate.lock", "damaged");
     assert!(may_have_agents());

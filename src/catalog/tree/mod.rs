@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::read::in_parallel;
-use self::read::{MAX_ENTRIES, Reader};
+use self::read::Reader;
+pub use self::read::{MAX_ENTRIES, in_parallel};
 use super::Layout;
 use super::boundary::{Boundary, ReadError};
 use super::entry::{Location, Target, is_hidden};
@@ -87,8 +87,6 @@ pub struct Folder<F> {
     pub refused: Box<[(PathBuf, ReadError)]>,
     /// Each symlink, with the stamp of what it led to. No event tells when that changes.
     links: Box<[(PathBuf, LinkStamp)]>,
-    /// For a very large folder, the names of its first entries, with files before subfolders.
-    pub first_names: Option<Arc<[Box<str>]>>,
     /// Differs whenever any file directly in the folder does.
     pub fingerprint: u64,
     /// Whether some file was so new that it could change again and leave the fingerprint as it is.
@@ -315,7 +313,6 @@ impl<F: Format> Folder<F> {
             documents: Box::default(),
             refused: Box::default(),
             links: Box::default(),
-            first_names: None,
             fingerprint: 0,
             has_recent_files: false,
             entries: 0,

@@ -3,25 +3,23 @@
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
-use foldhash::quality::FixedState;
-
 use super::{
     Changes, Document, Edit, Events, Folder, Format, Root, Source, is_folder_of_companion,
     link_stamp,
 };
-use crate::catalog::Layout;
 use crate::catalog::boundary::{self, ReadError};
 use crate::catalog::entry::{
-    self, Entry, EntryType, Inspector, Location, MAX_DEPTH, Target, is_dependency_folder,
+    self, Entry, Inspector, Location, MAX_DEPTH, Target, is_dependency_folder,
 };
 use crate::catalog::skills::ENTRY_FILE;
+use crate::catalog::{Layout, hash};
 use crate::platform::clock::Moment;
 use crate::platform::poll::STACK_BYTES;
 use crate::platform::stamp::Stamp;
@@ -29,8 +27,6 @@ use crate::platform::watch::Watcher;
 
 /// How many entries are read below one root.
 pub const MAX_ENTRIES: u64 = 500_000;
-/// The length of [`Folder::first_names`]: twice the files that a skill may have.
-const FIRST_NAMES: usize = 1_024;
 /// With fewer jobs waiting, starting threads costs more than it saves.
 const JOBS_WORTH_THREADS: usize = 32;
 /// Each thread stems the catalog's words for itself, and keeps them in memory.
@@ -90,7 +86,6 @@ impl Reader<'_> {
         entries.dedup_by(|left, right| left.path.as_os_str() == right.path.as_os_str());
         let links = entries.iter().filter(|entry| entry.is_link && self.is_kept);
         new.links = links.map(|link| (link.path.clone(), link_stamp(&link.path))).collect();
-        new.first_names = first_names(&entries);
 
         let may_have_companion = entries.iter().any(|it| is_folder_of_companion::<F>(&it.name));
         let is_one_file = matches!(visit.root.target, Target::File(_));
@@ -164,7 +159,7 @@ impl Reader<'_> {
             let is_skipped =
                 entry::is_hidden(&name) || (!kind.is_file() && is_dependency_folder(&found.path()));
             if !is_skipped || boundary.pins.covers(&found.path()) {
-                entries.push(inspector.inspect(&name, EntryType::from(kind)));
+                entries.push(inspector.inspect(&name, kind));
             }
         }
         entries
@@ -308,7 +303,6 @@ impl<F> Folder<F> {
             (&document.name, document.is_link, document.parsed.as_ref().err().map(AsRef::as_ref))
         }
         self.refused == other.refused
-            && self.first_names == other.first_names
             && (self.entries > 1) == (other.entries > 1)
             && self.documents.iter().map(shape).eq(other.documents.iter().map(shape))
     }
@@ -361,20 +355,6 @@ fn take_subfolders<F: Format>(old: &mut Folder<F>, new: &mut Folder<F>, entries:
     }
     new.subfolders = subfolders.into();
     kept == old_count && kept == new.subfolders.len()
-}
-
-/// The names of the first files and then subfolders of `entries`, if those are very many.
-fn first_names(entries: &[Entry]) -> Option<Arc<[Box<str>]>> {
-    if entries.len() <= FIRST_NAMES {
-        return None;
-    }
-    let (folders, files): (Vec<_>, Vec<_>) =
-        entries.iter().partition(|entry| matches!(entry.target, Target::Folder(_)));
-    Some(files.iter().chain(&folders).take(FIRST_NAMES).map(|it| it.name.as_str().into()).collect())
-}
-
-fn hash(value: impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
 }
 
 /// Runs each of `jobs`, and each job that one of them returns, on several cores if they are many.

@@ -1,6 +1,6 @@
 //! What a model is told when its host connects, and which tools it isn't sent to.
 
-use crate::catalog::Presence;
+use crate::catalog::presence::{has_agents, has_pitfalls};
 use crate::gates::acl::Permissions;
 use crate::handlers::context::ReadContext;
 use crate::platform::path::PathExt;
@@ -64,7 +64,8 @@ fn usage(context: &ReadContext<'_>, permissions: Option<Permissions>) -> String 
     sentences.join(" ")
 }
 
-/// Each such tool, named by its permission. A caller with no identity learns nothing of the project.
+/// The tools with nothing to list, each named by its permission. A caller with no identity learns
+/// nothing of the project.
 pub fn empty_tools(
     project: &Project,
     settings: &Settings,
@@ -72,13 +73,11 @@ pub fn empty_tools(
 ) -> Vec<Permission> {
     let mut empty = Vec::new();
     let Some(permissions) = permissions else { return empty };
-    let Presence { has_agents, has_pitfalls } = Presence::find(project, settings);
-    for (tool, has_any) in
-        [(Permission::ListAgents, has_agents), (Permission::ListPitfalls, has_pitfalls)]
-    {
-        if !has_any && permissions.has(tool) {
-            empty.push(tool);
-        }
+    if permissions.has(Permission::ListAgents) && !has_agents(project, settings) {
+        empty.push(Permission::ListAgents);
+    }
+    if permissions.has(Permission::ListPitfalls) && !has_pitfalls(project) {
+        empty.push(Permission::ListPitfalls);
     }
     empty
 }

@@ -2,25 +2,26 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
 use super::withheld::Inspected;
-use super::{Contents, LargeFolders, SupportingFile, over_the_limits};
+use super::{Contents, SupportingFile, over_the_limits};
 use crate::catalog::boundary::ReadError;
-use crate::catalog::entry::{
-    self, Entry, EntryType, Location, MAX_DEPTH, Target, is_dependency_folder,
-};
-use crate::catalog::pins;
-use crate::catalog::skills::skill::{CODEX_FILE, ENTRY_FILE};
+use crate::catalog::entry::{self, Entry, Location, MAX_DEPTH, Target, is_dependency_folder};
+use crate::catalog::skills::skill::{CODEX_FILE, is_entry_file};
+use crate::catalog::{pins, tree};
 use crate::error::Diagnostic;
 use crate::git::sparse;
 use crate::platform::path::PathExt;
-use crate::platform::stamp::{FileStamps, Stamp};
+use crate::platform::stamp::Stamp;
 use crate::sources::folder::MAX_SKILL_FILES;
 use crate::sources::references::{self, Reference};
 
 /// How many entries of a skill's folders are looked at, whether they are served or not.
 pub(super) const MAX_ENTRIES: usize = 8_192;
+/// The same for one folder: twice the files that a skill may have.
+const MAX_FOLDER_ENTRIES: usize = 1_024;
 
 impl Contents<'_> {
     /// Adds the files that the lock has, and never looks at what else lies in the folder. Each is
@@ -52,35 +53,29 @@ impl Contents<'_> {
     }
 
     /// Adds the files of `folder` in order of name, then those of its subfolders, up to the limits.
-    pub(super) fn add_folder(
-        &mut self,
-        folder: &Location,
-        ancestors: &mut Vec<PathBuf>,
-        large: &LargeFolders,
-    ) {
+    pub(super) fn add_folder(&mut self, folder: &Location, ancestors: &mut Vec<PathBuf>) {
         if ancestors.len() > MAX_DEPTH {
             return self.warn(&folder.path, &entry::too_deep(&folder.path));
         }
         self.stamps.record(&folder.path);
-        let (mut names, has_more) = match self.list(folder, large) {
+        let (mut names, has_more) = match self.list(&folder.resolved) {
             Ok(listed) => listed,
             Err(error) => {
                 return self.warn(&folder.path, &ReadError::from_io(&folder.path, &error));
             }
         };
-        names.retain(|(name, entry_type)| {
-            *entry_type == EntryType::File || !is_dependency_folder(&folder.resolved.join(name))
+        names.retain(|(name, file_type)| {
+            file_type.is_file() || !is_dependency_folder(&folder.resolved.join(name))
         });
         ancestors.push(folder.resolved.clone());
         let mut entries = Vec::new();
-        let mut stamps = FileStamps::new(self.now);
-        for (name, entry_type) in &names {
-            match self.inspect(folder, ancestors, name, *entry_type, &mut stamps) {
+        for (name, file_type) in &names {
+            match self.inspect(folder, ancestors, name, *file_type) {
                 Inspected::Shown(entry) => entries.push(entry),
                 Inspected::Ignored => self.ignored.push(folder.path.join(name)),
                 Inspected::HardLink => {
                     let path = folder.path.join(name);
-                    stamps.record(&path);
+                    self.stamps.record(&path);
                     let message = "isn't served, as it is a hard link that Git doesn't track";
                     let fix = "commit it, or put a copy in its place";
                     self.diagnostics.push(Diagnostic::new(&path, message, fix));
@@ -88,7 +83,6 @@ impl Contents<'_> {
                 Inspected::Hidden => {}
             }
         }
-        self.stamps.extend(&stamps);
         for Entry { path, target, .. } in &entries {
             if let Target::Refused(error) = target {
                 self.stamps.record(path);
@@ -106,7 +100,7 @@ impl Contents<'_> {
             if let Target::Folder(resolved) = target
                 && !self.is_truncated
             {
-                self.add_folder(&Location { path, resolved }, ancestors, large);
+                self.add_folder(&Location { path, resolved }, ancestors);
             }
         }
         ancestors.pop();
@@ -132,7 +126,7 @@ impl Contents<'_> {
             // Another skill's instructions are read as that skill, under its own rules.
             if name.starts_with("../")
                 && !place.starts_with(&self.folder.resolved)
-                && !place.file_name().is_some_and(|it| it.eq_ignore_ascii_case(ENTRY_FILE))
+                && !is_entry_file(&place)
                 && !self.is_truncated
                 && places.len() < MAX_SKILL_FILES
                 && places.insert(place.clone())
@@ -158,11 +152,9 @@ impl Contents<'_> {
         if self.is_of_hidden_skill(&resolved) {
             return Ok(());
         }
-        let mut stamps = FileStamps::new(self.now);
         let is_refused = !self.boundary.may_be_linked(&resolved)
-            || self.is_ignored_on_the_way(&self.folder.resolved, &resolved, &mut stamps)
-            || self.is_untracked_hard_link(&resolved, &mut stamps);
-        self.stamps.extend(&stamps);
+            || self.is_ignored_on_the_way(&self.folder.resolved, &resolved)
+            || self.is_untracked_hard_link(&resolved);
         if is_refused {
             return Err(ReadError::Escape);
         }
@@ -171,36 +163,26 @@ impl Contents<'_> {
     }
 
     /// The entries of `folder` in order of name, and whether there are more than these.
-    fn list(
-        &mut self,
-        folder: &Location,
-        large: &LargeFolders,
-    ) -> std::io::Result<(Vec<(OsString, EntryType)>, bool)> {
+    fn list(&mut self, folder: &Path) -> std::io::Result<(Vec<(OsString, FileType)>, bool)> {
         let mut names = Vec::new();
-        let mut has_more = false;
-        if let Some(first_names) = large.get(&folder.path) {
-            has_more = true;
-            for name in first_names.iter().take(self.entries_left) {
-                self.entries_left -= 1;
-                if let Ok(metadata) = folder.resolved.join(&**name).symlink_metadata() {
-                    names.push((OsString::from(&**name), metadata.file_type().into()));
-                }
-            }
-        } else {
-            for found in folder.resolved.read_dir()?.flatten() {
-                if self.entries_left == 0 {
-                    has_more = true;
-                    break;
-                }
-                self.entries_left -= 1;
-                let name = found.file_name();
-                if name != ".git"
-                    && let Ok(file_type) = found.file_type()
-                {
-                    names.push((name, file_type.into()));
-                }
+        for (found, _) in folder.read_dir()?.flatten().zip(0..tree::MAX_ENTRIES) {
+            let name = found.file_name();
+            if name != ".git"
+                && let Ok(file_type) = found.file_type()
+            {
+                names.push((name, file_type));
             }
         }
+        let room = self.entries_left.min(MAX_FOLDER_ENTRIES);
+        let has_more = names.len() > room;
+        if has_more {
+            // Files are kept before subfolders, and dotfiles last.
+            names.sort_by_cached_key(|(name, it)| {
+                (entry::is_hidden(name), it.is_dir(), name.clone())
+            });
+            names.truncate(room);
+        }
+        self.entries_left -= names.len();
         names.sort_by(|left, right| left.0.cmp(&right.0));
         Ok((names, has_more))
     }

@@ -7,7 +7,7 @@ mod withheld;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 
@@ -27,12 +27,6 @@ use crate::sources::digest;
 use crate::sources::folder::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
 use crate::sources::references::PLUGIN_ROOT;
 use crate::util::text;
-
-/// For each very large folder in a skill, by its path, the names of its first entries.
-///
-/// Which names come first can only be told by reading them all. The scan does that, so that
-/// opening the skill doesn't have to.
-pub type LargeFolders = HashMap<PathBuf, Arc<[Box<str>]>>;
 
 pub struct Contents<'catalog> {
     boundary: &'catalog Boundary,
@@ -79,7 +73,6 @@ pub struct SupportingFile {
 impl<'catalog> Contents<'catalog> {
     pub(super) fn read(
         boundary: &'catalog Boundary,
-        large_folders: &LargeFolders,
         file_digests: &'catalog FileDigests,
         hidden: &'catalog Hidden,
         file: &Path,
@@ -136,9 +129,10 @@ impl<'catalog> Contents<'catalog> {
         if let Some(files) = contents.pinned.as_ref().map(|pinned| pinned.files.clone()) {
             contents.add_pinned_files(&files)?;
         } else {
-            contents.add_folder(&folder, &mut Vec::new(), large_folders);
+            contents.add_folder(&folder, &mut Vec::new());
             contents.add_outside_files();
         }
+        contents.stamps.extend(&contents.ignores.stamps());
         contents.diagnostics.extend(contents.ignores.faults());
         contents.warn_of_left_out_files();
         contents.files.sort_by(|left, right| left.path.cmp(&right.path));
