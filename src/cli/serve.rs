@@ -32,7 +32,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
         Some(handover) => {
             let project = handover.project(&context.environment).map_err(Error::failed)?;
             let mut service = Service::new(project, context.setup(Trust::SpawnedAgent, "stdio"));
-            service.follow_switches_of(handover.host_name);
+            service.gates.follow_switches_of(handover.host_name);
             service
         }
         None => Service::new(context.locate()?, context.setup(Trust::Launcher, "stdio")),
@@ -50,7 +50,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     if service.project().root.is_none() {
         tracing::warn!("{}", crate::project::NO_ROOT_HINT);
     } else if !arguments.remote
-        && let Some(warning) = service.launch_warning()
+        && let Some(warning) = service.gates.launch_warning()
     {
         tracing::warn!("{warning}");
     }

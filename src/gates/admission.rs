@@ -20,6 +20,7 @@ use crate::util::text::quote;
 
 pub struct Gates {
     project: Rc<Project>,
+    settings: Arc<Settings>,
     auth: Auth,
     limiter: RateLimiter,
     switches: HostSwitches,
@@ -36,14 +37,23 @@ pub struct Rejection {
 }
 
 impl Gates {
-    pub fn new(project: Rc<Project>, trust: Trust, environment: &Environment) -> Self {
+    pub fn new(
+        project: Rc<Project>,
+        settings: Arc<Settings>,
+        trust: Trust,
+        environment: &Environment,
+    ) -> Self {
         // What the server's owner has switched off at home says nothing of a remote caller.
         let home = if trust == Trust::Nobody { None } else { project.home.clone() };
         let switches =
             HostSwitches::new(Project { home, ..Project::clone(&project) }, environment.clone());
         let auth = Auth::new(Rc::clone(&project), trust);
         let (limiter, unrecorded_notices) = Default::default();
-        Self { project, auth, limiter, switches, callers_host: None, unrecorded_notices }
+        Self { project, settings, auth, limiter, switches, callers_host: None, unrecorded_notices }
+    }
+
+    pub fn use_settings(&mut self, settings: &Arc<Settings>) {
+        self.settings = Arc::clone(settings);
     }
 
     /// Keeps from every call what is switched off in `host`, too.
@@ -56,7 +66,6 @@ impl Gates {
         &mut self,
         spec: &MethodSpec,
         call: Call,
-        settings: &Settings,
         log: &mut Log,
         now: Moment,
     ) -> Result<Admitted, Box<Rejection>> {
@@ -71,7 +80,7 @@ impl Gates {
             received: now,
             is_recorded: false,
         };
-        match self.check(spec, &call.credentials, &mut admitted, settings, log) {
+        match self.check(spec, &call.credentials, &mut admitted, log) {
             Ok(()) => Ok(admitted),
             Err(error) => {
                 Err(Box::new(Rejection { event: admitted.attribution.failed(&error), error }))
@@ -80,24 +89,15 @@ impl Gates {
     }
 
     /// Who is calling a method that has no gates, where a failure to prove it is no error.
-    pub fn identify(
-        &mut self,
-        credentials: &Credentials,
-        settings: &Settings,
-        now: Moment,
-    ) -> Identity {
-        self.auth.identify(credentials, &settings.policy, now).unwrap_or(Identity::Unproven)
+    pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {
+        self.auth.identify(credentials, &self.settings.policy, now).unwrap_or(Identity::Unproven)
     }
 
-    /// What `identity` may call under `settings`, or `None` if it is no client there.
-    pub fn permissions(&self, identity: &Identity, settings: &Settings) -> Option<Permissions> {
-        self.check_settings(settings).ok()?;
-        let (id, client) = self.auth.client(identity, &settings.policy).ok()??;
-        if settings.client_errors.contains_key(id) {
-            None
-        } else {
-            Some(self.auth.permissions(client))
-        }
+    /// What `identity` may call, or `None` if it is no client.
+    pub fn permissions(&self, identity: &Identity) -> Option<Permissions> {
+        self.check_settings().ok()?;
+        let (id, client) = self.auth.client(identity, &self.settings.policy).ok()??;
+        (!self.settings.client_errors.contains_key(id)).then(|| self.auth.permissions(client))
     }
 
     /// Which skills `identity` sees in a host, if it has [`Self::permissions`]. `None` stands for all.
@@ -105,23 +105,23 @@ impl Gates {
         &self,
         identity: &Identity,
         host_name: Option<&str>,
-        settings: &Settings,
         now: Moment,
     ) -> Result<Option<Arc<SkillRules>>, CallError> {
-        match self.auth.client(identity, &settings.policy) {
-            Ok(Some((_, client))) => self.rules_in_host(client, host_name, settings, now),
+        match self.auth.client(identity, &self.settings.policy) {
+            Ok(Some((_, client))) => self.rules_in_host(client, host_name, now),
             _ => Ok(None),
         }
     }
 
     /// Whether the key that proved `identity` is no longer valid. Broken settings can't tell.
-    pub fn is_key_revoked(&self, identity: &Identity, settings: &Settings, now: Moment) -> bool {
-        settings.errors.is_empty() && self.auth.is_key_revoked(identity, &settings.policy, now)
+    pub fn is_key_revoked(&self, identity: &Identity, now: Moment) -> bool {
+        self.settings.errors.is_empty()
+            && self.auth.is_key_revoked(identity, &self.settings.policy, now)
     }
 
     /// Why the client named at launch can't be served, for whoever launched the server.
-    pub fn launch_warning(&self, settings: &Settings) -> Option<&'static str> {
-        match self.auth.client(&Identity::Launch, &settings.policy) {
+    pub fn launch_warning(&self) -> Option<&'static str> {
+        match self.auth.client(&Identity::Launch, &self.settings.policy) {
             Ok(_) => None,
             Err(AuthFailure::TokenRequired) => {
                 Some("the client named at launch has `require_token`, so only signed calls pass")
@@ -137,15 +137,15 @@ impl Gates {
         spec: &MethodSpec,
         credentials: &Credentials,
         call: &mut Admitted,
-        settings: &Settings,
         log: &mut Log,
     ) -> Result<(), CallError> {
+        let settings = Arc::clone(&self.settings);
         let (policy, now) = (&settings.policy, call.received);
         if let Some(claimed) = credentials.claimed_client() {
             call.attribution.client = Some(audit::client_digest(claimed).into());
             call.attribution.is_client_unregistered = !policy.clients.contains_key(claimed);
         }
-        self.check_settings(settings)?;
+        self.check_settings()?;
 
         call.identity = self.auth.identify(credentials, policy, now)?;
         self.record_rotation_notices(&call.attribution, log, now)?;
@@ -166,7 +166,7 @@ impl Gates {
             };
             call.attribution.handler = granted.name();
             call.permissions = Some(permissions);
-            call.skill_rules = self.rules_in_host(client, call.host_name(), settings, now)?;
+            call.skill_rules = self.rules_in_host(client, call.host_name(), now)?;
             self.limiter.take(id, spec.rate_class, policy, now)?;
         } else if !spec.is_public {
             return Err(self.auth.refusal(AuthFailure::TokenMissing));
@@ -181,21 +181,22 @@ impl Gates {
         &self,
         client: &Client,
         host_name: Option<&str>,
-        settings: &Settings,
         now: Moment,
     ) -> Result<Option<Arc<SkillRules>>, CallError> {
-        let rules =
-            self.switches.add_to(&client.skills, self.callers_host.as_deref(), settings, now);
-        let rules = rules.and_then(|rules| self.switches.add_to(&rules, host_name, settings, now));
-        let rules = rules.map_err(|error| self.settings_invalid(&error))?;
+        let add_switches = |rules: &Arc<SkillRules>, host| {
+            let rules = self.switches.add_to(rules, host, &self.settings, now);
+            rules.map_err(|error| self.settings_invalid(&error))
+        };
+        let rules = add_switches(&client.skills, self.callers_host.as_deref())?;
+        let rules = add_switches(&rules, host_name)?;
         Ok(if rules.can_hide() || !rules.switches.is_empty() { Some(rules) } else { None })
     }
 
-    fn check_settings(&self, settings: &Settings) -> Result<(), CallError> {
-        if let Some(error) = settings.errors.first() {
+    fn check_settings(&self) -> Result<(), CallError> {
+        if let Some(error) = self.settings.errors.first() {
             return Err(self.settings_invalid(error));
         }
-        if settings.policy.enabled {
+        if self.settings.policy.enabled {
             return Ok(());
         }
         let hint = "`mcp_server_enabled` is now false; set it to true to be served.";
@@ -203,10 +204,8 @@ impl Gates {
     }
 
     fn settings_invalid(&self, error: &Diagnostic) -> CallError {
-        CallError::new(
-            ErrorKind::SettingsInvalid,
-            self.project.with_relative_path(error).to_string(),
-        )
+        let hint = self.project.with_relative_path(error).to_string();
+        CallError::new(ErrorKind::SettingsInvalid, hint)
     }
 
     fn record_rotation_notices(

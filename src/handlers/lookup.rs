@@ -8,6 +8,8 @@ use crate::gates::Admitted;
 use crate::project::NO_ROOT_HINT;
 use crate::util::text;
 
+const JUST_REMOVED: &str = "It was just removed.";
+
 pub fn find_skill<'a>(
     context: &ReadContext<'_>,
     skills: &'a Skills,
@@ -23,7 +25,7 @@ pub fn find_skill<'a>(
         }
         LookupError::Unknown => {
             if let Some(diagnostic) = skills.unsynced_source_of(name) {
-                return unusable(context, name, diagnostic);
+                return not_found(name, &context.describe(diagnostic));
             }
             let names = skills
                 .all()
@@ -39,14 +41,10 @@ pub fn find_skill<'a>(
         }
         LookupError::Ambiguous(ids) => {
             let ids = ids.join(", ");
-            CallError::invalid(
-                "slug",
-                format!("names several skills; use one of {}", text::clip(&ids, 2_000)),
-            )
+            let reason = format!("names several skills; use one of {}", text::clip(&ids, 2_000));
+            CallError::invalid("slug", reason)
         }
-        LookupError::Escape => path_escape(),
-        LookupError::Unusable(diagnostic) => unusable(context, name, diagnostic),
-        LookupError::Modified(diagnostic) => modified(context, diagnostic),
+        LookupError::Refused(error) => unreadable(context, name, error.clone(), JUST_REMOVED),
     })
 }
 
@@ -56,7 +54,7 @@ pub fn open_skill<'a>(
     skill: &Skill,
 ) -> ReadResult<Contents<'a>> {
     let opened = skills.open(skill, (context.clock)());
-    opened.map_err(|error| unreadable(context, &skill.id, error, "It was just removed."))
+    opened.map_err(|error| unreadable(context, &skill.id, error, JUST_REMOVED))
 }
 
 pub fn read_file(
@@ -118,7 +116,7 @@ pub fn unreadable(
     match error {
         ReadError::Missing => not_found(name, if_missing),
         ReadError::Escape => path_escape(),
-        ReadError::Unusable(diagnostic) => unusable(context, name, &diagnostic),
+        ReadError::Unusable(diagnostic) => not_found(name, &context.describe(&diagnostic)),
         ReadError::Modified(diagnostic) => modified(context, &diagnostic),
     }
 }
@@ -133,8 +131,4 @@ pub fn record_modified<'a>(call: &mut Admitted, ids: impl IntoIterator<Item = &'
     if !ids.is_empty() {
         call.add_subject("modified", &ids.join(", "));
     }
-}
-
-fn unusable(context: &ReadContext<'_>, name: &str, diagnostic: &Diagnostic) -> CallError {
-    not_found(name, &context.describe(diagnostic))
 }

@@ -13,6 +13,8 @@ use crate::handlers::mcp::Revision;
 use crate::handlers::registry::{self, LISTEN, Method, Role};
 use crate::util::text::quote;
 
+const CALL_TOOL: &str = "tools/call";
+
 pub enum MethodName {
     Ungated(UngatedMethod),
     CallTool,
@@ -28,16 +30,10 @@ pub enum UngatedMethod {
     ListTools,
 }
 
-/// A request for the service.
-pub struct GatedCall {
-    pub call: Call,
-    pub reply_to: ReplyTo,
-}
-
 impl MethodName {
     pub fn parse(name: &str) -> Result<Self, Error> {
         Ok(match name {
-            "tools/call" => Self::CallTool,
+            CALL_TOOL => Self::CallTool,
             "initialize" => Self::Ungated(UngatedMethod::Initialize),
             "server/discover" => Self::Ungated(UngatedMethod::Discover),
             "ping" => Self::Ungated(UngatedMethod::Ping),
@@ -49,89 +45,60 @@ impl MethodName {
     }
 }
 
-impl GatedCall {
-    /// The call that `tools/call` asks for.
-    pub fn of_tool(
-        request: &Request<'_>,
-        mut params: Params,
-        revision: Revision,
-    ) -> Result<Self, Error> {
-        let name = params.fields.get("name").and_then(Value::as_str);
-        let name = name.ok_or_else(|| Error::invalid_params("name", "must name a tool"))?;
-        let for_hook = Some(&registry::SUGGEST).filter(|method| method.spec.name == name);
-        let method = registry::find_tool(name).or(for_hook).ok_or_else(|| {
-            Error::invalid_params("name", format!("there is no tool `{}`", quote(name)))
-        })?;
-        let arguments = match params.fields.swap_remove("arguments") {
-            None | Some(Value::Null) => json!({}),
-            Some(arguments) => arguments,
-        };
-        Ok(Self::new(request, method, Route::ToolCall, params, arguments, revision))
-    }
+/// The tool that the `params` of `tools/call` name.
+pub fn find_tool(params: &Params) -> Result<&'static Method, Error> {
+    let name = params.fields.get("name").and_then(Value::as_str);
+    let name = name.ok_or_else(|| Error::invalid_params("name", "must name a tool"))?;
+    let unknown = || Error::invalid_params("name", format!("there is no tool `{}`", quote(name)));
+    let for_hook = Some(&registry::SUGGEST).filter(|method| method.spec.name == name);
+    registry::find_tool(name).or(for_hook).ok_or_else(unknown)
+}
 
-    /// The call of a method whose params are its arguments.
-    pub fn of_method(
-        request: &Request<'_>,
-        method: &'static Method,
-        mut params: Params,
-        revision: Revision,
-    ) -> Self {
-        let mut arguments = Value::Object(std::mem::take(&mut params.fields));
-        let route = if let Role::Tool(_) = method.role {
-            Route::Direct
-        } else {
-            let has_token = !matches!(params.credentials, Credentials::None);
-            Route::McpMethod { has_token, uri: arguments["uri"].as_str().map(str::to_owned) }
-        };
-        if matches!(method.role, Role::List(_) | Role::CacheableRead | Role::Read) {
-            drop_empty_fields(&mut arguments);
+/// The call that `request` makes of `method`, and how to answer it.
+pub fn make_call(
+    request: &Request<'_>,
+    method: &'static Method,
+    params: Params,
+    revision: Revision,
+) -> (Call, ReplyTo) {
+    let Params { credentials, session_id, progress_token, host_name, trace, mut fields, .. } =
+        params;
+    let (route, mut arguments) = match method.role {
+        _ if request.method == CALL_TOOL => {
+            let arguments = fields.swap_remove("arguments").filter(|it| !it.is_null());
+            (Route::ToolCall, arguments.unwrap_or_else(|| json!({})))
         }
-        Self::new(request, method, route, params, arguments, revision)
+        Role::Tool(_) => (Route::Direct, fields.into()),
+        _ => (Route::McpMethod, fields.into()),
+    };
+    if matches!(method.role, Role::List(_) | Role::CacheableRead | Role::Read) {
+        drop_empty_fields(&mut arguments);
     }
-
-    /// Refuses a call in a batch if its response may not come at once.
-    pub fn check_batch_position(&self, position: BatchPosition) -> Result<(), Error> {
-        let method = self.reply_to.method;
-        if method.may_finish_late() {
-            return require_alone(position, method.spec.name);
-        }
-        if method.spec.name == LISTEN {
-            return require_alone(position, "`subscriptions/listen`");
-        }
-        Ok(())
-    }
-
-    fn new(
-        request: &Request<'_>,
-        method: &'static Method,
-        route: Route,
-        params: Params,
-        arguments: Value,
-        revision: Revision,
-    ) -> Self {
+    let reply_to = ReplyTo {
+        id: request.id.to_owned(),
+        method,
+        route,
+        has_token: !matches!(credentials, Credentials::None),
+        uri: arguments["uri"].as_str().map(str::to_owned),
+        revision,
+        progress_token,
         // Without a handshake, the question takes the place of a tool's result.
-        let can_ask = params.can_ask == Some(true)
-            && (!revision.is_stateless() || matches!(route, Route::ToolCall));
-        let Params { credentials, session_id, progress_token, host_name, trace, .. } = params;
-        let audience =
-            if matches!(route, Route::ToolCall) { Audience::Model } else { Audience::Program };
-        let mut call =
-            Call { credentials, session_id, arguments, audience, retry_id: None, host_name, trace };
-        // A stateless client may use an id again once it is answered.
-        if method.may_finish_late() && !revision.is_stateless() {
-            call.retry_id = Some(request.id.get().to_owned());
-        }
-        Self {
-            call,
-            reply_to: ReplyTo {
-                id: request.id.to_owned(),
-                method,
-                route,
-                revision,
-                progress_token,
-                can_ask,
-            },
-        }
+        can_ask: params.can_ask == Some(true)
+            && (!revision.is_stateless() || route == Route::ToolCall),
+    };
+    let audience = if route == Route::ToolCall { Audience::Model } else { Audience::Program };
+    // A stateless client may use an id again once it is answered.
+    let can_be_retried = method.may_finish_late() && !revision.is_stateless();
+    let retry_id = can_be_retried.then(|| request.id.get().to_owned());
+    (Call { credentials, session_id, arguments, audience, retry_id, host_name, trace }, reply_to)
+}
+
+/// Refuses a call in a batch if its response may not come at once.
+pub fn check_batch_position(method: &Method, position: BatchPosition) -> Result<(), Error> {
+    match method.spec.name {
+        name if method.may_finish_late() => require_alone(position, name),
+        LISTEN => require_alone(position, "`subscriptions/listen`"),
+        _ => Ok(()),
     }
 }
 

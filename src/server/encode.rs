@@ -22,6 +22,9 @@ pub struct ReplyTo {
     pub(super) id: Box<RawValue>,
     pub(super) method: &'static Method,
     pub(super) route: Route,
+    pub(super) has_token: bool,
+    /// The `uri` of an MCP method, which its error repeats.
+    pub(super) uri: Option<String>,
     pub(super) revision: Revision,
     pub(super) progress_token: Option<Value>,
     /// Whether a question can be put to the client's user during this call.
@@ -29,11 +32,11 @@ pub struct ReplyTo {
 }
 
 /// How a request named its method.
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Direct,
     ToolCall,
-    McpMethod { has_token: bool, uri: Option<String> },
+    McpMethod,
 }
 
 impl ReplyTo {
@@ -53,7 +56,7 @@ impl ReplyTo {
             return self.write_result(json!({"content": [{"type": "text", "text": text}]}), out);
         }
         match result {
-            Ok(Output::Reply(reply)) if matches!(self.route, Route::Direct) => {
+            Ok(Output::Reply(reply)) if self.route == Route::Direct => {
                 write(out, &Success { jsonrpc: "2.0", id: &self.id, result: &reply.structured });
             }
             Ok(Output::Reply(reply)) => tool_result(out, &self.id, &reply, self.revision),
@@ -63,12 +66,10 @@ impl ReplyTo {
                     self::error(out, Some(&self.id), &error);
                 }
             }
-            Err(error) => match &self.route {
+            Err(error) => match self.route {
                 Route::Direct => self::error(out, Some(&self.id), &Error::direct(&error)),
                 Route::ToolCall => self.write_tool_error(&error, out),
-                Route::McpMethod { has_token, uri } => {
-                    self.write_mcp_error(&error, *has_token, uri.as_deref(), out);
-                }
+                Route::McpMethod => self.write_mcp_error(&error, out),
             },
         }
     }
@@ -93,23 +94,17 @@ impl ReplyTo {
         self.write_result(body, out);
     }
 
-    fn write_mcp_error(
-        &self,
-        error: &CallError,
-        has_token: bool,
-        uri: Option<&str>,
-        out: &mut Vec<u8>,
-    ) {
+    fn write_mcp_error(&self, error: &CallError, out: &mut Vec<u8>) {
         // Hosts ask for lists whatever they may read, and drop a server that answers with an error.
         let may_not_read = error.kind == ErrorKind::NotPermitted
-            || (error.kind == ErrorKind::NotIdentified && !has_token);
+            || (error.kind == ErrorKind::NotIdentified && !self.has_token);
         if may_not_read && let Role::List(key) = self.method.role {
             return self.write_result(json!({key: []}), out);
         }
         let has_own_code = self.method.spec.name == READ_RESOURCE && !self.revision.is_stateless();
         let not_found_code = if has_own_code { RESOURCE_NOT_FOUND } else { INVALID_PARAMS };
         let mut response = Error::mcp(error, not_found_code);
-        if let (Some(uri), ErrorClass::NotFound) = (uri, error.class()) {
+        if let (Some(uri), ErrorClass::NotFound) = (&self.uri, error.class()) {
             response.data["uri"] = redact::text(uri).into();
         }
         self::error(out, Some(&self.id), &response);

@@ -13,8 +13,6 @@ use std::sync::Arc;
 use crate::audit::{Event, Log, RefusalCounter};
 use crate::catalog::Freshness;
 use crate::error::CallError;
-use crate::gates::acl::Permissions;
-use crate::gates::token::Credentials;
 use crate::gates::{Admitted, Call, Gates, Identity};
 use crate::handlers::mcp::subscription::{SubscriberView, Subscription};
 use crate::handlers::registry::Method;
@@ -32,7 +30,7 @@ type CallResult = Result<Output, CallError>;
 
 pub struct Service<Tag> {
     settings: SettingsCache,
-    gates: Gates,
+    pub gates: Gates,
     state: ServerState,
     refusals: RefusalCounter,
     /// In the order that they came.
@@ -90,12 +88,11 @@ impl<Tag: Clone> Service<Tag> {
     pub fn new(project: Project, setup: Setup) -> Self {
         let project = Rc::new(project);
         let settings = SettingsCache::load(Rc::clone(&project), (setup.clock)());
-        let gates = Gates::new(Rc::clone(&project), setup.trust, &setup.environment);
-        let state = ServerState::new(project, Arc::clone(settings.current()), setup);
+        let current = || Arc::clone(settings.current());
         Self {
+            gates: Gates::new(Rc::clone(&project), current(), setup.trust, &setup.environment),
+            state: ServerState::new(project, current(), setup),
             settings,
-            gates,
-            state,
             refusals: RefusalCounter::new(RECORDED_REFUSALS),
             waiting: Vec::new(),
             phase: Phase::Serving,
@@ -130,7 +127,10 @@ impl<Tag: Clone> Service<Tag> {
     pub fn refresh_settings(&mut self, now: Moment) {
         match self.settings.refresh(now) {
             Refresh::Unchanged => {}
-            Refresh::Reloaded => self.state.use_settings(Arc::clone(self.settings.current())),
+            Refresh::Reloaded => {
+                self.gates.use_settings(self.settings.current());
+                self.state.use_settings(Arc::clone(self.settings.current()));
+            }
             Refresh::Pending(pause) => self.state.poller.wake_at((now + pause).monotonic),
         }
     }
@@ -150,8 +150,7 @@ impl<Tag: Clone> Service<Tag> {
         now: Moment,
     ) -> Option<Update<Tag>> {
         let method = method.entry_for(&call.arguments);
-        let ServerState { settings, log, .. } = &mut self.state;
-        let stage = match self.gates.admit(&method.spec, call, settings, log, now) {
+        let stage = match self.gates.admit(&method.spec, call, &mut self.state.log, now) {
             Ok(call) => match (method.start)(&call) {
                 Ok(task) => CallStage::Running { task, call },
                 Err(error) => self.finish(event_of(&call, Some(&error)), Err(error), now),
@@ -252,31 +251,11 @@ impl<Tag: Clone> Service<Tag> {
         !self.waiting.is_empty() || self.state.spawner.is_busy()
     }
 
-    pub fn follow_switches_of(&mut self, host: Option<String>) {
-        self.gates.follow_switches_of(host);
-    }
-
-    pub fn launch_warning(&self) -> Option<&'static str> {
-        self.gates.launch_warning(self.settings())
-    }
-
-    pub fn identify(&mut self, credentials: &Credentials, now: Moment) -> Identity {
-        self.gates.identify(credentials, &self.state.settings, now)
-    }
-
-    pub fn permissions(&self, identity: &Identity) -> Option<Permissions> {
-        self.gates.permissions(identity, self.settings())
-    }
-
-    pub fn is_key_revoked(&self, identity: &Identity, now: Moment) -> bool {
-        self.gates.is_key_revoked(identity, &self.state.settings, now)
-    }
-
     /// What a model is told when its host connects as `identity`.
     pub fn instructions(&self, identity: &Identity, now: Moment) -> String {
-        let rules =
-            self.gates.skill_rules(identity, None, self.settings(), now).unwrap_or_default();
-        mcp::instructions(&self.state.for_reading(rules.as_ref()), self.permissions(identity))
+        let rules = self.gates.skill_rules(identity, None, now).unwrap_or_default();
+        let permissions = self.gates.permissions(identity);
+        mcp::instructions(&self.state.for_reading(rules.as_ref()), permissions)
     }
 
     /// Whether the catalog shows `subscription` every change up to `as_of`. If not, the loop is woken
@@ -287,7 +266,7 @@ impl<Tag: Clone> Service<Tag> {
         as_of: Moment,
     ) -> Result<bool, CallError> {
         // A subscriber with no identity is told nothing of the catalog.
-        if self.permissions(&subscription.identity).is_none() {
+        if self.gates.permissions(&subscription.identity).is_none() {
             return Ok(true);
         }
         self.state.catalog_worker.has_scanned(Freshness::Agents, as_of)
@@ -302,13 +281,10 @@ impl<Tag: Clone> Service<Tag> {
         read: impl FnOnce(&mut Subscription, &SubscriberView<'_>) -> T,
     ) -> Option<T> {
         let Subscription { identity, host_name, .. } = &*subscription;
-        let rules = self.gates.skill_rules(identity, host_name.as_deref(), self.settings(), as_of);
-        let rules = rules.ok()?;
+        let rules = self.gates.skill_rules(identity, host_name.as_deref(), as_of).ok()?;
         let context = self.state.for_reading(rules.as_ref());
-        let view = SubscriberView {
-            context: &context,
-            permissions: self.permissions(&subscription.identity),
-        };
+        let view =
+            SubscriberView { context: &context, permissions: self.gates.permissions(identity) };
         catch_unwind(AssertUnwindSafe(|| read(subscription, &view))).ok()
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::dispatch::{GatedCall, MethodName, UngatedMethod, require_alone};
+use super::dispatch::{self, MethodName, UngatedMethod, require_alone};
 use super::encode::{self, Caching, ReplyTo};
 use super::envelope::{self, Line, Message, Request};
 use super::error::Error;
@@ -229,17 +229,15 @@ impl Session {
         self.latest_revision = params.revision.or(self.latest_revision);
 
         let answer = elicitation::answer_in_call(&params.fields);
-        let gated = match name {
-            MethodName::CallTool => GatedCall::of_tool(request, params, revision)?,
-            MethodName::Registered(method) => {
-                GatedCall::of_method(request, method, params, revision)
-            }
+        let method = match name {
+            MethodName::CallTool => dispatch::find_tool(&params)?,
+            MethodName::Registered(method) => method,
             MethodName::Ungated(method) => {
                 return self.serve_ungated(request.id, method, &params, revision, position, now);
             }
         };
-        gated.check_batch_position(position)?;
-        let method = gated.reply_to.method;
+        dispatch::check_batch_position(method, position)?;
+        let (call, reply_to) = dispatch::make_call(request, method, params, revision);
         // Starting an agent only to end it would be charged for.
         if method.tool().is_some_and(|tool| !tool.is_idempotent)
             && self.is_cancelled_in_inbox(request.id)
@@ -249,11 +247,11 @@ impl Session {
         // The call that asked has passed the gates, and is the one that the person agreed to.
         if let Some((id, answer)) = answer
             && method.may_finish_late()
-            && self.service.answer(&id, answer, Some(gated.reply_to.clone()))
+            && self.service.answer(&id, answer, Some(reply_to.clone()))
         {
             return Ok(());
         }
-        if let Some(update) = self.service.call(method, gated.call, gated.reply_to, now) {
+        if let Some(update) = self.service.call(method, call, reply_to, now) {
             self.deliver(update);
         }
         if method.may_finish_late() {
@@ -273,12 +271,12 @@ impl Session {
         position: BatchPosition,
         now: Moment,
     ) -> Result<(), Error> {
-        let identity = self.service.identify(&params.credentials, now);
+        let identity = self.service.gates.identify(&params.credentials, now);
         let (body, revision, caching) = match method {
             UngatedMethod::Ping => (json!({}), revision, Caching::Unstated),
             UngatedMethod::ListTools => {
                 let (project, settings) = (self.service.project(), self.service.settings());
-                let permissions = self.service.permissions(&identity);
+                let permissions = self.service.gates.permissions(&identity);
                 (introduction::tools(project, settings, permissions), revision, Caching::Private)
             }
             UngatedMethod::Discover => {

@@ -189,11 +189,12 @@ impl Subscriptions {
     /// Ends the subscriptions of callers whose keys are no longer valid.
     fn end_revoked(&mut self, service: &Service<ReplyTo>, out: &mut Vec<u8>, now: Moment) {
         if let Some(session) = &mut self.session
-            && service.is_key_revoked(&session.identity, now)
+            && service.gates.is_key_revoked(&session.identity, now)
         {
             session.revoke();
         }
-        let is_revoked = |it: &mut Stream| service.is_key_revoked(&it.subscription.identity, now);
+        let is_revoked =
+            |it: &mut Stream| service.gates.is_key_revoked(&it.subscription.identity, now);
         for stream in self.streams.extract_if(.., is_revoked) {
             stream.end(out);
         }

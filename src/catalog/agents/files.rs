@@ -1,7 +1,6 @@
 //! Parsing the files of agents, in Markdown or in Codex's TOML, and gathering them into a snapshot.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use crate::catalog::boundary::{ReadError, is_markdown, is_toml};
 use crate::catalog::discovery::{Layout, Precedence};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::tree::{Folder, Format, Root, Source, Tree};
-use crate::catalog::{pins, ranking};
+use crate::catalog::{hash, pins, ranking};
 use crate::document::{self, toml};
 use crate::error::Diagnostic;
 
@@ -51,9 +50,9 @@ impl Format for AgentFile {
         is_markdown(Path::new(name)) || is_toml(Path::new(name))
     }
 
-    fn parse(Source { root, file, text, .. }: Source<'_, AgentOrigin>) -> Self {
+    fn parse(Source { layout, root, file, text, .. }: Source<'_, AgentOrigin>) -> Self {
         let origin = &root.origin;
-        let source = file.strip_prefix(&origin.project_root).unwrap_or(file);
+        let source = layout.root().and_then(|top| file.strip_prefix(top).ok()).unwrap_or(file);
         if is_toml(file) {
             Self::of_codex(origin, file, source, text)
         } else if origin.tier.has_own_file() {
@@ -207,12 +206,6 @@ impl AgentCollection {
 fn header_hash(agent: &Agent) -> u64 {
     let plugin = agent.plugin.as_ref().map(|plugin| &plugin.name);
     hash((agent.tier, plugin, &agent.name, &agent.description))
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// The agent that the file at `source` defines. A README, or a note without frontmatter, is none.

@@ -87,7 +87,7 @@ impl Agent {
         // A skill that isn't served is known by its slug alone, which a hidden one may share.
         let is_unserved = |slug: &str| {
             let found = skills.find(slug, Filter::default());
-            matches!(found, Err(LookupError::Unusable(_) | LookupError::Modified(_)))
+            matches!(found, Err(LookupError::Refused(error)) if *error != ReadError::Escape)
                 || skills.unsynced_source_of(slug).is_some()
         };
         let is_known = |name: &String| {

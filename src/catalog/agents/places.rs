@@ -1,6 +1,5 @@
 //! Which files and folders hold agents, and the tier that each gives them.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -43,7 +42,6 @@ impl Tier {
 pub struct AgentOrigin {
     pub tier: Tier,
     pub domain: String,
-    pub project_root: PathBuf,
     pub plugin: Option<Arc<Plugin>>,
     pub precedence: Precedence,
 }
@@ -55,7 +53,6 @@ pub fn roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     let subagents = |plugin, precedence| AgentOrigin {
         tier: Tier::Subagent,
         domain: String::new(),
-        project_root: layout.root().map(PathBuf::from).unwrap_or_default(),
         plugin,
         precedence,
     };
@@ -84,7 +81,6 @@ fn usual_roots(layout: &Layout) -> Vec<Root<AgentOrigin>> {
     let origin = |tier, domain: &str| AgentOrigin {
         tier,
         domain: domain.to_owned(),
-        project_root: project_root.to_owned(),
         plugin: None,
         precedence: Precedence::Primary,
     };

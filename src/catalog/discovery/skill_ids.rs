@@ -1,7 +1,6 @@
 //! A skill's tier, id and address, which follow from where it lies.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Layout, Owner, Plugin, Precedence, SkillsFolder};
 use crate::catalog::entry::{Location, Target, is_hidden};
+use crate::catalog::hash;
 use crate::catalog::tree::Root;
 use crate::settings::SkillNames;
 use crate::util::text;
@@ -186,9 +186,7 @@ impl TakenNames {
 
     /// Takes `name`, and tells whether it was free.
     pub fn insert(&mut self, name: &str) -> bool {
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
-        self.0.insert(hasher.finish())
+        self.0.insert(hash(name))
     }
 }
 

@@ -78,9 +78,8 @@ pub struct SkillPlace<'a> {
 pub enum LookupError<'a> {
     Unknown,
     Ambiguous(Vec<&'a str>),
-    Escape,
-    Unusable(&'a Diagnostic),
-    Modified(&'a Diagnostic),
+    /// The name leads to something that isn't served.
+    Refused(&'a ReadError),
 }
 
 impl Skills {
@@ -322,11 +321,9 @@ impl Skills {
     fn why_not_found(&self, name: &str) -> LookupError<'_> {
         let withheld = self.withheld.iter().find(|withheld| withheld.slug == slug_of(name));
         let leaves = name.starts_with('/') || name.split(['/', '\\']).any(|part| part == "..");
-        match withheld.map(|withheld| &withheld.error) {
-            Some(ReadError::Unusable(diagnostic)) => LookupError::Unusable(diagnostic),
-            Some(ReadError::Modified(diagnostic)) => LookupError::Modified(diagnostic),
-            Some(_) => LookupError::Escape,
-            None if leaves => LookupError::Escape,
+        match withheld {
+            Some(withheld) => LookupError::Refused(&withheld.error),
+            None if leaves => LookupError::Refused(&ReadError::Escape),
             None => LookupError::Unknown,
         }
     }

@@ -9,6 +9,7 @@ use super::*;
 use crate::error::ErrorKind;
 use crate::gates::rate_limit::RateClass;
 use crate::gates::schema::Schema;
+use crate::gates::token::Credentials;
 use crate::gates::{Audience, MethodSpec, Trust};
 use crate::handlers::registry::{self, Role};
 use crate::platform::env::Environment;

@@ -289,13 +289,15 @@ impl SkillSection {
                 }
                 Some((_, Err(_))) | None => {
                     let reason = match skills.find(name, Filter::default()) {
-                        Err(LookupError::Modified(diagnostic)) => {
+                        Err(LookupError::Refused(ReadError::Modified(diagnostic))) => {
                             return Err(ModifiedSkill {
                                 id: name.clone(),
                                 diagnostic: diagnostic.clone(),
                             });
                         }
-                        Err(LookupError::Unusable(diagnostic)) => diagnostic.message.as_str(),
+                        Err(LookupError::Refused(ReadError::Unusable(diagnostic))) => {
+                            diagnostic.message.as_str()
+                        }
                         _ if skills.unsynced_source_of(name).is_some() => {
                             "isn't there until `skillgate source sync` is run"
                         }
