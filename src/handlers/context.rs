@@ -44,7 +44,7 @@ pub struct ServerState {
     random: Random,
     pub poller: Poller,
     pub clock: Clock,
-    trust: Trust,
+    pub trust: Trust,
     skill_replies: RefCell<ReplyCache>,
 }
 

@@ -42,7 +42,7 @@ impl Task for Suggest {
     ) -> Result<Poll<Output>, CallError> {
         let (report, settings) = (&self.0, &state.settings.policy.skillgate.suggest);
         // A spawned agent was given its skills, and a skill that can't be read is of no use.
-        let is_spawned = state.for_reading(None).server.trust == Trust::SpawnedAgent;
+        let is_spawned = state.trust == Trust::SpawnedAgent;
         if !settings.enabled || is_spawned || !call.may(Permission::GetSkill) {
             return Ok(Poll::Done(output("")));
         }
