@@ -7,7 +7,7 @@ use crate::platform::stdio::OutputStream;
 
 const READ_BYTES: usize = 16 << 10;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     /// Not blank, and without its line end or a BOM.
     Line(&'a [u8]),

@@ -35,7 +35,7 @@ pub fn run(
     let mut result = None;
     let mut take = |update| match update {
         Update::Done { result: Ok(Output::Reply(reply)), .. } => {
-            on_result(result.insert(Ok(reply)))
+            on_result(result.insert(Ok(reply)));
         }
         Update::Done { result: Err(error), .. } => on_result(result.insert(Err(error))),
         _ => {}

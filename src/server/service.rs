@@ -330,10 +330,10 @@ impl<Tag: Clone> Service<Tag> {
                     update = waiting.tag.clone().map(|tag| Update::Question { tag, id, text });
                 }
                 Ok(Poll::Done(output)) => {
-                    waiting.stage = self.finish(event_of(call, None), Ok(output), now)
+                    waiting.stage = self.finish(event_of(call, None), Ok(output), now);
                 }
                 Err(error) => {
-                    waiting.stage = self.finish(event_of(call, Some(&error)), Err(error), now)
+                    waiting.stage = self.finish(event_of(call, Some(&error)), Err(error), now);
                 }
             }
         }
