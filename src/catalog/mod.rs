@@ -72,6 +72,11 @@ impl Catalog {
         }
     }
 
+    /// Another catalog of the same moment, which shares the parts that have been read.
+    pub fn copy(&self) -> Self {
+        Self { snapshot: self.snapshot.clone(), ..Self::new(&self.project, &self.settings) }
+    }
+
     /// All of the catalog but what the project excludes.
     pub fn view(&self) -> CatalogView<'_> {
         CatalogView::new(self)

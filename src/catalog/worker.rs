@@ -117,14 +117,16 @@ impl Worker {
     }
 
     /// Puts the result of a scan in `catalog`, if one has ended. Call it whenever the loop wakes.
-    pub fn hand_over(&mut self, catalog: &mut Catalog) {
-        let State::Busy(thread) = &self.state else { return };
-        let Some(ended) = thread.result() else { return };
+    /// Returns whether `catalog` has got a new snapshot.
+    pub fn hand_over(&mut self, catalog: &mut Catalog) -> bool {
+        let State::Busy(thread) = &self.state else { return false };
+        let Some(ended) = thread.result() else { return false };
         let Ok((scanner, outcome)) = ended else {
             (self.last_scan, self.failed_at) = (None, Some((self.clock)()));
             self.state = State::Idle(Box::new(Scanner::new(true)));
-            return;
+            return false;
         };
+        let is_scan = matches!(outcome, Outcome::Scanned(_));
         match outcome {
             Outcome::Scanned(scan) => {
                 if scan.has_git_changed || self.opened.len() > MAX_OPENED {
@@ -136,6 +138,7 @@ impl Worker {
             Outcome::Opened(versions) => self.opened.extend(versions),
         }
         self.state = State::Idle(scanner);
+        is_scan
     }
 
     /// Whether the catalog is fresh enough for a request that was read at `received`. If not, the

@@ -71,14 +71,16 @@ impl<'a> Caller<'a> {
         let (project, signer) = identify(project, &settings, context)?;
         let signals = Signals::install()?;
         let start = || Service::new(project, context.setup(Trust::Launcher, "cli"));
-        let mut service = if settings.errors.is_empty() || prints_json {
+        let service = if settings.errors.is_empty() || prints_json {
             start()
         } else {
             // The refusal names the error, so the log needn't say it first.
             tracing::subscriber::with_default(NoSubscriber::default(), start)
         };
         let (settings, environment) = (service.settings().clone(), &context.environment);
-        match server::disabled_reason(environment, &settings, service.log(), Moment::now()) {
+        let reason =
+            server::disabled_reason(environment, &settings, &mut service.log(), Moment::now());
+        match reason {
             Some(reason) => Err(Error::failed(reason)),
             None => Ok(Self { context, service, signals, signer, prints_json }),
         }

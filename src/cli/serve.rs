@@ -24,7 +24,7 @@ pub struct ServeArgs {
 pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     let signals = Signals::install()?;
     let handover = Handover::read(&context.environment).map_err(Error::failed)?;
-    let mut service = match handover {
+    let service = match handover {
         _ if arguments.remote => {
             Service::new(context.locate()?, context.setup(Trust::Nobody, "http"))
         }
@@ -39,7 +39,7 @@ pub fn run(arguments: &ServeArgs, context: &Context) -> Outcome {
     };
     let settings = Arc::clone(service.settings());
     if let Some(reason) =
-        server::disabled_reason(&context.environment, &settings, service.log(), Moment::now())
+        server::disabled_reason(&context.environment, &settings, &mut service.log(), Moment::now())
     {
         tracing::warn!("not serving: {reason}");
         return Ok(());

@@ -35,16 +35,15 @@ impl Task for CancelTask {
         call: &mut Admitted,
         phase: Phase,
     ) -> Result<Poll<Output>, CallError> {
-        let (spawner, context) = state.for_spawning();
         let Some(handle) = &mut self.handle else {
-            self.handle = Some(spawner.cancel_own(&self.spawn_id, call.attribution(), &context)?);
+            self.handle = Some(state.spawner.cancel_own(&self.spawn_id, call.attribution())?);
             return Ok(Poll::Waiting);
         };
         let limit = match phase {
             Phase::Serving | Phase::InputEnded => WaitLimit::ReplyWithin,
             Phase::Stopping => WaitLimit::ServerStopping,
         };
-        let SpawnStatus::Done(record) = handle.poll(limit, &context)? else {
+        let SpawnStatus::Done(record) = handle.poll(limit)? else {
             return Ok(Poll::Waiting);
         };
         Ok(Poll::Done(Output::Reply(reply(state, &record, call))))

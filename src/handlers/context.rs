@@ -39,9 +39,8 @@ pub struct ServerState {
     /// As the worker last handed it over.
     pub catalog: Catalog,
     pub catalog_worker: Worker,
-    pub log: Log,
+    pub log: Rc<RefCell<Log>>,
     pub spawner: Spawner,
-    random: Random,
     pub poller: Poller,
     pub clock: Clock,
     pub trust: Trust,
@@ -56,15 +55,25 @@ impl ServerState {
         // A catalog for remote callers knows no home folder, and so has no personal skills.
         let home = project.home.clone().filter(|_| setup.trust != Trust::Nobody);
         let (scanned, poller) = (Project { home, ..Project::clone(&project) }, Poller::default());
+        let (catalog, log) = (Catalog::new(&scanned, &settings), Rc::new(RefCell::new(log)));
+        let spawner = Spawner::new(Rc::new(SpawnContext {
+            project: Rc::clone(&project),
+            environment: setup.environment.clone(),
+            catalog: RefCell::new(catalog.copy()),
+            log: Rc::clone(&log),
+            poller: poller.clone(),
+            clock: setup.clock,
+            random: setup.random,
+            is_remote: setup.trust == Trust::Nobody,
+        }));
         Self {
-            catalog: Catalog::new(&scanned, &settings),
+            catalog,
             catalog_worker: Worker::new(&scanned, &settings, poller.clone(), setup.clock),
             project,
             settings,
             environment: setup.environment,
             log,
-            spawner: Spawner::new(setup.random),
-            random: setup.random,
+            spawner,
             poller,
             clock: setup.clock,
             trust: setup.trust,
@@ -75,13 +84,13 @@ impl ServerState {
     pub fn use_settings(&mut self, settings: Arc<Settings>) {
         self.catalog_worker.use_settings(&settings);
         self.skill_replies = RefCell::default();
-        self.log.retention = settings.audit_retention();
+        self.log.borrow_mut().retention = settings.audit_retention();
         self.settings = settings;
     }
 
     /// Drops every spawn of this process. What they leave behind is as after a crash.
     pub fn reset_spawner(&mut self) {
-        self.spawner = Spawner::new(self.random);
+        self.spawner = Spawner::new(Rc::clone(&self.spawner.context));
     }
 
     /// What a read handler gets, for a client with `rules`.
@@ -102,19 +111,11 @@ impl ServerState {
         self.trust != Trust::Launcher
     }
 
-    /// The spawner, and what it works with.
-    pub fn for_spawning(&mut self) -> (&mut Spawner, SpawnContext<'_>) {
-        let context = SpawnContext {
-            project: &self.project,
-            settings: &self.settings,
-            environment: &self.environment,
-            catalog: &self.catalog,
-            poller: &self.poller,
-            clock: self.clock,
-            log: &mut self.log,
-            is_remote: self.trust == Trust::Nobody,
-        };
-        (&mut self.spawner, context)
+    /// Takes the catalog that the worker has finished, if there is one.
+    pub fn update_catalog(&mut self) {
+        if self.catalog_worker.hand_over(&mut self.catalog) {
+            self.spawner.context.catalog.replace(self.catalog.copy());
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `spawn_agent`, and `get_spawn` for a run that outlasts its call.
 
+use std::mem;
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -59,17 +60,17 @@ impl Task for SpawnTask {
     ) -> Result<Poll<Output>, CallError> {
         // The rules are those of this machine's user, for whom a remote caller can't answer.
         let can_ask = phase == Phase::Serving && !state.is_remote();
-        let (spawner, mut context) = state.for_spawning();
         let handle = match &mut self.stage {
             Stage::Waiting(handle) => handle,
             Stage::ToSubmit(request) => {
                 let handle =
-                    spawner.submit(std::mem::take(request), &caller(call), &mut context)?;
-                self.stage = Stage::Waiting(handle);
+                    state.spawner.submit(mem::take(request), caller(call), &state.settings);
+                self.stage = Stage::Waiting(handle?);
                 return Ok(Poll::Waiting);
             }
             Stage::ToWatch(spawn_id) => {
-                self.stage = Stage::Waiting(spawner.watch(spawn_id, &caller(call), &context)?);
+                let handle = state.spawner.watch(spawn_id, call.attribution(), &state.settings);
+                self.stage = Stage::Waiting(handle?);
                 return Ok(Poll::Waiting);
             }
         };
@@ -79,9 +80,9 @@ impl Task for SpawnTask {
             Phase::Stopping => WaitLimit::ServerStopping,
         };
         if !can_ask {
-            handle.answer(Answer::NobodyToAsk, &context);
+            handle.answer(Answer::NobodyToAsk);
         }
-        let status = handle.poll(limit, &context);
+        let status = handle.poll(limit);
         prepare_audit_event(handle, call);
         Ok(match status? {
             SpawnStatus::Question { spawn_id, text } if can_ask => {
@@ -95,15 +96,15 @@ impl Task for SpawnTask {
         })
     }
 
-    fn answer(&mut self, state: &mut ServerState, answer: Answer) {
+    fn answer(&mut self, _: &mut ServerState, answer: Answer) {
         if let Stage::Waiting(handle) = &self.stage {
-            handle.answer(answer, &state.for_spawning().1);
+            handle.answer(answer);
         }
     }
 
-    fn cancel(&mut self, state: &mut ServerState, call: &mut Admitted) {
+    fn cancel(&mut self, _: &mut ServerState, call: &mut Admitted) {
         if let Stage::Waiting(handle) = &mut self.stage {
-            handle.cancel(&state.for_spawning().1);
+            handle.cancel();
             prepare_audit_event(handle, call);
         }
     }

@@ -19,7 +19,7 @@ use crate::util::text;
 pub(super) fn admit(input: &Input, context: &mut Context<'_>) -> Result<(), CallError> {
     let request = request(input)?;
     let agents = context.catalog().view().agents();
-    let rule_result = skill_rule::check(&request, &agents);
+    let rule_result = skill_rule::check(&request, &agents, request.resume.is_some());
     // The server charges and records its own spawns.
     if input.text("tool_use_id").starts_with(TOOL_USE_PREFIX)
         || (rule_result.is_ok() && is_paid_by_parent(input, context))

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -64,7 +65,7 @@ pub struct Project {
 }
 
 /// The user's home folder, and the folders that two hosts use in place of theirs in it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Home {
     pub path: PathBuf,
     /// In place of `.claude`.

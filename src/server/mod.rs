@@ -32,7 +32,7 @@ use crate::platform::signals::Signals;
 use crate::settings::Settings;
 
 /// Serves on standard input and output until told to stop, and records the start and the stop.
-pub fn run(mut service: Service<ReplyTo>, signals: &Signals) -> std::io::Result<StopReason> {
+pub fn run(service: Service<ReplyTo>, signals: &Signals) -> std::io::Result<StopReason> {
     service.log().record_server_event("mcp_server_started", None, Moment::now());
     let poller = service.poller().clone();
     let mut session = Session::new(service);

@@ -103,8 +103,8 @@ impl Operator {
 
     /// Commits the work and removes the temporary files that dead processes have left.
     pub fn clean_up(&mut self) -> Result<(), Failure> {
-        let (spawner, context) = self.state.for_spawning();
-        spawner.clean_up(&context);
+        let spawner = &mut self.state.spawner;
+        spawner.clean_up();
         if spawner.is_busy() {
             self.wait(None)?;
         }
@@ -118,8 +118,8 @@ impl Operator {
             method: Some("spawns cancel"),
             ..Attribution::default()
         };
-        let (spawner, context) = self.state.for_spawning();
-        let handle = spawner.cancel(spawn_id, &operator, &context);
+        let spawner = &mut self.state.spawner;
+        let handle = spawner.cancel(spawn_id, &operator);
         let ended = self.wait(Some(handle.map_err(|error| error.hint.to_string())?))?;
         ended.map_or_else(|| self.find(spawn_id), Ok)
     }
@@ -129,12 +129,12 @@ impl Operator {
         let (poller, mut ended) = (self.state.poller.clone(), Ok(None));
         poller.wake_now();
         run_until_idle(&Signals::install()?, &poller, |step| {
-            let (spawner, mut context) = self.state.for_spawning();
+            let spawner = &mut self.state.spawner;
             match step {
-                Step::Advance => spawner.advance(&mut context),
+                Step::Advance => spawner.advance(),
                 Step::Stop => handle = None,
             }
-            match handle.as_mut().map(|handle| handle.poll(WaitLimit::ReplyWithin, &context)) {
+            match handle.as_mut().map(|handle| handle.poll(WaitLimit::ReplyWithin)) {
                 Some(Ok(SpawnStatus::Done(record))) => (handle, ended) = (None, Ok(Some(*record))),
                 Some(Err(error)) => (handle, ended) = (None, Err(error.hint.to_string())),
                 _ => {}

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefMut;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -115,8 +116,8 @@ impl<Tag: Clone> Service<Tag> {
         self.settings.current()
     }
 
-    pub fn log(&mut self) -> &mut Log {
-        &mut self.state.log
+    pub fn log(&self) -> RefMut<'_, Log> {
+        self.state.log.borrow_mut()
     }
 
     pub fn poller(&self) -> &Poller {
@@ -150,7 +151,8 @@ impl<Tag: Clone> Service<Tag> {
         now: Moment,
     ) -> Option<Update<Tag>> {
         let method = method.entry_for(&call.arguments);
-        let stage = match self.gates.admit(&method.spec, call, &mut self.state.log, now) {
+        let admitted = self.gates.admit(&method.spec, call, &mut self.state.log.borrow_mut(), now);
+let stage = match admitted {
             Ok(call) => match (method.start)(&call) {
                 Ok(task) => CallStage::Running { task, call },
                 Err(error) => self.finish(event_of(&call, Some(&error)), Err(error), now),
@@ -174,7 +176,7 @@ impl<Tag: Clone> Service<Tag> {
             self.refresh_settings(now);
         }
         self.record_due_refusal_counts(now);
-        self.state.catalog_worker.hand_over(&mut self.state.catalog);
+        self.state.update_catalog();
         // These come before the spawner, so that a spawn which needs only one step keeps its place.
         let mut updates = self.poll_each(|waiting| waiting.needs.is_some(), now);
         self.advance_spawner();
@@ -221,7 +223,7 @@ impl<Tag: Clone> Service<Tag> {
     /// No further call will come, so each waiting one waits for its final result.
     pub fn end_input(&mut self) {
         self.phase = Phase::InputEnded;
-        self.state.spawner.input_ended(&self.state.poller);
+        self.state.spawner.input_ended();
     }
 
     /// Starts to end all work. Reads are dropped, and spawns that have begun are answered as cancelled.
@@ -232,12 +234,12 @@ impl<Tag: Clone> Service<Tag> {
                 waiting.cancel(&mut self.state);
             }
         }
-        self.state.spawner.stop(&self.state.poller);
+        self.state.spawner.stop();
     }
 
     /// Records the refusals that were only counted so far. Call it before the process exits.
     pub fn record_refusal_counts(&mut self, now: Moment) {
-        let log = &mut self.state.log;
+        let mut log = self.state.log.borrow_mut();
         self.refusals.finish_period(now, |event| log.record(event, now).is_ok());
     }
 
@@ -341,7 +343,7 @@ impl<Tag: Clone> Service<Tag> {
             // The spawner may have logged a later time since `now` was read.
             let now = if waiting.may_finish_late { (self.state.clock)() } else { now };
             let recorded = match event {
-                Some(event) => self.state.log.try_record(event, now),
+                Some(event) => self.log().try_record(event, now),
                 None => Ok(true),
             };
             match recorded {
@@ -365,8 +367,9 @@ impl<Tag: Clone> Service<Tag> {
 
     /// Records the counts of refusals if their minute is over, and asks to be woken when it is.
     fn record_due_refusal_counts(&mut self, now: Moment) {
-        let ServerState { log, poller, .. } = &mut self.state;
+        let ServerState { log, poller, .. } = &self.state;
         if self.refusals.period_end().is_some_and(|end| end <= now.monotonic) {
+            let mut log = log.borrow_mut();
             self.refusals.finish_period(now, |event| log.try_record(event, now).unwrap_or(false));
         }
         if let Some(end) = self.refusals.period_end() {
@@ -375,8 +378,7 @@ impl<Tag: Clone> Service<Tag> {
     }
 
     fn advance_spawner(&mut self) {
-        let (spawner, mut context) = self.state.for_spawning();
-        if catch_unwind(AssertUnwindSafe(|| spawner.advance(&mut context))).is_ok() {
+        if catch_unwind(AssertUnwindSafe(|| self.state.spawner.advance())).is_ok() {
             return;
         }
         // A job survives a panic in its own step. This one would stop every job at each turn.

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use super::executor::until;
 use crate::platform::clock::Clock;
 use crate::platform::poll::{PipeReader, PipeWriter, Poller};
 use crate::platform::process::{Group, Pipes};
@@ -29,6 +30,9 @@ pub struct ChildLimits {
     pub timeout: Duration,
     /// For each of standard output and standard error.
     pub max_output_bytes: u64,
+    /// How long it may go on if this process dies or drops it. That is zero, but for a child that
+    /// does harm if it is interrupted.
+    pub time_to_finish: Duration,
 }
 
 /// Why a child ended.
@@ -75,29 +79,16 @@ struct OutputPipe {
 }
 
 impl ChildProcess {
-    /// If this process dies, the lock on `claim` is held until the child has ended too.
+    /// If this process dies, `locks` are held until the child has ended too.
     pub fn start(
         command: &mut Command,
         limits: ChildLimits,
-        claim: Option<&File>,
-        poller: &Poller,
-        clock: Clock,
-    ) -> io::Result<Self> {
-        Self::start_to_finish(command, limits, claim.as_slice(), Duration::ZERO, poller, clock)
-    }
-
-    /// For a child that does harm if it is interrupted. If this process dies or drops the child, it
-    /// still has `time_to_finish`, and `locks` are held until it has ended.
-    pub fn start_to_finish(
-        command: &mut Command,
-        limits: ChildLimits,
         locks: &[&File],
-        time_to_finish: Duration,
         poller: &Poller,
         clock: Clock,
     ) -> io::Result<Self> {
         let (group, Pipes { stdin, stdout, stderr }) =
-            Group::start(command, locks, time_to_finish, poller)?;
+            Group::start(command, locks, limits.time_to_finish, poller)?;
         poller.wake_now();
         let allowed_bytes = limits.max_output_bytes;
         Ok(Self {
@@ -114,6 +105,26 @@ impl ChildProcess {
             poller: poller.clone(),
             clock,
         })
+    }
+
+    /// Gives it all of its `input`, and waits for its end and its output. Once it `is_unwanted`, it
+    /// has `grace` to exit by itself.
+    pub async fn run_to_end(
+        &mut self,
+        input: Vec<u8>,
+        is_unwanted: impl Fn() -> bool,
+        grace: Duration,
+    ) -> (ChildEnd, Vec<u8>) {
+        self.send(input);
+        self.close_input();
+        let mut output = Vec::new();
+        let end = until(|| {
+            if is_unwanted() {
+                self.stop(ChildEnd::Cancelled, grace);
+            }
+            self.advance(|chunk| output.write_all(chunk))
+        });
+        (end.await, output)
     }
 
     /// Writes `bytes` to its standard input, as fast as it reads them.

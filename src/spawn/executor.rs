@@ -3,64 +3,16 @@
 //! There is no runtime and no waker: whatever waits registers its pipe or its deadline with the
 //! `Poller`, like the rest of the server, and each turn of the loop polls again.
 
-use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use super::context::SpawnContext;
-
-/// Returns whether it is done.
-type Attempt = Box<dyn FnMut(&mut SpawnContext<'_>) -> bool>;
-
 /// Dropping it leaves each process that it has started to a watchdog, as a crash would.
-pub struct Task {
-    work: Pin<Box<dyn Future<Output = ()>>>,
-    server: Server,
-}
+pub type Work = Pin<Box<dyn Future<Output = ()>>>;
 
-/// How a task uses the [`SpawnContext`]. Other calls need the log and the catalog while the task
-/// waits, so it can't keep them. It leaves a closure here, which is given them for one turn.
-#[derive(Clone, Default)]
-pub struct Server(Rc<RefCell<Option<Attempt>>>);
-
-impl Task {
-    pub fn new<Work: Future<Output = ()> + 'static>(start: impl FnOnce(Server) -> Work) -> Self {
-        let server = Server::default();
-        Self { work: Box::pin(start(server.clone())), server }
-    }
-
-    /// Goes on until it has to wait. Returns true once it is done, and mustn't be called again.
-    pub fn advance(&mut self, context: &mut SpawnContext<'_>) -> bool {
-        loop {
-            if let Some(mut attempt) = self.server.0.take()
-                && !attempt(context)
-            {
-                self.server.0.replace(Some(attempt));
-                return false;
-            }
-            let is_done = self.work.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-            if is_done.is_ready() || self.server.0.borrow().is_none() {
-                return is_done.is_ready();
-            }
-        }
-    }
-}
-
-impl Server {
-    /// As [`until`], for an `attempt` that needs the context.
-    pub async fn until<T: 'static>(
-        &self,
-        mut attempt: impl FnMut(&mut SpawnContext<'_>) -> Option<T> + 'static,
-    ) -> T {
-        let result = Rc::new(Cell::new(None));
-        let slot = Rc::clone(&result);
-        self.0.replace(Some(Box::new(move |context| {
-            attempt(context).map(|value| slot.set(Some(value))).is_some()
-        })));
-        until(|| result.take()).await
-    }
+/// Lets `work` go on until it has to wait. Returns true once it is done, and mustn't be called again.
+pub fn advance(work: &mut Work) -> bool {
+    work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
 }
 
 /// Waits until `attempt` gives a value. It is tried at once and then at each turn of the loop, and
@@ -74,4 +26,23 @@ pub async fn unless<T>(is_unwanted: impl Fn() -> bool, work: impl Future<Output 
     let mut work = pin!(work);
     poll_fn(|it| if is_unwanted() { Poll::Ready(None) } else { work.as_mut().poll(it).map(Some) })
         .await
+}
+
+/// Runs all of `works` at once, and gives their results in the same order.
+pub async fn all<T>(works: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    let mut works: Vec<_> = works.map(|work| (Box::pin(work), None)).collect();
+    poll_fn(|context| {
+        for (work, result) in works.iter_mut().filter(|(_, result)| result.is_none()) {
+            if let Poll::Ready(value) = work.as_mut().poll(context) {
+                *result = Some(value);
+            }
+        }
+        if works.iter().any(|(_, result)| result.is_none()) {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
+    })
+    .await;
+    works.into_iter().filter_map(|(_, result)| result).collect()
 }

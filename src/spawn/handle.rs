@@ -12,16 +12,15 @@ use crate::error::CallError;
 /// Nothing tells us when another process's spawn ends, so its record is read this often.
 const STORE_READ_INTERVAL: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a cancel waits for the spawn's end. An agent is killed well within this.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One call's wait for a spawn. All its times are monotonic.
 pub struct SpawnHandle {
+    context: Rc<SpawnContext>,
     location: SpawnLocation,
     /// The job that this call made, if it made one.
-    own_job: Option<SharedJob>,
+    pub(super) own_job: Option<SharedJob>,
     /// Whether the call is a `spawn_agent`, to which a refusal is an error.
-    gets_refusal_as_error: bool,
+    pub(super) gets_refusal_as_error: bool,
     /// Whether the call wants only the spawn's id, and any refusal that takes no waiting to find.
     pub(super) replies_at_once: bool,
     has_asked: bool,
@@ -58,19 +57,20 @@ pub enum SpawnStatus {
 }
 
 impl SpawnHandle {
-    /// A handle for a call that waits for a spawn which it didn't make.
+    /// The call is answered as `running` if the spawn hasn't ended after `reply_within`.
     pub(super) fn new(
         location: SpawnLocation,
-        counter: Rc<()>,
-        context: &SpawnContext<'_>,
+        reply_within: Duration,
+        counter: &Rc<()>,
+        context: &Rc<SpawnContext>,
     ) -> Self {
         if let SpawnLocation::InThisProcess(job) = &location {
             job.borrow_mut().waiting_calls += 1;
         }
         // Asks for the first poll.
         context.poller.wake_now();
-        let reply_within = context.settings.policy.skillgate.spawn.reply_within;
         Self {
+            context: Rc::clone(context),
             location,
             own_job: None,
             gets_refusal_as_error: false,
@@ -79,43 +79,14 @@ impl SpawnHandle {
             reply_at: (context.now() + reply_within).monotonic,
             next_progress_at: Duration::ZERO,
             next_store_read_at: Duration::ZERO,
-            _counter: counter,
+            _counter: Rc::clone(counter),
         }
     }
 
-    /// A handle for a repeat of the call that made `job`, which isn't admitted yet.
-    pub(super) fn for_repeat(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
-        let mut handle = Self::new(SpawnLocation::InThisProcess(job), counter, context);
-        handle.gets_refusal_as_error = true;
-        handle
-    }
-
-    /// A handle for the call that made `job`.
-    pub(super) fn for_own_job(job: SharedJob, counter: Rc<()>, context: &SpawnContext<'_>) -> Self {
-        let mut handle = Self::for_repeat(Rc::clone(&job), counter, context);
-        handle.own_job = Some(job);
-        handle
-    }
-
-    /// A handle for a call that has asked for the spawn's end.
-    pub(super) fn for_cancel(
-        location: SpawnLocation,
-        counter: Rc<()>,
-        context: &SpawnContext<'_>,
-    ) -> Self {
-        let mut handle = Self::new(location, counter, context);
-        handle.reply_at = (context.now() + CANCEL_TIMEOUT).monotonic;
-        handle
-    }
-
     /// Looks at the spawn. Unless the call is done, this asks the poller for the next look.
-    pub fn poll(
-        &mut self,
-        limit: WaitLimit,
-        context: &SpawnContext<'_>,
-    ) -> Result<SpawnStatus, CallError> {
+    pub fn poll(&mut self, limit: WaitLimit) -> Result<SpawnStatus, CallError> {
         self.follow_joined_spawn();
-        let now = context.now().monotonic;
+        let now = self.context.now().monotonic;
         if let Some(question) = self.take_question() {
             return Ok(question);
         }
@@ -126,10 +97,10 @@ impl SpawnHandle {
         };
         let is_time_up = match self.location {
             SpawnLocation::InStore(_) if limit == WaitLimit::ServerStopping => true,
-            _ => wants_reply && !self.may_have_to_ask() && !self.waits_for_call_event(context),
+            _ => wants_reply && !self.may_have_to_ask() && !self.waits_for_call_event(),
         };
         let mut status = SpawnStatus::Waiting;
-        if let Some(record) = self.read_record(is_time_up, context)? {
+        if let Some(record) = self.read_record(is_time_up)? {
             if is_time_up || record.state != SpawnState::Running {
                 return Ok(SpawnStatus::Done(Box::new(record)));
             }
@@ -138,36 +109,36 @@ impl SpawnHandle {
                 status = SpawnStatus::Progress(record.summary);
             }
         }
-        context.poller.wake_at(match self.location {
+        self.context.poller.wake_at(match self.location {
             SpawnLocation::InThisProcess(_) => self.next_progress_at,
             SpawnLocation::InStore(_) => self.next_store_read_at,
         });
         if limit == WaitLimit::ReplyWithin && now < self.reply_at {
-            context.poller.wake_at(self.reply_at);
+            self.context.poller.wake_at(self.reply_at);
         }
         Ok(status)
     }
 
     /// Gives the spawn of this call the answer to its question, if it still needs one.
-    pub fn answer(&self, answer: Answer, context: &SpawnContext<'_>) {
+    pub fn answer(&self, answer: Answer) {
         if let Some(job) = &self.own_job
             && let Stage::Asking(question) = &mut job.borrow_mut().stage
         {
             question.answer.get_or_insert(answer);
-            context.poller.wake_now();
+            self.context.poller.wake_now();
         }
     }
 
     /// The caller no longer wants the result. A spawn that nobody else here waits for is ended,
     /// unless it was started to run by itself and its caller has its id.
-    pub fn cancel(&mut self, context: &SpawnContext<'_>) {
+    pub fn cancel(&mut self) {
         self.follow_joined_spawn();
         if let SpawnLocation::InThisProcess(job) = &self.location
             && job.borrow().waiting_calls == 1
             && (self.own_job.is_some() || !job.borrow().spec.request.is_background())
         {
             job.borrow_mut().is_cancelled = true;
-            context.poller.wake_now();
+            self.context.poller.wake_now();
         }
     }
 
@@ -224,7 +195,7 @@ impl SpawnHandle {
 
     /// Asks the job to log the call, if that is still to do. Were it left until after the answer
     /// `running`, a failure of the log would be reported for a spawn that goes on.
-    fn waits_for_call_event(&self, context: &SpawnContext<'_>) -> bool {
+    fn waits_for_call_event(&self) -> bool {
         let Some(job) = &self.own_job else { return false };
         let mut job = job.borrow_mut();
         if job.is_finished() {
@@ -232,18 +203,14 @@ impl SpawnHandle {
         }
         if job.call_event == CallEvent::Unwritten {
             job.call_event = CallEvent::Due;
-            context.poller.wake_now();
+            self.context.poller.wake_now();
         }
         job.call_event == CallEvent::Due
     }
 
     /// The spawn's record, or `None` if it is too soon to read the store again.
-    fn read_record(
-        &mut self,
-        is_time_up: bool,
-        context: &SpawnContext<'_>,
-    ) -> Result<Option<SpawnRecord>, CallError> {
-        let now = context.now();
+    fn read_record(&mut self, is_time_up: bool) -> Result<Option<SpawnRecord>, CallError> {
+        let now = self.context.now();
         match &self.location {
             SpawnLocation::InThisProcess(job) => {
                 let mut job = job.borrow_mut();
@@ -253,19 +220,17 @@ impl SpawnHandle {
                     return Err(error.clone());
                 }
                 if is_time_up {
-                    job.publish(context);
+                    job.publish();
                 }
-                Ok(Some(job.record(now)))
+                Ok(Some(job.record()))
             }
             SpawnLocation::InStore(_) if !is_time_up && now.monotonic < self.next_store_read_at => {
                 Ok(None)
             }
             SpawnLocation::InStore(spawn_id) => {
                 self.next_store_read_at = now.monotonic + STORE_READ_INTERVAL;
-                match context.store().load_for_caller(spawn_id, now) {
-                    Some(record) => Ok(Some(record)),
-                    None => Err(store::not_found(spawn_id)),
-                }
+                let record = self.context.store().load_for_caller(spawn_id, now);
+                record.map(Some).ok_or_else(|| store::not_found(spawn_id))
             }
         }
     }

@@ -8,14 +8,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::admission::SpawnSpec;
-use super::context::SpawnContext;
+use super::context::{Attempted, SpawnContext};
 use super::hooks::Question;
 use super::store::{SpawnRecord, SpawnState};
-use super::worktree::SpawnWorktree;
 use crate::audit::Event;
 use crate::budget;
 use crate::error::{CallError, Retry};
-use crate::platform::clock::Moment;
 use crate::util::money::Money;
 
 const MAX_PENDING_EVENTS: usize = 4_096;
@@ -131,9 +129,13 @@ impl Job {
     }
 
     /// The spawn as callers see it now.
-    pub fn record(&self, now: Moment) -> SpawnRecord {
-        let waiting = |summary| self.spec.record(SpawnState::Running, summary, now);
-        let running = || self.spec.running_record(self.reserved, now);
+    pub fn record(&self) -> SpawnRecord {
+        let waiting = |summary| self.spec.record(SpawnState::Running, summary);
+        let running = || {
+            let record = self.spec.running_record(self.reserved);
+            let (name, seconds) = (&self.spec.runner.name, record.duration_ms / 1_000);
+            SpawnRecord { summary: format!("`{name}` has been running for {seconds} s"), ..record }
+        };
         match &self.stage {
             Stage::Checking | Stage::Hooks => waiting("Waiting for the project's hooks"),
             Stage::Asking(_) => waiting("Waiting for a person to agree"),
@@ -159,60 +161,43 @@ impl Job {
     }
 
     /// Call this before a caller gets the spawn's id. From then on every process can find it.
-    pub fn publish(&mut self, context: &SpawnContext<'_>) {
+    pub fn publish(&mut self) {
         self.spec.add_audit_subjects();
         // From its reservation on, a spawn is in the store anyway.
         if self.is_before_reservation()
             && !self.is_id_known
-            && let Err(error) = self.claim_and_save(context)
+            && let Err(error) = self.claim_and_save()
         {
             self.spec.warnings.push(format!("other processes can't find this spawn yet: {error}"));
         }
         self.is_id_known = true;
     }
 
-    fn claim_and_save(&mut self, context: &SpawnContext<'_>) -> io::Result<()> {
-        self.claim = Some(context.store().claim(&self.spec.spawn_id)?);
-        context.store().save(&self.record(context.now()))
+    fn claim_and_save(&mut self) -> io::Result<()> {
+        self.claim = Some(self.spec.context.store().claim(&self.spec.spawn_id)?);
+        self.spec.context.store().save(&self.record())
     }
 
-    /// Takes its reservation, and returns the worktree that is to be made, if any.
-    pub fn admit(
-        &mut self,
-        amount: Money,
-        claim: File,
-        context: &SpawnContext<'_>,
-    ) -> Option<SpawnWorktree> {
-        (self.reserved, self.claim, self.stage) = (amount, Some(claim), Stage::MakingWorktree);
-        SpawnWorktree::for_spawn(&self.spec, context)
-    }
-
-    pub fn join(&mut self, earlier: String, context: &SpawnContext<'_>) {
+    pub fn join(&mut self, earlier: String) {
         let summary = format!("Joined the spawn {earlier}; get that one");
-        self.end_unadmitted(SpawnState::Cancelled, &summary, None, context);
+        self.end_unadmitted(SpawnState::Cancelled, &summary, None);
         self.stage = Stage::Joined(earlier);
     }
 
-    pub fn refuse(&mut self, error: CallError, context: &SpawnContext<'_>) {
+    pub fn refuse(&mut self, error: CallError) {
         if let Some(event) = budget::hard_stop_event(&error, &self.spec.attribution) {
             self.queues.log_later(event);
         }
         self.log_refusal(&error);
         let summary = format!("Refused with {}. {}", error.kind, error.hint);
         // The output is the one field that can hold a hook's words as they are.
-        self.end_unadmitted(SpawnState::Failed, &summary, Some(error.reason()), context);
+        self.end_unadmitted(SpawnState::Failed, &summary, Some(error.reason()));
         self.error = Some(error);
     }
 
     /// Ends a spawn that got no reservation, and stores that if anybody may ask for it.
-    pub fn end_unadmitted(
-        &mut self,
-        state: SpawnState,
-        summary: &str,
-        output: Option<&str>,
-        context: &SpawnContext<'_>,
-    ) {
-        let record = self.spec.record(state, summary, context.now());
+    pub fn end_unadmitted(&mut self, state: SpawnState, summary: &str, output: Option<&str>) {
+        let record = self.spec.record(state, summary);
         if self.is_id_known {
             let mut claim = self.claim.take();
             if let (Some(file), Some(output)) = (&mut claim, output)
@@ -220,27 +205,27 @@ impl Job {
             {
                 tracing::warn!("the output of spawn {} can't be saved: {error}", record.spawn_id);
             }
-            context.store().save_or_warn(&record);
+            self.spec.context.store().save_or_warn(&record);
             if output.is_none() {
-                context.store().remove_output(&record.spawn_id);
+                self.spec.context.store().remove_output(&record.spawn_id);
             }
         }
         self.stage = Stage::Ended(Box::new(record));
     }
 
     /// The panic has ended the spawn's processes, and the ledger takes the cost from the record.
-    pub fn end_after_panic(&mut self, context: &SpawnContext<'_>) {
+    pub fn end_after_panic(&mut self) {
         let error = CallError::from_panic();
         let mut record = match &self.stage {
-            _ if self.is_before_reservation() => return self.refuse(error, context),
-            Stage::MakingWorktree => self.record(context.now()).before_start(),
+            _ if self.is_before_reservation() => return self.refuse(error),
+            Stage::MakingWorktree => self.record().before_start(),
             Stage::Settling(it) | Stage::Committing(it) | Stage::Ended(it) => (**it).clone(),
-            _ => self.spec.running_record(self.reserved, context.now()),
+            _ => self.spec.running_record(self.reserved),
         };
         record.state = SpawnState::Failed;
         record.summary = error.hint.to_string();
         self.queues.log_later(self.spec.attribution.failed(&error));
-        context.store().save_or_warn(&record);
+        self.spec.context.store().save_or_warn(&record);
         self.stage = Stage::Ended(Box::new(record));
         self.claim = None;
     }
@@ -252,24 +237,24 @@ impl Job {
         }
     }
 
-    /// Returns `None` while another process holds the log's lock.
-    pub fn log_call(&mut self, context: &mut SpawnContext<'_>) -> Result<Option<()>, CallError> {
+    /// Writes the [`CallEvent`], unless that has been done.
+    pub fn log_call(&mut self) -> Attempted<()> {
         if !self.is_call_event_unwritten() {
             return Ok(Some(()));
         }
-        let logged = context.try_log(&self.spec.attribution.allowed())?;
+        let logged = self.spec.context.try_log(&self.spec.attribution.allowed())?;
         Ok(logged.map(|()| self.call_event = CallEvent::WrittenByJob))
     }
 
     /// Logs a call that is to be answered before the spawn has come to doing that itself.
-    pub fn log_call_if_due(&mut self, context: &mut SpawnContext<'_>) {
+    pub fn log_call_if_due(&mut self) {
         let is_early = self.is_being_admitted() || matches!(self.stage, Stage::MakingWorktree);
         if self.call_event == CallEvent::Due && is_early {
             self.spec.add_audit_subjects();
-            if let Err(error) = self.log_call(context) {
+            if let Err(error) = self.log_call() {
                 // The caller is told that the call failed, so no agent may start for it.
                 (self.error, self.is_cancelled) = (Some(error), true);
-                context.poller.wake_now();
+                self.spec.context.poller.wake_now();
             }
         }
     }
@@ -295,7 +280,7 @@ impl Queues {
 
     /// Writes the events durably. Returns `None` while it waits for the lock, and an error once
     /// that has lasted too long or the log can't be written at all.
-    pub fn flush_events(&self, context: &mut SpawnContext<'_>) -> Result<Option<()>, CallError> {
+    pub fn flush_events(&self, context: &SpawnContext) -> Attempted<()> {
         if self.events.borrow().is_empty() {
             return Ok(Some(()));
         }
@@ -323,12 +308,12 @@ impl Queues {
         !self.events.borrow().is_empty() && self.log_failure.borrow().is_none()
     }
 
-    fn write_events(&self, context: &mut SpawnContext<'_>) -> Result<Option<()>, CallError> {
+    fn write_events(&self, context: &SpawnContext) -> Attempted<()> {
         let mut events = self.events.borrow_mut();
         while let Some(event) = events.front() {
             let Some(()) = context.try_log(event)? else { return Ok(None) };
             events.pop_front();
         }
-        context.log.sync().map(Some)
+        context.log.borrow().sync().map(Some)
     }
 }

@@ -3,20 +3,20 @@
 //! A cancel or a signal only sets a flag in the [`Job`], and never drops the spawn. Each step
 //! before the agent's end looks at that flag whenever it waits.
 
+use std::cell::RefMut;
 use std::io;
 use std::mem;
-use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::admission::{Decision, SpawnSpec, checks, reservation};
-use super::context::{LedgerWriter, SpawnContext};
-use super::executor::{Server, unless};
-use super::hooks::Question;
+use super::admission::{Decision, SpawnSpec};
+use super::context::{Attempted, SpawnContext};
+use super::executor::{unless, until};
+use super::hooks;
 use super::job::{Job, SharedJob, Stage};
 use super::runners::{AgentRun, RunInput, RunOutcome, as_plain_text};
 use super::settlement::Settlement;
 use super::store::{self, SpawnRecord, SpawnState};
-use super::worktree::SpawnWorktree;
+use super::worktree::{SpawnWorktree, Workplace};
 use crate::budget::{Ledger, RunnerHealth};
 use crate::error::CallError;
 
@@ -24,32 +24,42 @@ use crate::error::CallError;
 const MAX_HOOK_RUNS: usize = 4;
 const CANCELLED_EARLY: &str = "Cancelled before the agent started";
 
-pub async fn run(job: SharedJob, server: Server) {
-    let spawn = Spawn { job, server };
+pub async fn run(job: SharedJob) {
+    let context = Rc::clone(&job.borrow().spec.context);
+    let spawn = Spawn { job, context };
 
     let admission = async {
-        spawn.check().await?;
+        spawn.save_session_plan().await?;
+        spawn.job().spec.check_before_hooks()?;
         spawn.run_hooks().await?;
-        spawn.check_again().await?;
+        spawn.check_after_hooks().await?;
         spawn.reserve().await
     };
-    let mut worktree = match admission.await {
-        Ok(Decision::Reserved { amount, output_file }) => {
-            spawn.with(move |job, context| job.admit(amount, output_file, context)).await
+    let decision = admission.await;
+    let mut worktree = {
+        let mut job = spawn.job();
+        match decision {
+            Ok(Decision::Reserved { amount, output_file }) => {
+                (job.reserved, job.claim) = (amount, Some(output_file));
+                job.stage = Stage::MakingWorktree;
+            }
+            Ok(Decision::DryRun(summary)) => {
+                return job.end_unadmitted(SpawnState::DryRun, &summary, None);
+            }
+            Ok(Decision::Repeat(earlier)) => return job.join(earlier),
+            Err(Halt::Refused(error)) => return job.refuse(error),
+            Err(Halt::Cancelled) => {
+                return job.end_unadmitted(SpawnState::Cancelled, CANCELLED_EARLY, None);
+            }
         }
-        Ok(Decision::DryRun(summary)) => return spawn.end(SpawnState::DryRun, summary).await,
-        Ok(Decision::Repeat(id)) => return spawn.with(|job, it| job.join(id, it)).await,
-        Err(Halt::Refused(error)) => return spawn.with(|job, it| job.refuse(error, it)).await,
-        Err(Halt::Cancelled) => {
-            return spawn.end(SpawnState::Cancelled, CANCELLED_EARLY.into()).await;
-        }
+        SpawnWorktree::for_spawn(&job.spec)
     };
 
     // Money is reserved now, so however the agent fares, the spawn is settled and committed.
     let agent = async {
         let place = spawn.open_worktree(worktree.as_mut()).await?;
         spawn.log_start().await?;
-        Ok(spawn.run_agent(place).await)
+        Ok(spawn.run_agent(&place).await)
     };
     let outcome = agent.await.unwrap_or_else(|halt| spawn.not_started(halt));
     let record = spawn.settle(outcome).await;
@@ -58,7 +68,7 @@ pub async fn run(job: SharedJob, server: Server) {
 
 struct Spawn {
     job: SharedJob,
-    server: Server,
+    context: Rc<SpawnContext>,
 }
 
 /// Why a spawn doesn't get as far as its agent's start.
@@ -67,79 +77,48 @@ enum Halt {
     Refused(CallError),
 }
 
-/// Where the agent works, and what that adds to its environment.
-struct Place {
-    folder: PathBuf,
-    variables: Vec<(&'static str, String)>,
-}
-
 impl Spawn {
-    /// Checks what can be checked without the hooks, so that none runs for a call that can't work.
-    async fn check(&self) -> Result<(), Halt> {
-        let session_plan = self.job.borrow().spec.unsaved_session_plan.clone();
-        if let Some(plan) = session_plan {
-            self.update_ledger(move |_, ledger, _| {
-                ledger.sessions.remember(plan.clone());
-                Ok(())
-            })
-            .await?;
-            self.job.borrow_mut().spec.unsaved_session_plan = None;
-        }
-        self.with(|job, context| checks::check_breaker(&job.spec, context)).await?;
-        self.wait(|job, context| checks::look_up_agent(&mut job.spec, context).map(Some)).await
+    /// Has the caller's session remember the plan, for its later spawns that name none.
+    async fn save_session_plan(&self) -> Result<(), Halt> {
+        let Some(plan) = self.job().spec.unsaved_session_plan.clone() else { return Ok(()) };
+        self.update_ledger(|_, ledger| {
+            ledger.sessions.remember(plan.clone());
+            Ok(())
+        })
+        .await?;
+        self.job().spec.unsaved_session_plan = None;
+        Ok(())
     }
 
     async fn run_hooks(&self) -> Result<(), Halt> {
-        // Older spawns come first in the next turn, and get any room before this one does.
+        // It lets one turn pass. Older spawns come first in the next, and get any room before it does.
+        self.context.poller.wake_now();
         let mut has_waited = false;
-        self.wait(move |_, context| {
-            context.poller.wake_now();
-            Ok(mem::replace(&mut has_waited, true).then_some(()))
-        })
-        .await?;
+        self.wait(|_| Ok(mem::replace(&mut has_waited, true).then_some(()))).await?;
 
         self.enter(Stage::Hooks);
-        let slot = self.wait(|job, _| {
-            let runs = &job.queues.hook_runs;
-            Ok((Rc::strong_count(runs) <= MAX_HOOK_RUNS).then(|| Rc::clone(runs)))
-        });
-        let _slot = slot.await?;
-        let mut hooks = self.with(|job, context| checks::start_hooks(&job.spec, context)).await;
-        self.until(move |job, context| {
-            let SpawnSpec { governance, request, .. } = &mut job.spec;
-            let verdict = if job.is_cancelled {
-                hooks.stop().then_some(Err(Halt::Cancelled))?
-            } else {
-                hooks.advance(governance, request, context)?.map_err(Halt::Refused)
-            };
-            // The spawn that waits for the slot may have had its turn.
-            context.poller.wake_now();
-            Some(verdict)
-        })
-        .await
+        let queues = Rc::clone(&self.job().queues);
+        self.wait(|_| Ok((Rc::strong_count(&queues.hook_runs) <= MAX_HOOK_RUNS).then_some(())))
+            .await?;
+        let _slot = Rc::clone(&queues.hook_runs);
+        let verdict = hooks::run(&self.job).await;
+        // The spawn that waits for the slot may have had its turn.
+        self.context.poller.wake_now();
+        if self.job().is_cancelled { Err(Halt::Cancelled) } else { Ok(verdict?) }
     }
 
     /// Checks the request as the hooks left it, and asks a person if a rule says so.
-    async fn check_again(&self) -> Result<(), Halt> {
+    async fn check_after_hooks(&self) -> Result<(), Halt> {
         self.enter(Stage::Checking);
-        let (rule, task) = self.with(|job, it| checks::check_task(&mut job.spec, it)).await?;
-        self.wait(|job, context| checks::look_up_agent_again(&mut job.spec, context).map(Some))
-            .await?;
-        let rule = rule.or(checks::check_rules_as_resolved(&self.job.borrow().spec)?);
-        self.wait(|job, context| checks::check_skill_rule(&job.spec, context).map(Some)).await?;
-
-        let Some(rule) = rule else { return Ok(()) };
-        self.with(move |job, context| {
-            let question = Question::new(&rule, &checks::describe(&job.spec, &task), context);
-            if job.spec.request.dry_run {
-                job.spec.warnings.push(question.requirement());
-            } else {
-                job.stage = Stage::Asking(question);
-            }
-        })
-        .await;
-        self.wait(|job, context| match &job.stage {
-            Stage::Asking(question) => Ok(question.is_agreed(context)?.then_some(())),
+        let Some(question) = self.job().spec.check_after_hooks()? else { return Ok(()) };
+        if self.job().spec.request.dry_run {
+            self.job().spec.warnings.push(question.requirement());
+            return Ok(());
+        }
+        // The call's handle finds the question there, and puts the answer into it.
+        self.enter(Stage::Asking(question));
+        self.wait(|job| match &job.stage {
+            Stage::Asking(question) => Ok(question.is_agreed(&self.context)?.then_some(())),
             _ => Ok(Some(())),
         })
         .await
@@ -147,70 +126,69 @@ impl Spawn {
 
     /// Reserves the money. A spawn that runs by itself queues until there is room for it.
     async fn reserve(&self) -> Result<Decision, Halt> {
-        let queues = Rc::clone(&self.job.borrow().queues);
         loop {
             self.enter(Stage::Reserving);
-            let decision = self.update_ledger(|job, ledger, context| {
-                reservation::decide(&job.spec, job.claim.as_ref(), ledger, context)
-            });
+            let decision =
+                self.update_ledger(|job, ledger| job.spec.reserve(job.claim.as_ref(), ledger));
             if let Some(decision) = decision.await? {
                 return Ok(decision);
             }
             self.enter(Stage::WaitingForRoom);
             // The queue keeps its order, so no later spawn looks in this turn.
-            queues.may_look_for_room.set(false);
-            self.wait(|job, context| {
+            self.job().queues.may_look_for_room.set(false);
+            self.wait(|job| {
                 if job.queues.may_look_for_room.get() {
                     return Ok(Some(()));
                 }
                 // Its time in the queue is no part of its run.
-                job.spec.received_at = context.now();
-                context.poller.wake_at(job.queues.next_room_check_at.get());
+                job.spec.received_at = self.context.now();
+                self.context.poller.wake_at(job.queues.next_room_check_at.get());
                 Ok(None)
             })
             .await?;
         }
     }
 
-    async fn open_worktree(&self, worktree: Option<&mut SpawnWorktree>) -> Result<Place, Halt> {
+    async fn open_worktree(&self, worktree: Option<&mut SpawnWorktree>) -> Result<Workplace, Halt> {
         let Some(worktree) = worktree else {
-            let folder = self.job.borrow().spec.root.clone();
-            return Ok(Place { folder, variables: Vec::new() });
+            return Ok(Workplace { folder: self.job().spec.root.clone(), ..Workplace::default() });
         };
         // A cancel doesn't wait here for the `git` that runs. Closing the worktree does.
-        let opened = unless(|| self.job.borrow().is_cancelled, worktree.open()).await;
-        let job = &mut self.job.borrow_mut();
-        let ready = opened.ok_or(Halt::Cancelled)?.inspect_err(|error| job.log_refusal(error))?;
-        job.spec.warnings.extend(ready.warnings);
-        Ok(Place { folder: ready.folder, variables: ready.variables })
+        let opened = unless(|| self.job().is_cancelled, worktree.open()).await;
+        let mut job = self.job();
+        let mut place =
+            opened.ok_or(Halt::Cancelled)?.inspect_err(|error| job.log_refusal(error))?;
+        job.spec.warnings.append(&mut place.warnings);
+        Ok(place)
     }
 
     /// No agent starts before the audit log on disk says so.
     async fn log_start(&self) -> Result<(), Halt> {
         self.enter(Stage::Running(None));
         self.wait(Job::log_call).await?;
-        for event in self.with(|job, _| job.spec.start_events(job.reserved)).await {
-            self.wait(move |_, context| context.try_log(&event)).await?;
+        let reserved = self.job().reserved;
+        let events = self.job().spec.start_events(reserved);
+        for event in events {
+            self.wait(|_| self.context.try_log(&event)).await?;
         }
-        self.with(|job, context| {
-            context.log.sync()?;
-            // From here on the spawn is charged if this process dies.
-            let record = job.spec.stored_running_record(job.reserved, context.now());
-            Ok(context.store().save(&record).map_err(|error| store::not_stored(&error))?)
-        })
-        .await
+        self.context.log.borrow().sync()?;
+        // From here on the spawn is charged if this process dies.
+        let record = self.job().spec.running_record(reserved);
+        Ok(self.context.store().save(&record).map_err(|error| store::not_stored(&error))?)
     }
 
-    async fn run_agent(&self, place: Place) -> RunOutcome {
-        let mut agent = match self.with(move |job, context| launch(job, &place, context)).await {
+    async fn run_agent(&self, place: &Workplace) -> RunOutcome {
+        let launched = launch(&mut self.job(), place);
+        let mut agent = match launched {
             Ok(agent) => agent,
             Err(error) => {
-                let name = &self.job.borrow().spec.runner.name;
+                let name = &self.job().spec.runner.name;
                 let summary = format!("The runner `{name}` can't be started: {error}");
                 return RunOutcome::not_started(SpawnState::Failed, summary, RunnerHealth::Failing);
             }
         };
-        self.until(move |job, context| {
+        until(|| {
+            let mut job = self.job();
             if job.is_cancelled {
                 agent.cancel();
             }
@@ -223,10 +201,10 @@ impl Spawn {
                 job.queues.log_later(event.with("detail", decision.detail));
             }
             if let Some(state) = agent.take_state_if_cut_off() {
-                let mut record = job.spec.stored_running_record(job.reserved, context.now());
+                let mut record = job.spec.running_record(job.reserved);
                 record.turn = Some(job.spec.turn(state.resume));
                 record.cost = state.cost.unwrap_or(record.cost);
-                context.store().save_or_warn(&record);
+                self.context.store().save_or_warn(&record);
             }
             Some(agent.finish(&end?, &job.spec.runner))
         })
@@ -237,7 +215,7 @@ impl Spawn {
         let (state, summary) = match halt {
             Halt::Cancelled => (SpawnState::Cancelled, CANCELLED_EARLY.to_owned()),
             Halt::Refused(error) => {
-                (SpawnState::Failed, self.job.borrow_mut().error.insert(error).hint.to_string())
+                (SpawnState::Failed, self.job().error.insert(error).hint.to_string())
             }
         };
         RunOutcome::not_started(state, summary, RunnerHealth::Unknown)
@@ -246,27 +224,28 @@ impl Spawn {
     /// Puts the cost in the ledger, in place of the reservation, and in the log. The money is
     /// spent, so nothing here is an error: the caller gets the result whatever fails.
     async fn settle(&self, outcome: RunOutcome) -> SpawnRecord {
-        let mut settlement =
-            self.with(|job, it| Settlement::new(&job.spec, outcome, job.reserved, it.now())).await;
+        let (reserved, first_try) = (self.job().reserved, self.context.now());
+        let mut settlement = Settlement::new(&self.job().spec, outcome, reserved);
 
-        let (charge, mut writer) = (settlement.charge, LedgerWriter::default());
-        let charged = self.wait_to_settle(&settlement.record, move |job, context| {
-            writer.try_update(context, |ledger| Ok(charge.apply(&job.spec, ledger, context.now())))
+        let charged = self.wait_to_settle(&settlement.record, |job| {
+            self.context
+                .try_update_ledger(first_try, |ledger| Ok(settlement.charge(&job.spec, ledger)))
         });
         let charged = charged.await.map_err(|error| error.hint.to_string()).and_then(|charged| {
             charged.ok_or_else(|| "The server stopped while the ledger was locked.".to_owned())
         });
         let breaker_change = charged.unwrap_or_else(|cause| {
-            settlement.warn_of_late_charge(&cause);
+            let warning = format!("the budget takes the cost from this spawn's record. {cause}");
+            settlement.record.warnings.push(warning);
             None
         });
 
-        let events = settlement.events(&self.job.borrow().spec, breaker_change.as_ref());
+        let events = settlement.events(&self.job().spec, breaker_change.as_ref());
         for event in events {
-            self.job.borrow().queues.log_later(event);
+            self.job().queues.log_later(event);
         }
         let mut record = settlement.record;
-        match self.wait_to_settle(&record, |job, context| job.queues.flush_events(context)).await {
+        match self.wait_to_settle(&record, |job| job.queues.flush_events(&self.context)).await {
             Ok(Some(())) => {}
             Ok(None) => record.warnings.push(
                 "the server stopped while the audit log was locked, so the log may lack the end \
@@ -281,94 +260,65 @@ impl Spawn {
     /// Commits the changes in the worktree, saves the final record, and gives up the claim.
     async fn commit(&self, worktree: Option<SpawnWorktree>, mut record: SpawnRecord) {
         self.enter(Stage::Committing(Box::new(record.clone())));
-        let mut is_saved = self.save(&record).await;
+        let mut is_saved = self.context.store().save_or_warn(&record);
         if let Some(worktree) = worktree
             && let Some(closed) = worktree.close().await
         {
             closed.add_to(&mut record);
-            is_saved = self.save(&record).await;
+            is_saved = self.context.store().save_or_warn(&record);
             closed.release(is_saved);
         }
         self.enter(Stage::Ended(Box::new(record.clone())));
         if !is_saved {
             // Without the claim, a record that says `running` would say that the server died. The
             // spawner's look for cancels brings the next try.
-            self.until(move |_, context| context.store().save(&record).ok()).await;
+            until(|| self.context.store().save(&record).ok()).await;
             // The full disk that delayed the record may have kept the worktree too.
-            self.job.borrow_mut().needs_recovery = true;
+            self.job().needs_recovery = true;
         }
-        self.job.borrow_mut().claim = None;
+        self.job().claim = None;
     }
 }
 
-/// The ways in which the steps reach the server and wait.
+/// The ways in which the steps wait.
 impl Spawn {
+    /// Let go of it before the next `await`: the calls that wait look at the job in between.
+    fn job(&self) -> RefMut<'_, Job> {
+        self.job.borrow_mut()
+    }
+
     fn enter(&self, stage: Stage) {
-        self.job.borrow_mut().stage = stage;
+        self.job().stage = stage;
     }
 
-    /// Ends a spawn that got no reservation.
-    async fn end(&self, state: SpawnState, summary: String) {
-        self.with(move |job, context| job.end_unadmitted(state, &summary, None, context)).await;
+    /// Tries `attempt` at each turn until it gives a value. An error or a cancel halts the spawn.
+    async fn wait<T>(&self, mut attempt: impl FnMut(&mut Job) -> Attempted<T>) -> Result<T, Halt> {
+        let result = until(|| attempt(&mut self.job()).transpose());
+        Ok(unless(|| self.job().is_cancelled, result).await.ok_or(Halt::Cancelled)??)
     }
 
-    async fn save(&self, record: &SpawnRecord) -> bool {
-        let record = record.clone();
-        self.with(move |_, context| context.store().save_or_warn(&record)).await
-    }
-
-    /// Runs `work` at once. Nothing else happens in between.
-    async fn with<T: 'static>(
+    async fn update_ledger<T>(
         &self,
-        work: impl FnOnce(&mut Job, &mut SpawnContext<'_>) -> T + 'static,
-    ) -> T {
-        let mut work = Some(work);
-        self.until(move |job, context| Some(work.take()?(job, context))).await
-    }
-
-    /// Tries `attempt` at each turn until it gives a value, cancelled or not.
-    async fn until<T: 'static>(
-        &self,
-        mut attempt: impl FnMut(&mut Job, &mut SpawnContext<'_>) -> Option<T> + 'static,
-    ) -> T {
-        let job = Rc::clone(&self.job);
-        self.server.until(move |context| attempt(&mut job.borrow_mut(), context)).await
-    }
-
-    /// As [`Self::until`], but an error or a cancel halts the spawn.
-    async fn wait<T: 'static>(
-        &self,
-        mut attempt: impl FnMut(&mut Job, &mut SpawnContext<'_>) -> Attempted<T> + 'static,
+        change: impl Fn(&Job, &mut Ledger) -> Result<T, CallError>,
     ) -> Result<T, Halt> {
-        self.until(move |job, context| {
-            if job.is_cancelled {
-                return Some(Err(Halt::Cancelled));
-            }
-            attempt(job, context).map_err(Halt::Refused).transpose()
-        })
-        .await
+        let first_try = self.context.now();
+        self.wait(|job| self.context.try_update_ledger(first_try, |ledger| change(job, ledger)))
+            .await
     }
 
-    async fn update_ledger<T: 'static>(
-        &self,
-        change: impl Fn(&Job, &mut Ledger, &SpawnContext<'_>) -> Result<T, CallError> + 'static,
-    ) -> Result<T, Halt> {
-        let mut writer = LedgerWriter::default();
-        self.wait(move |job, it| writer.try_update(it, |ledger| change(job, ledger, it))).await
-    }
-
-    /// Waits for the lock that `attempt` needs. Gives `None` if the server must stop first.
-    async fn wait_to_settle<T: 'static>(
+    /// Waits for the lock that `attempt` needs, cancelled or not. Gives `None` if the server must
+    /// stop first.
+    async fn wait_to_settle<T>(
         &self,
         record: &SpawnRecord,
-        mut attempt: impl FnMut(&Job, &mut SpawnContext<'_>) -> Attempted<T> + 'static,
+        attempt: impl Fn(&Job) -> Attempted<T>,
     ) -> Attempted<T> {
         self.enter(Stage::Settling(Box::new(record.clone())));
-        let mut unsaved = Some(record.clone());
-        self.until(move |job, context| match attempt(job, context) {
-            Ok(None) if !job.is_server_stopping => {
+        let mut unsaved = Some(record);
+        until(|| match attempt(&self.job.borrow()) {
+            Ok(None) if !self.job.borrow().is_server_stopping => {
                 // If this process dies while it waits, the record still has the result and the cost.
-                context.store().save_or_warn(&unsaved.take()?);
+                self.context.store().save_or_warn(unsaved.take()?);
                 None
             }
             result => Some(result),
@@ -377,17 +327,14 @@ impl Spawn {
     }
 }
 
-/// `None` if it has to be tried again.
-type Attempted<T> = Result<Option<T>, CallError>;
-
 impl From<CallError> for Halt {
     fn from(error: CallError) -> Self {
         Self::Refused(error)
     }
 }
 
-fn launch(job: &mut Job, place: &Place, context: &SpawnContext<'_>) -> io::Result<AgentRun> {
-    let SpawnSpec { runner, request, .. } = &mut job.spec;
+fn launch(job: &mut Job, place: &Workplace) -> io::Result<AgentRun> {
+    let SpawnSpec { runner, request, context, .. } = &mut job.spec;
     let claim = job.claim.as_ref().ok_or(io::ErrorKind::NotFound)?;
     let input = RunInput {
         prompt: as_plain_text(mem::take(&mut request.prompt), runner.settings.output),

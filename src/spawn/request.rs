@@ -193,8 +193,8 @@ pub struct Handover {
     config: Option<PathBuf>,
     state_dir: PathBuf,
     skills: Vec<PathBuf>,
-    /// The fields of [`Home`]. A remote caller has none, and so no personal skills.
-    home: Option<(PathBuf, Option<PathBuf>, Option<PathBuf>)>,
+    /// A remote caller has none, and so no personal skills.
+    home: Option<Home>,
 }
 
 impl Handover {
@@ -202,11 +202,11 @@ impl Handover {
     pub(super) fn write(
         spawn_id: &str,
         host_name: Option<&str>,
-        context: &SpawnContext<'_>,
+        context: &SpawnContext,
     ) -> Option<String> {
-        let Project { root, state_dir, config, home, skills, .. } = context.project.clone();
+        let Project { root, state_dir, config, home, skills, .. } =
+            Project::clone(&context.project);
         let home = home.filter(|_| !context.is_remote);
-        let home = home.map(|home| (home.path, home.claude_config_dir, home.codex_home));
         let (spawn_id, host_name) = (spawn_id.to_owned(), host_name.map(str::to_owned));
         serde_json::to_string(&Self { spawn_id, host_name, root, config, state_dir, skills, home })
             .ok()
@@ -232,11 +232,6 @@ impl Handover {
             skills: self.skills.clone(),
         };
         let project = Project::locate(&options, environment).map_err(|it| it.to_string())?;
-        let home = self.home.clone().map(|(path, claude_config_dir, codex_home)| Home {
-            path,
-            claude_config_dir,
-            codex_home,
-        });
-        Ok(Project { home, ..project })
+        Ok(Project { home: self.home.clone(), ..project })
     }
 }

@@ -5,48 +5,24 @@ use serde_json::json;
 use super::admission::SpawnSpec;
 use super::request::Access;
 use super::runners::{RunOptions, RunOutcome};
-use super::store::{Cost, CostSource, SpawnRecord, SpawnState};
+use super::store::{CostSource, SpawnRecord, SpawnState};
 use crate::audit::Event;
 use crate::budget::{BreakerChange, Ledger, RunnerHealth};
-use crate::platform::clock::Moment;
 use crate::settings::policy::OutputFormat;
 use crate::util::money::Money;
 use crate::util::text;
 
 pub struct Settlement {
     pub record: SpawnRecord,
-    pub charge: Charge,
+    health: RunnerHealth,
     cached_input_tokens: u64,
     /// How much more the run cost than was reserved for it.
     overrun: Money,
 }
 
-#[derive(Clone, Copy)]
-pub struct Charge {
-    cost: Cost,
-    health: RunnerHealth,
-}
-
-impl Charge {
-    /// Replaces the spawn's reservation, and tells the runner's breaker how the run went.
-    pub fn apply(
-        self,
-        spec: &SpawnSpec,
-        ledger: &mut Ledger,
-        now: Moment,
-    ) -> Option<BreakerChange> {
-        let SpawnSpec { spawn_id, plan, runner, budget, breaker, .. } = spec;
-        ledger.charges.charge(spawn_id, &plan.full_name, self.cost.amount, now + budget.window);
-        if self.cost.source == CostSource::None {
-            ledger.retries.forget(spawn_id);
-        }
-        ledger.breakers.record_end(&runner.name, spawn_id, self.health, breaker, now)
-    }
-}
-
 impl Settlement {
-    pub fn new(spec: &SpawnSpec, outcome: RunOutcome, reserved: Money, now: Moment) -> Self {
-        let mut record = spec.record(outcome.state, outcome.summary, now);
+    pub fn new(spec: &SpawnSpec, outcome: RunOutcome, reserved: Money) -> Self {
+        let mut record = spec.record(outcome.state, outcome.summary);
         record.cost = outcome.cost;
         record.is_output_cut = outcome.is_output_cut;
         record.warnings.extend(outcome.warnings);
@@ -67,13 +43,23 @@ impl Settlement {
         if overrun > Money::ZERO {
             record.warnings.push(format!("the run cost {overrun} more than its cap of {reserved}"));
         }
-        let charge = Charge { cost: outcome.cost, health: outcome.health };
-        Self { record, charge, cached_input_tokens: outcome.cached_input_tokens, overrun }
+        Self {
+            record,
+            health: outcome.health,
+            cached_input_tokens: outcome.cached_input_tokens,
+            overrun,
+        }
     }
 
-    pub fn warn_of_late_charge(&mut self, cause: &str) {
-        let warning = format!("the budget takes the cost from this spawn's record. {cause}");
-        self.record.warnings.push(warning);
+    /// Replaces the spawn's reservation, and tells the runner's breaker how the run went.
+    pub fn charge(&self, spec: &SpawnSpec, ledger: &mut Ledger) -> Option<BreakerChange> {
+        let SpawnSpec { spawn_id, plan, runner, context, .. } = spec;
+        let (cost, policy, now) = (self.record.cost, spec.policy(), context.now());
+        ledger.charges.charge(spawn_id, &plan.full_name, cost.amount, now + policy.budget.window);
+        if cost.source == CostSource::None {
+            ledger.retries.forget(spawn_id);
+        }
+        ledger.breakers.record_end(&runner.name, spawn_id, self.health, &policy.breaker, now)
     }
 
     pub fn events(&self, spec: &SpawnSpec, breaker_change: Option<&BreakerChange>) -> Vec<Event> {
@@ -128,7 +114,7 @@ fn advice_on_denial(spec: &SpawnSpec, denied_tools: &[String]) -> &'static str {
         the runner's own permission settings. Or do that part yourself"
     } else if access.is_some() && access != spec.request.access {
         "The subagent's file keeps it read-only. Use another agent, or do that part yourself"
-    } else if spec.are_edits_allowed {
+    } else if spec.policy().allow_edits {
         "If it must change files, pass `access: edit`. The runner's own permission settings decide on other tools"
     } else {
         "If it must change files, the user can set `skillgate.spawn.allow_edits: true`, so that you \

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::admission::{Accepted, SpawnSpec};
 use super::context::SpawnContext;
-use super::executor::Task;
+use super::executor::{self, Work};
 use super::handle::SpawnHandle;
 use super::job::{Job, Queues, SharedJob, SpawnLocation};
 use super::request::{Caller, SpawnRequest};
@@ -15,8 +16,7 @@ use super::store::{self, SpawnRecord, SpawnState};
 use super::{lifecycle, worktree};
 use crate::audit::Attribution;
 use crate::error::{CallError, ErrorKind};
-use crate::platform::poll::Poller;
-use crate::platform::random::Random;
+use crate::settings::Settings;
 
 /// The limit for jobs, and also for the calls that wait.
 const MAX_WAITING: usize = 256;
@@ -25,12 +25,15 @@ const MAX_HELD_PROMPT_BYTES: usize = 4 << 20;
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// Nor does anything tell us when another process's agent ends and makes room.
 const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a cancel waits for the spawn's end. An agent is killed well within this.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Spawner {
-    random: Random,
+    pub context: Rc<SpawnContext>,
     /// The oldest first. One leaves when it is finished, and its result is saved.
-    spawns: Vec<(SharedJob, Task)>,
-    recoveries: Vec<Task>,
+    spawns: Vec<(SharedJob, Work)>,
+    /// Each commits the work that an earlier spawn has left in its worktree.
+    recoveries: Vec<Work>,
     has_cleaned_up: bool,
     /// A monotonic time.
     next_cancel_check_at: Duration,
@@ -40,9 +43,9 @@ pub struct Spawner {
 }
 
 impl Spawner {
-    pub fn new(random: Random) -> Self {
+    pub fn new(context: Rc<SpawnContext>) -> Self {
         Self {
-            random,
+            context,
             spawns: Vec::new(),
             recoveries: Vec::new(),
             has_cleaned_up: false,
@@ -52,45 +55,48 @@ impl Spawner {
         }
     }
 
-    /// Takes on a spawn, and makes the checks that need no waiting. [`Self::advance`] does the rest.
+    /// Takes on a spawn, and runs it until it first has to wait. [`Self::advance`] does the rest.
     pub fn submit(
         &mut self,
         request: SpawnRequest,
-        caller: &Caller,
-        context: &mut SpawnContext<'_>,
+        caller: Caller,
+        settings: &Arc<Settings>,
     ) -> Result<SpawnHandle, CallError> {
         self.check_room()?;
         // Those that queue get any room before this one does.
         self.queues.next_room_check_at.set(Duration::ZERO);
-        let (counter, is_background) = (Rc::clone(&self.handle_counter), request.is_background());
+        let is_background = request.is_background();
         let unsaved_session_plans =
             self.jobs().filter_map(|job| job.borrow().spec.unsaved_session_plan.clone()).collect();
         let accepted =
-            SpawnSpec::accept(request, caller, unsaved_session_plans, self.random, context)?;
-        let mut handle = match accepted {
-            Accepted::Repeat(id) => SpawnHandle::new(self.locate(&id), counter, context),
-            Accepted::New(spec) => match self.job_repeated_by(&spec) {
-                Some(job) => SpawnHandle::for_repeat(job, counter, context),
-                None => SpawnHandle::for_own_job(self.start(*spec, context)?, counter, context),
-            },
+            SpawnSpec::accept(request, caller, unsaved_session_plans, settings, &self.context)?;
+        let is_unadmitted = matches!(accepted, Accepted::New(_));
+        let mut own_job = None;
+        let location = match accepted {
+            Accepted::Repeat(id) => self.locate(&id),
+            Accepted::New(spec) => {
+                SpawnLocation::InThisProcess(match self.job_repeated_by(&spec) {
+                    Some(job) => job,
+                    None => Rc::clone(own_job.insert(self.start(*spec)?)),
+                })
+            }
         };
+        let mut handle = self.handle(location, settings.policy.skillgate.spawn.reply_within);
+        handle.own_job = own_job;
+        handle.gets_refusal_as_error = is_unadmitted;
         handle.replies_at_once = is_background;
         Ok(handle)
     }
 
-    fn start(
-        &mut self,
-        spec: SpawnSpec,
-        context: &mut SpawnContext<'_>,
-    ) -> Result<SharedJob, CallError> {
+    fn start(&mut self, spec: SpawnSpec) -> Result<SharedJob, CallError> {
         let job = Rc::new(RefCell::new(Job::new(spec, Rc::clone(&self.queues))));
-        let mut task = Task::new(|server| lifecycle::run(Rc::clone(&job), server));
-        if advance_spawn(&job, &mut task, context) {
+        let mut work: Work = Box::pin(lifecycle::run(Rc::clone(&job)));
+        if advance_spawn(&job, &mut work) {
             return job.borrow_mut().error.take().map_or_else(|| Ok(Rc::clone(&job)), Err);
         }
-        self.spawns.push((Rc::clone(&job), task));
+        self.spawns.push((Rc::clone(&job), work));
         if !self.has_cleaned_up {
-            self.clean_up(context);
+            self.clean_up();
         }
         Ok(job)
     }
@@ -99,13 +105,12 @@ impl Spawner {
     pub fn watch(
         &mut self,
         spawn_id: &str,
-        caller: &Caller,
-        context: &SpawnContext<'_>,
+        caller: &Attribution,
+        settings: &Settings,
     ) -> Result<SpawnHandle, CallError> {
         self.check_room()?;
-        let record = self.find_own(spawn_id, &caller.attribution, context)?;
-        let location = self.prepare_to_wait(&record, context);
-        Ok(SpawnHandle::new(location, Rc::clone(&self.handle_counter), context))
+        let location = self.prepare_to_wait(&self.find_own(spawn_id, caller)?);
+        Ok(self.handle(location, settings.policy.skillgate.spawn.reply_within))
     }
 
     /// As [`Self::cancel`], for a spawn that the same client has made.
@@ -113,10 +118,9 @@ impl Spawner {
         &mut self,
         spawn_id: &str,
         caller: &Attribution,
-        context: &SpawnContext<'_>,
     ) -> Result<SpawnHandle, CallError> {
-        self.find_own(spawn_id, caller, context)?;
-        self.cancel(spawn_id, caller, context)
+        self.find_own(spawn_id, caller)?;
+        self.cancel(spawn_id, caller)
     }
 
     /// Asks for the end of a spawn of any process, and waits a short time for it. This works even
@@ -125,15 +129,14 @@ impl Spawner {
         &mut self,
         spawn_id: &str,
         requester: &Attribution,
-        context: &SpawnContext<'_>,
     ) -> Result<SpawnHandle, CallError> {
-        let record = self.find(spawn_id, context).ok_or_else(|| store::not_found(spawn_id))?;
-        let location = self.prepare_to_wait(&record, context);
+        let record = self.find(spawn_id).ok_or_else(|| store::not_found(spawn_id))?;
+        let location = self.prepare_to_wait(&record);
         if record.state == SpawnState::Running {
             match &location {
                 SpawnLocation::InThisProcess(job) => job.borrow_mut().is_cancelled = true,
                 SpawnLocation::InStore(_) => {
-                    context.store().request_cancel(spawn_id).map_err(|error| {
+                    self.context.store().request_cancel(spawn_id).map_err(|error| {
                         let hint =
                             format!("The request can't be left in the state folder: {error}");
                         CallError::new(ErrorKind::Internal, hint)
@@ -143,62 +146,62 @@ impl Spawner {
             self.queues
                 .log_later(requester.event("spawn_cancel_requested").with("spawn_id", spawn_id));
         }
-        Ok(SpawnHandle::for_cancel(location, Rc::clone(&self.handle_counter), context))
+        Ok(self.handle(location, CANCEL_TIMEOUT))
     }
 
     /// Removes the temporary files of dead processes, and starts to commit the work that they left.
-    pub fn clean_up(&mut self, context: &SpawnContext<'_>) {
+    pub fn clean_up(&mut self) {
         self.has_cleaned_up = true;
-        context.store().remove_leftovers(context.now());
-        for id in context.store().worktrees().unfinished_ids() {
-            self.recoveries.extend(worktree::recover(&id, context));
+        self.context.store().remove_leftovers(self.context.now());
+        for id in self.context.store().worktrees().unfinished_ids() {
+            self.recoveries.extend(worktree::recover(&id, &self.context));
         }
     }
 
     /// Moves every spawn along. Poll the handles afterwards.
-    pub fn advance(&mut self, context: &mut SpawnContext<'_>) {
-        self.follow_cancel_requests(context);
-        let now = context.now().monotonic;
+    pub fn advance(&mut self) {
+        self.follow_cancel_requests();
+        let now = self.context.now().monotonic;
         let Queues { may_look_for_room, next_room_check_at, .. } = &*self.queues;
         may_look_for_room.set(now >= next_room_check_at.get());
         if may_look_for_room.get() {
             next_room_check_at.set(now + ROOM_CHECK_INTERVAL);
         }
-        self.spawns.retain_mut(|(job, task)| {
-            let is_done = advance_spawn(job, task, context);
+        self.spawns.retain_mut(|(job, work)| {
+            let is_done = advance_spawn(job, work);
             let job = job.borrow();
             if job.is_finished() {
-                context.store().remove_cancel_request(&job.spec.spawn_id);
+                self.context.store().remove_cancel_request(&job.spec.spawn_id);
             }
             if let Some(id) = job.spec.worktree_id().filter(|_| job.needs_recovery) {
-                self.recoveries.extend(worktree::recover(id, context));
+                self.recoveries.extend(worktree::recover(id, &self.context));
             }
             !is_done
         });
-        self.recoveries.retain_mut(|recovery| !recovery.advance(context));
+        self.recoveries.retain_mut(|recovery| !executor::advance(recovery));
         // The log reports its own failure, and no call is left to tell.
-        let _ = self.queues.flush_events(context);
+        let _ = self.queues.flush_events(&self.context);
     }
 
     /// No later call can fetch a result, so this ends the spawns that no call waits for, except
     /// those that were started to run by themselves.
-    pub fn input_ended(&self, poller: &Poller) {
+    pub fn input_ended(&self) {
         for job in self.jobs() {
             let mut job = job.borrow_mut();
             if job.waiting_calls == 0 && !job.spec.request.is_background() {
                 job.is_cancelled = true;
             }
         }
-        poller.wake_now();
+        self.context.poller.wake_now();
     }
 
     /// Starts to end every hook and agent.
-    pub fn stop(&self, poller: &Poller) {
+    pub fn stop(&self) {
         for job in self.jobs() {
             let mut job = job.borrow_mut();
             (job.is_cancelled, job.is_server_stopping) = (true, true);
         }
-        poller.wake_now();
+        self.context.poller.wake_now();
     }
 
     pub fn is_busy(&self) -> bool {
@@ -208,55 +211,50 @@ impl Spawner {
     }
 
     /// Ends the spawns that another process has asked to cancel.
-    fn follow_cancel_requests(&mut self, context: &SpawnContext<'_>) {
+    fn follow_cancel_requests(&mut self) {
         if self.spawns.is_empty() {
             return;
         }
-        let now = context.now().monotonic;
+        let now = self.context.now().monotonic;
         if now >= self.next_cancel_check_at {
             self.next_cancel_check_at = now + CANCEL_CHECK_INTERVAL;
             for job in self.jobs() {
                 let mut job = job.borrow_mut();
-                if context.store().is_cancel_requested(&job.spec.spawn_id) {
+                if self.context.store().is_cancel_requested(&job.spec.spawn_id) {
                     job.is_cancelled = true;
                 }
             }
         }
-        context.poller.wake_at(self.next_cancel_check_at);
+        self.context.poller.wake_at(self.next_cancel_check_at);
     }
 
-    fn find(&self, spawn_id: &str, context: &SpawnContext<'_>) -> Option<SpawnRecord> {
+    fn find(&self, spawn_id: &str) -> Option<SpawnRecord> {
         match self.locate(spawn_id) {
-            SpawnLocation::InThisProcess(job) => Some(job.borrow().record(context.now())),
-            SpawnLocation::InStore(_) => context.store().load(spawn_id),
+            SpawnLocation::InThisProcess(job) => Some(job.borrow().record()),
+            SpawnLocation::InStore(_) => self.context.store().load(spawn_id),
         }
     }
 
-    fn find_own(
-        &self,
-        spawn_id: &str,
-        caller: &Attribution,
-        context: &SpawnContext<'_>,
-    ) -> Result<SpawnRecord, CallError> {
-        match (self.find(spawn_id, context), caller.client.as_deref()) {
+    fn find_own(&self, spawn_id: &str, caller: &Attribution) -> Result<SpawnRecord, CallError> {
+        match (self.find(spawn_id), caller.client.as_deref()) {
             (Some(record), Some(client)) if record.client == client => Ok(record),
             _ => Err(store::not_found(spawn_id)),
         }
     }
 
     /// Says where a spawn is. If it has left work uncommitted, this starts to commit that.
-    fn prepare_to_wait(
-        &mut self,
-        record: &SpawnRecord,
-        context: &SpawnContext<'_>,
-    ) -> SpawnLocation {
+    fn prepare_to_wait(&mut self, record: &SpawnRecord) -> SpawnLocation {
         let location = self.locate(&record.spawn_id);
         if let SpawnLocation::InThisProcess(job) = &location {
-            job.borrow_mut().publish(context);
-        } else if let Some(worktree) = context.store().unfinished_worktree(record) {
-            self.recoveries.extend(worktree::recover(&worktree.id, context));
+            job.borrow_mut().publish();
+        } else if let Some(worktree) = self.context.store().unfinished_worktree(record) {
+            self.recoveries.extend(worktree::recover(&worktree.id, &self.context));
         }
         location
+    }
+
+    fn handle(&self, location: SpawnLocation, reply_within: Duration) -> SpawnHandle {
+        SpawnHandle::new(location, reply_within, &self.handle_counter, &self.context)
     }
 
     fn check_room(&self) -> Result<(), CallError> {
@@ -294,14 +292,14 @@ impl Spawner {
 }
 
 /// Returns true once the spawn has nothing left to do. A panic fails this spawn and no other.
-fn advance_spawn(job: &SharedJob, task: &mut Task, context: &mut SpawnContext<'_>) -> bool {
+fn advance_spawn(job: &SharedJob, work: &mut Work) -> bool {
     let advanced = catch_unwind(AssertUnwindSafe(|| {
-        let is_done = task.advance(context);
-        job.borrow_mut().log_call_if_due(context);
+        let is_done = executor::advance(work);
+        job.borrow_mut().log_call_if_due();
         is_done
     }));
     advanced.unwrap_or_else(|_| {
-        job.borrow_mut().end_after_panic(context);
+        job.borrow_mut().end_after_panic();
         true
     })
 }

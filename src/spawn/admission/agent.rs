@@ -3,20 +3,19 @@
 
 use std::fmt::Write as _;
 
-use super::resume::Resumed;
+use super::SpawnSpec;
+use crate::catalog::ReadError;
 use crate::catalog::agents::{Agent, Agents, Definition, Limits, Tier};
 use crate::catalog::frontmatter::Page;
 use crate::catalog::pitfalls::Pitfalls;
 use crate::catalog::skills::{Filter, LookupError, Skills};
-use crate::catalog::{CatalogView, ReadError};
 use crate::error::{CallError, Diagnostic};
-use crate::platform::clock::Moment;
 use crate::platform::path::PathExt;
 use crate::sources::place;
 use crate::spawn::context::SpawnContext;
 use crate::spawn::hooks::Outline;
 use crate::spawn::hooks::skill_rule::{PROFILE_HEADING, SKILL_HEADING};
-use crate::spawn::request::{NO_AGENT, SpawnRequest};
+use crate::spawn::request::NO_AGENT;
 use crate::util::text::{self, quote};
 
 /// It is empty if the spawn names none of the project's agents.
@@ -38,16 +37,16 @@ pub struct NamedAgent {
 }
 
 impl NamedAgent {
-    pub fn look_up(
-        request: &SpawnRequest,
-        resumed: Option<&Resumed>,
-        catalog: &CatalogView<'_>,
-        context: &SpawnContext<'_>,
-    ) -> Result<Self, CallError> {
+    /// Looks in the catalog as a model with the caller's rules sees it.
+    pub fn look_up(spec: &SpawnSpec) -> Result<Self, CallError> {
+        let SpawnSpec { request, resumed, context, skill_rules, .. } = spec;
         let mut named = Self::default();
         let Some(name) = &request.agent_name else { return Ok(named) };
+        let catalog = context.catalog.borrow();
+        let catalog = catalog.view().under_rules(skill_rules.as_ref()).for_model();
         let agents = catalog.agents();
-        let earlier_id = resumed.and_then(|resumed| resumed.conversation.agent_id.as_ref());
+        let earlier_id =
+            resumed.as_ref().and_then(|resumed| resumed.conversation.agent_id.as_ref());
         let Some(agent) = find(name, &agents, context)? else { return Ok(named) };
         named.id = Some(agent.id.clone());
         named.is_subagent = agent.tier == Tier::Subagent;
@@ -67,8 +66,7 @@ impl NamedAgent {
             return Ok(named);
         }
         let skills = catalog.skills();
-        let section = SkillSection::read(agent, &skills, context.now())
-            .map_err(|skill| modified(&skill.id, &skill.diagnostic, context))?;
+        let section = SkillSection::read(agent, &skills, context)?;
         named.context = if request.inject_context {
             let pitfalls = catalog.pitfalls(Some(&agent.domain));
             full_context(agent, &instructions, &section, &pitfalls)
@@ -78,7 +76,6 @@ impl NamedAgent {
         named.injected = section.skills;
         named.hidden_skills = agent.hidden_skills(&skills);
         named.warnings.extend(section.warnings);
-        named.warnings.extend(section.modified_files.iter().map(|it| describe(it, context)));
         Ok(named)
     }
 }
@@ -88,7 +85,7 @@ impl NamedAgent {
 fn find<'a>(
     name: &str,
     agents: &'a Agents,
-    context: &SpawnContext<'_>,
+    context: &SpawnContext,
 ) -> Result<Option<&'a Agent>, CallError> {
     let key = text::name_key(name);
     let found = agents.find(name);
@@ -140,7 +137,7 @@ fn find<'a>(
 }
 
 /// Without its file, nobody knows what an agent may do.
-fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> CallError {
+fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext) -> CallError {
     let cause = match error {
         ReadError::Missing => "is gone",
         ReadError::Escape => "leads out of the project",
@@ -153,13 +150,13 @@ fn unreadable(agent: &Agent, error: &ReadError, context: &SpawnContext<'_>) -> C
 }
 
 /// `subject` is what the audit log names: a skill's id, or the paths of agents' files.
-fn modified(subject: &str, diagnostic: &Diagnostic, context: &SpawnContext<'_>) -> CallError {
+fn modified(subject: &str, diagnostic: &Diagnostic, context: &SpawnContext) -> CallError {
     let mut error = CallError::skill_modified(&describe(diagnostic, context));
     error.modified = Some(subject.into());
     error
 }
 
-fn describe(diagnostic: &Diagnostic, context: &SpawnContext<'_>) -> String {
+fn describe(diagnostic: &Diagnostic, context: &SpawnContext) -> String {
     context.project.with_relative_path(diagnostic).to_string()
 }
 
@@ -187,8 +184,6 @@ pub struct SkillSection {
     pub skills: Vec<InjectedSkill>,
     /// They tell of the skills that are left out or incomplete.
     pub warnings: Vec<String>,
-    /// The supporting files of these skills that differ from the lock.
-    pub modified_files: Vec<Diagnostic>,
 }
 
 #[derive(Clone)]
@@ -196,12 +191,6 @@ pub struct InjectedSkill {
     pub id: String,
     pub digest: String,
     pub has_modified_file: bool,
-}
-
-/// A pinned skill whose `SKILL.md` differs from the lock.
-pub struct ModifiedSkill {
-    pub id: String,
-    pub diagnostic: Diagnostic,
 }
 
 /// What a subagent's file says, as it goes before the task.
@@ -253,9 +242,9 @@ fn profile(agent: &Agent, instructions: &str) -> String {
 }
 
 impl SkillSection {
-    /// Reads each of `agent`'s skills.
-    pub fn read(agent: &Agent, skills: &Skills, now: Moment) -> Result<Self, ModifiedSkill> {
-        let mut section = Self::default();
+    /// Reads each of `agent`'s skills. A pinned one whose `SKILL.md` differs from the lock is an error.
+    fn read(agent: &Agent, skills: &Skills, context: &SpawnContext) -> Result<Self, CallError> {
+        let (mut section, mut modified_files) = (Self::default(), Vec::new());
         if !agent.absent_skills.is_empty() {
             // Some may be hidden from the caller, so none is named.
             let count = text::count(agent.absent_skills.len(), "skill");
@@ -264,7 +253,7 @@ impl SkillSection {
         }
         for name in &agent.skills {
             let skill = agent.find_skill(name, skills);
-            let warning = match skill.map(|skill| (skill, skills.open(skill, now))) {
+            let warning = match skill.map(|skill| (skill, skills.open(skill, context.now()))) {
                 Some((skill, Ok(contents)))
                     if section.text.len() + contents.text.len() <= MAX_SKILL_BYTES =>
                 {
@@ -278,22 +267,19 @@ impl SkillSection {
                     let (id, digest) = (skill.id.clone(), contents.digest());
                     let has_modified_file = !contents.modified.is_empty();
                     section.skills.push(InjectedSkill { id, digest, has_modified_file });
-                    section.modified_files.extend(contents.modified);
+                    modified_files.extend(contents.modified);
                     continue;
                 }
                 Some((_, Ok(_))) => {
                     format!("the skill `{name}` is left out: 1 MiB is injected at most")
                 }
                 Some((skill, Err(ReadError::Modified(diagnostic)))) => {
-                    return Err(ModifiedSkill { id: skill.id.clone(), diagnostic });
+                    return Err(modified(&skill.id, &diagnostic, context));
                 }
                 Some((_, Err(_))) | None => {
                     let reason = match skills.find(name, Filter::default()) {
                         Err(LookupError::Refused(ReadError::Modified(diagnostic))) => {
-                            return Err(ModifiedSkill {
-                                id: name.clone(),
-                                diagnostic: diagnostic.clone(),
-                            });
+                            return Err(modified(name, diagnostic, context));
                         }
                         Err(LookupError::Refused(ReadError::Unusable(diagnostic))) => {
                             diagnostic.message.as_str()
@@ -309,7 +295,9 @@ impl SkillSection {
             section.warnings.push(warning);
         }
         section.warnings.truncate(MAX_WARNINGS);
-        section.modified_files.truncate(MAX_WARNINGS);
+        section
+            .warnings
+            .extend(modified_files.iter().take(MAX_WARNINGS).map(|it| describe(it, context)));
         Ok(section)
     }
 }

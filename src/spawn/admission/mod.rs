@@ -1,13 +1,15 @@
 //! Deciding whether a spawn may run, from the call's arguments to the reservation of its money.
 //!
-//! This file has the checks that need no waiting, and the description of the spawn that they produce.
+//! In order: [`SpawnSpec::accept`] here, when the call comes; `checks`, before and after the
+//! project's hooks; and `reservation`, under the ledger's lock.
 
 mod agent;
-pub mod checks;
-pub mod reservation;
+mod checks;
+mod reservation;
 mod resume;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use self::agent::NamedAgent;
@@ -17,23 +19,25 @@ use self::resume::Resumed;
 use super::context::SpawnContext;
 use super::hooks::CommandsToApprove;
 use super::request::{Access, Caller, Handover, Isolation, OPTION_KEYS, SpawnRequest};
-use super::runners::{Commands, Resume, RunOptions, Runner};
+use super::runners::{Resume, RunOptions, Runner};
 use super::store::{Cost, FORMAT_VERSION, SavedConversation, SpawnRecord, SpawnState, Turn};
 use super::worktree;
 use crate::audit::{Attribution, Event};
 use crate::budget::{RetryKeys, SessionPlan};
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::{self, Moment};
-use crate::platform::random::Random;
+use crate::platform::env;
 use crate::project::NO_ROOT_HINT;
-use crate::settings::SkillRules;
 use crate::settings::claude::Governance;
-use crate::settings::policy::{self, Breaker, Budget, OutputFormat};
+use crate::settings::policy::{self, OutputFormat};
+use crate::settings::{Settings, SkillRules};
 use crate::util::money::Money;
 use crate::util::text;
 
 /// A spawn with the settings that were approved for it. A later change of them doesn't reach it.
 pub struct SpawnSpec {
+    pub context: Rc<SpawnContext>,
+    settings: Arc<Settings>,
     pub spawn_id: String,
     pub request: SpawnRequest,
     pub attribution: Attribution,
@@ -45,19 +49,11 @@ pub struct SpawnSpec {
     pub unsaved_session_plan: Option<SessionPlan>,
     /// The runner with this run's options, and so with its model's prices.
     pub runner: Runner,
-    /// The runner's settings before any options. `None` in a dry run that has no runner.
-    runner_settings: Option<policy::Runner>,
+    /// False in a dry run whose runner can't be started, and is good only for an estimate.
+    has_runner: bool,
     agent: NamedAgent,
     resumed: Option<Resumed>,
-    pub are_edits_allowed: bool,
-    allowed_commands: Vec<String>,
-    /// What tells the agent's server of skills who the caller is.
-    handover: Option<String>,
-    pub governance: Governance,
-    pub hook_env: Vec<String>,
-    pub budget: Budget,
-    pub breaker: Breaker,
-    pub max_concurrent: usize,
+    pub governance: Rc<Governance>,
     pub retry_keys: RetryKeys,
     pub warnings: Vec<String>,
     /// Apart from the others, since they are replaced when a hook changes the options.
@@ -76,36 +72,36 @@ impl SpawnSpec {
     /// calls that still wait for the ledger's lock, the oldest first.
     pub fn accept(
         mut request: SpawnRequest,
-        caller: &Caller,
+        caller: Caller,
         unsaved_session_plans: Vec<SessionPlan>,
-        random: Random,
-        context: &SpawnContext<'_>,
+        settings: &Arc<Settings>,
+        context: &Rc<SpawnContext>,
     ) -> Result<Accepted, CallError> {
         let now = context.now();
         let Some(root) = context.project.root.clone() else {
             return Err(CallError::new(ErrorKind::NotApproved, NO_ROOT_HINT));
         };
-        let governance = approved_governance(context)?;
+        let governance = approved_governance(settings, context)?;
         check_depth(context)?;
-        let mut ledger = crate::spawn::ledger(context.project).read(now)?;
-        let retry_keys = request.retry_keys(caller, context.log.session_id());
+        let mut ledger = crate::spawn::ledger(&context.project).read(now)?;
+        let retry_keys = request.retry_keys(&caller, context.log.borrow().session_id());
         if let Some(spawn_id) = ledger.retries.earlier_spawn(&retry_keys)? {
             return Ok(Accepted::Repeat(spawn_id));
         }
 
-        let settings = &context.settings.policy.skillgate.spawn;
+        let policy = &settings.policy.skillgate.spawn;
         let mut warnings = Vec::new();
         let client = caller.attribution.client.as_deref();
         let resumed = Resumed::find(&mut request, client, &root, &context.store())?;
         let resumed_runner = resumed.as_ref().map(|resumed| resumed.turn.runner.as_str());
         let name = request.runner.as_deref().or(resumed_runner);
-        let found = Runner::find(name, settings, &root, context.environment);
-        let runner_settings = found.as_ref().ok().map(|runner| runner.settings.clone());
-        let runner = match found {
+        let found = Runner::find(name, policy, &root, &context.environment);
+        let has_runner = found.is_ok();
+        let mut runner = match found {
             Ok(runner) => runner,
             Err(error) if request.dry_run => {
                 warnings.push(format!("a real spawn would be refused: {}", error.hint));
-                Runner::for_estimate(name, settings)
+                Runner::for_estimate(name, policy)
             }
             Err(error) => return Err(error),
         };
@@ -119,28 +115,24 @@ impl SpawnSpec {
             None => (Plan::default(), None),
         };
 
-        let spawn_id = random(8);
-        let handover = Handover::write(&spawn_id, caller.attribution.host_name.as_deref(), context);
+        let spawn_id = (context.random)(8);
+        runner.handover =
+            Handover::write(&spawn_id, caller.attribution.host_name.as_deref(), context);
         Ok(Accepted::New(Box::new(Self {
+            context: Rc::clone(context),
+            settings: Arc::clone(settings),
             spawn_id,
             request,
-            attribution: caller.attribution.clone(),
-            skill_rules: caller.skill_rules.clone(),
+            attribution: caller.attribution,
+            skill_rules: caller.skill_rules,
             root,
             plan,
             unsaved_session_plan,
             runner,
-            runner_settings,
+            has_runner,
             agent: NamedAgent::default(),
             resumed,
-            are_edits_allowed: settings.allow_edits,
-            allowed_commands: settings.allowed_commands.clone(),
-            handover,
-            governance,
-            hook_env: settings.hook_env.clone(),
-            budget: settings.budget,
-            breaker: settings.breaker,
-            max_concurrent: settings.max_concurrent,
+            governance: Rc::new(governance),
             retry_keys,
             warnings,
             option_warnings: Vec::new(),
@@ -148,30 +140,68 @@ impl SpawnSpec {
         })))
     }
 
+    /// `skillgate.spawn`, as it was when the call came.
+    pub fn policy(&self) -> &policy::Spawn {
+        &self.settings.policy.skillgate.spawn
+    }
+
     /// Checks `access`, `model` and `resume`, and gives them and the agent's limits to the runner.
     fn apply_options(&mut self) -> Result<(), CallError> {
-        if let (None, Some(settings)) = (self.request.access, &self.runner_settings) {
-            self.request.access = default_access(&self.request, settings, self.are_edits_allowed);
+        self.request.access = self.request.access.or(self.default_access());
+        if self.request.access == Some(Access::Edit) && !self.policy().allow_edits {
+            let hint = "`access: edit` needs the user to set `skillgate.spawn.allow_edits: true` \
+                and run `skillgate approve`. Until then, pass `access: read_only`.";
+            return Err(CallError::new(ErrorKind::EditsNotAllowed, hint));
         }
-        check_edits(&self.request, self.are_edits_allowed)?;
         if self.agent.limits.needs_worktree && self.request.access != Some(Access::ReadOnly) {
             self.request.isolation = Some(Isolation::Worktree);
         }
         if self.request.isolation.is_some() {
             worktree::check_repository(&self.root)?;
         }
-        let resumed = self.resumed.as_ref();
-        if let Some(resumed) = resumed {
+        if let Some(resumed) = &self.resumed {
             resumed.check_runner(&self.runner.name)?;
         }
-        let Some(settings) = &self.runner_settings else { return Ok(()) };
-        self.runner.settings.clone_from(settings);
-        self.runner.handover.clone_from(&self.handover);
-        let commands = &self.allowed_commands;
-        self.option_warnings =
-            give_to_runner(&mut self.runner, &self.request, &self.agent, resumed, commands)?;
-        self.option_warnings.extend(resumed.and_then(Resumed::warning));
+        if self.has_runner {
+            self.option_warnings = self.give_options_to_runner()?;
+        }
         Ok(())
+    }
+
+    /// The access of a call that names none.
+    fn default_access(&self) -> Option<Access> {
+        let policy::Runner { access, output, .. } = &self.runner.settings;
+        let has_modes = access.read_only.is_some() || access.edit.is_some();
+        if !self.has_runner || (!has_modes && *output != OutputFormat::Acp) {
+            return None;
+        }
+        let is_for_edits = self.request.isolation.is_some() && self.policy().allow_edits;
+        Some(if is_for_edits { Access::Edit } else { Access::ReadOnly })
+    }
+
+    /// Returns warnings about the options that the runner got otherwise than the caller asked. Where
+    /// the call and the subagent differ, the stricter holds.
+    fn give_options_to_runner(&mut self) -> Result<Vec<String>, CallError> {
+        let Self { request, agent, resumed, runner, settings, .. } = self;
+        let mut warnings = Vec::new();
+        let mut options = RunOptions {
+            access: request.access,
+            model: request.model.clone(),
+            subagent_model: agent.model.clone(),
+            limits: agent.limits.clone(),
+            resume: resumed.as_ref().map(|resumed| resumed.conversation.resume.clone()),
+            ..RunOptions::default()
+        };
+        if let (Some(asked), Some(own)) = (&request.model, &agent.model)
+            && is_cheaper(own, asked, runner)
+        {
+            options.model = Some(own.clone());
+            warnings
+                .push(format!("it runs on the subagent's own `{own}`, as `{asked}` costs more"));
+        }
+        warnings.extend(runner.apply(options, &settings.policy.skillgate.spawn.allowed_commands)?);
+        warnings.extend(resumed.as_ref().and_then(Resumed::warning));
+        Ok(warnings)
     }
 
     /// What the audit log says before the agent starts: each skill in its prompt, and the start.
@@ -221,12 +251,8 @@ impl SpawnSpec {
     }
 
     /// A record of this spawn that has no cost.
-    pub fn record(
-        &self,
-        state: SpawnState,
-        summary: impl Into<String>,
-        now: Moment,
-    ) -> SpawnRecord {
+    pub fn record(&self, state: SpawnState, summary: impl Into<String>) -> SpawnRecord {
+        let duration = self.context.now().since(self.received_at);
         SpawnRecord {
             format_version: FORMAT_VERSION,
             spawn_id: self.spawn_id.clone(),
@@ -237,7 +263,7 @@ impl SpawnSpec {
             warnings: [&self.warnings[..], &self.option_warnings, &self.agent.warnings].concat(),
             plan_id: self.plan.id.clone(),
             cost: Cost::default(),
-            duration_ms: clock::milliseconds(now.since(self.received_at)).unsigned_abs(),
+            duration_ms: clock::milliseconds(duration).unsigned_abs(),
             is_output_cut: false,
             denied_tools: Vec::new(),
             branch: None,
@@ -271,19 +297,11 @@ impl SpawnSpec {
         Some(earlier.unwrap_or(&self.spawn_id))
     }
 
-    /// The record of this spawn while its agent runs.
-    pub fn running_record(&self, reserved: Money, now: Moment) -> SpawnRecord {
-        let seconds = now.since(self.received_at).as_secs();
-        let summary = format!("`{}` has been running for {seconds} s", self.runner.name);
-        let record = self.record(SpawnState::Running, summary, now);
+    /// The record of this spawn while its agent runs. In the store it stands for the rest of the run,
+    /// so its summary can't say how long that has lasted.
+    pub fn running_record(&self, reserved: Money) -> SpawnRecord {
+        let record = self.record(SpawnState::Running, format!("`{}` is running", self.runner.name));
         SpawnRecord { cost: Cost::reserved(reserved), turn: Some(self.turn(None)), ..record }
-    }
-
-    /// As [`Self::running_record`], for the store. There it stands for the rest of the run, so its
-    /// summary can't say how long that has lasted.
-    pub fn stored_running_record(&self, reserved: Money, now: Moment) -> SpawnRecord {
-        let summary = format!("`{}` is running", self.runner.name);
-        SpawnRecord { summary, ..self.running_record(reserved, now) }
     }
 
     /// Whether the file of its subagent keeps `tool` from the agent.
@@ -292,12 +310,14 @@ impl SpawnSpec {
     }
 }
 
-fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallError> {
-    let commands =
-        CommandsToApprove::gather(context.project, context.settings).map_err(|diagnostic| {
-            let hint = context.project.with_relative_path(&diagnostic).to_string();
-            CallError::new(ErrorKind::GovernanceUnavailable, hint)
-        })?;
+fn approved_governance(
+    settings: &Settings,
+    context: &SpawnContext,
+) -> Result<Governance, CallError> {
+    let commands = CommandsToApprove::gather(&context.project, settings).map_err(|diagnostic| {
+        let hint = context.project.with_relative_path(&diagnostic).to_string();
+        CallError::new(ErrorKind::GovernanceUnavailable, hint)
+    })?;
     if !commands.is_approved(&context.project.state_dir) {
         let hint = "This project's hooks, runners and ceilings are new or have changed. The user must \
             review them by running `skillgate approve` in the project.";
@@ -307,66 +327,13 @@ fn approved_governance(context: &SpawnContext<'_>) -> Result<Governance, CallErr
     Ok(commands.governance)
 }
 
-fn check_depth(context: &SpawnContext<'_>) -> Result<(), CallError> {
-    if !context.is_in_spawned_agent() {
+fn check_depth(context: &SpawnContext) -> Result<(), CallError> {
+    if context.environment.get(env::SPAWN_DEPTH).is_none_or(|depth| depth == "0") {
         return Ok(());
     }
     let hint =
         "This server was started by a spawned agent, which may not spawn. Do the task yourself.";
     Err(CallError::new(ErrorKind::SpawnDepth, hint))
-}
-
-/// The access of a call that names none.
-fn default_access(
-    request: &SpawnRequest,
-    runner: &policy::Runner,
-    are_edits_allowed: bool,
-) -> Option<Access> {
-    let has_modes = runner.access.read_only.is_some() || runner.access.edit.is_some();
-    if !has_modes && runner.output != OutputFormat::Acp {
-        return None;
-    }
-    let is_for_edits = request.isolation.is_some() && are_edits_allowed;
-    Some(if is_for_edits { Access::Edit } else { Access::ReadOnly })
-}
-
-fn check_edits(request: &SpawnRequest, are_edits_allowed: bool) -> Result<(), CallError> {
-    if request.access != Some(Access::Edit) || are_edits_allowed {
-        return Ok(());
-    }
-    let hint = "`access: edit` needs the user to set `skillgate.spawn.allow_edits: true` and run \
-        `skillgate approve`. Until then, pass `access: read_only`.";
-    Err(CallError::new(ErrorKind::EditsNotAllowed, hint))
-}
-
-/// Gives `runner` the options of a run, and returns warnings about those that it got otherwise than
-/// the caller asked. Where the call and the subagent differ, the stricter holds.
-fn give_to_runner(
-    runner: &mut Runner,
-    request: &SpawnRequest,
-    agent: &NamedAgent,
-    resumed: Option<&Resumed>,
-    allowed_commands: &[String],
-) -> Result<Vec<String>, CallError> {
-    let mut warnings = Vec::new();
-    let mut options = RunOptions {
-        access: request.access,
-        model: request.model.clone(),
-        subagent_model: agent.model.clone(),
-        usual_model: None,
-        limits: agent.limits.clone(),
-        commands: Commands::default(),
-        has_skills: false,
-        resume: resumed.map(|resumed| resumed.conversation.resume.clone()),
-    };
-    if let (Some(asked), Some(own)) = (&request.model, &agent.model)
-        && is_cheaper(own, asked, runner)
-    {
-        options.model = Some(own.clone());
-        warnings.push(format!("it runs on the subagent's own `{own}`, as `{asked}` costs more"));
-    }
-    warnings.extend(runner.apply(options, allowed_commands)?);
-    Ok(warnings)
 }
 
 /// Whether both models are the runner's, and no token costs more with `first` and some cost less.

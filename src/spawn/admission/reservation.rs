@@ -6,7 +6,6 @@ use std::path::Path;
 use super::{SpawnSpec, resume};
 use crate::budget::{self, Charges, Ledger};
 use crate::error::{CallError, ErrorKind};
-use crate::spawn::context::SpawnContext;
 use crate::spawn::store::not_stored;
 use crate::util::money::Money;
 use crate::util::text::{self, quote};
@@ -21,84 +20,75 @@ pub enum Decision {
     Repeat(String),
 }
 
-/// Reserves the money and, for a follow-up, the next turn of its conversation. Returns `None` if
-/// the spawn has to queue. Call this under the ledger's lock. `claim` is the spawn's output file, if
-/// it has one already.
-pub fn decide(
-    spec: &SpawnSpec,
-    claim: Option<&File>,
-    ledger: &mut Ledger,
-    context: &SpawnContext<'_>,
-) -> Result<Option<Decision>, CallError> {
-    let is_retry = ledger.retries.earlier_spawn(&spec.retry_keys)?.is_some();
-    let last_turn = match &spec.resumed {
-        Some(resumed) if !is_retry => Some(resumed.last_record(&context.store())?),
-        _ => None,
-    };
-    if spec.request.is_background() && !is_retry && lacks_room(spec, ledger, context) {
-        budget::check_round(spec.request.round, &spec.budget)?;
-        let summary = || Decision::DryRun("Would be queued until running agents make room".into());
-        return Ok(spec.request.dry_run.then(summary));
-    }
-    let decision = reserve(spec, claim, ledger, context)?;
-    if let (Some(last_turn), Decision::Reserved { .. }) = (last_turn, &decision) {
-        resume::link(last_turn, &spec.spawn_id, &context.store())?;
-    }
-    Ok(Some(decision))
-}
+impl SpawnSpec {
+    /// Reserves the money and, for a follow-up, the next turn of its conversation. Returns `None` if
+    /// the spawn has to queue. Call this under the ledger's lock. `claim` is the spawn's output file,
+    /// if it has one already.
+    pub fn reserve(
+        &self,
+        claim: Option<&File>,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Decision>, CallError> {
+        let Self { spawn_id, request, plan, runner, context, .. } = self;
+        let (budget, store, now) = (&self.policy().budget, context.store(), context.now());
+        if let Some(earlier) = ledger.retries.earlier_spawn(&self.retry_keys)? {
+            return Ok(Some(Decision::Repeat(earlier)));
+        }
+        let last_turn = self.resumed.as_ref().map(|it| it.last_record(&store)).transpose()?;
+        let estimate = runner.estimate(&request.prompt);
+        if request.is_background() && self.lacks_room(estimate, &ledger.charges) {
+            budget::check_round(request.round, budget)?;
+            let summary =
+                || Decision::DryRun("Would be queued until running agents make room".into());
+            return Ok(request.dry_run.then(summary));
+        }
+        ledger.check_breaker(&runner.name, now)?;
+        budget::check_round(request.round, budget)?;
+        let amount = ledger.charges.allowance(&plan.full_name, estimate, budget, now)?;
+        if ledger.charges.running_count() >= self.policy().max_concurrent {
+            let hint = "As many agents run as `skillgate.spawn.max_concurrent` allows. Wait for \
+                one, or pass `wait: false` to queue this one.";
+            return Err(CallError::new(ErrorKind::TooManySpawns, hint));
+        }
+        if request.dry_run {
+            let summary =
+                format!("Would be admitted, at an estimate of {estimate} and a cap of {amount}");
+            return Ok(Some(Decision::DryRun(summary)));
+        }
 
-/// Whether the spawn has to wait for running agents to end: because there are too many, or because
-/// their reservations leave it less than half of the cap that it would get without them. What has
-/// really been spent is no reason to wait, and is left to [`reserve`].
-fn lacks_room(spec: &SpawnSpec, ledger: &Ledger, context: &SpawnContext<'_>) -> bool {
-    let (estimate, now) = (spec.runner.estimate(&spec.request.prompt), context.now());
-    let cap =
-        |charges: &Charges| charges.allowance(&spec.plan.full_name, estimate, &spec.budget, now);
-    let Ok(best_cap) = cap(&ledger.charges.without_reservations()) else { return false };
-    ledger.charges.running_count() >= spec.max_concurrent
-        || !cap(&ledger.charges).is_ok_and(|cap| cap + cap >= best_cap)
-}
-
-fn reserve(
-    spec: &SpawnSpec,
-    claim: Option<&File>,
-    ledger: &mut Ledger,
-    context: &SpawnContext<'_>,
-) -> Result<Decision, CallError> {
-    let SpawnSpec { spawn_id, request, plan, runner, budget, .. } = spec;
-    let now = context.now();
-    if let Some(earlier) = ledger.retries.earlier_spawn(&spec.retry_keys)? {
-        return Ok(Decision::Repeat(earlier));
-    }
-    ledger.check_breaker(&runner.name, now)?;
-    budget::check_round(request.round, budget)?;
-    let estimate = runner.estimate(&request.prompt);
-    let amount = ledger.charges.allowance(&plan.full_name, estimate, budget, now)?;
-    if ledger.charges.running_count() >= spec.max_concurrent {
-        let hint = "As many agents run as `skillgate.spawn.max_concurrent` allows. Wait for one, \
-            or pass `wait: false` to queue this one.";
-        return Err(CallError::new(ErrorKind::TooManySpawns, hint));
-    }
-    if request.dry_run {
-        return Ok(Decision::DryRun(format!(
-            "Would be admitted, at an estimate of {estimate} and a cap of {amount}"
-        )));
+        // The claim and the record come first: whoever finds the reservation looks for both.
+        let output_file = claim.map_or_else(|| store.claim(spawn_id), File::try_clone);
+        let output_file = output_file.map_err(|error| not_stored(&error))?;
+        store
+            .save(&self.running_record(amount).before_start())
+            .map_err(|error| not_stored(&error))?;
+        let deadline = now + runner.settings.timeout;
+        ledger.charges.reserve(
+            spawn_id,
+            &plan.full_name,
+            amount,
+            deadline,
+            deadline + budget.window,
+        );
+        ledger.breakers.record_start(&runner.name, spawn_id);
+        ledger.retries.remember(&self.retry_keys, spawn_id, now);
+        if let Some(last_turn) = last_turn {
+            resume::link(last_turn, spawn_id, &store)?;
+        }
+        Ok(Some(Decision::Reserved { amount, output_file }))
     }
 
-    // The claim and the record come first: whoever finds the reservation looks for both.
-    let store = context.store();
-    let output_file = match claim {
-        Some(file) => file.try_clone(),
-        None => store.claim(spawn_id),
-    };
-    let output_file = output_file.map_err(|error| not_stored(&error))?;
-    let record = spec.stored_running_record(amount, now).before_start();
-    store.save(&record).map_err(|error| not_stored(&error))?;
-    let deadline = now + runner.settings.timeout;
-    ledger.charges.reserve(spawn_id, &plan.full_name, amount, deadline, deadline + budget.window);
-    ledger.breakers.record_start(&runner.name, spawn_id);
-    ledger.retries.remember(&spec.retry_keys, spawn_id, now);
-    Ok(Decision::Reserved { amount, output_file })
+    /// Whether the spawn has to wait for running agents to end: because there are too many, or because
+    /// their reservations leave it less than half of the cap that it would get without them. What has
+    /// really been spent is no reason to wait, but to refuse.
+    fn lacks_room(&self, estimate: Money, charges: &Charges) -> bool {
+        let (budget, now) = (&self.policy().budget, self.context.now());
+        let cap =
+            |charges: &Charges| charges.allowance(&self.plan.full_name, estimate, budget, now);
+        let Ok(best_cap) = cap(&charges.without_reservations()) else { return false };
+        charges.running_count() >= self.policy().max_concurrent
+            || !cap(charges).is_ok_and(|cap| cap + cap >= best_cap)
+    }
 }
 
 const PLANS_FOLDER: &str = ".claude/plans";

@@ -9,6 +9,7 @@ pub mod skill_rule;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -17,8 +18,10 @@ use serde_json::{Value, json};
 pub use self::approval::CommandsToApprove;
 pub use self::permission_rules::{Answer, Question};
 pub(super) use self::skill_rule::Outline;
+use super::admission::SpawnSpec;
 use super::child::{ChildEnd, ChildLimits, ChildProcess};
-use super::context::SpawnContext;
+use super::executor::all;
+use super::job::SharedJob;
 use super::request::SpawnRequest;
 use crate::document;
 use crate::error::{CallError, ErrorKind};
@@ -31,32 +34,6 @@ use crate::settings::claude::{Governance, Hook, Invocation, TOOL_NAMES};
 /// How the `tool_use_id` of our own spawns starts, which tells `skillgate hook` that they are paid.
 pub const TOOL_USE_PREFIX: &str = "skillgate_";
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-
-/// What the hooks of one spawn are given.
-pub struct HookInput<'a> {
-    pub spawn_id: &'a str,
-    pub session_id: &'a str,
-    pub request: &'a SpawnRequest,
-    pub root: &'a Path,
-    /// The names of the server's variables that hooks get besides the usual ones.
-    pub extra_variables: &'a [String],
-}
-
-/// The hooks of one spawn, all running at once.
-pub struct HookRun {
-    /// Each with its index in the project's list of hooks.
-    hooks: Vec<(usize, HookState)>,
-}
-
-enum HookState {
-    Running {
-        child: Box<ChildProcess>,
-        stdout: Vec<u8>,
-    },
-    Decided(Verdict),
-    /// It gave no verdict. The text completes "this hook …".
-    Failed(String),
-}
 
 /// Whether the project has a hook for the agent tool in place of the built-in rule. Beside
 /// `skillgate hook`, which stands for that rule, other hooks only add to it.
@@ -80,153 +57,96 @@ fn is_identical(one: &Hook, other: &Hook) -> bool {
     keys.iter().all(|key| one.definition[key] == other.definition[key])
 }
 
-impl HookRun {
-    /// Starts every hook that has a say in this spawn, and of identical ones the first.
-    pub fn start(
-        governance: &Governance,
-        input: &HookInput<'_>,
-        context: &SpawnContext<'_>,
-    ) -> Self {
-        let mut hooks: Vec<(usize, HookState)> = Vec::new();
-        for (index, hook) in governance.hooks.iter().enumerate() {
-            let is_selected =
-                hook.condition().is_none_or(|rule| permission_rules::matches(rule, input.request));
-            let is_started = hooks.iter().any(|(at, _)| is_identical(&governance.hooks[*at], hook));
-            if is_selected && !is_started && !hook.is_async() && !is_own_hook(hook) {
-                hooks.push((index, HookState::start(hook, governance, input, context)));
-            }
+/// Runs every hook that has a say in the spawn, all at once. If all pass it, their changes are in its
+/// request. A cancel ends them, and then none is judged.
+pub(super) async fn run(job: &SharedJob) -> Result<(), CallError> {
+    let governance = Rc::clone(&job.borrow().spec.governance);
+    let hooks = select(&governance, &job.borrow().spec.request);
+    let results = all(hooks.iter().map(|hook| run_one(hook, job))).await;
+    if job.borrow().is_cancelled {
+        return Ok(());
+    }
+    let spec = &mut job.borrow_mut().spec;
+    // A block comes first: it would stand even if a failed hook were mended.
+    apply_verdicts(results.iter().flatten(), &mut spec.request)?;
+    for (hook, result) in hooks.iter().zip(results) {
+        if let Err(cause) = result {
+            let fix = "no spawn passes until it gives a verdict";
+            let diagnostic = hook.diagnostic(format!("this hook {cause}"), fix);
+            let hint = spec.context.project.with_relative_path(&diagnostic).to_string();
+            return Err(CallError::new(ErrorKind::GovernanceUnavailable, hint));
         }
-        Self { hooks }
     }
-
-    /// Ends the hooks that still run. Returns true once they have ended.
-    pub fn stop(&mut self) -> bool {
-        for (_, state) in &mut self.hooks {
-            if let HookState::Running { child, .. } = state {
-                child.stop(ChildEnd::Cancelled, Duration::ZERO);
-            }
-        }
-        self.have_ended()
-    }
-
-    /// Returns `None` while a hook runs. If all pass the spawn, their changes are in `request`.
-    pub fn advance(
-        &mut self,
-        governance: &Governance,
-        request: &mut SpawnRequest,
-        context: &SpawnContext<'_>,
-    ) -> Option<Result<(), CallError>> {
-        self.have_ended().then(|| self.judge(governance, request, context))
-    }
-
-    fn have_ended(&mut self) -> bool {
-        for (_, state) in &mut self.hooks {
-            state.advance();
-        }
-        !self.hooks.iter().any(|(_, state)| matches!(state, HookState::Running { .. }))
-    }
-
-    fn judge(
-        &mut self,
-        governance: &Governance,
-        request: &mut SpawnRequest,
-        context: &SpawnContext<'_>,
-    ) -> Result<(), CallError> {
-        let (mut verdicts, mut failures) = (Vec::new(), Vec::new());
-        for (index, state) in self.hooks.drain(..) {
-            match state {
-                HookState::Decided(verdict) => verdicts.push(verdict),
-                HookState::Failed(cause) => failures.push((&governance.hooks[index], cause)),
-                HookState::Running { .. } => {}
-            }
-        }
-        // A block comes first: it would stand even if the failed hook were mended.
-        apply_verdicts(verdicts, request)?;
-        let Some((hook, cause)) = failures.first() else { return Ok(()) };
-        let diagnostic = hook
-            .diagnostic(format!("this hook {cause}"), "no spawn passes until it gives a verdict");
-        let hint = context.project.with_relative_path(&diagnostic).to_string();
-        Err(CallError::new(ErrorKind::GovernanceUnavailable, hint))
-    }
+    Ok(())
 }
 
-impl HookState {
-    fn start(
-        hook: &Hook,
-        governance: &Governance,
-        input: &HookInput<'_>,
-        context: &SpawnContext<'_>,
-    ) -> Self {
-        let Some(invocation) = hook.invocation() else {
-            return Self::Failed("is of a type that only Claude Code can run".to_owned());
-        };
-        let mut command = match command_for(invocation, input.root, context.environment) {
-            Ok(command) => command,
-            Err(error) => return Self::Failed(format!("can't be started: {error}")),
-        };
-        let usual = [env::PATH, env::HOME, env::TMPDIR, env::STATE_HOME].map(env::Variable::name);
-        let passed = usual.into_iter().chain(input.extra_variables.iter().map(String::as_str));
-        command.current_dir(input.root).env_clear();
-        context.environment.pass_to(&mut command, passed);
-        command.envs(&governance.env).env(env::PROJECT_DIR.name(), &*input.root.with_slashes());
-
-        let limits = ChildLimits { timeout: hook.timeout(), max_output_bytes: MAX_OUTPUT_BYTES };
-        match ChildProcess::start(&mut command, limits, None, context.poller, context.clock) {
-            Ok(mut child) => {
-                child.send(input.to_json_line().into_bytes());
-                child.close_input();
-                Self::Running { child: Box::new(child), stdout: Vec::new() }
-            }
-            Err(error) => Self::Failed(format!("can't be started: {error}")),
+/// The hooks that have a say in `request`, and of identical ones the first.
+fn select<'a>(governance: &'a Governance, request: &SpawnRequest) -> Vec<&'a Hook> {
+    let mut hooks: Vec<&Hook> = Vec::new();
+    for hook in governance.hooks.iter().filter(|hook| !hook.is_async() && !is_own_hook(hook)) {
+        let fits = hook.condition().is_none_or(|rule| permission_rules::matches(rule, request));
+        if fits && !hooks.iter().any(|earlier| is_identical(earlier, hook)) {
+            hooks.push(hook);
         }
     }
-
-    fn advance(&mut self) {
-        let Self::Running { child, stdout } = self else { return };
-        let end = child.advance(|output| {
-            stdout.extend_from_slice(output);
-            Ok(())
-        });
-        if let Some(end) = end {
-            *self = Self::ended(child, stdout, &end);
-        }
-    }
-
-    fn ended(child: &ChildProcess, stdout: &[u8], end: &ChildEnd) -> Self {
-        let cause = match end {
-            ChildEnd::Exited(status) => match Verdict::read(stdout, &child.stderr(), status.code())
-            {
-                Some(verdict) => return Self::Decided(verdict),
-                None if status.success() => "printed JSON that is no verdict".to_owned(),
-                None => process::describe(*status),
-            },
-            ChildEnd::TooMuchOutput | ChildEnd::OutputNotStored(_) => {
-                "printed more than 1 MiB".to_owned()
-            }
-            ChildEnd::TimedOut | ChildEnd::Cancelled => "timed out".to_owned(),
-        };
-        match child.stderr_tail() {
-            Some(tail) => Self::Failed(format!("{cause} ({tail})")),
-            None => Self::Failed(cause),
-        }
-    }
+    hooks
 }
 
-impl HookInput<'_> {
-    /// What Claude Code would write to the hook's standard input.
-    fn to_json_line(&self) -> String {
-        let json = json!({
-            "session_id": self.session_id,
-            "transcript_path": "",
-            "cwd": self.root.to_string_lossy(),
-            "permission_mode": "default",
-            "hook_event_name": "PreToolUse",
-            "tool_name": TOOL_NAMES[0],
-            "tool_input": self.request.tool_input(),
-            "tool_use_id": format!("{TOOL_USE_PREFIX}{}", self.spawn_id),
-        });
-        format!("{json}\n")
-    }
+/// The hook's verdict, or why it gave none, in words that complete "this hook …".
+async fn run_one(hook: &Hook, job: &SharedJob) -> Result<Verdict, String> {
+    let invocation = hook.invocation().ok_or("is of a type that only Claude Code can run")?;
+    let started = start(invocation, hook.timeout(), &job.borrow().spec);
+    let mut child = started.map_err(|error| format!("can't be started: {error}"))?;
+    let input = input_line(&job.borrow().spec).into_bytes();
+    let (end, stdout) = child.run_to_end(input, || job.borrow().is_cancelled, Duration::ZERO).await;
+    let cause = match end {
+        ChildEnd::Exited(status) => match Verdict::read(&stdout, &child.stderr(), status.code()) {
+            Some(verdict) => return Ok(verdict),
+            None if status.success() => "printed JSON that is no verdict".to_owned(),
+            None => process::describe(status),
+        },
+        ChildEnd::TooMuchOutput | ChildEnd::OutputNotStored(_) => {
+            "printed more than 1 MiB".to_owned()
+        }
+        ChildEnd::TimedOut | ChildEnd::Cancelled => "timed out".to_owned(),
+    };
+    Err(match child.stderr_tail() {
+        Some(tail) => format!("{cause} ({tail})"),
+        None => cause,
+    })
+}
+
+fn start(
+    invocation: Invocation<'_>,
+    timeout: Duration,
+    spec: &SpawnSpec,
+) -> io::Result<ChildProcess> {
+    let SpawnSpec { context, root, governance, .. } = spec;
+    let mut command = command_for(invocation, root, &context.environment)?;
+    let usual = [env::PATH, env::HOME, env::TMPDIR, env::STATE_HOME].map(env::Variable::name);
+    let passed = usual.into_iter().chain(spec.policy().hook_env.iter().map(String::as_str));
+    command.current_dir(root).env_clear();
+    context.environment.pass_to(&mut command, passed);
+    command.envs(&governance.env).env(env::PROJECT_DIR.name(), &*root.with_slashes());
+    let limits =
+        ChildLimits { timeout, max_output_bytes: MAX_OUTPUT_BYTES, time_to_finish: Duration::ZERO };
+    ChildProcess::start(&mut command, limits, &[], &context.poller, context.clock)
+}
+
+/// What Claude Code would write to a hook's standard input.
+fn input_line(spec: &SpawnSpec) -> String {
+    let log = spec.context.log.borrow();
+    let json = json!({
+        "session_id": spec.attribution.session_id.as_deref().unwrap_or(log.session_id()),
+        "transcript_path": "",
+        "cwd": spec.root.to_string_lossy(),
+        "permission_mode": "default",
+        "hook_event_name": "PreToolUse",
+        "tool_name": TOOL_NAMES[0],
+        "tool_input": spec.request.tool_input(),
+        "tool_use_id": format!("{TOOL_USE_PREFIX}{}", spec.spawn_id),
+    });
+    format!("{json}\n")
 }
 
 fn command_for(
@@ -350,16 +270,19 @@ impl HookJson {
 }
 
 /// Applies each hook's changes in order, and fails with the strongest block. Ties go to the first.
-fn apply_verdicts(verdicts: Vec<Verdict>, request: &mut SpawnRequest) -> Result<(), CallError> {
+fn apply_verdicts<'a>(
+    verdicts: impl Iterator<Item = &'a Verdict>,
+    request: &mut SpawnRequest,
+) -> Result<(), CallError> {
     let mut blocks = Vec::new();
     for verdict in verdicts {
         match verdict {
             Verdict::Block(kind, reason) => blocks.push((kind, reason)),
-            Verdict::Pass(input) => request.apply_tool_input(&input),
+            Verdict::Pass(input) => request.apply_tool_input(input),
         }
     }
     match blocks.into_iter().min_by_key(|(kind, _)| *kind) {
-        Some((_, reason)) => Err(CallError::blocked(reason)),
+        Some((_, reason)) => Err(CallError::blocked(reason.clone())),
         None => Ok(()),
     }
 }

@@ -60,7 +60,7 @@ pub enum Answer {
 
 impl Question {
     /// `spawn` describes what would be started.
-    pub fn new(rule: &PermissionRule, spawn: &str, context: &SpawnContext<'_>) -> Self {
+    pub fn new(rule: &PermissionRule, spawn: &str, context: &SpawnContext) -> Self {
         let rule = rule.describe();
         Self {
             text: format!("Start this agent? {rule} has skillgate ask you.\n\n{spawn}"),
@@ -71,7 +71,7 @@ impl Question {
     }
 
     /// Returns false while the answer is still to come. Any but yes refuses the spawn.
-    pub fn is_agreed(&self, context: &SpawnContext<'_>) -> Result<bool, CallError> {
+    pub fn is_agreed(&self, context: &SpawnContext) -> Result<bool, CallError> {
         let outcome = match self.answer {
             Some(Answer::Yes) => return Ok(true),
             Some(Answer::No) => "they didn't. Don't try again unless they ask for it",

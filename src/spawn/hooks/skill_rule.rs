@@ -13,13 +13,8 @@ pub const PROFILE_HEADING: &str = "## AGENT PROFILE";
 const ROLE_MARKERS: [&str; 3] = ["PERSONA:", "## PERSONA", PROFILE_HEADING];
 const MIN_SKILL_BYTES: usize = 256;
 
-/// A follow-up may name its agent without the skill, which came with an earlier turn.
-pub fn check(request: &SpawnRequest, agents: &Agents) -> Result<(), CallError> {
-    check_turn(request, agents, request.resume.is_some())
-}
-
-/// As [`check`], for a caller that knows whether the conversation has had the agent's skill.
-pub fn check_turn(
+/// A follow-up may name its agent without the skill, if its conversation `has_had_skill`.
+pub fn check(
     request: &SpawnRequest,
     agents: &Agents,
     has_had_skill: bool,

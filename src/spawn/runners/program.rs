@@ -16,6 +16,7 @@ use crate::platform::env::{self, Environment};
 use crate::platform::program::{default_path, locate};
 use crate::settings::overlay;
 use crate::settings::policy::{self, AccessMode, OutputFormat, Spawn};
+use crate::spawn::context::SpawnContext;
 use crate::util::money::Money;
 use crate::util::text::quote;
 
@@ -129,9 +130,9 @@ impl Runner {
         &mut self,
         cap: Money,
         folder: &Path,
-        state_dir: &Path,
-        environment: &Environment,
+        context: &SpawnContext,
     ) -> io::Result<Command> {
+        let (state_dir, environment) = (&context.project.state_dir, &context.environment);
         let own = self.settings.command.iter().skip(1);
         let mut arguments: Vec<String> =
             own.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())).collect();

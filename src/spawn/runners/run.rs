@@ -82,18 +82,13 @@ impl AgentRun {
     pub fn launch(
         runner: &mut Runner,
         input: RunInput<'_>,
-        context: &SpawnContext<'_>,
+        context: &SpawnContext,
     ) -> io::Result<Self> {
-        let mut command = runner.command(
-            input.cap,
-            input.folder,
-            &context.project.state_dir,
-            context.environment,
-        )?;
+        let mut command = runner.command(input.cap, input.folder, context)?;
         command.envs(input.variables.iter().cloned());
         let mode = runner.access_mode().and_then(|access| access.mode.as_deref());
         let protocol = protocol_for(runner.settings.output, &runner.options, mode, input.folder);
-        Self::start(runner, command, protocol, input, context.poller, context.clock)
+        Self::start(runner, command, protocol, input, &context.poller, context.clock)
     }
 
     fn start(
@@ -104,17 +99,14 @@ impl AgentRun {
         poller: &Poller,
         clock: Clock,
     ) -> io::Result<Self> {
-        let limits =
-            ChildLimits { timeout: runner.settings.timeout, max_output_bytes: MAX_OUTPUT_BYTES };
+        let limits = ChildLimits {
+            timeout: runner.settings.timeout,
+            max_output_bytes: MAX_OUTPUT_BYTES,
+            time_to_finish: Duration::ZERO,
+        };
         let meter = Meter::for_run(runner, &mut command, random::hex, clock())?;
         let mut run = Self {
-            child: ChildProcess::start(
-                &mut command,
-                limits,
-                Some(&input.output_file),
-                poller,
-                clock,
-            )?,
+            child: ChildProcess::start(&mut command, limits, &[&input.output_file], poller, clock)?,
             protocol,
             conversation: Conversation::new(&runner.options),
             output_file: input.output_file,

@@ -79,7 +79,7 @@ async fn try_close(
     let repository = Git::in_repository(&record.repository, context).await?;
     if let Some(git_folder) = record.git_folder.clone().filter(|_| record.path.exists()) {
         let worktree = Worktree::open(record, &git_folder, context).await?;
-        filters::trust_index(&worktree, context).await?;
+        filters::trust_index(&worktree).await?;
         let mut kept = commit::commit_all(&worktree, &mut closed.warnings).await?;
         report_branch(&repository, record, closed).await?;
         kept.extend(files_outside_the_commit(&worktree).await?);
@@ -87,7 +87,7 @@ async fn try_close(
             let reason = prepare_for_user(&worktree, kept).await?;
             return keep(&worktree, &reason, closed).await;
         }
-        if let Some(reason) = remove(&worktree, record, context).await? {
+        if let Some(reason) = remove(&worktree, record).await? {
             return keep(&worktree, &reason, closed).await;
         }
     } else {
@@ -99,12 +99,12 @@ async fn try_close(
                 commit::keep_last_commits(&git, record, &mut closed.warnings).await?;
             }
         }
-        let locked = leftovers::lock_list(&repository, record, &context.worktrees).await?;
+        let locked = repository.with_list_lock(record).await?;
         leftovers::discard(&locked, record).await?;
         drop(locked);
         report_branch(&repository, record, closed).await?;
     }
-    delete_empty_branch(&repository, record, context).await
+    delete_empty_branch(&repository, record).await
 }
 
 /// Checks the branch out if any of the `kept` files has a filter: the user is to commit those in
@@ -138,16 +138,12 @@ async fn keep(worktree: &Worktree, reason: &str, closed: &mut Closed) -> io::Res
 }
 
 /// Deletes a new branch that got no commit, unless the user has turned to it.
-async fn delete_empty_branch(
-    repository: &Git,
-    record: &WorktreeRecord,
-    context: &StepContext,
-) -> io::Result<()> {
+async fn delete_empty_branch(repository: &Git, record: &WorktreeRecord) -> io::Result<()> {
     let (branch_ref, base) = (record.branch_ref(), &record.base);
     if !record.is_branch_new || repository.resolve(&branch_ref).await?.as_ref() != Some(base) {
         return Ok(());
     }
-    let locked = leftovers::lock_list(repository, record, &context.worktrees).await?;
+    let locked = repository.with_list_lock(record).await?;
     // This changes nothing, but is refused for a branch that is checked out, rebased or bisected.
     // `git branch --delete` would be too, but it rewrites the user's configuration.
     match locked.run(&["branch", "--force", &record.branch(), base]).await {
@@ -236,11 +232,7 @@ fn is_cache(top: &Path, name: &Path) -> bool {
 
 /// Removes a worktree that is all committed. Git checks that once more, and if it keeps the
 /// worktree, this returns why.
-async fn remove(
-    worktree: &Worktree,
-    record: &mut WorktreeRecord,
-    context: &StepContext,
-) -> io::Result<Option<String>> {
+async fn remove(worktree: &Worktree, record: &mut WorktreeRecord) -> io::Result<Option<String>> {
     // Git would refuse these too, but a recovery of the step below wouldn't ask it.
     for (name, reason) in [("modules", "it has had submodules"), ("locked", "it is locked")] {
         if worktree.git_folder.join(name).exists() {
@@ -250,10 +242,10 @@ async fn remove(
     let locked = worktree.with_list_lock().await?.moved_to(&record.repository);
     // If this process dies halfway, the files that are gone must not be taken for the agent's work.
     let git_folder = record.git_folder.take();
-    context.worktrees.save(record)?;
+    locked.context.worktrees.save(record)?;
     if let Err(error) = locked.run(&["worktree", "remove", &record.path.to_string_lossy()]).await {
         record.git_folder = git_folder;
-        context.worktrees.save(record)?;
+        locked.context.worktrees.save(record)?;
         return Ok(Some(error.to_string()));
     }
     leftovers::remove_empty_parents(&record.path);

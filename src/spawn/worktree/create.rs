@@ -19,12 +19,12 @@ pub struct WorktreeRequest {
     pub spawn_id: String,
     pub root: PathBuf,
     pub commit_message: String,
-    /// Whether the work of the last spawn in it is still to be committed.
-    pub is_unfinished: bool,
 }
 
-pub struct ReadyWorktree {
-    /// The project's folder in the worktree.
+/// Where an agent works.
+#[derive(Default)]
+pub struct Workplace {
+    /// The project's folder, in the worktree if the agent has one.
     pub folder: PathBuf,
     /// For the agent's environment.
     pub variables: Vec<(&'static str, String)>,
@@ -43,8 +43,13 @@ pub fn refusal(cause: &io::Error) -> CallError {
     CallError::new(ErrorKind::WorktreeUnavailable, format!("No worktree can be made: {cause}"))
 }
 
-/// The caller must hold the worktree's lock, and close the worktree even if this fails.
-pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<ReadyWorktree> {
+/// The caller must hold the worktree's lock, and close the worktree even if this fails. It
+/// `is_unfinished` if the work of the last spawn in it is still to be committed.
+pub async fn open(
+    request: Rc<WorktreeRequest>,
+    is_unfinished: bool,
+    context: StepContext,
+) -> io::Result<Workplace> {
     let context = context.with_lock(|store| store.try_lock_for_git(&request.id)).await?;
     let checkout = Git::in_checkout(&request.root, &context).await?;
     let Some(head) = checkout.resolve("HEAD").await? else {
@@ -54,20 +59,20 @@ pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<
         Some(record) => record,
         None => new_record(&request, &checkout).await?,
     };
-    if request.is_unfinished {
+    if is_unfinished {
         leftovers::remove_own_locks(&record, &context).await;
     }
     let mut warnings = Vec::new();
     let tip = checkout.resolve(&record.branch_ref()).await?;
     record.spawn_id.clone_from(&request.spawn_id);
-    record.message = request.commit_message;
+    record.message.clone_from(&request.commit_message);
 
     let kept_git_folder = record.git_folder.clone().filter(|_| record.path.exists());
     let is_new = kept_git_folder.is_none();
     // A branch without commits is there only for as long as its worktree is kept.
     let is_still_empty = !is_new && record.is_branch_new && tip.as_ref() == Some(&record.base);
     record.is_branch_new = tip.is_none() || is_still_empty;
-    let has_new_start = is_new || !request.is_unfinished;
+    let has_new_start = is_new || !is_unfinished;
     if has_new_start {
         if let Some(tip) = &tip {
             record.base = base_of_resumed_branch(&checkout, tip, &record.base, &head).await?;
@@ -80,7 +85,7 @@ pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<
         // A switch that stopped halfway would mix with the work that is here.
         let context = StepContext { is_cancelled: Rc::default(), ..context.clone() };
         let worktree = Worktree::open(&record, &git_folder, &context).await?;
-        filters::trust_index(&worktree, &context).await?;
+        filters::trust_index(&worktree).await?;
         if tip.is_none() && has_new_start {
             start_again(&worktree, &mut warnings).await?;
         } else {
@@ -114,7 +119,7 @@ pub async fn open(request: WorktreeRequest, context: StepContext) -> io::Result<
     // This is how Git passes `-c` on. `GIT_CONFIG_KEY_0` may look like a secret to an agent's
     // program, and Git stops working if that is dropped.
     let variables = vec![("GIT_CONFIG_PARAMETERS", settings.join(" "))];
-    Ok(ReadyWorktree { folder, variables, warnings })
+    Ok(Workplace { folder, variables, warnings })
 }
 
 async fn new_record(request: &WorktreeRequest, checkout: &Git) -> io::Result<WorktreeRecord> {
@@ -197,7 +202,7 @@ async fn add(record: &mut WorktreeRecord, context: &StepContext) -> io::Result<W
     record.git_folder = None;
     context.worktrees.save(record)?;
 
-    let locked = leftovers::lock_list(&repository, record, &context.worktrees).await?;
+    let locked = repository.with_list_lock(record).await?;
     // Git still lists a worktree whose folder the user deleted, and would refuse its path.
     leftovers::discard(&locked, record).await?;
     hide_folder_of(&record.path)?;

@@ -9,7 +9,6 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::StepContext;
 use super::git::{self, CommittedFile, Git, Name, Worktree};
 
 /// The filter of each file that has one.
@@ -275,7 +274,7 @@ pub async fn backdate_stored_files(worktree: &Worktree) -> io::Result<()> {
 
 /// Has Git trust the index for the files that were last written before it, if only by a part of a
 /// second. Call it before anything writes the index, which would mark them as changed for good.
-pub async fn trust_index(worktree: &Worktree, context: &StepContext) -> io::Result<()> {
+pub async fn trust_index(worktree: &Worktree) -> io::Result<()> {
     let index = worktree.git_folder.join("index");
     let Some(written) = modified(&index) else { return Ok(()) };
     let second = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -294,8 +293,8 @@ pub async fn trust_index(worktree: &Worktree, context: &StepContext) -> io::Resu
         }
     }
     let next_second = UNIX_EPOCH + Duration::from_secs(second(written) + 1) + CLOCK_LAG;
-    if context.retry_for(STEP, || (SystemTime::now() >= next_second).then_some(())).await.is_some()
-    {
+    let has_come = || (SystemTime::now() >= next_second).then_some(());
+    if worktree.git.context.retry_for(STEP, has_come).await.is_some() {
         set_modified(&index, next_second);
     }
     Ok(())

@@ -14,7 +14,6 @@ use crate::git::{self, Purpose};
 use crate::platform::path::PathExt;
 use crate::platform::process::{self, NOWHERE};
 use crate::spawn::child::{ChildEnd, ChildLimits, ChildProcess};
-use crate::spawn::executor::until;
 use crate::spawn::store::{WorktreeRecord, WorktreeStore};
 use crate::util::redact;
 use crate::util::text::{self, quote};
@@ -44,7 +43,7 @@ const DEFAULT_IDENTITY: [(&str, &str); 2] =
 /// Git, in one repository or worktree.
 #[derive(Clone)]
 pub struct Git {
-    context: StepContext,
+    pub context: StepContext,
     folder: PathBuf,
     /// The options that say which repository is meant, unless Git is to find it from `folder`.
     location: Vec<String>,
@@ -68,17 +67,6 @@ impl Git {
         Self::open(repository, vec![git_folder_option(repository)], context).await
     }
 
-    /// In an agent's worktree. Its `.git` file isn't trusted: were that deleted, Git would find the
-    /// user's checkout above it.
-    pub async fn in_worktree(
-        path: &Path,
-        git_folder: &Path,
-        context: &StepContext,
-    ) -> io::Result<Self> {
-        let work_tree = format!("--work-tree={}", path.text());
-        Self::open(path, vec![git_folder_option(git_folder), work_tree], context).await
-    }
-
     /// The same overrides, for a command that acts on this worktree from outside.
     pub fn moved_to(&self, repository: &Path) -> Self {
         let location = vec![git_folder_option(repository)];
@@ -98,8 +86,9 @@ impl Git {
 
     /// Waits until nobody else is adding or removing a worktree, and keeps them from it for as long
     /// as the result lives. A command that reads the list of worktrees fails on a half-made one.
-    pub async fn with_list_lock(&self) -> io::Result<Self> {
+    pub async fn with_list_lock(&self, record: &WorktreeRecord) -> io::Result<Self> {
         let context = self.context.with_lock(WorktreeStore::try_lock_list).await?;
+        leftovers::remove_torn_entries(&record.repository, &context.worktrees)?;
         Ok(Self { context, ..self.clone() })
     }
 
@@ -222,8 +211,8 @@ impl Git {
         input: Vec<u8>,
     ) -> io::Result<(ChildEnd, Vec<u8>, ChildProcess)> {
         self.context.check_not_cancelled()?;
-        let StepContext { environment, poller, clock, locks, is_cancelled, .. } = &self.context;
-        let mut command = git::command(Purpose::Worktree, &self.folder, environment)?;
+        let StepContext { server, locks, is_cancelled, .. } = &self.context;
+        let mut command = git::command(Purpose::Worktree, &self.folder, &server.environment)?;
         command.env(EMPTY_VARIABLE, "");
         if let Some(index) = &self.index {
             command.env("GIT_INDEX_FILE", &*index.text());
@@ -234,33 +223,19 @@ impl Git {
         }
         command.args(&self.overrides).args(&self.location).args(arguments);
 
-        let limits = ChildLimits { timeout: TIMEOUT, max_output_bytes: MAX_OUTPUT_BYTES };
+        let limits = ChildLimits {
+            timeout: TIMEOUT,
+            max_output_bytes: MAX_OUTPUT_BYTES,
+            time_to_finish: TIME_TO_FINISH,
+        };
         let locks: Vec<&File> = locks.iter().map(AsRef::as_ref).collect();
-        let started = ChildProcess::start_to_finish(
-            &mut command,
-            limits,
-            &locks,
-            TIME_TO_FINISH,
-            poller,
-            *clock,
-        );
+        let started =
+            ChildProcess::start(&mut command, limits, &locks, &server.poller, server.clock);
         let mut child = started.map_err(|error| {
             let folder = self.folder.text();
             io::Error::other(format!("`git` can't be started in {folder}: {error}"))
         })?;
-        child.send(input);
-        child.close_input();
-        let mut output = Vec::new();
-        let end = until(|| {
-            if is_cancelled.get() {
-                child.stop(ChildEnd::Cancelled, TIME_TO_FINISH);
-            }
-            child.advance(|chunk| {
-                output.extend_from_slice(chunk);
-                Ok(())
-            })
-        })
-        .await;
+        let (end, output) = child.run_to_end(input, || is_cancelled.get(), TIME_TO_FINISH).await;
         Ok((end, output, child))
     }
 }
@@ -344,7 +319,6 @@ pub struct Worktree {
     pub record: WorktreeRecord,
     /// The worktree's own Git folder.
     pub git_folder: PathBuf,
-    store: WorktreeStore,
 }
 
 /// A file that a commit adds or changes.
@@ -361,17 +335,16 @@ impl Worktree {
         git_folder: &Path,
         context: &StepContext,
     ) -> io::Result<Self> {
-        Ok(Self {
-            git: Git::in_worktree(&record.path, git_folder, context).await?,
-            record: record.clone(),
-            git_folder: git_folder.to_owned(),
-            store: context.worktrees.clone(),
-        })
+        // Its `.git` file isn't trusted: were that deleted, Git would find the user's checkout above it.
+        let work_tree = format!("--work-tree={}", record.path.text());
+        let git = Git::open(&record.path, vec![git_folder_option(git_folder), work_tree], context)
+            .await?;
+        Ok(Self { git, record: record.clone(), git_folder: git_folder.to_owned() })
     }
 
     /// For a command that reads or changes the list of worktrees.
     pub async fn with_list_lock(&self) -> io::Result<Git> {
-        leftovers::lock_list(&self.git, &self.record, &self.store).await
+        self.git.with_list_lock(&self.record).await
     }
 
     pub fn path_of(&self, name: &[u8]) -> PathBuf {

@@ -58,15 +58,10 @@ pub fn name_shared_lock(error: io::Error, repository: &Path) -> io::Error {
     io::Error::other(format!("{} exists; delete it if no Git is running. {message}", lock.text()))
 }
 
-/// Takes the lock on the list of worktrees, and removes any spawn's entry that was cut off as it was
-/// written. Such an entry breaks every command that reads the list, the user's too.
-pub async fn lock_list(
-    git: &Git,
-    record: &WorktreeRecord,
-    store: &WorktreeStore,
-) -> io::Result<Git> {
-    let locked = git.with_list_lock().await?;
-    for folder in entries_of(&record.repository.join("worktrees")) {
+/// Removes any spawn's entry in the list of worktrees that was cut off as it was written. Such an
+/// entry breaks every command that reads the list, the user's too. Hold the list's lock.
+pub fn remove_torn_entries(repository: &Path, store: &WorktreeStore) -> io::Result<()> {
+    for folder in entries_of(&repository.join("worktrees")) {
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
         if folder.join("commondir").metadata().is_ok_and(|file| file.len() == 0)
             && store.load(&id).is_ok_and(|it| it.is_some_and(|it| it.git_folder.is_none()))
@@ -74,10 +69,10 @@ pub async fn lock_list(
             remove_git_folder(&folder)?;
         }
     }
-    Ok(locked)
+    Ok(())
 }
 
-/// Removes whatever there is of a worktree that holds no work. Call it with [`lock_list`]'s Git.
+/// Removes whatever there is of a worktree that holds no work. `repository` must hold the list's lock.
 pub async fn discard(repository: &Git, record: &WorktreeRecord) -> io::Result<()> {
     if record.path.exists() {
         // This is the quick way, and holds up no other call. Git refuses a half-made worktree.

@@ -19,22 +19,18 @@ mod leftovers;
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use self::close::Closed;
-pub use self::create::check_repository;
-use self::create::{ReadyWorktree, WorktreeRequest};
+use self::create::WorktreeRequest;
+pub use self::create::{Workplace, check_repository};
 use super::admission::SpawnSpec;
-use super::context::{LedgerWriter, SpawnContext};
-use super::executor::{Task, until};
+use super::context::SpawnContext;
+use super::executor::{Work, until};
 use super::store::{WorktreeLock, WorktreeStore};
 use crate::error::CallError;
-use crate::platform::clock::Clock;
-use crate::platform::env::Environment;
-use crate::platform::poll::Poller;
 use crate::util::text;
 
 /// Longer than the agent of a killed server has to clear up.
@@ -42,49 +38,39 @@ const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The worktree of one spawn of this process, from before its agent starts until after it ends.
 pub struct SpawnWorktree {
-    id: String,
-    spawn_id: String,
-    root: PathBuf,
-    commit_message: String,
+    request: Rc<WorktreeRequest>,
     context: StepContext,
     lock: Option<WorktreeLock>,
     /// It is kept here so that it can be wound up if [`Self::open`] is dropped.
-    opening: Option<Pin<Box<dyn Future<Output = io::Result<ReadyWorktree>>>>>,
+    opening: Option<Pin<Box<dyn Future<Output = io::Result<Workplace>>>>>,
 }
 
 impl SpawnWorktree {
     /// `None` for a spawn that works in the user's checkout.
-    pub fn for_spawn(spec: &SpawnSpec, context: &SpawnContext<'_>) -> Option<Self> {
+    pub fn for_spawn(spec: &SpawnSpec) -> Option<Self> {
         let (spawn_id, subject) = (&spec.spawn_id, spec.request.one_line_description());
         let subject = text::escape_controls(&subject);
-        Some(Self {
+        let request = WorktreeRequest {
             id: spec.worktree_id()?.to_owned(),
             spawn_id: spawn_id.clone(),
             root: spec.root.clone(),
             commit_message: format!("{subject}\n\nSkillgate-Spawn: {spawn_id}"),
-            context: StepContext::new(context),
-            lock: None,
-            opening: None,
-        })
+        };
+        let context = StepContext::new(&spec.context);
+        Some(Self { request: Rc::new(request), context, lock: None, opening: None })
     }
 
     /// Makes the worktree ready. Call [`Self::close`] even if this fails, or is dropped halfway.
-    pub async fn open(&mut self) -> Result<ReadyWorktree, CallError> {
+    pub async fn open(&mut self) -> Result<Workplace, CallError> {
         // The changes of the spawn that this one resumes may still be being committed.
-        let try_lock = || self.context.worktrees.try_lock(&self.id).transpose();
+        let try_lock = || self.context.worktrees.try_lock(&self.request.id).transpose();
         let lock = self.context.retry_for(TIMEOUT, try_lock).await;
         let lock =
             lock.unwrap_or_else(|| Err(io::Error::other("another process is using the worktree")));
         let lock = self.lock.insert(lock.map_err(|error| create::refusal(&error))?);
-        let request = WorktreeRequest {
-            id: self.id.clone(),
-            spawn_id: self.spawn_id.clone(),
-            root: self.root.clone(),
-            commit_message: self.commit_message.clone(),
-            is_unfinished: lock.was_unfinished,
-        };
-        let opening = self.opening.insert(Box::pin(create::open(request, self.context.clone())));
-        let opened = opening.await;
+        let opening =
+            create::open(Rc::clone(&self.request), lock.was_unfinished, self.context.clone());
+        let opened = self.opening.insert(Box::pin(opening)).await;
         self.opening = None;
         opened.map_err(|error| create::refusal(&error))
     }
@@ -98,7 +84,9 @@ impl SpawnWorktree {
             self.context.is_cancelled = Rc::default();
         }
         let lock = self.lock?;
-        let Some(record) = self.context.worktrees.unfinished(&self.id, &self.spawn_id) else {
+        let Some(record) =
+            self.context.worktrees.unfinished(&self.request.id, &self.request.spawn_id)
+        else {
             if !lock.was_unfinished {
                 lock.finish();
             }
@@ -110,7 +98,7 @@ impl SpawnWorktree {
 
 /// Commits the work that a spawn left in the worktree `id`, because its server died or was stopped,
 /// or the commit failed. Returns `None` if there is none, or a process is in charge of it.
-pub fn recover(id: &str, context: &SpawnContext<'_>) -> Option<Task> {
+pub fn recover(id: &str, context: &Rc<SpawnContext>) -> Option<Work> {
     let steps = StepContext::new(context);
     let lock = steps.worktrees.try_lock(id).ok()??;
     let worktree = match steps.worktrees.load(id) {
@@ -125,32 +113,26 @@ pub fn recover(id: &str, context: &SpawnContext<'_>) -> Option<Task> {
         }
     };
     context.poller.wake_now();
-    let state_dir = context.project.state_dir.clone();
-    Some(Task::new(|server| async move {
-        let spawn_id = worktree.spawn_id.clone();
+    let context = Rc::clone(context);
+    Some(Box::pin(async move {
+        let (spawn_id, store) = (worktree.spawn_id.clone(), context.store());
         // The agent of a server that was killed has a moment to save its work. A server that lives
         // keeps its claim while it can't save the spawn's record.
-        let store = super::SpawnStore::new(&state_dir);
         let is_free = || (!store.is_claimed(&spawn_id)).then_some(());
         let Some(()) = steps.retry_for(CLAIM_TIMEOUT, is_free).await else { return };
 
-        let mut closed = Some(close::close(worktree, lock, steps).await);
-        let mut writer = LedgerWriter::default();
-        let save = move |context: &mut SpawnContext<'_>| {
-            let update_record = || {
-                let Some(mut record) = context.store().load(&spawn_id) else { return true };
-                if let Some(closed) = &closed {
-                    closed.add_to(&mut record);
-                }
-                context.store().save_or_warn(&record)
-            };
-            // A follow-up changes the same record, under the ledger's lock. Without the ledger, no
-            // follow-up is admitted.
-            let updated = writer.try_update(context, |_| Ok(update_record()));
-            let is_saved = updated.unwrap_or_else(|_| Some(update_record()))?;
-            closed.take().map(|closed| closed.release(is_saved))
+        let closed = close::close(worktree, lock, steps).await;
+        let update_record = || {
+            let Some(mut record) = store.load(&spawn_id) else { return true };
+            closed.add_to(&mut record);
+            store.save_or_warn(&record)
         };
-        server.until(save).await;
+        // A follow-up changes the same record, under the ledger's lock. Without the ledger, no
+        // follow-up is admitted.
+        let first_try = context.now();
+        let update = || context.try_update_ledger(first_try, |_| Ok(update_record())).transpose();
+        let is_saved = until(update).await.unwrap_or_else(|_| update_record());
+        closed.release(is_saved);
     }))
 }
 
@@ -158,14 +140,11 @@ pub fn recover(id: &str, context: &SpawnContext<'_>) -> Option<Task> {
 pub const TIMEOUT: Duration = Duration::from_secs(300);
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
-/// What the `git` commands for one worktree share. Unlike a [`SpawnContext`], it can be kept from one
-/// turn of the loop to the next.
+/// What the `git` commands for one worktree share.
 #[derive(Clone)]
 pub struct StepContext {
     pub worktrees: WorktreeStore,
-    pub environment: Environment,
-    pub poller: Poller,
-    pub clock: Clock,
+    pub server: Rc<SpawnContext>,
     /// The locks that are held until this is dropped and each `git` that it started has ended.
     pub locks: Vec<Rc<File>>,
     /// Once this is set, the steps start no more `git` and wait for no lock, but fail.
@@ -173,12 +152,10 @@ pub struct StepContext {
 }
 
 impl StepContext {
-    pub fn new(context: &SpawnContext<'_>) -> Self {
+    pub fn new(server: &Rc<SpawnContext>) -> Self {
         Self {
-            worktrees: WorktreeStore::new(&context.project.state_dir),
-            environment: context.environment.clone(),
-            poller: context.poller.clone(),
-            clock: context.clock,
+            worktrees: server.store().worktrees(),
+            server: Rc::clone(server),
             locks: Vec::new(),
             is_cancelled: Rc::default(),
         }
@@ -206,13 +183,13 @@ impl StepContext {
         time: Duration,
         mut attempt: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        let deadline = (self.clock)().monotonic + time;
+        let deadline = self.server.now().monotonic + time;
         until(|| {
-            let (result, now) = (attempt(), (self.clock)().monotonic);
+            let (result, now) = (attempt(), self.server.now().monotonic);
             if result.is_some() || now >= deadline {
                 return Some(result);
             }
-            self.poller.wake_at(now + LOCK_RETRY_INTERVAL);
+            self.server.poller.wake_at(now + LOCK_RETRY_INTERVAL);
             None
         })
         .await
