@@ -220,8 +220,7 @@ impl Log {
         if self.enclosing_project.as_ref().is_some_and(|root| !root.exists()) {
             return Err(io::Error::other("the project's folder was moved or deleted"));
         }
-        fs::create_private_folder(&self.folder)?;
-        let lock = fs::open_private(&self.folder.join(files::LOCK))?;
+        let lock = fs::open_private_in(&self.folder, files::LOCK)?;
         fs::lock(&lock, timeout)?;
         let lock_identity = Stamp::of_file(&lock)?.identity;
         let key = self.load_or_create_key()?;

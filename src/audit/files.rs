@@ -154,9 +154,8 @@ impl<'file> ReverseLines<'file> {
     }
 
     fn read_block(&mut self) -> io::Result<()> {
-        // The first block is small: a writer that catches up with others needs just one line.
-        let wanted = if self.unread.capacity() == 0 { 1_024 } else { BLOCK_BYTES };
-        let length = usize::try_from(self.start).map_or(wanted, |start| start.min(wanted));
+        let length =
+            usize::try_from(self.start).map_or(BLOCK_BYTES, |start| start.min(BLOCK_BYTES));
         self.start -= length as u64;
         let mut block = vec![0; length];
         fs::read_exact_at(self.file, &mut block, self.start)?;

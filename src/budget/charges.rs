@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
+use crate::error::CallError;
 use crate::platform::clock::Moment;
+use crate::settings::policy::Budget;
 use crate::util::money::Money;
 
 /// How long the estimate of a native spawn waits for its real cost.
@@ -104,22 +106,36 @@ impl Charges {
         }
     }
 
-    pub(super) fn charge_estimate(&mut self, spawn_id: &str, amount: Money, expiry: Moment) {
-        self.listed.push(Charge { is_estimate: true, ..Charge::new(spawn_id, "", amount, expiry) });
+    /// Charges a native spawn its `estimate`, as an unplanned spawn, if every ceiling allows it.
+    pub fn charge_estimate(
+        &mut self,
+        spawn_id: &str,
+        estimate: Money,
+        budget: &Budget,
+        now: Moment,
+    ) -> Result<(), CallError> {
+        self.allowance("", estimate, budget, now)?;
+        let charge = Charge::new(spawn_id, "", estimate, now + budget.window);
+        self.listed.push(Charge { is_estimate: true, ..charge });
+        Ok(())
     }
 
-    pub(super) fn correct_estimate(
+    /// Charges a native spawn its real `cost` in place of its estimate, which is returned. `None`,
+    /// and no change, if the estimate was corrected before, is over a day old or was never charged.
+    pub fn correct_estimate(
         &mut self,
         spawn_id: &str,
         cost: Money,
-        expiry: Moment,
+        budget: &Budget,
+        now: Moment,
     ) -> Option<Money> {
         let mut estimates = self.listed.iter_mut().filter(|charge| charge.is_estimate);
         let charge = estimates.find(|charge| charge.spawn_id == spawn_id)?;
-        Some(std::mem::replace(charge, Charge::new(spawn_id, "", cost, expiry)).amount)
+        Some(std::mem::replace(charge, Charge::new(spawn_id, "", cost, now + budget.window)).amount)
     }
 
-    pub(super) fn has_estimate(&self, spawn_id: &str) -> bool {
+    /// Whether [`Self::correct_estimate`] would find an estimate.
+    pub fn has_estimate(&self, spawn_id: &str) -> bool {
         self.listed.iter().any(|charge| charge.is_estimate && charge.spawn_id == spawn_id)
     }
 

@@ -9,7 +9,6 @@ mod charges;
 mod tests;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -81,8 +80,9 @@ impl LedgerFile<'_> {
         now: Moment,
         change: impl FnOnce(&mut Ledger) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let lock = open_lock(self.state_dir)?;
-        fs::lock(&lock, LOCK_TIMEOUT).map_err(|error| unusable(self.state_dir, error))?;
+        let lock =
+            fs::open_private_in(self.state_dir, LOCK_FILE).map_err(|it| self.unusable(it))?;
+        fs::lock(&lock, LOCK_TIMEOUT).map_err(|error| self.unusable(error))?;
         self.update_locked(now, change)
     }
 
@@ -94,13 +94,14 @@ impl LedgerFile<'_> {
         now: Moment,
         change: impl FnOnce(&mut Ledger) -> Result<T, CallError>,
     ) -> Result<Option<T>, CallError> {
-        let lock = open_lock(self.state_dir)?;
-        if fs::try_lock(&lock).map_err(|error| unusable(self.state_dir, error))? {
+        let lock =
+            fs::open_private_in(self.state_dir, LOCK_FILE).map_err(|it| self.unusable(it))?;
+        if fs::try_lock(&lock).map_err(|error| self.unusable(error))? {
             return self.update_locked(now, change).map(Some);
         }
         if now.since(first_try) >= LOCK_TIMEOUT {
             let cause = "another process holds its lock and doesn't let go";
-            return Err(unusable(self.state_dir, cause).retry(Retry::AfterWait(None)));
+            return Err(self.unusable(cause).retry(Retry::AfterWait(None)));
         }
         Ok(None)
     }
@@ -111,40 +112,44 @@ impl LedgerFile<'_> {
         now: Moment,
         change: impl FnOnce(&mut Ledger) -> Result<T, CallError>,
     ) -> Result<T, CallError> {
-        let state_dir = self.state_dir;
         let before = self.read(now)?;
         let mut ledger = before.clone();
         let result = change(&mut ledger)?;
         if ledger != before {
             ledger.charges.set_end_times(now);
-            let bytes = serde_json::to_vec(&ledger).map_err(|error| unusable(state_dir, error))?;
-            fs::replace_private(&state_dir.join(FILE), &bytes)
-                .map_err(|error| unusable(state_dir, error))?;
+            let bytes = serde_json::to_vec(&ledger).map_err(|error| self.unusable(error))?;
+            fs::replace_private(&self.state_dir.join(FILE), &bytes)
+                .map_err(|error| self.unusable(error))?;
         }
         Ok(result)
     }
 
     /// What still counts at `now`. The file is only ever replaced whole, so this needs no lock.
     pub fn read(self, now: Moment) -> Result<Ledger, CallError> {
-        let state_dir = self.state_dir;
-        let bytes = match fs::read_optional(&state_dir.join(FILE), MAX_BYTES) {
+        let bytes = match fs::read_optional(&self.state_dir.join(FILE), MAX_BYTES) {
             Ok(Some(bytes)) => bytes,
             Ok(None) => return Ok(Ledger { format_version: FORMAT_VERSION, ..Ledger::default() }),
-            Err(error) => return Err(unusable(state_dir, error)),
+            Err(error) => return Err(self.unusable(error)),
         };
-        let damaged =
-            |error| unusable(state_dir, format!("{error}; move it away to start a new one"));
+        let damaged = |error| self.unusable(format!("{error}; move it away to start a new one"));
         let version = serde_json::from_slice::<Version>(&bytes).map_err(damaged)?.v;
         if !(1..=FORMAT_VERSION).contains(&version) {
-            return Err(unusable(state_dir, format!("it is in the newer format {version}")));
+            return Err(self.unusable(format!("it is in the newer format {version}")));
         }
         let mut ledger: Ledger = serde_json::from_slice(&bytes).map_err(damaged)?;
         ledger.format_version = FORMAT_VERSION;
-        ledger.settle_abandoned_reservations(|spawn_id| (self.find_run)(state_dir, spawn_id));
+        ledger.settle_abandoned_reservations(|spawn_id| (self.find_run)(self.state_dir, spawn_id));
         ledger.charges.total_expired(now);
         ledger.retries.remove_expired(&ledger.charges, now);
         ledger.sessions.remove_expired(now);
         Ok(ledger)
+    }
+
+    /// Without the ledger nobody knows what is left, so nothing is admitted.
+    fn unusable(self, cause: impl Display) -> CallError {
+        let file = self.state_dir.join(FILE);
+        let hint = format!("The budget ledger {} can't be used: {cause}.", file.text());
+        CallError::new(ErrorKind::Internal, hint)
     }
 }
 
@@ -157,36 +162,6 @@ impl Ledger {
         let scopes =
             plans.into_iter().map(Scope::Plan).chain([Scope::Project, Scope::Day, Scope::Month]);
         scopes.map(|scope| Ceiling::new(scope, &self.charges, budget, now)).collect()
-    }
-
-    /// Charges a native spawn its `estimate`, as an unplanned spawn, if every ceiling allows it.
-    pub fn charge_estimate(
-        &mut self,
-        spawn_id: &str,
-        estimate: Money,
-        budget: &Budget,
-        now: Moment,
-    ) -> Result<(), CallError> {
-        self.charges.allowance("", estimate, budget, now)?;
-        self.charges.charge_estimate(spawn_id, estimate, now + budget.window);
-        Ok(())
-    }
-
-    /// Whether [`Self::correct_estimate`] would find an estimate.
-    pub fn has_estimate(&self, spawn_id: &str) -> bool {
-        self.charges.has_estimate(spawn_id)
-    }
-
-    /// Charges a native spawn its real `cost` in place of its estimate, which is returned. `None`,
-    /// and no change, if the estimate was corrected before, is over a day old or was never charged.
-    pub fn correct_estimate(
-        &mut self,
-        spawn_id: &str,
-        cost: Money,
-        budget: &Budget,
-        now: Moment,
-    ) -> Option<Money> {
-        self.charges.correct_estimate(spawn_id, cost, now + budget.window)
     }
 
     pub fn check_breaker(&self, runner: &str, now: Moment) -> Result<(), CallError> {
@@ -214,17 +189,4 @@ impl Ledger {
             charge.is_running = false;
         }
     }
-}
-
-/// Opens the lock file. A lock that is taken on it lasts until it is dropped.
-fn open_lock(state_dir: &Path) -> Result<File, CallError> {
-    fs::create_private_folder(state_dir).map_err(|error| unusable(state_dir, error))?;
-    fs::open_private(&state_dir.join(LOCK_FILE)).map_err(|error| unusable(state_dir, error))
-}
-
-/// Without the ledger nobody knows what is left, so nothing is admitted.
-fn unusable(state_dir: &Path, cause: impl Display) -> CallError {
-    let file = state_dir.join(FILE);
-    let hint = format!("The budget ledger {} can't be used: {cause}.", file.text());
-    CallError::new(ErrorKind::Internal, hint)
 }

@@ -146,12 +146,14 @@ fn a_native_estimate_is_corrected_once_even_after_its_window() {
     let fixture = Fixture::with_daily_cap();
     let budget = &fixture.budget;
     let start = "03-01T08:00";
-    fixture
-        .update(start, |ledger| ledger.charge_estimate(ID, micros(2), budget, at(start)).unwrap());
+    fixture.update(start, |ledger| {
+        ledger.charges.charge_estimate(ID, micros(2), budget, at(start)).unwrap()
+    });
     fixture.charge("b", 1, "03-01T09:00");
     assert_eq!(fixture.left("03-01T09:30"), micros(7));
     let correct = |time| {
-        fixture.update(time, |ledger| ledger.correct_estimate(ID, micros(5), budget, at(time)))
+        fixture
+            .update(time, |ledger| ledger.charges.correct_estimate(ID, micros(5), budget, at(time)))
     };
     assert_eq!(correct("03-01T10:00"), Some(micros(2)));
     assert_eq!(correct("03-01T10:01"), None);

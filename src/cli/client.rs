@@ -31,7 +31,11 @@ pub enum Command {
     Add(ClientAddArgs),
     /// List the clients, their handlers, their skills and the age of their keys
     #[command(after_help = EXAMPLES)]
-    List(ClientListArgs),
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Replace a client's key, or make it if this machine has none
     #[command(after_help = EXAMPLES)]
     Rotate(ClientNameArgs),
@@ -76,13 +80,6 @@ pub struct ClientAddArgs {
     burst: Option<u32>,
 }
 
-#[derive(Args)]
-pub struct ClientListArgs {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
 #[derive(Serialize)]
 struct ClientRow<'a> {
     name: &'a str,
@@ -101,7 +98,7 @@ pub fn run(command: &Command, context: &Context) -> Outcome {
     let edit = || EditTransaction::begin(&project, Moment::now());
     match command {
         Command::Add(arguments) => add(arguments, &mut edit()?, context),
-        Command::List(arguments) => list(arguments, &project, context),
+        Command::List { json } => list(*json, &project, context),
         Command::Rotate(ClientNameArgs { name }) => {
             let edit = edit()?;
             create_key(&edit, &find_id(&edit.settings()?, name)?, context)
@@ -156,7 +153,7 @@ fn find_id(settings: &Settings, name: &str) -> Result<String, Error> {
     }
 }
 
-fn list(arguments: &ClientListArgs, project: &Project, context: &Context) -> Outcome {
+fn list(json: bool, project: &Project, context: &Context) -> Outcome {
     let settings = context.settings(project)?;
     let mut rows = Vec::new();
     for (id, client) in &settings.policy.clients {
@@ -170,7 +167,7 @@ fn list(arguments: &ClientListArgs, project: &Project, context: &Context) -> Out
         });
     }
     rows.sort_by_key(|row| row.name);
-    if arguments.json {
+    if json {
         return Ok(context.console.json(&rows)?);
     }
     if rows.is_empty() {

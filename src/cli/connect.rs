@@ -25,19 +25,17 @@ pub struct ConnectArgs {
 #[cfg(feature = "bridge")]
 pub fn run(arguments: &ConnectArgs, context: &super::context::Context) -> super::error::Outcome {
     use crate::bridge::connect::{self, BridgeClient, BridgeUrl};
+    use crate::error::Diagnostic;
+    use crate::platform::fs;
 
     let url = BridgeUrl::parse(&arguments.url).map_err(super::error::Error::usage)?;
     let project = context.locate()?;
     let signer = super::sign::signer(&project, arguments.key.as_deref())?;
     if let Some(file) = &arguments.key
-        && crate::platform::fs::is_readable_by_others(file)
+        && fs::is_readable_by_others(file)
     {
         let message = "other users can read this key, and so act as its client";
-        context.console.warn(crate::error::Diagnostic::new(
-            file,
-            message,
-            crate::platform::fs::MAKE_PRIVATE,
-        ));
+        context.console.warn(Diagnostic::new(file, message, fs::MAKE_PRIVATE));
     }
     let key_file = arguments.key.clone().or_else(|| project.key_path(signer.client_id()));
     let client = BridgeClient::new(url, signer, key_file)?;

@@ -94,8 +94,6 @@ impl Console {
     }
 }
 
-const COLUMN_GAP: usize = 2;
-
 /// `rows` under `headings`. A line break in a cell is spelled out, so it can't forge a row.
 pub fn table<const COLUMNS: usize>(
     headings: [&str; COLUMNS],
@@ -111,14 +109,10 @@ pub fn table<const COLUMNS: usize>(
             *width = cell.chars().count().max(*width);
         }
     }
-    let mut lines = Vec::new();
-    for row in &all_rows {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(widths) {
-            line.push_str(cell);
-            line.push_str(&" ".repeat(width - cell.chars().count() + COLUMN_GAP));
-        }
-        lines.push(line.trim_end().to_owned());
-    }
-    lines.join("\n")
+    let lines = all_rows.iter().map(|row| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }

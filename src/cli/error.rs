@@ -55,16 +55,12 @@ impl From<Failure> for Error {
 
 /// The exit code for `outcome`. It prints the error, unless that has been done.
 pub fn report(outcome: Outcome, console: &Console) -> ExitCode {
-    match outcome {
-        Ok(()) | Err(Error::OutputClosed) => ExitCode::SUCCESS,
-        Err(Error::Reported) => ExitCode::from(1),
-        Err(Error::Failed(message)) => {
-            console.error(message);
-            ExitCode::from(1)
-        }
-        Err(Error::Usage(message)) => {
-            console.error(message);
-            ExitCode::from(2)
-        }
-    }
+    let (code, message) = match outcome {
+        Ok(()) | Err(Error::OutputClosed) => return ExitCode::SUCCESS,
+        Err(Error::Reported) => return ExitCode::FAILURE,
+        Err(Error::Failed(message)) => (1, message),
+        Err(Error::Usage(message)) => (2, message),
+    };
+    console.error(message);
+    ExitCode::from(code)
 }

@@ -3,27 +3,25 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::Parser;
+use clap::Args;
 
 use crate::project::Options;
 
-#[derive(Parser)]
+#[derive(Args)]
 #[command(next_help_heading = "Global options")]
+#[allow(clippy::doc_markdown)] // The comments are the help text.
 pub struct GlobalArgs {
     /// The operator's settings, in YAML or JSON [env: SKILLGATE_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
-    #[allow(clippy::doc_markdown)]
     pub config: Option<PathBuf>,
     /// The project [default: found from the working directory]
     #[arg(long, global = true, value_name = "DIR")]
     root: Option<PathBuf>,
     /// The registered client to act as [env: SKILLGATE_CLIENT]
     #[arg(long, global = true, value_name = "NAME_OR_ID")]
-    #[allow(clippy::doc_markdown)]
     pub client: Option<String>,
     /// Where the audit log and the budget ledger are kept [env: SKILLGATE_STATE_DIR]
     #[arg(long, global = true, value_name = "DIR")]
-    #[allow(clippy::doc_markdown)]
     state_dir: Option<PathBuf>,
     /// One more folder of skills; may be repeated
     #[arg(long, global = true, value_name = "DIR")]

@@ -1,6 +1,5 @@
 //! Setting up the log on standard error. Each message is redacted and takes one line.
 
-use std::fmt::Write as _;
 use std::io;
 
 use tracing::level_filters::LevelFilter;
@@ -18,8 +17,7 @@ pub fn start(environment: &Environment) {
         _ => LevelFilter::INFO,
     };
     let fields = debug_fn(|writer, field, value| {
-        let mut shown = String::new();
-        write!(shown, "{value:?}")?;
+        let shown = format!("{value:?}");
         let shown = redact::text(&shown);
         let shown = text::clip(&shown, 2_000);
         match field.name() {

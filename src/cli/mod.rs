@@ -149,43 +149,39 @@ pub fn run() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == "for-agent") {
         return for_agent::run();
     }
-    // An IDE passes no command, so its server starts without building them all.
-    let CommandLine { command, global } = match GlobalArgs::try_parse() {
-        Ok(global) => CommandLine { command: None, global },
-        Err(_) => CommandLine::parse(),
-    };
+    let CommandLine { command, global } = CommandLine::parse();
+    let command = command.unwrap_or(Command::Serve(serve::ServeArgs::default()));
     let environment = Environment::capture();
     logging::start(&environment);
     let verbose = global.verbose;
     let mut context = Context::new(environment, global.into_options(), verbose);
-    context.may_migrate = command.as_ref().is_none_or(Command::uses_spawn_state);
+    context.may_migrate = command.uses_spawn_state();
     for warning in context.options.unexpanded_roots(&context.environment) {
         context.console.warn(warning);
     }
     let outcome = match command {
-        Some(Command::Init(arguments)) => init::run(&arguments, &context),
-        Some(Command::Doctor(arguments)) => doctor::run(&arguments, &context),
-        Some(Command::List(arguments)) => skills::list(&arguments, &context),
-        Some(Command::Search(arguments)) => skills::search(&arguments, &context),
-        Some(Command::Show(arguments)) => skills::show(&arguments, &context),
-        Some(Command::Suggest(arguments)) => skills::suggest(&arguments, &context),
-        Some(Command::Serve(arguments)) => serve::run(&arguments, &context),
-        Some(Command::Call(arguments)) => call::run(&arguments, &context),
-        Some(Command::Sign(arguments)) => sign::run(&arguments, &context),
-        Some(Command::Approve(arguments)) => approve::run(&arguments, &context),
-        Some(Command::Budget(arguments)) => budget::run(&arguments, &context),
-        Some(Command::Hook(arguments)) => hook::run(&arguments, &context),
-        Some(Command::Spawns(command)) => spawns::run(&command, &context),
-        Some(Command::Audit(command)) => audit::run(&command, &context),
-        Some(Command::Client(command)) => client::run(&command, &context),
-        Some(Command::Source(command)) => source::run(&command, &context),
-        Some(Command::Settings(command)) => settings::run(&command, &context),
-        Some(Command::Modules(arguments)) => modules::run(&arguments, &context),
-        Some(Command::Link(arguments)) => link::run(&arguments, &context),
-        Some(Command::Bridge(arguments)) => bridge::run(&arguments, &context),
-        Some(Command::Connect(arguments)) => connect::run(&arguments, &context),
-        Some(Command::Completions(arguments)) => completions::run(&arguments, &context),
-        None => serve::run(&serve::ServeArgs::default(), &context),
+        Command::Init(arguments) => init::run(&arguments, &context),
+        Command::Doctor(arguments) => doctor::run(&arguments, &context),
+        Command::List(arguments) => skills::list(&arguments, &context),
+        Command::Search(arguments) => skills::search(&arguments, &context),
+        Command::Show(arguments) => skills::show(&arguments, &context),
+        Command::Suggest(arguments) => skills::suggest(&arguments, &context),
+        Command::Serve(arguments) => serve::run(&arguments, &context),
+        Command::Call(arguments) => call::run(&arguments, &context),
+        Command::Sign(arguments) => sign::run(&arguments, &context),
+        Command::Approve(arguments) => approve::run(&arguments, &context),
+        Command::Budget(arguments) => budget::run(&arguments, &context),
+        Command::Hook(arguments) => hook::run(&arguments, &context),
+        Command::Spawns(command) => spawns::run(&command, &context),
+        Command::Audit(command) => audit::run(&command, &context),
+        Command::Client(command) => client::run(&command, &context),
+        Command::Source(command) => source::run(&command, &context),
+        Command::Settings(command) => settings::run(&command, &context),
+        Command::Modules(arguments) => modules::run(&arguments, &context),
+        Command::Link(arguments) => link::run(&arguments, &context),
+        Command::Bridge(arguments) => bridge::run(&arguments, &context),
+        Command::Connect(arguments) => connect::run(&arguments, &context),
+        Command::Completions(arguments) => completions::run(&arguments, &context),
     };
     error::report(outcome, &context.console)
 }

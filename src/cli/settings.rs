@@ -46,10 +46,20 @@ Example:
 pub enum Command {
     /// Print the merged settings, with secrets redacted
     #[command(after_help = SHOW_EXAMPLES)]
-    Show(SettingsShowArgs),
+    Show {
+        /// Add each value's layer, file and line, and any lock on it
+        #[arg(long)]
+        explain: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print one merged value as JSON
     #[command(after_help = GET_EXAMPLES)]
-    Get(SettingsGetArgs),
+    Get {
+        /// A dotted path, such as modules.enabled
+        key: String,
+    },
     /// Set one key in one layer, leaving every other line as it is
     #[command(after_help = SET_EXAMPLES)]
     Set(SettingsSetArgs),
@@ -59,22 +69,6 @@ pub enum Command {
     /// Move settings from their older files to the current ones, after a backup
     #[command(after_help = MIGRATE_EXAMPLES)]
     Migrate(DryRunArgs),
-}
-
-#[derive(Args)]
-pub struct SettingsShowArgs {
-    /// Add each value's layer, file and line, and any lock on it
-    #[arg(long)]
-    explain: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
-pub struct SettingsGetArgs {
-    /// A dotted path, such as modules.enabled
-    key: String,
 }
 
 /// One value and where it comes from.
@@ -125,20 +119,20 @@ enum WritableLayer {
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
     match command {
-        Command::Show(arguments) => show(arguments, context),
-        Command::Get(arguments) => get(arguments, context),
+        Command::Show { explain, json } => show(*explain, *json, context),
+        Command::Get { key } => get(key, context),
         Command::Set(arguments) => set(arguments, context),
         Command::Sync(arguments) => sync(arguments, context),
         Command::Migrate(write_mode) => migrate(write_mode, context),
     }
 }
 
-fn show(arguments: &SettingsShowArgs, context: &Context) -> Outcome {
+fn show(is_explained: bool, json: bool, context: &Context) -> Outcome {
     let project = context.locate()?;
     let settings = context.settings(&project)?;
     let mut values = settings.values.clone();
     redact::value(&mut values);
-    let lines: Vec<String> = match (arguments.explain, arguments.json) {
+    let lines: Vec<String> = match (is_explained, json) {
         (false, true) => return Ok(context.console.json(&values)?),
         (true, true) => return Ok(context.console.json(&explain(&values, &settings, &project))?),
         (true, false) => {
@@ -152,7 +146,7 @@ fn show(arguments: &SettingsShowArgs, context: &Context) -> Outcome {
     Ok(context.console.say(lines.join("\n"))?)
 }
 
-fn get(SettingsGetArgs { key }: &SettingsGetArgs, context: &Context) -> Outcome {
+fn get(key: &str, context: &Context) -> Outcome {
     let settings = context.settings(&context.locate()?)?;
     if let Some(value) = settings.get(key) {
         let mut value = value.clone();

@@ -37,23 +37,20 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 pub enum Command {
     /// List the spawns of every process on this project, the running ones first
     #[command(after_help = LIST_EXAMPLES)]
-    List(SpawnsListArgs),
+    List {
+        /// How many spawns to print
+        #[arg(long, default_value_t = 20, value_name = "N")]
+        limit: usize,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the state, cost, branch and output of one spawn
     #[command(after_help = SHOW_EXAMPLES)]
     Show(SpawnIdArgs),
     /// End a running spawn, whichever process runs it
     #[command(after_help = CANCEL_EXAMPLES)]
     Cancel(SpawnIdArgs),
-}
-
-#[derive(Args)]
-pub struct SpawnsListArgs {
-    /// How many spawns to print
-    #[arg(long, default_value_t = 20, value_name = "N")]
-    limit: usize,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Args)]
@@ -84,13 +81,13 @@ struct CancelResult {
 pub fn run(command: &Command, context: &Context) -> Outcome {
     let mut operator = Operator::new(context.project()?, context.setup(Trust::Launcher, "cli"));
     match command {
-        Command::List(arguments) => list(arguments, &mut operator, context),
+        Command::List { limit, json } => list(*limit, *json, &mut operator, context),
         Command::Show(arguments) => show(arguments, &mut operator, context),
         Command::Cancel(arguments) => cancel(arguments, &mut operator, context),
     }
 }
 
-fn list(arguments: &SpawnsListArgs, operator: &mut Operator, context: &Context) -> Outcome {
+fn list(limit: usize, json: bool, operator: &mut Operator, context: &Context) -> Outcome {
     operator.clean_up()?;
     let mut records = Vec::new();
     for id in operator.store().ids() {
@@ -101,9 +98,9 @@ fn list(arguments: &SpawnsListArgs, operator: &mut Operator, context: &Context) 
     }
     records.sort_by_key(|record| record.state != SpawnState::Running);
     let total = records.len();
-    records.truncate(arguments.limit);
+    records.truncate(limit);
 
-    if arguments.json {
+    if json {
         let rows: Vec<_> = records.iter().map(|record| operator.row(record)).collect();
         context.console.json(&rows)?;
     } else if total == 0 {

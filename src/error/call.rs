@@ -186,91 +186,58 @@ pub enum Retry {
 impl ErrorKind {
     /// The stable code that callers and the audit log see.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::InvalidParams => "invalid_params",
-            Self::SkillNotFound => "skill_not_found",
-            Self::SpawnNotFound => "spawn_not_found",
-            Self::ResourceNotFound => "resource_not_found",
-            Self::NotIdentified => "auth_hmac_invalid",
-            Self::TimestampSkew => "timestamp_skew",
-            Self::NotPermitted => "acl_missing_handler",
-            Self::PathEscape => "path_escape",
-            Self::SkillModified => "skill_modified",
-            Self::SettingsInvalid => "settings_invalid",
-            Self::ForeignOrigin => "cors_default_deny",
-            Self::NotApproved => "not_approved",
-            Self::SpawnDepth => "spawn_depth",
-            Self::RunnerNotConfigured => "runner_not_configured",
-            Self::EditsNotAllowed => "edits_not_allowed",
-            Self::NotResumable => "not_resumable",
-            Self::WorktreeUnavailable => "worktree_unavailable",
-            Self::PlanUnknown => "plan_id_unknown",
-            Self::GovernanceBlock => "governance_block",
-            Self::GovernanceUnavailable => "governance_unavailable",
-            Self::BreakerOpen => "breaker_open",
-            Self::TooManySpawns => "too_many_spawns",
-            Self::TooManyRounds => "debate_max_rounds",
-            Self::OverSpawnBudget => "budget_hard_stop_per_spawn",
-            Self::OverPlanBudget => "budget_hard_stop_per_plan_5min",
-            Self::OverProjectBudget => "budget_hard_stop_per_project",
-            Self::OverDayBudget => "budget_hard_stop_per_day",
-            Self::OverMonthBudget => "budget_hard_stop_per_month",
-            Self::RateLimit => "rate_limit",
-            Self::Internal => "internal_error",
-            Self::AuditUnavailable => "audit_unavailable",
-            Self::BridgeUnreachable => "bridge_unreachable",
-            Self::BridgeStopping => "bridge_stopping",
-            Self::ServerEnded => "server_ended",
-            Self::Cancelled => "cancelled",
-            Self::NoncesUnavailable => "nonces_unavailable",
-            Self::ReplyUnverified => "reply_unverified",
-        }
+        self.name_and_class().0
     }
 
     pub fn class(self) -> ErrorClass {
+        self.name_and_class().1
+    }
+
+    fn name_and_class(self) -> (&'static str, ErrorClass) {
+        use ErrorClass::{Internal, Invalid, NotFound, Refused, TooFast};
         match self {
-            Self::InvalidParams => ErrorClass::Invalid,
-            Self::SkillNotFound | Self::SpawnNotFound | Self::ResourceNotFound => {
-                ErrorClass::NotFound
-            }
-            Self::NotIdentified
-            | Self::TimestampSkew
-            | Self::NotPermitted
-            | Self::PathEscape
-            | Self::SkillModified
-            | Self::SettingsInvalid
-            | Self::ForeignOrigin
-            | Self::NotApproved
-            | Self::SpawnDepth
-            | Self::RunnerNotConfigured
-            | Self::EditsNotAllowed
-            | Self::NotResumable
-            | Self::WorktreeUnavailable
-            | Self::PlanUnknown
-            | Self::GovernanceBlock
-            | Self::GovernanceUnavailable
-            | Self::BreakerOpen
-            | Self::TooManySpawns
-            | Self::TooManyRounds
-            | Self::OverSpawnBudget
-            | Self::OverPlanBudget
-            | Self::OverProjectBudget
-            | Self::OverDayBudget
-            | Self::OverMonthBudget => ErrorClass::Refused,
-            Self::RateLimit => ErrorClass::TooFast,
-            Self::Internal
-            | Self::AuditUnavailable
-            | Self::BridgeUnreachable
-            | Self::BridgeStopping
-            | Self::ServerEnded
-            | Self::Cancelled
-            | Self::NoncesUnavailable
-            | Self::ReplyUnverified => ErrorClass::Internal,
+            Self::InvalidParams => ("invalid_params", Invalid),
+            Self::SkillNotFound => ("skill_not_found", NotFound),
+            Self::SpawnNotFound => ("spawn_not_found", NotFound),
+            Self::ResourceNotFound => ("resource_not_found", NotFound),
+            Self::NotIdentified => ("auth_hmac_invalid", Refused),
+            Self::TimestampSkew => ("timestamp_skew", Refused),
+            Self::NotPermitted => ("acl_missing_handler", Refused),
+            Self::PathEscape => ("path_escape", Refused),
+            Self::SkillModified => ("skill_modified", Refused),
+            Self::SettingsInvalid => ("settings_invalid", Refused),
+            Self::ForeignOrigin => ("cors_default_deny", Refused),
+            Self::NotApproved => ("not_approved", Refused),
+            Self::SpawnDepth => ("spawn_depth", Refused),
+            Self::RunnerNotConfigured => ("runner_not_configured", Refused),
+            Self::EditsNotAllowed => ("edits_not_allowed", Refused),
+            Self::NotResumable => ("not_resumable", Refused),
+            Self::WorktreeUnavailable => ("worktree_unavailable", Refused),
+            Self::PlanUnknown => ("plan_id_unknown", Refused),
+            Self::GovernanceBlock => ("governance_block", Refused),
+            Self::GovernanceUnavailable => ("governance_unavailable", Refused),
+            Self::BreakerOpen => ("breaker_open", Refused),
+            Self::TooManySpawns => ("too_many_spawns", Refused),
+            Self::TooManyRounds => ("debate_max_rounds", Refused),
+            Self::OverSpawnBudget => ("budget_hard_stop_per_spawn", Refused),
+            Self::OverPlanBudget => ("budget_hard_stop_per_plan_5min", Refused),
+            Self::OverProjectBudget => ("budget_hard_stop_per_project", Refused),
+            Self::OverDayBudget => ("budget_hard_stop_per_day", Refused),
+            Self::OverMonthBudget => ("budget_hard_stop_per_month", Refused),
+            Self::RateLimit => ("rate_limit", TooFast),
+            Self::Internal => ("internal_error", Internal),
+            Self::AuditUnavailable => ("audit_unavailable", Internal),
+            Self::BridgeUnreachable => ("bridge_unreachable", Internal),
+            Self::BridgeStopping => ("bridge_stopping", Internal),
+            Self::ServerEnded => ("server_ended", Internal),
+            Self::Cancelled => ("cancelled", Internal),
+            Self::NoncesUnavailable => ("nonces_unavailable", Internal),
+            Self::ReplyUnverified => ("reply_unverified", Internal),
         }
     }
 
     /// The advice that goes with this kind, unless the place that raises it knows better.
-    pub fn usual_retry(self) -> Retry {
+    fn usual_retry(self) -> Retry {
         match self {
             Self::PathEscape | Self::SpawnNotFound | Self::SpawnDepth | Self::TooManyRounds => {
                 Retry::Never

@@ -10,7 +10,7 @@ use super::reply::{Reply, ReplyBuilder};
 use super::task::{Output, Phase, Poll, StartResult, Task};
 use crate::error::CallError;
 use crate::gates::Admitted;
-use crate::spawn::{self, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, WaitLimit};
+use crate::spawn::{self, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus};
 
 #[derive(Deserialize)]
 struct CancelSpawnArgs {
@@ -39,11 +39,9 @@ impl Task for CancelTask {
             self.handle = Some(state.spawner.cancel_own(&self.spawn_id, call.attribution())?);
             return Ok(Poll::Waiting);
         };
-        let limit = match phase {
-            Phase::Serving | Phase::InputEnded => WaitLimit::ReplyWithin,
-            Phase::Stopping => WaitLimit::ServerStopping,
-        };
-        let SpawnStatus::Done(record) = handle.poll(limit)? else {
+        // A cancel's wait stays short when the input has ended.
+        let phase = if phase == Phase::InputEnded { Phase::Serving } else { phase };
+        let SpawnStatus::Done(record) = handle.poll(phase)? else {
             return Ok(Poll::Waiting);
         };
         Ok(Poll::Done(Output::Reply(reply(state, &record, call))))

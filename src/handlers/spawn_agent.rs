@@ -16,7 +16,7 @@ use crate::gates::Admitted;
 use crate::platform::path::PathExt;
 use crate::spawn::hooks::Answer;
 use crate::spawn::{
-    Caller, SpawnHandle, SpawnRecord, SpawnRequest, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
+    Caller, SpawnHandle, SpawnRecord, SpawnRequest, SpawnState, SpawnStatus, SpawnStore,
 };
 use crate::util::text;
 
@@ -74,15 +74,10 @@ impl Task for SpawnTask {
                 return Ok(Poll::Waiting);
             }
         };
-        let limit = match phase {
-            Phase::Serving => WaitLimit::ReplyWithin,
-            Phase::InputEnded => WaitLimit::UntilEnd,
-            Phase::Stopping => WaitLimit::ServerStopping,
-        };
         if !can_ask {
             handle.answer(Answer::NobodyToAsk);
         }
-        let status = handle.poll(limit);
+        let status = handle.poll(phase);
         prepare_audit_event(handle, call);
         Ok(match status? {
             SpawnStatus::Question { spawn_id, text } if can_ask => {

@@ -11,6 +11,7 @@ use super::mcp::subscription::SubscriptionChange;
 use super::reply::Reply;
 use crate::error::CallError;
 use crate::gates::{Admitted, Audience};
+pub use crate::spawn::Phase;
 use crate::spawn::hooks::Answer;
 
 /// A call that has passed the gates.
@@ -49,16 +50,6 @@ pub enum Output {
     /// A result in a shape that MCP defines.
     Mcp(Value),
     Subscription(SubscriptionChange),
-}
-
-/// Where the server is in its life.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    Serving,
-    /// No further call will come, so nobody could fetch a result later.
-    InputEnded,
-    /// The server was told to stop, and has about a second.
-    Stopping,
 }
 
 pub type StartResult = Result<Box<dyn Task>, CallError>;

@@ -74,11 +74,11 @@ fn charge_estimate(
         link: input.hooks.link(input),
     };
     spawn::ledger(&context.project).update_blocking(now, |ledger| {
-        if ledger.native.earlier_spawn(&call).is_some_and(|id| ledger.has_estimate(id)) {
+        if ledger.native.earlier_spawn(&call).is_some_and(|id| ledger.charges.has_estimate(id)) {
             return Ok(None);
         }
         ledger.check_breaker(&runner.name, now)?;
-        ledger.charge_estimate(spawn_id, estimate, &settings.budget, now)?;
+        ledger.charges.charge_estimate(spawn_id, estimate, &settings.budget, now)?;
         ledger.native.remember(&call, spawn_id, estimate);
         Ok(Some(estimate))
     })
@@ -129,7 +129,7 @@ fn charge(
     let unpaid = total.saturating_sub(spawn.paid);
     spawn.paid = spawn.paid.max(total);
     let spawn_id = spawn.spawn_id.clone();
-    if ledger.correct_estimate(&spawn_id, unpaid, &settings.budget, now).is_none() {
+    if ledger.charges.correct_estimate(&spawn_id, unpaid, &settings.budget, now).is_none() {
         if unpaid == Money::ZERO {
             return None;
         }

@@ -90,14 +90,6 @@ impl Environment {
         self.variables.iter().filter_map(|(name, _)| name.to_str())
     }
 
-    /// Those of `names` that are set, with their values.
-    pub fn select<'a>(
-        &'a self,
-        names: impl Iterator<Item = &'a str>,
-    ) -> impl Iterator<Item = (&'a str, &'a OsStr)> {
-        names.filter_map(|name| Some((name, self.for_child(name)?)))
-    }
-
     /// Gives `command` those of `names` that are set, the variables that stand for them on this
     /// system, and what no program can do without.
     pub fn pass_to<'a>(&self, command: &mut Command, names: impl IntoIterator<Item = &'a str>) {
@@ -106,7 +98,7 @@ impl Environment {
             passed.push(name);
             passed.extend(os::machine::passed_with(name));
         }
-        command.envs(self.select(passed.into_iter()));
+        command.envs(passed.into_iter().filter_map(|name| Some((name, self.for_child(name)?))));
         command.envs(os::machine::SET_FOR_CHILDREN.iter().copied());
     }
 

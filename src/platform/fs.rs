@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[cfg(test)]
@@ -85,6 +85,17 @@ pub fn read_optional(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
         Err(error) if is_absent(&error) && !path.is_symlink() => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// The paths in `folder`, in no order. One that can't be read has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// As [`open_private`], for the file `name` in a private `folder` that may not exist yet.
+pub fn open_private_in(folder: &Path, name: &str) -> io::Result<File> {
+    create_private_folder(folder)?;
+    open_private(&folder.join(name))
 }
 
 /// Whether `error` means that nothing is at the path.

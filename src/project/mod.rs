@@ -297,16 +297,12 @@ fn find_root(
     if !may_be_root(start, home) {
         return Ok(None);
     }
-    for folder in start.ancestors() {
-        if !may_be_root(folder, home) {
-            break;
-        }
+    let is_marked = |folder: &&Path| {
         let mut markers = MARKERS.iter().map(|marker| folder.join(marker));
-        if markers.any(|marker| marker.exists() || sparse::is_left_out(&marker)) {
-            return Ok(Some(folder.to_owned()));
-        }
-    }
-    Ok(Some(start.to_owned()))
+        markers.any(|marker| marker.exists() || sparse::is_left_out(&marker))
+    };
+    let mut folders = start.ancestors().take_while(|folder| may_be_root(folder, home));
+    Ok(Some(folders.find(is_marked).unwrap_or(start).to_owned()))
 }
 
 fn may_be_root(folder: &Path, home: Option<&Path>) -> bool {
@@ -317,15 +313,10 @@ fn may_be_root(folder: &Path, home: Option<&Path>) -> bool {
 /// the folder that it was started in, which may be one package of a repository.
 fn enclosing_project(start: &Path, home: Option<&Path>) -> Option<PathBuf> {
     for folder in start.ancestors().take_while(|folder| may_be_root(folder, home)) {
-        let is_top = folder.join(".git").exists();
-        // The usual case needs no file read.
-        if is_top && folder == start {
-            break;
-        }
         if is_set_up(folder) {
             return Some(folder.to_owned());
         }
-        if is_top {
+        if folder.join(".git").exists() {
             break;
         }
     }

@@ -15,7 +15,7 @@ use crate::platform::signals::Signals;
 use crate::project::Project;
 use crate::settings::{Permission, Settings};
 use crate::spawn::{
-    CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, WaitLimit,
+    CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, Phase,
 };
 use crate::util::text::quote;
 
@@ -134,7 +134,7 @@ impl Operator {
                 Step::Advance => spawner.advance(),
                 Step::Stop => handle = None,
             }
-            match handle.as_mut().map(|handle| handle.poll(WaitLimit::ReplyWithin)) {
+            match handle.as_mut().map(|handle| handle.poll(Phase::Serving)) {
                 Some(Ok(SpawnStatus::Done(record))) => (handle, ended) = (None, Ok(Some(*record))),
                 Some(Err(error)) => (handle, ended) = (None, Err(error.hint.to_string())),
                 _ => {}

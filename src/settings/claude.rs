@@ -10,9 +10,9 @@ use super::file;
 use super::layers::CLAUDE_FILE;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
-use crate::platform::machine;
 use crate::platform::program::Shell;
 use crate::platform::shell::HAS_POWERSHELL;
+use crate::platform::{fs, machine};
 use crate::project::Project;
 use crate::util::text;
 
@@ -134,8 +134,7 @@ pub fn user_file(project: &Project) -> Option<PathBuf> {
 /// The settings that a company has put on this machine, which override all others.
 pub fn managed_files() -> Vec<PathBuf> {
     let folder = Path::new(machine::CLAUDE_COMPANY_SETTINGS);
-    let parts = std::fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten();
-    let mut files: Vec<PathBuf> = parts.flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<_> = fs::entries(&folder.join("managed-settings.d")).collect();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
     files.sort();
     files.insert(0, folder.join("managed-settings.json"));

@@ -12,6 +12,7 @@ use super::layers::{LOCAL_FILE, Layer};
 use super::load::Settings;
 use crate::document;
 use crate::error::Diagnostic;
+use crate::platform::fs;
 use crate::platform::path::{PathExt, from_url_path};
 use crate::project::Project;
 
@@ -126,15 +127,8 @@ const JETBRAINS_FILES: [&str; 2] = [".idea/modules.xml", ".idea/vcs.xml"];
 
 /// The files in `root` that may attach folders, whether or not they exist.
 fn candidate_files(root: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    if let Ok(entries) = std::fs::read_dir(root) {
-        for entry in entries.flatten() {
-            let path = entry.path();
-            if path.extension().is_some_and(|extension| extension == "code-workspace") {
-                files.push(path);
-            }
-        }
-    }
+    let is_workspace = |path: &PathBuf| path.extension().is_some_and(|it| it == "code-workspace");
+    let mut files: Vec<_> = fs::entries(root).filter(is_workspace).collect();
     files.sort();
     files.extend(JETBRAINS_FILES.map(|file| root.join(file)));
     files

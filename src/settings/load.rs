@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::layers::{
@@ -102,13 +103,9 @@ impl Settings {
         if !layer.is_bound_by_locks() {
             return None;
         }
-        for lock in &self.locks {
-            let locked = split_key(lock);
-            if path.starts_with(&locked) || locked.starts_with(path) {
-                return Some(lock);
-            }
-        }
-        None
+        let overlaps =
+            |lock: &&str| path.starts_with(&split_key(lock)) || split_key(lock).starts_with(path);
+        self.locks.iter().map(String::as_str).find(overlaps)
     }
 }
 
@@ -199,7 +196,7 @@ impl Settings {
     }
 
     fn build_policy(&mut self) {
-        match Policy::from_values(&self.values) {
+        match Policy::deserialize(&self.values) {
             Ok(policy) => self.policy = policy,
             Err(error) => {
                 self.errors.push(self.diagnostic_at(&["skillgate"], error, "correct the value"));

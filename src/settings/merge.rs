@@ -150,16 +150,17 @@ fn remove_locked_keys(source: &mut Source, settings: &mut Settings) {
     overlay(&mut source.values, &lowered);
 }
 
+/// The start of `path` at which `values` hold a plain value where a section would have to be.
+pub(super) fn plain_value_above<'a>(values: &Value, path: &'a [&'a str]) -> Option<&'a [&'a str]> {
+    let mut sections = (1..path.len()).map(|depth| &path[..depth]);
+    sections
+        .find(|section| lookup(values, section).is_some_and(|it| !it.is_object() && !it.is_null()))
+}
+
 /// Where `values` would override the key at `locked`: at that key itself, or at a section around
 /// it that they replace with a plain value.
 fn overriding_path<'a>(values: &Value, locked: &'a [&'a str]) -> Option<&'a [&'a str]> {
-    for depth in 1..locked.len() {
-        let section = lookup(values, &locked[..depth])?;
-        if !section.is_object() && !section.is_null() {
-            return Some(&locked[..depth]);
-        }
-    }
-    if lookup(values, locked).is_some() { Some(locked) } else { None }
+    plain_value_above(values, locked).or(lookup(values, locked).map(|_| locked))
 }
 
 /// Removes the settings that lead outside the project. A cloned project must not be able to point
@@ -200,10 +201,7 @@ fn drop_empty_values(value: &mut Value) {
     }
 }
 
-fn remove(mut value: &mut Value, path: &[&str]) -> Option<Value> {
-    let (last, parents) = path.split_last()?;
-    for key in parents {
-        value = value.get_mut(key)?;
-    }
-    value.as_object_mut()?.shift_remove(*last)
+fn remove(values: &mut Value, path: &[&str]) -> Option<Value> {
+    let (key, section) = path.split_last()?;
+    restrictions::lookup_mut(values, section)?.as_object_mut()?.shift_remove(*key)
 }

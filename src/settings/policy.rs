@@ -256,10 +256,6 @@ pub struct Breaker {
 }
 
 impl Policy {
-    pub(super) fn from_values(values: &Value) -> Result<Self, serde_json::Error> {
-        Self::deserialize(values)
-    }
-
     /// The one client that has `name_or_id` as its id or, failing that, as its name.
     pub fn find_client(&self, name_or_id: &str) -> Option<(&str, &Client)> {
         if let Some((id, client)) = self.clients.get_key_value(name_or_id) {

@@ -202,6 +202,6 @@ fn client_ids(values: &Value) -> Vec<String> {
     values[REGISTRY].as_object().into_iter().flatten().map(|(id, _)| id.clone()).collect()
 }
 
-fn lookup_mut<'a>(values: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
+pub(super) fn lookup_mut<'a>(values: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
     path.iter().try_fold(values, |value, key| value.get_mut(key))
 }

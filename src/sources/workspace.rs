@@ -196,7 +196,7 @@ impl<'a> Workspace<'a> {
             }
         }
         edit.save(&team)?;
-        edit.check_settings()?;
+        edit.settings()?;
         edit.check_targets()?;
         check_lock(&lock, root, &lock_path)?;
 

@@ -32,15 +32,16 @@ pub struct SpawnHandle {
     _counter: Rc<()>,
 }
 
-/// How long a call may wait.
+/// Where the server is in its life, which decides how long a call waits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WaitLimit {
-    /// For `reply_within_seconds`. The caller can fetch the result later.
-    ReplyWithin,
-    /// Until the spawn ends, since no later call will come.
-    UntilEnd,
-    /// Only for a spawn of this process, which is being ended.
-    ServerStopping,
+pub enum Phase {
+    /// A call waits for `reply_within_seconds`. Its caller can fetch the result later.
+    Serving,
+    /// No further call will come, so a call waits until its spawn ends.
+    InputEnded,
+    /// The server was told to stop, and has about a second. A call waits only for a spawn of this
+    /// process, which is being ended.
+    Stopping,
 }
 
 pub enum SpawnStatus {
@@ -84,19 +85,19 @@ impl SpawnHandle {
     }
 
     /// Looks at the spawn. Unless the call is done, this asks the poller for the next look.
-    pub fn poll(&mut self, limit: WaitLimit) -> Result<SpawnStatus, CallError> {
+    pub fn poll(&mut self, phase: Phase) -> Result<SpawnStatus, CallError> {
         self.follow_joined_spawn();
         let now = self.context.now().monotonic;
         if let Some(question) = self.take_question() {
             return Ok(question);
         }
-        let wants_reply = match limit {
-            WaitLimit::ReplyWithin => now >= self.reply_at || self.can_reply_at_once(),
-            WaitLimit::UntilEnd => self.can_reply_at_once(),
-            WaitLimit::ServerStopping => false,
+        let wants_reply = match phase {
+            Phase::Serving => now >= self.reply_at || self.can_reply_at_once(),
+            Phase::InputEnded => self.can_reply_at_once(),
+            Phase::Stopping => false,
         };
         let is_time_up = match self.location {
-            SpawnLocation::InStore(_) if limit == WaitLimit::ServerStopping => true,
+            SpawnLocation::InStore(_) if phase == Phase::Stopping => true,
             _ => wants_reply && !self.may_have_to_ask() && !self.waits_for_call_event(),
         };
         let mut status = SpawnStatus::Waiting;
@@ -113,7 +114,7 @@ impl SpawnHandle {
             SpawnLocation::InThisProcess(_) => self.next_progress_at,
             SpawnLocation::InStore(_) => self.next_store_read_at,
         });
-        if limit == WaitLimit::ReplyWithin && now < self.reply_at {
+        if phase == Phase::Serving && now < self.reply_at {
             self.context.poller.wake_at(self.reply_at);
         }
         Ok(status)

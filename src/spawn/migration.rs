@@ -38,7 +38,8 @@ pub fn run(project: &Project, now: Moment) -> Result<(), CallError> {
     if approvals.is_empty() && !has_own(LEDGER) && !has_own(SPAWNS) {
         return Ok(());
     }
-    let lock = take_lock(&project.state_dir);
+    let lock = fs::open_private_in(&project.state_dir, LOCK_FILE);
+    let lock = lock.and_then(|file| fs::lock(&file, LOCK_TIMEOUT).map(|()| file));
     if let Some(folder) = &own_folder
         && has_own(LEDGER)
     {
@@ -75,13 +76,6 @@ fn worktree_folder(project: &Project) -> Option<PathBuf> {
 fn approval_files(project: &Project, own_folder: Option<&Path>) -> Vec<PathBuf> {
     let folders = [project.state_dir.as_path()].into_iter().chain(own_folder);
     folders.map(|folder| folder.join(APPROVAL)).filter(|file| file.exists()).collect()
-}
-
-fn take_lock(state_dir: &Path) -> io::Result<std::fs::File> {
-    fs::create_private_folder(state_dir)?;
-    let file = fs::open_private(&state_dir.join(LOCK_FILE))?;
-    fs::lock(&file, LOCK_TIMEOUT)?;
-    Ok(file)
 }
 
 /// This comes before the spawns move, as their records give the cost of runs that were cut off.

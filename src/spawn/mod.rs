@@ -25,7 +25,7 @@ mod store;
 mod worktree;
 
 pub use self::context::SpawnContext;
-pub use self::handle::{SpawnHandle, SpawnStatus, WaitLimit, describe_cancel};
+pub use self::handle::{Phase, SpawnHandle, SpawnStatus, describe_cancel};
 pub use self::request::{Access, Caller, Handover, Isolation, SpawnRequest};
 pub use self::spawner::Spawner;
 pub use self::store::{CostSource, SpawnRecord, SpawnState, SpawnStore, find_run, ledger};

@@ -57,7 +57,7 @@ pub fn value(value: &mut Value) {
 }
 
 /// Redacts `item`, knowing the key that it stands under.
-pub fn under_key(key: &str, item: &mut Value) {
+fn under_key(key: &str, item: &mut Value) {
     let is_count = |item: &Value| match item {
         Value::Object(map) => map.values().all(Value::is_number),
         item => item.is_number(),

@@ -14,12 +14,13 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::replies::{ReplyReader, TransportError};
+use super::replies::{self, ReplyReader};
 use crate::bridge::http::{
     self, EVENT_STREAM, JSON, KERNEL, MCP_PATH, MessageSigner, NONCE, RPC_PATH, SIGNATURE,
     TIMESTAMP,
 };
 use crate::bridge::mcp_headers;
+use crate::error::CallError;
 use crate::gates::key::Key;
 use crate::gates::token::Signer;
 use crate::handlers::mcp::Revision;
@@ -115,10 +116,7 @@ impl BridgeClient {
         Ok(Self { address, signer, key_file, client })
     }
 
-    pub(super) async fn post(
-        &self,
-        request: UnsignedRequest,
-    ) -> Result<ReplyReader, TransportError> {
+    pub(super) async fn post(&self, request: UnsignedRequest) -> Result<ReplyReader, CallError> {
         let mut head = Request::post(format!("{}{}", self.address.0, request.path));
         for (name, value) in request.headers {
             head = head.header(name, value);
@@ -130,12 +128,12 @@ impl BridgeClient {
     pub(super) async fn open_change_stream(
         &self,
         revision: Revision,
-    ) -> Result<ReplyReader, TransportError> {
+    ) -> Result<ReplyReader, CallError> {
         let head = Request::get(format!("{}{MCP_PATH}", self.address.0));
         self.send(head.header(mcp_headers::REVISION, revision.name()), Bytes::new()).await
     }
 
-    async fn send(&self, head: Builder, body: Bytes) -> Result<ReplyReader, TransportError> {
+    async fn send(&self, head: Builder, body: Bytes) -> Result<ReplyReader, CallError> {
         let signer = MessageSigner { key: self.key(), nonce: random::hex(16) };
         let timestamp = Moment::now().unix_ms.to_string();
         let request = head
@@ -145,7 +143,7 @@ impl BridgeClient {
             .header(TIMESTAMP, timestamp)
             .header(NONCE, &signer.nonce)
             .body(Full::new(body))
-            .map_err(|error| TransportError::network(&error))?;
+            .map_err(|error| replies::network_error(&error))?;
         let response = match &self.client {
             HttpClient::Plain(client) => client.request(request),
             HttpClient::Tls(client) => client.request(request),
@@ -153,9 +151,9 @@ impl BridgeClient {
         match response.await {
             Ok(response) => ReplyReader::new(response, signer),
             Err(error) if error.is_connect() => {
-                Err(TransportError::not_connected(&self.address.0, &error))
+                Err(replies::not_connected(&self.address.0, &error))
             }
-            Err(error) => Err(TransportError::network(&error)),
+            Err(error) => Err(replies::network_error(&error)),
         }
     }
 

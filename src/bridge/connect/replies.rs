@@ -26,19 +26,18 @@ pub struct ReplyReader {
 }
 
 impl ReplyReader {
-    pub fn new(
-        response: Response<Incoming>,
-        signer: MessageSigner,
-    ) -> Result<Self, TransportError> {
+    pub fn new(response: Response<Incoming>, signer: MessageSigner) -> Result<Self, CallError> {
         let (head, body) = response.into_parts();
         let signature = header(&head.headers, SIGNATURE).unwrap_or_default();
         if signature.is_empty() && head.status == StatusCode::TOO_MANY_REQUESTS {
             let retry_after = header(&head.headers, RETRY_AFTER.as_str()).unwrap_or_default();
             let seconds: u16 = retry_after.parse().unwrap_or(1);
-            return Err(TransportError::TooManyRequests(Duration::from_secs(seconds.into())));
+            let hint = "HTTP 429 came back: this client sent more requests than the bridge, or a \
+                proxy in front of it, allows. Slow down.";
+            return Err(CallError::too_fast(Duration::from_secs(seconds.into()), hint));
         }
         if signature.is_empty() && !head.status.is_success() {
-            return Err(TransportError::Status(head.status));
+            return Err(from_status(head.status));
         }
         let content_type = header(&head.headers, CONTENT_TYPE.as_str()).unwrap_or_default();
         let events =
@@ -47,16 +46,16 @@ impl ReplyReader {
     }
 
     /// The next message. Don't ask again after a response.
-    pub async fn next(&mut self) -> Result<Bytes, TransportError> {
+    pub async fn next(&mut self) -> Result<Bytes, CallError> {
         let message = if let Some(framer) = &mut self.events {
             next_event(framer, &mut self.body, &mut self.signature).await?
         } else {
             let body = Limited::new(&mut self.body, MAX_MESSAGE_BYTES).collect().await;
-            body.map_err(|error| TransportError::network(&*error))?.to_bytes()
+            body.map_err(|error| network_error(&*error))?.to_bytes()
         };
         let is_genuine =
             self.signer.sign_reply(&message).matches(&std::mem::take(&mut self.signature));
-        if is_genuine { Ok(message) } else { Err(TransportError::Unverified) }
+        if is_genuine { Ok(message) } else { Err(unverified()) }
     }
 }
 
@@ -67,73 +66,42 @@ async fn next_event(
     framer: &mut Framer,
     body: &mut Incoming,
     signature: &mut Vec<u8>,
-) -> Result<Bytes, TransportError> {
+) -> Result<Bytes, CallError> {
     loop {
         while let Some(frame) = framer.next_frame(MAX_MESSAGE_BYTES) {
-            let Frame::Line(line) = frame else { return Err(TransportError::Unverified) };
+            let Frame::Line(line) = frame else { return Err(unverified()) };
             if let Some(digits) = line.strip_prefix(SIGNATURE_COMMENT.as_bytes()) {
                 digits.clone_into(signature);
             } else if let Some(message) = line.strip_prefix(b"data: ") {
                 return Ok(Bytes::copy_from_slice(message));
             }
         }
-        let frame = body
-            .frame()
-            .await
-            .ok_or(TransportError::EndedEarly)?
-            .map_err(|error| TransportError::network(&error))?;
+        let frame =
+            body.frame().await.ok_or_else(ended_early)?.map_err(|error| network_error(&error))?;
         let mut chunk = frame.into_data().unwrap_or_default().reader();
         while framer.fill(|buffer| chunk.read(buffer)).is_ok_and(|count| count > 0) {}
     }
 }
 
-pub enum TransportError {
-    /// No connection was made, so the request never left.
-    NotConnected { url: String, cause: String },
-    /// The connection broke, with the cause in words.
-    Network(String),
-    /// The response ended before its last message.
-    EndedEarly,
-    /// A response that isn't the bridge's answer to this request.
-    Unverified,
-    /// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
-    Status(StatusCode),
-    /// A 429 with no signature, and how long it says to wait.
-    TooManyRequests(Duration),
+pub fn ended_early() -> CallError {
+    no_answer("its response ended early")
 }
 
-impl TransportError {
-    pub fn not_connected(url: &str, error: &dyn Error) -> Self {
-        Self::NotConnected { url: url.to_owned(), cause: root_cause(error) }
-    }
-
-    pub fn network(error: &dyn Error) -> Self {
-        Self::Network(root_cause(error))
-    }
+/// The connection broke.
+pub fn network_error(error: &dyn Error) -> CallError {
+    no_answer(&root_cause(error))
 }
 
-impl From<TransportError> for CallError {
-    fn from(error: TransportError) -> Self {
-        match error {
-            TransportError::NotConnected { url, cause } => not_connected(&url, &cause),
-            TransportError::Network(cause) => no_answer(&cause),
-            TransportError::EndedEarly => no_answer("its response ended early"),
-            TransportError::Status(status) => from_status(status),
-            TransportError::TooManyRequests(wait) => Self::too_fast(
-                wait,
-                "HTTP 429 came back: this client sent more requests than the bridge, or a proxy \
-                 in front of it, allows. Slow down.",
-            ),
-            TransportError::Unverified => Self::new(
-                ErrorKind::ReplyUnverified,
-                "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
-                 proxy rewrites responses. The call may have run.",
-            ),
-        }
-    }
+/// A response that isn't the bridge's answer to this request.
+fn unverified() -> CallError {
+    let hint = "A reply lacked the bridge's signature and was dropped. Check the URL, and that no \
+        proxy rewrites responses. The call may have run.";
+    CallError::new(ErrorKind::ReplyUnverified, hint)
 }
 
-fn not_connected(url: &str, cause: &str) -> CallError {
+/// No connection was made, so the request never left.
+pub fn not_connected(url: &str, error: &dyn Error) -> CallError {
+    let cause = root_cause(error);
     let tls = if url.starts_with("https:") {
         " A certificate that the system doesn't trust goes in SSL_CERT_FILE, and a bridge with no \
          proxy in front speaks only http://."
@@ -152,6 +120,7 @@ fn no_answer(cause: &str) -> CallError {
     CallError::new(ErrorKind::BridgeUnreachable, hint).retry(Retry::AfterWait(None))
 }
 
+/// An HTTP error with no signature, as the bridge gives to strangers and a proxy to anyone.
 fn from_status(status: StatusCode) -> CallError {
     let misconfigured = |fix: &str| {
         CallError::new(ErrorKind::BridgeUnreachable, format!("HTTP {status} came back. {fix}"))

@@ -12,7 +12,7 @@ use tokio::task::{AbortHandle, JoinSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use super::client::{BridgeClient, UnsignedRequest};
-use super::replies::TransportError;
+use super::replies;
 use crate::bridge::http::{self, MAX_BODY_BYTES};
 use crate::bridge::pacing::{Backoff, CallClass};
 use crate::error::CallError;
@@ -172,7 +172,6 @@ impl Forwarder {
             },
             Err(error) => error,
         };
-        let error = CallError::from(error);
         tracing::warn!("{}", error.hint);
         print_error(Some(id), &Error::mcp(&error, INVALID_PARAMS))
     }
@@ -185,13 +184,13 @@ impl Forwarder {
             let started = Instant::now();
             let Err(error) = self.print_changes(had_gap).await else { return };
             had_gap = true;
-            tracing::debug!("the stream of changes ended: {}", CallError::from(error).hint);
+            tracing::debug!("the stream of changes ended: {}", error.hint);
             sleep(backoff.next_pause(started.elapsed())).await;
         }
     }
 
     /// Prints the notifications of one stream. It returns `Ok` only when nobody reads our output.
-    async fn print_changes(&self, had_gap: bool) -> Result<(), TransportError> {
+    async fn print_changes(&self, had_gap: bool) -> Result<(), CallError> {
         let mut replies = self.client.open_change_stream(self.negotiated.get()).await?;
         // Any list may have changed while no stream was open.
         if had_gap {
@@ -204,7 +203,7 @@ impl Forwarder {
         loop {
             let message = replies.next().await?;
             if is_response(&message) {
-                return Err(TransportError::EndedEarly);
+                return Err(replies::ended_early());
             }
             if print(&message).is_err() {
                 return Ok(());
@@ -217,7 +216,6 @@ fn is_response(message: &[u8]) -> bool {
     matches!(str::from_utf8(message).map(envelope::message), Ok(Ok(Message::Response)))
 }
 
-/// A line, or the error that one too long is answered with.
 /// A line of input, or why it is refused.
 type InputLine = Result<Bytes, Error>;
 

@@ -44,14 +44,6 @@ pub struct SignatureHeaders<'a> {
     signature: &'a str,
 }
 
-/// A client whose credentials were right.
-pub struct AuthenticatedClient {
-    /// Makes the tokens with which the child authenticates the client in turn.
-    pub token_signer: Signer,
-    /// Signs the replies. Those to a bearer token are unsigned.
-    pub reply_signer: Option<MessageSigner>,
-}
-
 impl<'a> HttpCredentials<'a> {
     /// Incomplete credentials are refused, so that they never pass for an unsigned request.
     pub fn from_headers(headers: &'a HeaderMap) -> Result<Option<Self>, Refusal> {
@@ -87,6 +79,9 @@ impl<'a> HttpCredentials<'a> {
     }
 
     /// Checks the signature, the key's age and the timestamp. The caller rules out a replay.
+    ///
+    /// Returns what makes the tokens with which the child authenticates the client in turn, and what
+    /// signs the replies. Those to a bearer token are unsigned.
     pub fn verify(
         &self,
         body: &[u8],
@@ -94,7 +89,7 @@ impl<'a> HttpCredentials<'a> {
         shared: Option<&SharedSecret>,
         project: &Project,
         now: Moment,
-    ) -> Result<AuthenticatedClient, Refusal> {
+    ) -> Result<(Signer, Option<MessageSigner>), Refusal> {
         let Some(Ok(key)) = project.key_path(client_id).map(|path| Key::load(&path)) else {
             return Err(Refusal::unauthorized("auth_key_unusable"));
         };
@@ -116,7 +111,7 @@ impl<'a> HttpCredentials<'a> {
         if self.timestamp_ms().abs_diff(now.unix_ms) > window_ms.unsigned_abs() {
             return Err(Refusal::unauthorized("timestamp_skew"));
         }
-        Ok(AuthenticatedClient { token_signer: Signer::new(client_id, key), reply_signer })
+        Ok((Signer::new(client_id, key), reply_signer))
     }
 
     pub fn timestamp_ms(&self) -> i64 {

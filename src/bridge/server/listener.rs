@@ -82,36 +82,25 @@ pub fn serve_until_signal(config: Config) -> io::Result<()> {
 
 /// Serves until `stop` is ready, then lets the requests in flight finish and ends the child.
 pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> io::Result<()> {
-    let Config {
-        project,
-        settings,
-        log,
-        listener,
-        exposure,
-        host_name,
-        child,
-        shared_secret,
-        timeout,
-    } = config;
-    let address = listener.local_addr()?;
-    listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(listener)?;
+    let address = config.listener.local_addr()?;
+    config.listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(config.listener)?;
     let (relay, queue) = Relay::new();
     let state = Rc::new(Bridge {
-        nonces: RefCell::new(NonceStore::open(&project.state_dir, Moment::now())?),
-        project,
-        settings: RefCell::new(settings),
-        log: RefCell::new(log),
+        nonces: RefCell::new(NonceStore::open(&config.project.state_dir, Moment::now())?),
+        project: config.project,
+        settings: RefCell::new(config.settings),
+        log: RefCell::new(config.log),
         // Anyone who can connect can be refused, so only the first of a kind gets its own event.
         refusals: RefCell::new(RefusalCounter::new(1)),
         relay: Rc::clone(&relay),
         slots: Slots::new(),
-        shared_secret,
-        exposure,
-        host_name,
-        timeout,
+        shared_secret: config.shared_secret,
+        exposure: config.exposure,
+        host_name: config.host_name,
+        timeout: config.timeout,
     });
-    let supervisor = spawn_local(supervisor::supervise(child, relay, queue, timeout));
+    let supervisor = spawn_local(supervisor::supervise(config.child, relay, queue, config.timeout));
     let graceful = GracefulShutdown::new();
     tracing::info!("listening on http://{address}");
     tokio::select! {

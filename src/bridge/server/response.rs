@@ -11,7 +11,6 @@ use http_body_util::{Either, Full};
 use hyper::StatusCode;
 use hyper::body::{Body, Bytes, Frame};
 use hyper::header::{self, HeaderValue, IntoHeaderName};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
@@ -47,15 +46,6 @@ pub struct EventStream {
     translator: ReplyTranslator,
     writer: ResponseWriter,
     keep_alive: Interval,
-}
-
-/// The kinds of error that have an HTTP status of their own, as read from `data.kind`.
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum KindWithStatus {
-    AclMissingHandler,
-    RateLimit,
-    ServerEnded,
 }
 
 pub fn empty(status: StatusCode) -> Response {
@@ -218,11 +208,15 @@ fn error_status(error: &Error, request: RequestKind) -> StatusCode {
     if matches!(request, RequestKind::Mcp | RequestKind::Handshake(_)) {
         return StatusCode::OK;
     }
-    match KindWithStatus::deserialize(&error.data["kind"]) {
-        Ok(KindWithStatus::AclMissingHandler) => StatusCode::FORBIDDEN,
-        Ok(KindWithStatus::RateLimit) => StatusCode::TOO_MANY_REQUESTS,
-        Err(_) if request == RequestKind::Direct => StatusCode::OK,
-        Ok(KindWithStatus::ServerEnded) | Err(_) => StatusCode::SERVICE_UNAVAILABLE,
+    let is = |kind: ErrorKind| error.data["kind"] == kind.name();
+    if is(ErrorKind::NotPermitted) {
+        StatusCode::FORBIDDEN
+    } else if is(ErrorKind::RateLimit) {
+        StatusCode::TOO_MANY_REQUESTS
+    } else if request == RequestKind::Direct && !is(ErrorKind::ServerEnded) {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
     }
 }
 

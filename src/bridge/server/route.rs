@@ -176,10 +176,11 @@ impl RequestContext<'_> {
             return Err(Refusal::unauthorized("auth_bearer_off_loopback"));
         }
         let now = Moment::now();
-        let client = credentials.verify(body, client_id, shared, &state.project, now)?;
+        let (token_signer, reply_signer) =
+            credentials.verify(body, client_id, shared, &state.project, now)?;
         spend_nonce(state, &credentials, client_id, &settings.policy, now)?;
-        self.token_signer = Some(client.token_signer);
-        self.writer.signer = client.reply_signer;
+        self.token_signer = Some(token_signer);
+        self.writer.signer = reply_signer;
         // The child knows only the client, which with a shared secret doesn't tell who called.
         if let (HttpCredentials::Signed(signed), Some(_)) = (&credentials, shared) {
             let event = attribution(Some(client_id))

@@ -48,12 +48,6 @@ pub struct SourceUpdateArgs {
 }
 
 #[derive(Args)]
-pub struct SourceRemoveArgs {
-    /// The source's name
-    name: String,
-}
-
-#[derive(Args)]
 struct ChoiceArgs {
     /// The branch, tag or commit to follow
     #[arg(long = "ref", value_name = "REF")]
@@ -175,12 +169,7 @@ pub fn update(
     review_and_save(&proposals, &dropped, review, workspace, console)
 }
 
-pub fn remove(
-    arguments: &SourceRemoveArgs,
-    workspace: &Workspace<'_>,
-    console: &Console,
-) -> Outcome {
-    let name = &arguments.name;
+pub fn remove(name: &str, workspace: &Workspace<'_>, console: &Console) -> Outcome {
     if !workspace.has_trace_of(name) {
         return Err(unknown(name));
     }

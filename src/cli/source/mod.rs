@@ -46,7 +46,10 @@ pub enum Command {
     },
     /// Take a source out of the settings and the lock, and delete its files
     #[command(after_help = EXAMPLES)]
-    Remove(change::SourceRemoveArgs),
+    Remove {
+        /// The source's name
+        name: String,
+    },
 }
 
 pub fn run(command: &Command, context: &Context) -> Outcome {
@@ -63,7 +66,7 @@ pub fn run(command: &Command, context: &Context) -> Outcome {
         Command::Sync => sync(&open()?, console),
         Command::Update(arguments) => change::update(arguments, &open()?, console),
         Command::List { json } => list(*json, &open()?, console),
-        Command::Remove(arguments) => change::remove(arguments, &open()?, console),
+        Command::Remove { name } => change::remove(name, &open()?, console),
     }
 }
 

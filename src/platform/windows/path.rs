@@ -45,12 +45,6 @@ pub(super) fn for_api(path: &Path) -> io::Result<Vec<u16>> {
     Ok(start.encode_utf16().chain(rest.iter().copied()).collect())
 }
 
-/// Whether a resolved path is on another machine. Resolving turns a mapped drive into its share.
-pub(super) fn is_remote(resolved: &Path) -> bool {
-    let first = resolved.components().next();
-    matches!(first, Some(Component::Prefix(prefix)) if matches!(prefix.kind(), Prefix::UNC(..)))
-}
-
 /// Whether `name` means the entry of that name in a folder. Windows drops dots and spaces at the
 /// end, starts a stream at a colon, and has some names for devices in every folder.
 pub fn is_plain_name(name: &OsStr) -> bool {

@@ -77,7 +77,7 @@ pub fn register(
     team.set(&[REGISTRY, id], client)?;
     team.set(&[RATE_LIMITS, id], limits)?;
     edit.save(&team)?;
-    edit.check_settings()
+    edit.settings().map(drop)
 }
 
 /// Takes a client out of every file of the project, since any one of them could keep it alive.

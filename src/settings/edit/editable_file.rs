@@ -10,6 +10,7 @@ use crate::document::json::OPTIONS;
 use crate::document::{self, Node};
 use crate::error::Diagnostic;
 use crate::settings::file;
+use crate::settings::merge::plain_value_above;
 
 /// The text of a YAML or JSON file, with methods that change one key at a time.
 ///
@@ -64,7 +65,7 @@ impl EditableFile {
 
     /// Whether `path` can be added without replacing anything.
     pub fn can_add(&self, path: &[&str]) -> bool {
-        self.get(path).is_none() && self.non_section_prefix(path).is_none()
+        self.get(path).is_none() && plain_value_above(&self.value, path).is_none()
     }
 
     /// A diagnostic at the line where this file has `path`.
@@ -76,7 +77,7 @@ impl EditableFile {
         if self.get(path) == Some(value) {
             return Ok(());
         }
-        if let Some(prefix) = self.non_section_prefix(path) {
+        if let Some(prefix) = plain_value_above(&self.value, path) {
             let message = format!("`{}` is a value, not a section", prefix.join("."));
             return Err(self.diagnostic_at(prefix, message, "check the key, or remove that value"));
         }
@@ -208,17 +209,6 @@ impl EditableFile {
         }
         let message = format!("`{}` can't be edited without changing more", path.join("."));
         Err(self.diagnostic_at(path, message, "edit it by hand, and mind any anchors or aliases"))
-    }
-
-    /// The start of `path` that holds a value where a section would have to be.
-    fn non_section_prefix<'path>(&self, path: &'path [&'path str]) -> Option<&'path [&'path str]> {
-        for depth in 1..path.len() {
-            let value = self.get(&path[..depth])?;
-            if !value.is_object() && !value.is_null() {
-                return Some(&path[..depth]);
-            }
-        }
-        None
     }
 
     /// Whether `section` is YAML with one key on each line, and not in braces.

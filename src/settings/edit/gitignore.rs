@@ -56,12 +56,7 @@ fn with_rules(mut text: String, rules: Vec<&str>) -> String {
 /// The rules that the `.gitignore` with this `text` lacks, each with a file that it is there for.
 pub fn missing_rules(text: &str) -> Vec<(&'static str, &'static str)> {
     let patterns = Patterns::parse(text);
-    let mut missing = Vec::new();
-    for (rule, file) in RULES {
-        let should_be_ignored = !rule.starts_with('!');
-        if patterns.ignores(Path::new(file)) != should_be_ignored {
-            missing.push((rule, file));
-        }
-    }
-    missing
+    let is_wrong =
+        |(rule, file): &(&str, &str)| patterns.ignores(Path::new(file)) == rule.starts_with('!');
+    RULES.into_iter().filter(is_wrong).collect()
 }

@@ -58,13 +58,8 @@ pub fn set(
     if let Some(error) = errors.find(|error| !old_errors.contains(&&error.message)) {
         return Err(error.clone());
     }
-    let mut warnings = Vec::new();
-    for warning in &after.warnings {
-        let is_new = before.warnings.iter().all(|old| old.message != warning.message);
-        if is_new {
-            warnings.push(warning.clone());
-        }
-    }
+    let mut warnings = after.warnings.clone();
+    warnings.retain(|warning| before.warnings.iter().all(|old| old.message != warning.message));
     if !value.is_object()
         && !restrictions::adds_up(path)
         && after.origin(path).is_some_and(|(source, _)| source.layer > layer)

@@ -57,7 +57,7 @@ pub fn sync(
         add_missing(&mut file, &wanted, &[])?;
         edit.save(&file)?;
     }
-    edit.check_settings()?;
+    edit.settings()?;
     Ok(warnings)
 }
 

@@ -99,13 +99,8 @@ impl<'project> EditTransaction<'project> {
             Layer::Local => &[LOCAL_FILE],
             Layer::Team | Layer::Defaults | Layer::Operator => &[TEAM_FILE],
         };
-        for file in files {
-            let path = self.path(file);
-            if path.exists() {
-                return path;
-            }
-        }
-        self.path(files[0])
+        let in_use = files.iter().find(|file| self.path(file).exists());
+        self.path(in_use.unwrap_or(&files[0]))
     }
 
     /// The text of a file, with the changes so far.
@@ -154,12 +149,6 @@ impl<'project> EditTransaction<'project> {
         }
     }
 
-    /// Fails if the changes so far would leave the settings with an error.
-    pub fn check_settings(&self) -> Result<(), Diagnostic> {
-        self.settings()?;
-        Ok(())
-    }
-
     /// The changes so far, in the order of each file's first change, as they will be written.
     pub fn changes(&self) -> &[FileChange] {
         &self.changes
@@ -187,13 +176,6 @@ impl<'project> EditTransaction<'project> {
         Ok(())
     }
 
-    /// Refuses a path that a symlink takes out of the project. A cloned project could otherwise
-    /// have any of the user's files rewritten.
-    fn check_within_project(&self, path: &Path) -> Result<(), Diagnostic> {
-        let is_editing_project = self.project.root.as_deref() == Some(self.folder);
-        if is_editing_project { check_within(self.folder, path) } else { Ok(()) }
-    }
-
     /// The settings with the changes so far, even if they have errors.
     pub(super) fn settings_with_errors(&self) -> Settings {
         let unsaved: Vec<_> =
@@ -206,7 +188,10 @@ impl<'project> EditTransaction<'project> {
         if let Some(index) = self.changes.iter().position(|change| change.path == path) {
             return Ok(&mut self.changes[index]);
         }
-        self.check_within_project(path)?;
+        // Through a symlink, a cloned project could have any of the user's files rewritten.
+        if self.project.root.as_deref() == Some(self.folder) {
+            check_within(self.folder, path)?;
+        }
         let (index, before) = (self.changes.len(), file::read_verbatim(path)?);
         self.changes.push(FileChange {
             path: path.to_owned(),

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{SpawnSpec, resume};
 use crate::budget::{self, Charges, Ledger};
 use crate::error::{CallError, ErrorKind};
+use crate::platform::fs;
 use crate::spawn::store::not_stored;
 use crate::util::money::Money;
 use crate::util::text::{self, quote};
@@ -107,14 +108,12 @@ impl Plan {
     pub fn find(id: &str, root: &Path) -> Result<Self, CallError> {
         let mut stems = Vec::new();
         let mut has_folder = false;
-        for entry in root.join(PLANS_FOLDER).read_dir().into_iter().flatten().flatten() {
-            let name = entry.file_name().into_string().unwrap_or_default();
-            if name == id && entry.path().is_dir() {
-                has_folder = true;
-            }
+        for path in fs::entries(&root.join(PLANS_FOLDER)) {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            has_folder |= name == id && path.is_dir();
             if let Some(stem) = name.strip_suffix(".md")
                 && (name == id || starts_with_id(stem, id))
-                && entry.path().is_file()
+                && path.is_file()
             {
                 stems.push(stem.to_owned());
             }

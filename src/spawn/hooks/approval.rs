@@ -176,8 +176,7 @@ impl Approvals {
         may_wait: bool,
         change: impl FnOnce(&mut Approval),
     ) -> io::Result<()> {
-        fs::create_private_folder(state_dir)?;
-        let lock = fs::open_private(&state_dir.join(LOCK_FILE))?;
+        let lock = fs::open_private_in(state_dir, LOCK_FILE)?;
         if may_wait {
             fs::lock(&lock, LOCK_TIMEOUT)?;
         } else if !fs::try_lock(&lock)? {

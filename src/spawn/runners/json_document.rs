@@ -79,7 +79,8 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     serde_json::Deserializer::from_str(&replace_lone_surrogates(&text)).into_iter().next()?.ok()
 }
 
-fn push_up_to_limit(buffer: &mut Vec<u8>, bytes: &[u8]) {
+/// Adds as much of `bytes` as [`MAX_JSON_BYTES`] leaves room for.
+pub fn push_up_to_limit(buffer: &mut Vec<u8>, bytes: &[u8]) {
     let room = MAX_JSON_BYTES - buffer.len();
     buffer.extend_from_slice(&bytes[..bytes.len().min(room)]);
 }

@@ -43,7 +43,7 @@ impl Meter {
         random: Random,
         now: Moment,
     ) -> io::Result<Option<Self>> {
-        let program = match Preset::resembling(&runner.name, &runner.settings) {
+        let program = match runner.resembled_preset() {
             Some(Preset::Claude) => Program::Claude,
             Some(Preset::Codex) => Program::Codex,
             Some(Preset::Gemini) => Program::Gemini,
@@ -358,8 +358,7 @@ fn transcripts_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().take(MAX_ENTRIES);
-    entries.flatten().map(|entry| entry.path()).collect()
+    fs::entries(folder).take(MAX_ENTRIES).collect()
 }
 
 fn name_of(path: &Path) -> &str {

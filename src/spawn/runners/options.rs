@@ -7,6 +7,7 @@ use serde_json::json;
 use super::commands::Commands;
 use super::presets::Preset;
 use super::prices::PriceList;
+use super::program::Runner;
 use super::usage::Totals;
 use crate::catalog::agents::{Limits, tools};
 use crate::error::{CallError, ErrorKind};
@@ -48,201 +49,198 @@ pub(super) fn is_plain_word(word: &str) -> bool {
         && word.chars().all(|each| each.is_ascii_alphanumeric() || "-_.:/@[]~+".contains(each))
 }
 
-/// Leaves in `options` what the runner will really be given, and returns warnings about the rest.
-pub fn resolve(
-    name: &str,
-    settings: &policy::Runner,
-    options: &mut RunOptions,
-    allowed_commands: &[String],
-) -> Result<Vec<String>, CallError> {
-    if let Some(hint) = refusal(&quote(name), settings, options) {
-        return Err(CallError::new(ErrorKind::RunnerNotConfigured, hint));
-    }
-    let model_warning = resolve_subagent_model(name, settings, options);
-    let mut warnings = Vec::from_iter(resolve_access(name, settings, options)?);
-    options.commands = Commands::new(options.access, allowed_commands, &options.limits);
-    options.has_skills = options.limits.allows_any(tools::SKILLS);
-    warnings.extend(resolve_tools(name, settings, options));
-    if options.limits.max_turns.is_some() && Preset::of(name, settings) != Some(Preset::Claude) {
-        warnings.push(format!(
+impl Runner {
+    /// Takes the options of a run, or refuses them. It keeps what it will really be given, and returns
+    /// warnings about the rest.
+    pub fn apply(
+        &mut self,
+        options: RunOptions,
+        allowed_commands: &[String],
+    ) -> Result<Vec<String>, CallError> {
+        self.options = options;
+        if let Some(hint) = self.refusal() {
+            return Err(CallError::new(ErrorKind::RunnerNotConfigured, hint));
+        }
+        let model_warning = self.resolve_subagent_model();
+        let mut warnings = Vec::from_iter(self.resolve_access()?);
+        self.options.commands =
+            Commands::new(self.options.access, allowed_commands, &self.options.limits);
+        self.options.has_skills = self.options.limits.allows_any(tools::SKILLS);
+        warnings.extend(self.resolve_tools());
+        let name = &self.name;
+        if self.options.limits.max_turns.is_some() && self.preset() != Some(Preset::Claude) {
+            warnings.push(format!(
             "the runner `{name}` can't limit the subagent's turns, so only its cap and timeout do"
         ));
+        }
+        warnings.extend(model_warning);
+        Ok(warnings)
     }
-    warnings.extend(model_warning);
-    Ok(warnings)
-}
 
-/// The arguments for resolved `options`. Those for resuming are last, as they may be a subcommand.
-pub fn arguments(
-    settings: &policy::Runner,
-    options: &RunOptions,
-    policy_file: &str,
-) -> Vec<String> {
-    let mode = access_mode(settings, options.access);
-    let mut arguments = Vec::new();
-    let mut add = |templates: &[String], placeholder: &str, value: &str| {
-        arguments.extend(templates.iter().map(|template| template.replace(placeholder, value)));
-    };
-    if let Some(mode) = mode {
-        add(&mode.args, "{policy_file}", policy_file);
+    /// The arguments for resolved `options`. Those for resuming are last, as they may be a subcommand.
+    pub(super) fn option_arguments(&self, policy_file: &str) -> Vec<String> {
+        let mode = self.access_mode();
+        let mut arguments = Vec::new();
+        let mut add = |templates: &[String], placeholder: &str, value: &str| {
+            arguments.extend(templates.iter().map(|template| template.replace(placeholder, value)));
+        };
+        if let Some(mode) = mode {
+            add(&mode.args, "{policy_file}", policy_file);
+        }
+        let Limits { tools, disallowed_tools, .. } = &self.options.limits;
+        if let Some(tools) = tools.as_ref().or(mode.and_then(|mode| mode.tools.as_ref())) {
+            add(&self.settings.tools_args, "{tools}", &tools.join(","));
+        }
+        if !disallowed_tools.is_empty() {
+            add(&self.settings.disallowed_tools_args, "{tools}", &disallowed_tools.join(","));
+        }
+        if let Some(model) = &self.options.model {
+            add(&self.settings.model_args, "{model}", model);
+        }
+        if let Some(resume) = &self.options.resume
+            && self.settings.output != OutputFormat::Acp
+        {
+            add(&self.settings.resume_args, "{conversation}", &resume.conversation_id);
+        }
+        arguments
     }
-    let Limits { tools, disallowed_tools, .. } = &options.limits;
-    if let Some(tools) = tools.as_ref().or(mode.and_then(|mode| mode.tools.as_ref())) {
-        add(&settings.tools_args, "{tools}", &tools.join(","));
-    }
-    if !disallowed_tools.is_empty() {
-        add(&settings.disallowed_tools_args, "{tools}", &disallowed_tools.join(","));
-    }
-    if let Some(model) = &options.model {
-        add(&settings.model_args, "{model}", model);
-    }
-    if let Some(resume) = &options.resume
-        && settings.output != OutputFormat::Acp
-    {
-        add(&settings.resume_args, "{conversation}", &resume.conversation_id);
-    }
-    arguments
-}
 
-pub fn access_mode(settings: &policy::Runner, access: Option<Access>) -> Option<&AccessMode> {
-    match access? {
-        Access::ReadOnly => settings.access.read_only.as_ref(),
-        Access::Edit => settings.access.edit.as_ref(),
+    pub(super) fn access_mode(&self) -> Option<&AccessMode> {
+        self.mode_for(self.options.access?)
     }
-}
 
-/// Why the runner can't do what the caller asked for.
-fn refusal(name: &str, settings: &policy::Runner, options: &RunOptions) -> Option<String> {
-    let key = format!("skillgate.spawn.runners.{name}");
-    if let Some(access) = options.access
-        && !honours(settings, access)
-    {
-        let access = access.name();
-        return Some(format!(
-            "The runner `{name}` can't be held to `access: {access}`. Use another runner, or set `{key}.access.{access}`."
-        ));
+    fn mode_for(&self, access: Access) -> Option<&AccessMode> {
+        match access {
+            Access::ReadOnly => self.settings.access.read_only.as_ref(),
+            Access::Edit => self.settings.access.edit.as_ref(),
+        }
     }
-    if let Some(model) = &options.model {
-        if !is_plain_word(model) {
+
+    /// Why the runner can't do what the caller asked for.
+    fn refusal(&self) -> Option<String> {
+        let name = quote(&self.name);
+        let key = format!("skillgate.spawn.runners.{name}");
+        if let Some(access) = self.options.access
+            && !self.honours(access)
+        {
+            let access = access.name();
             return Some(format!(
-                "`{}` can't be the name of a model, which is one word that starts with a letter or digit.",
-                quote(model)
+                "The runner `{name}` can't be held to `access: {access}`. Use another runner, or set `{key}.access.{access}`."
             ));
         }
-        if !settings.models.is_empty() && !settings.models.contains_key(model) {
-            let known = settings.models.keys().cloned().collect::<Vec<_>>().join(", ");
+        if let Some(model) = &self.options.model {
+            if !is_plain_word(model) {
+                return Some(format!(
+                    "`{}` can't be the name of a model, which is one word that starts with a letter or digit.",
+                    quote(model)
+                ));
+            }
+            if !self.settings.models.is_empty() && !self.settings.models.contains_key(model) {
+                let known = self.settings.models.keys().cloned().collect::<Vec<_>>().join(", ");
+                return Some(format!(
+                    "There is no model `{}` in `{key}.models`, which has {known}.",
+                    quote(model)
+                ));
+            }
+            if !self.can_choose_model() {
+                return Some(format!(
+                    "The runner `{name}` can't be given a model. Set `{key}.model_args`."
+                ));
+            }
+        }
+        let resume = self.options.resume.as_ref()?;
+        if self.settings.output == OutputFormat::Acp {
+            return None;
+        }
+        if self.settings.resume_args.is_empty() {
             return Some(format!(
-                "There is no model `{}` in `{key}.models`, which has {known}.",
-                quote(model)
+                "The runner `{name}` can't resume a conversation. Set `{key}.resume_args`."
             ));
         }
-        if !can_choose_model(settings) {
+        if !is_plain_word(&resume.conversation_id) {
             return Some(format!(
-                "The runner `{name}` can't be given a model. Set `{key}.model_args`."
+                "The runner `{name}` gave that conversation an id that can't be an argument."
             ));
         }
+        None
     }
-    let resume = options.resume.as_ref()?;
-    if settings.output == OutputFormat::Acp {
-        return None;
-    }
-    if settings.resume_args.is_empty() {
-        return Some(format!(
-            "The runner `{name}` can't resume a conversation. Set `{key}.resume_args`."
-        ));
-    }
-    if !is_plain_word(&resume.conversation_id) {
-        return Some(format!(
-            "The runner `{name}` gave that conversation an id that can't be an argument."
-        ));
-    }
-    None
-}
 
-fn honours(settings: &policy::Runner, access: Access) -> bool {
-    match access_mode(settings, Some(access)) {
-        // A list of tools limits nothing unless the program is told of it.
-        Some(mode) => mode.tools.is_none() || !settings.tools_args.is_empty(),
-        // An ACP agent is refused what it asks for, but nothing makes it ask.
-        None => settings.output == OutputFormat::Acp && access == Access::Edit,
-    }
-}
-
-fn can_choose_model(settings: &policy::Runner) -> bool {
-    !settings.model_args.is_empty() || settings.output == OutputFormat::Acp
-}
-
-/// The caller's model comes before the subagent's.
-fn resolve_subagent_model(
-    name: &str,
-    settings: &policy::Runner,
-    options: &mut RunOptions,
-) -> Option<String> {
-    let model = options.subagent_model.take()?;
-    if options.model.is_some() {
-        return None;
-    }
-    let is_listed = settings.models.contains_key(&model)
-        || settings.subagent_models.iter().any(|listed| text::wildcard_match(listed, &model));
-    if is_listed && is_plain_word(&model) && can_choose_model(settings) {
-        options.model = Some(model);
-        return None;
-    }
-    Some(format!(
-        "the runner `{name}` can't apply the subagent's model `{}`, so it uses its default model",
-        quote(&model)
-    ))
-}
-
-/// Makes the run read-only if nothing else holds it to its subagent's limits, and warns of that.
-fn resolve_access(
-    name: &str,
-    settings: &policy::Runner,
-    options: &mut RunOptions,
-) -> Result<Option<String>, CallError> {
-    let limits = &mut options.limits;
-    let takes_lists = (limits.tools.is_none() || !settings.tools_args.is_empty())
-        && (limits.disallowed_tools.is_empty() || !settings.disallowed_tools_args.is_empty());
-    if !takes_lists && !Preset::of(name, settings).is_some_and(|preset| preset.can_hold(limits)) {
-        let reason = format!("the runner `{name}` can't apply its tools");
-        limits.read_only_because.get_or_insert(reason);
-    }
-    let Some(reason) = &limits.read_only_because else { return Ok(None) };
-    if !honours(settings, Access::ReadOnly) {
-        let hint = format!(
-            "The subagent may only read, as {reason}, and the runner `{name}` can't be held to that. Use another runner, or set `skillgate.spawn.runners.{name}.access.read_only`."
-        );
-        return Err(CallError::new(ErrorKind::RunnerNotConfigured, hint));
-    }
-    let was_to_edit = options.access.replace(Access::ReadOnly) == Some(Access::Edit);
-    Ok(was_to_edit.then(|| format!("the subagent runs with `access: read_only`, as {reason}")))
-}
-
-/// Leaves of a subagent's tools the whole ones that its access allows, and warns of other rules.
-fn resolve_tools(
-    name: &str,
-    settings: &policy::Runner,
-    options: &mut RunOptions,
-) -> Option<String> {
-    let listed = options.limits.tools.as_mut()?;
-    let mut rules: Vec<String> = listed.extract_if(.., |tool| tool.contains('(')).collect();
-    // A built-in runner gets the shell, and is then held to the commands.
-    if Preset::of(name, settings).is_some() && !options.commands.allowed.is_empty() {
-        rules.retain(|rule| !options.commands.has_part_of(rule));
-        if !listed.iter().any(|tool| tool == tools::SHELL) {
-            listed.push(tools::SHELL.to_owned());
+    fn honours(&self, access: Access) -> bool {
+        match self.mode_for(access) {
+            // A list of tools limits nothing unless the program is told of it.
+            Some(mode) => mode.tools.is_none() || !self.settings.tools_args.is_empty(),
+            // An ACP agent is refused what it asks for, but nothing makes it ask.
+            None => self.settings.output == OutputFormat::Acp && access == Access::Edit,
         }
     }
-    if let Some(allowed) = access_mode(settings, options.access).and_then(|it| it.tools.as_ref()) {
-        listed.retain(|tool| allowed.contains(tool));
+
+    fn can_choose_model(&self) -> bool {
+        !self.settings.model_args.is_empty() || self.settings.output == OutputFormat::Acp
     }
-    if rules.is_empty() {
-        return None;
+
+    /// The caller's model comes before the subagent's.
+    fn resolve_subagent_model(&mut self) -> Option<String> {
+        let (name, model) = (&self.name, self.options.subagent_model.take()?);
+        if self.options.model.is_some() {
+            return None;
+        }
+        let policy::Runner { models, subagent_models, .. } = &self.settings;
+        let is_listed = models.contains_key(&model)
+            || subagent_models.iter().any(|listed| text::wildcard_match(listed, &model));
+        if is_listed && is_plain_word(&model) && self.can_choose_model() {
+            self.options.model = Some(model);
+            return None;
+        }
+        Some(format!(
+            "the runner `{name}` can't apply the subagent's model `{}`, so it uses its default model",
+            quote(&model)
+        ))
     }
-    Some(format!(
-        "the agent doesn't get `{}`: it can be given only whole tools, and the commands that its access allows",
-        quote(&rules.join(", "))
-    ))
+
+    /// Makes the run read-only if nothing else holds it to its subagent's limits, and warns of that.
+    fn resolve_access(&mut self) -> Result<Option<String>, CallError> {
+        let (name, limits) = (&self.name, &self.options.limits);
+        let takes_lists = (limits.tools.is_none() || !self.settings.tools_args.is_empty())
+            && (limits.disallowed_tools.is_empty()
+                || !self.settings.disallowed_tools_args.is_empty());
+        if !takes_lists && !self.preset().is_some_and(|preset| preset.can_hold(limits)) {
+            let reason = format!("the runner `{name}` can't apply its tools");
+            self.options.limits.read_only_because.get_or_insert(reason);
+        }
+        let Some(reason) = &self.options.limits.read_only_because else { return Ok(None) };
+        if !self.honours(Access::ReadOnly) {
+            let hint = format!(
+                "The subagent may only read, as {reason}, and the runner `{name}` can't be held to that. Use another runner, or set `skillgate.spawn.runners.{name}.access.read_only`."
+            );
+            return Err(CallError::new(ErrorKind::RunnerNotConfigured, hint));
+        }
+        let was_to_edit = self.options.access.replace(Access::ReadOnly) == Some(Access::Edit);
+        Ok(was_to_edit.then(|| format!("the subagent runs with `access: read_only`, as {reason}")))
+    }
+
+    /// Leaves of a subagent's tools the whole ones that its access allows, and warns of other rules.
+    fn resolve_tools(&mut self) -> Option<String> {
+        let mut listed = self.options.limits.tools.take()?;
+        let mut rules: Vec<String> = listed.extract_if(.., |tool| tool.contains('(')).collect();
+        // A built-in runner gets the shell, and is then held to the commands.
+        if self.preset().is_some() && !self.options.commands.allowed.is_empty() {
+            rules.retain(|rule| !self.options.commands.has_part_of(rule));
+            if !listed.iter().any(|tool| tool == tools::SHELL) {
+                listed.push(tools::SHELL.to_owned());
+            }
+        }
+        if let Some(allowed) = self.access_mode().and_then(|it| it.tools.as_ref()) {
+            listed.retain(|tool| allowed.contains(tool));
+        }
+        self.options.limits.tools = Some(listed);
+        if rules.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "the agent doesn't get `{}`: it can be given only whole tools, and the commands that its access allows",
+            quote(&rules.join(", "))
+        ))
+    }
 }
 
 /// All that the settings can add to a run's command and environment, besides `command` and `env`,

@@ -12,11 +12,12 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::commands::Commands;
+use super::program::Runner;
 use super::{claude, codex, gemini, opencode};
 use crate::catalog::agents::Limits;
 use crate::platform::env::Environment;
 use crate::platform::fs;
-use crate::settings::policy::{OutputFormat, Runner};
+use crate::settings::policy::OutputFormat;
 use crate::spawn::request::Access;
 use crate::util::digest;
 
@@ -54,30 +55,33 @@ pub(super) struct Launch<'a> {
     pub environment: &'a Environment,
 }
 
-impl Preset {
-    /// The built-in runner called `name`. Only such a one is held to a [`Grant`].
-    pub fn of(name: &str, runner: &Runner) -> Option<Self> {
-        match name {
-            "claude" => Some(Self::Claude),
-            "codex" => Some(Self::Codex),
-            "gemini" => Some(Self::Gemini),
-            "opencode" if runner.output == OutputFormat::Acp => Some(Self::OpenCode),
+impl Runner {
+    /// The built-in runner of this name. Only such a one is held to a [`Grant`].
+    pub(super) fn preset(&self) -> Option<Preset> {
+        match self.name.as_str() {
+            "claude" => Some(Preset::Claude),
+            "codex" => Some(Preset::Codex),
+            "gemini" => Some(Preset::Gemini),
+            "opencode" if self.settings.output == OutputFormat::Acp => Some(Preset::OpenCode),
             _ => None,
         }
     }
 
-    /// The built-in runner whose program `runner` starts, whatever it is called.
-    pub fn resembling(name: &str, runner: &Runner) -> Option<Self> {
-        let mut words = runner.command.iter().map(String::as_str).chain([name]);
-        match runner.output {
-            OutputFormat::ClaudeJson => Some(Self::Claude),
-            OutputFormat::CodexJsonl => Some(Self::Codex),
-            OutputFormat::GeminiJson => Some(Self::Gemini),
-            OutputFormat::Acp if words.any(|it| it.contains("opencode")) => Some(Self::OpenCode),
+    /// The built-in runner whose program this one starts, whatever it is called.
+    pub(super) fn resembled_preset(&self) -> Option<Preset> {
+        let mut words =
+            self.settings.command.iter().map(String::as_str).chain([self.name.as_str()]);
+        match self.settings.output {
+            OutputFormat::ClaudeJson => Some(Preset::Claude),
+            OutputFormat::CodexJsonl => Some(Preset::Codex),
+            OutputFormat::GeminiJson => Some(Preset::Gemini),
+            OutputFormat::Acp if words.any(|it| it.contains("opencode")) => Some(Preset::OpenCode),
             OutputFormat::Acp | OutputFormat::Text => None,
         }
     }
+}
 
+impl Preset {
     /// Whether an agent that may edit can be held to `limits`.
     pub fn can_hold(self, limits: &Limits) -> bool {
         // Codex edits and reads with its shell, and runs any command in its sandbox.

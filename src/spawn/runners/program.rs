@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::options::{self, RunOptions};
+use super::options::RunOptions;
 use super::presets::{self, Grant, Preset};
 use super::prices::PriceList;
 use super::{gemini, opencode, variables};
@@ -15,7 +15,7 @@ use crate::hosts::transcript::{Tokens, estimate_tokens};
 use crate::platform::env::{self, Environment};
 use crate::platform::program::{default_path, locate};
 use crate::settings::overlay;
-use crate::settings::policy::{self, AccessMode, OutputFormat, Spawn};
+use crate::settings::policy::{self, OutputFormat, Spawn};
 use crate::spawn::context::SpawnContext;
 use crate::util::money::Money;
 use crate::util::text::quote;
@@ -76,23 +76,6 @@ impl Runner {
         }
     }
 
-    /// Takes the options of a run, or refuses them. Returns warnings about what it can't apply of a
-    /// subagent's definition.
-    pub fn apply(
-        &mut self,
-        mut options: RunOptions,
-        allowed_commands: &[String],
-    ) -> Result<Vec<String>, CallError> {
-        let warnings =
-            options::resolve(&self.name, &self.settings, &mut options, allowed_commands)?;
-        self.options = options;
-        Ok(warnings)
-    }
-
-    pub(super) fn access_mode(&self) -> Option<&AccessMode> {
-        options::access_mode(&self.settings, self.options.access)
-    }
-
     /// Whether the program stops itself at its cap. It knows its prices better than we do.
     pub(super) fn enforces_cap(&self) -> bool {
         self.settings.output == OutputFormat::ClaudeJson
@@ -138,9 +121,12 @@ impl Runner {
             own.map(|argument| argument.replace(CAP_PLACEHOLDER, &cap.decimal())).collect();
         // A last `-` stands for the prompt, which follows the options.
         let end = arguments.len() - usize::from(arguments.last().is_some_and(|last| last == "-"));
-        let policy_file = self.write_policy_file(state_dir)?;
-        arguments.splice(end..end, options::arguments(&self.settings, &self.options, &policy_file));
-        let preset = Preset::of(&self.name, &self.settings);
+        let policy_file = match self.access_mode().and_then(|mode| mode.policy_file.as_ref()) {
+            Some(text) => presets::save_policy(state_dir, "toml", text)?,
+            None => String::new(),
+        };
+        arguments.splice(end..end, self.option_arguments(&policy_file));
+        let preset = self.preset();
         let mut command = match preset {
             Some(preset) => {
                 let RunOptions { access, limits, commands, has_skills, .. } = self.options.clone();
@@ -160,7 +146,7 @@ impl Runner {
         command.current_dir(folder).env_clear();
         command.env(env::PATH.name(), default_path()).env(env::HOME.name(), folder);
         let mut provider = Vec::new();
-        let is_opencode = Preset::resembling(&self.name, &self.settings) == Some(Preset::OpenCode);
+        let is_opencode = self.resembled_preset() == Some(Preset::OpenCode);
         if is_opencode || variables::names_opencode_provider(&self.settings) {
             let users = opencode::Config::read(folder, environment)?;
             provider = users.variables(self.options.model.as_deref());
@@ -189,14 +175,6 @@ impl Runner {
         }
         command.env(env::PROJECT_DIR.name(), folder).env(env::SPAWN_DEPTH.name(), "1");
         Ok(command)
-    }
-
-    /// Returns the path of the access mode's policy file, or nothing if it has none.
-    fn write_policy_file(&self, state_dir: &Path) -> io::Result<String> {
-        let Some(text) = self.access_mode().and_then(|mode| mode.policy_file.as_ref()) else {
-            return Ok(String::new());
-        };
-        presets::save_policy(state_dir, "toml", text)
     }
 }
 

@@ -245,8 +245,7 @@ impl<'a> SpawnStore<'a> {
 }
 
 fn records_in(state_dir: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = state_dir.join(FOLDER).read_dir() else { return Vec::new() };
-    let paths = entries.flatten().map(|entry| entry.path());
+    let paths = fs::entries(&state_dir.join(FOLDER));
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect()
 }
 
@@ -290,8 +289,7 @@ const MIN_AGE: Duration = Duration::from_secs(600);
 
 /// Removes the files in `folder` that `is_leftover` picks, unless a process may be using them.
 fn remove_unused(folder: &Path, now: Moment, is_leftover: impl Fn(&Path) -> bool) {
-    let Ok(entries) = folder.read_dir() else { return };
-    for path in entries.flatten().map(|entry| entry.path()) {
+    for path in fs::entries(folder) {
         if is_leftover(&path) && age(&path, now) >= Some(MIN_AGE) && !fs::is_locked(&path) {
             let _ = std::fs::remove_file(path);
         }

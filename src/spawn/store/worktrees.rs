@@ -26,7 +26,7 @@ const BUSY: &str = "busy";
 const FORMAT_VERSION: u32 = 1;
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct WorktreeRecord {
     #[serde(rename = "v")]
     format_version: u32,
@@ -52,18 +52,8 @@ pub struct WorktreeRecord {
 
 impl WorktreeRecord {
     pub fn new(id: &str, path: PathBuf, subfolder: String, repository: PathBuf) -> Self {
-        Self {
-            format_version: FORMAT_VERSION,
-            id: id.to_owned(),
-            spawn_id: String::new(),
-            message: String::new(),
-            path,
-            subfolder,
-            repository,
-            base: String::new(),
-            is_branch_new: true,
-            git_folder: None,
-        }
+        let (format_version, id) = (FORMAT_VERSION, id.to_owned());
+        Self { format_version, id, path, subfolder, repository, ..Self::default() }
     }
 
     pub fn branch(&self) -> String {
@@ -146,10 +136,7 @@ impl WorktreeStore {
         fs::create_private_folder(&self.folder)?;
         let path = self.lock_path(id);
         let was_unfinished = path.exists();
-        let file = fs::open_private(&path)?;
-        if !fs::try_lock(&file)? {
-            return Ok(None);
-        }
+        let Some(file) = try_lock_file(&path)? else { return Ok(None) };
         // The last holder may have removed the file since it was opened here.
         let locked = Stamp::of_file(&file)?.identity;
         if Stamp::of(&path).is_none_or(|current| current.identity != locked) {
@@ -183,9 +170,9 @@ impl WorktreeStore {
 
     /// The ids of all worktrees that are in use, or were left unfinished.
     pub fn unfinished_ids(&self) -> Vec<String> {
-        let Ok(entries) = self.folder.read_dir() else { return Vec::new() };
-        let names = entries.flatten().map(|entry| entry.file_name());
-        names.filter_map(|name| Some(name.to_str()?.strip_suffix(".lock")?.to_owned())).collect()
+        let id =
+            |path: PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".lock")?.to_owned());
+        fs::entries(&self.folder).filter_map(id).collect()
     }
 
     fn record_path(&self, id: &str) -> PathBuf {

@@ -24,7 +24,7 @@ const SAME_COMMAND: Duration = Duration::from_millis(200);
 pub async fn remove_own_locks(record: &WorktreeRecord, context: &StepContext) {
     let mut locks = Vec::new();
     for folder in ["refs/heads", "logs/refs/heads"] {
-        let files = entries_of(&record.repository.join(folder)).into_iter();
+        let files = fs::entries(&record.repository.join(folder));
         locks.extend(files.filter(|file| is_lock(file) && is_named_for(file, &record.branch())));
     }
     for folder in own_git_folders(record) {
@@ -61,7 +61,7 @@ pub fn name_shared_lock(error: io::Error, repository: &Path) -> io::Error {
 /// Removes any spawn's entry in the list of worktrees that was cut off as it was written. Such an
 /// entry breaks every command that reads the list, the user's too. Hold the list's lock.
 pub fn remove_torn_entries(repository: &Path, store: &WorktreeStore) -> io::Result<()> {
-    for folder in entries_of(&repository.join("worktrees")) {
+    for folder in fs::entries(&repository.join("worktrees")) {
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
         if folder.join("commondir").metadata().is_ok_and(|file| file.len() == 0)
             && store.load(&id).is_ok_and(|it| it.is_some_and(|it| it.git_folder.is_none()))
@@ -90,8 +90,7 @@ pub async fn discard(repository: &Git, record: &WorktreeRecord) -> io::Result<()
 /// Removes `.skillgate/worktrees` with the last worktree, and `.skillgate` if that is all it had.
 pub fn remove_empty_parents(worktree: &Path) {
     let Some(folder) = worktree.parent() else { return };
-    if entries_of(folder).iter().all(|entry| entry.ends_with(".gitignore")) && !folder.is_symlink()
-    {
+    if fs::entries(folder).all(|entry| entry.ends_with(".gitignore")) && !folder.is_symlink() {
         let _ = std::fs::remove_file(folder.join(".gitignore"));
         for empty in folder.ancestors().take(2) {
             let _ = std::fs::remove_dir(empty);
@@ -103,7 +102,7 @@ pub fn remove_empty_parents(worktree: &Path) {
 /// One that the user has moved elsewhere with `git worktree move` is theirs.
 fn own_git_folders(record: &WorktreeRecord) -> Vec<PathBuf> {
     let own_link = format!(".skillgate/worktrees/{}/.git", record.id);
-    let mut folders = entries_of(&record.repository.join("worktrees"));
+    let mut folders: Vec<_> = fs::entries(&record.repository.join("worktrees")).collect();
     folders.retain(|folder| {
         is_named_for(folder, &record.id)
             && match std::fs::read_to_string(folder.join("gitdir")) {
@@ -130,17 +129,13 @@ fn remove_folder(folder: &Path) -> io::Result<()> {
 }
 
 fn add_locks_below(folder: &Path, locks: &mut Vec<PathBuf>) {
-    for path in entries_of(folder) {
+    for path in fs::entries(folder) {
         if is_lock(&path) {
             locks.push(path);
         } else if !path.is_symlink() && !path.ends_with("modules") {
             add_locks_below(&path, locks);
         }
     }
-}
-
-fn entries_of(folder: &Path) -> Vec<PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn is_lock(path: &Path) -> bool {

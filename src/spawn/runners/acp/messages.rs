@@ -83,10 +83,6 @@ pub fn response(id: &RawValue, outcome: Result<Value, (i64, &str)>) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"{field}\":{value}}}\n")
 }
 
-/// A string that may hold half of a character, as those that JavaScript has cut do.
-#[derive(Default)]
-pub struct Text(pub String);
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Initialized {
@@ -168,7 +164,7 @@ pub struct TokenCounts {
 #[derive(Default, Deserialize)]
 pub struct RpcError<'a> {
     pub code: i64,
-    pub message: Text,
+    pub message: String,
     #[serde(borrow)]
     pub data: Option<&'a RawValue>,
 }
@@ -197,8 +193,8 @@ pub struct MessageChunk {
 
 #[derive(Deserialize)]
 pub struct Content {
-    pub text: Option<Text>,
-    pub uri: Option<Text>,
+    pub text: Option<String>,
+    pub uri: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -220,7 +216,7 @@ pub struct Amount {
 #[serde(rename_all = "camelCase")]
 pub struct ToolCallUpdate {
     pub tool_call_id: String,
-    pub title: Option<Text>,
+    pub title: Option<String>,
     pub kind: Option<String>,
     pub status: Option<String>,
     pub locations: Option<Vec<Location>>,
@@ -255,24 +251,4 @@ pub struct PermissionRequest {
 pub struct PermissionOption {
     pub option_id: String,
     pub kind: String,
-}
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(TextVisitor)
-    }
-}
-
-struct TextVisitor;
-
-impl Visitor<'_> for TextVisitor {
-    type Value = Text;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text, E> {
-        Ok(Text(String::from_utf8_lossy(bytes).into_owned()))
-    }
 }

@@ -17,10 +17,11 @@ use self::messages::{
     INVALID_PARAMS, METHOD_NOT_FOUND, Message, PermissionRequest, SessionUpdate, TurnEnded, parse,
 };
 use self::setup::{Failure, Request, Setup, Step};
-use self::turn::{Interruption, Turn, UNREADABLE_UPDATE};
-use super::json_document::MAX_JSON_BYTES;
+use self::turn::{Turn, UNREADABLE_UPDATE};
+use super::json_document::{MAX_JSON_BYTES, push_up_to_limit};
 use super::options::RunOptions;
 use super::protocol::{Conversation, Protocol, Report};
+use crate::document::replace_lone_surrogates;
 use crate::util::redact;
 use crate::util::text::{self, quote};
 
@@ -28,6 +29,7 @@ use crate::util::text::{self, quote};
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const MAX_NOTICE_BYTES: usize = 300;
 
+#[derive(Default)]
 pub struct Acp {
     /// The start of a line whose end hasn't arrived, as far as the limit.
     line: Vec<u8>,
@@ -53,8 +55,7 @@ impl Protocol for Acp {
 
     fn receive(&mut self, output: &[u8], conversation: &mut Conversation) {
         for piece in output.split_inclusive(|byte| *byte == b'\n') {
-            let room = MAX_JSON_BYTES - self.line.len();
-            self.line.extend_from_slice(&piece[..piece.len().min(room)]);
+            push_up_to_limit(&mut self.line, piece);
             if piece.ends_with(b"\n") {
                 self.end_line(conversation);
             }
@@ -108,18 +109,8 @@ impl Protocol for Acp {
 impl Acp {
     /// `mode` is the session mode to select, and `folder` is where the agent works.
     pub fn new(options: &RunOptions, mode: Option<&str>, folder: &Path) -> Self {
-        Self {
-            line: Vec::new(),
-            setup: Setup::new(options, mode, folder),
-            turn: Turn::new(options, folder),
-            step: Step::Initialize,
-            request_id: 0,
-            response_bytes: 0,
-            is_cancelled: false,
-            has_rejected_request: false,
-            notice: String::new(),
-            end: None,
-        }
+        let (setup, turn) = (Setup::new(options, mode, folder), Turn::new(options, folder));
+        Self { setup, turn, ..Self::default() }
     }
 
     fn is_in_turn(&self) -> bool {
@@ -139,6 +130,8 @@ impl Acp {
             return;
         }
         let words = String::from_utf8_lossy(&line);
+        // A string that JavaScript has cut may hold half of a character.
+        let words = replace_lone_surrogates(&words);
         let Some(message) = Message::read(&words) else {
             if self.notice.is_empty() {
                 text::prefix(words.trim(), MAX_NOTICE_BYTES).clone_into(&mut self.notice);
@@ -212,10 +205,8 @@ impl Acp {
             return Ok(());
         };
         let is_own_session = self.setup.session_id == Some(session_id);
-        match self.turn.update(update, is_own_session, conversation) {
-            Ok(()) => Ok(()),
-            Err(Interruption(cause)) => Err(self.interrupt(cause, conversation)),
-        }
+        let updated = self.turn.update(update, is_own_session, conversation);
+        updated.map_err(|cause| self.interrupt(cause, conversation))
     }
 
     fn take_response(
@@ -253,7 +244,7 @@ impl Acp {
         conversation.has_called_model = true;
         if let Some(counts) = parse(ended.usage) {
             turn::take_final_counts(&counts, conversation);
-            if self.setup.counts_only_last_call && self.turn.has_called_tool {
+            if self.setup.is_opencode && self.turn.has_called_tool {
                 turn::distrust_final_counts(conversation);
             }
         }

@@ -21,6 +21,7 @@ const MAX_KEPT_BYTES: usize = 1_024;
 const MAX_INPUT_BYTES: usize = 16 << 10;
 
 /// The tool calls that haven't ended. A request for permission may name its call by id alone.
+#[derive(Default)]
 pub struct ToolCalls {
     folder: PathBuf,
     open: VecDeque<ToolCall>,
@@ -119,7 +120,7 @@ impl ToolCall {
             text::prefix(kind, MAX_KEPT_BYTES).clone_into(&mut self.kind);
         }
         if let Some(title) = &update.title {
-            let title = without_folder(&title.0, folder);
+            let title = without_folder(title, folder);
             text::prefix(title, MAX_KEPT_BYTES).clone_into(&mut self.title);
         }
         if let Some(input) = &update.raw_input {

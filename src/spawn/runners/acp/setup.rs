@@ -23,8 +23,9 @@ pub struct Request {
     pub params: Value,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub enum Step {
+    #[default]
     Initialize,
     NewSession,
     ReopenSession,
@@ -41,18 +42,17 @@ pub struct Failure {
 }
 
 /// What a run asks for, and what the agent has said of itself so far.
+#[derive(Default)]
 pub struct Setup {
     folder: String,
     mode: Option<String>,
     model: Option<String>,
     /// The user's own choice, for a call that has made none.
     usual_model: Option<String>,
-    is_opencode: bool,
+    pub is_opencode: bool,
     /// At first, that of the conversation to resume.
     pub session_id: Option<String>,
     pub prompt: String,
-    /// Whether the agent is known to report the tokens of only the last model call of a turn.
-    pub counts_only_last_call: bool,
     login_advice: String,
     next_requests: VecDeque<Request>,
 }
@@ -64,12 +64,8 @@ impl Setup {
             mode: mode.map(str::to_owned),
             model: options.model.clone(),
             usual_model: options.usual_model.clone(),
-            is_opencode: false,
             session_id: options.resume.as_ref().map(|resume| resume.conversation_id.clone()),
-            prompt: String::new(),
-            counts_only_last_call: false,
-            login_advice: String::new(),
-            next_requests: VecDeque::new(),
+            ..Self::default()
         }
     }
 
@@ -121,7 +117,7 @@ impl Setup {
         let Some(error) = parse::<RpcError<'_>>(Some(error)) else {
             return Failure::unreadable(step);
         };
-        let mut words = text::prefix(&error.message.0, MAX_ERROR_BYTES).to_owned();
+        let mut words = text::prefix(&error.message, MAX_ERROR_BYTES).to_owned();
         // A message such as "Internal error" has its cause here.
         if let Some(data) = error.data {
             words = format!("{words} {}", text::prefix(data.get(), MAX_ERROR_BYTES));
@@ -157,7 +153,6 @@ impl Setup {
         }
         let name = agent.agent_info.and_then(|info| info.name);
         self.is_opencode = name.as_deref() == Some("OpenCode");
-        self.counts_only_last_call = self.is_opencode;
         if let Some(method) = agent.auth_methods.iter().flatten().next() {
             let advice = method.description.as_ref().unwrap_or(&method.name);
             self.login_advice = format!(" It suggests: {}.", text::clip(advice, 200));

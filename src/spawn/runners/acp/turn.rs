@@ -22,6 +22,7 @@ const DENIED_BY_RULE: &str = "The user has specified a rule which prevents you";
 pub const UNREADABLE_UPDATE: &str =
     "an update from the agent was unreadable or over 4 MiB, so the answer may lack a part";
 
+#[derive(Default)]
 pub struct Turn {
     access: Option<Access>,
     commands: Commands,
@@ -31,23 +32,17 @@ pub struct Turn {
     message_id: Option<String>,
     tool_calls: ToolCalls,
     pub has_called_tool: bool,
-    usage: TurnUsage,
+    /// The last reported size of the model's context.
+    context_tokens: Option<u64>,
 }
-
-/// A reason to stop the agent before its turn ends.
-pub struct Interruption(pub String);
 
 impl Turn {
     pub fn new(options: &RunOptions, folder: &Path) -> Self {
         Self {
             access: options.access,
             commands: options.commands.clone(),
-            answer: String::new(),
-            is_answer_superseded: false,
-            message_id: None,
             tool_calls: ToolCalls::new(folder),
-            has_called_tool: false,
-            usage: TurnUsage::default(),
+            ..Self::default()
         }
     }
 
@@ -56,13 +51,13 @@ impl Turn {
     }
 
     /// Takes one update. That of another session, which is a subagent's, adds nothing to the
-    /// answer or the cost.
+    /// answer or the cost. An error is a reason to stop the agent before its turn ends.
     pub fn update(
         &mut self,
         update: &RawValue,
         is_own_session: bool,
         conversation: &mut Conversation,
-    ) -> Result<(), Interruption> {
+    ) -> Result<(), String> {
         let update = Some(update);
         let kind: Option<UpdateKind> = parse(update);
         let outcome = match kind.as_ref().map(|kind| kind.session_update.as_str()) {
@@ -76,7 +71,7 @@ impl Turn {
                 parse(update).map(|chunk| self.add_to_answer(chunk, conversation))
             }
             Some("usage_update") if is_own_session => parse(update).map(|usage| {
-                self.usage.update(&usage, conversation);
+                self.follow_usage(&usage, conversation);
                 Ok(())
             }),
             Some("agent_thought_chunk") => {
@@ -119,7 +114,7 @@ impl Turn {
         &mut self,
         chunk: MessageChunk,
         conversation: &mut Conversation,
-    ) -> Result<(), Interruption> {
+    ) -> Result<(), String> {
         conversation.has_called_model = true;
         let Some(text) = chunk.content.text.or(chunk.content.uri) else {
             conversation.warn("the answer leaves out content from the agent that isn't text");
@@ -127,7 +122,7 @@ impl Turn {
         };
         if self.is_answer_superseded {
             // Some models put white space between two tool calls.
-            if text.0.trim().is_empty() {
+            if text.trim().is_empty() {
                 return Ok(());
             }
             self.answer.clear();
@@ -139,10 +134,10 @@ impl Turn {
             self.answer.push_str("\n\n");
         }
         self.message_id = chunk.message_id;
-        if self.answer.len() + text.0.len() > MAX_JSON_BYTES {
-            return Err(Interruption("its answer is longer than 4 MiB".to_owned()));
+        if self.answer.len() + text.len() > MAX_JSON_BYTES {
+            return Err("its answer is longer than 4 MiB".to_owned());
         }
-        self.answer.push_str(&text.0);
+        self.answer.push_str(&text);
         conversation.is_speaking = true;
         Ok(())
     }
@@ -151,7 +146,7 @@ impl Turn {
         &mut self,
         update: &ToolCallUpdate,
         conversation: &mut Conversation,
-    ) -> Result<(), Interruption> {
+    ) -> Result<(), String> {
         conversation.has_called_model = true;
         self.has_called_tool = true;
         let call = self.tool_calls.take(update);
@@ -162,10 +157,10 @@ impl Turn {
                     let call = call.describe();
                     conversation.warn(&format!("the agent reports a refused call as done: {call}"));
                 } else if call.is_allowed.is_none() && is_read_only {
-                    return Err(Interruption(format!(
+                    return Err(format!(
                         "it changed a file without asking, although its access is `read_only` ({})",
                         call.describe()
-                    )));
+                    ));
                 }
             }
             Some("failed") if is_denied_by_rule(update) => conversation.deny(&call.tool()),
@@ -177,23 +172,8 @@ impl Turn {
         }
         Ok(())
     }
-}
 
-fn is_denied_by_rule(update: &ToolCallUpdate) -> bool {
-    let contents = update.content.iter().flatten().filter_map(|entry| entry.content.as_ref());
-    let mut texts = contents.filter_map(|content| content.text.as_ref());
-    texts.any(|text| text.0.starts_with(DENIED_BY_RULE))
-}
-
-/// Follows the usage that an agent reports during a turn.
-#[derive(Default)]
-pub struct TurnUsage {
-    /// The last reported size of the model's context.
-    context_tokens: Option<u64>,
-}
-
-impl TurnUsage {
-    pub fn update(&mut self, update: &UsageUpdate, conversation: &mut Conversation) {
+    fn follow_usage(&mut self, update: &UsageUpdate, conversation: &mut Conversation) {
         if conversation.is_followed {
             // Its meter tells more, but the last reading may not come in time.
             if let Some(cost) = update.cost.as_ref().filter(|cost| cost.amount > 0.0) {
@@ -230,6 +210,12 @@ impl TurnUsage {
         conversation.usage.set_tokens(conversation.usage.tokens().plus(call));
         conversation.usage.is_lower_bound = conversation.usage.usd.is_none();
     }
+}
+
+fn is_denied_by_rule(update: &ToolCallUpdate) -> bool {
+    let contents = update.content.iter().flatten().filter_map(|entry| entry.content.as_ref());
+    let mut texts = contents.filter_map(|content| content.text.as_ref());
+    texts.any(|text| text.starts_with(DENIED_BY_RULE))
 }
 
 /// Takes the counts that come with the turn's result, in place of those inferred so far.
