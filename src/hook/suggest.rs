@@ -121,7 +121,7 @@ fn call(
 ) -> Result<String, Failure> {
     let settings = Arc::clone(service.settings());
     if let Some(reason) =
-        server::disabled_reason(environment, &settings, service.log(), Moment::now())
+        server::disabled_reason(environment, &settings, &mut service.log(), Moment::now())
     {
         return Err(reason.into());
     }
