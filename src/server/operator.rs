@@ -15,7 +15,7 @@ use crate::platform::signals::Signals;
 use crate::project::Project;
 use crate::settings::{Permission, Settings};
 use crate::spawn::{
-    CostSource, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore, Phase,
+    CostSource, Phase, SpawnHandle, SpawnRecord, SpawnState, SpawnStatus, SpawnStore,
 };
 use crate::util::text::quote;
 

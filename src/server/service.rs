@@ -152,7 +152,7 @@ impl<Tag: Clone> Service<Tag> {
     ) -> Option<Update<Tag>> {
         let method = method.entry_for(&call.arguments);
         let admitted = self.gates.admit(&method.spec, call, &mut self.state.log.borrow_mut(), now);
-let stage = match admitted {
+        let stage = match admitted {
             Ok(call) => match (method.start)(&call) {
                 Ok(task) => CallStage::Running { task, call },
                 Err(error) => self.finish(event_of(&call, Some(&error)), Err(error), now),
