@@ -19,6 +19,10 @@ static FORMS: LazyLock<HashMap<&str, &str>> =
 static DISTINCT_WORDS: LazyLock<HashMap<&str, &str>> =
     LazyLock::new(|| by_form(include_str!("../../config/search/distinct-words.txt")));
 
+/// Every word that the stemmer changes ends in one of these.
+const ENDINGS: [&str; 15] =
+    ["s", "e", "y", "ed", "ing", "ion", "er", "ator", "nt", "al", "ic", "i", "ism", "ul", "ll"];
+
 pub fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.contains(word)
 }
@@ -35,8 +39,8 @@ pub fn stem(word: &str) -> String {
     }
     let word = FORMS.get(word).unwrap_or(&word);
     let word = respell(word);
-    // The stemmer is slow, and every ending that it changes has one of these last letters.
-    if !word.ends_with(['c', 'd', 'e', 'g', 'i', 'l', 'm', 'n', 'r', 's', 't', 'y']) {
+    // The stemmer is slow, and most new words are names that it would leave as they are.
+    if word.len() < 3 || !ENDINGS.iter().any(|ending| word.ends_with(ending)) {
         return word.into_owned();
     }
     Stemmer::create(Algorithm::English).stem(&word).into_owned()
@@ -96,7 +100,10 @@ mod tests {
     #[test]
     fn no_word_that_the_stemmer_would_change_is_kept_from_it() {
         let stemmer = Stemmer::create(Algorithm::English);
-        let text = include_str!("../../config/search/thesaurus.txt");
+        let text = concat!(
+            include_str!("../../config/search/thesaurus.txt"),
+            include_str!("../../config/search/word-shares.txt")
+        );
         for word in text.split(|letter: char| !letter.is_ascii_lowercase()) {
             if !DISTINCT_WORDS.contains_key(word) && !FORMS.contains_key(word) {
                 assert_eq!(stem(word), stemmer.stem(&respell(word)), "{word}");

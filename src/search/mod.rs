@@ -4,6 +4,7 @@
 //! through the terms of the documents that it is given, so callers who see different documents
 //! share the index, and an edit changes only its own document.
 
+mod counting;
 mod english;
 pub mod prompt;
 mod query;

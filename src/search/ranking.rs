@@ -113,7 +113,7 @@ pub fn explain(document: &Terms, query: &str) -> Explanation {
     concepts.sort_by(|a, b| b.telling().total_cmp(&a.telling()));
     let mut explanation = Explanation::default();
     for concept in concepts {
-        let list = match document.counts.iter().find(|(term, _)| *term == concept.term) {
+        let list = match document.counts().find(|(term, _)| *term == concept.term) {
             Some((_, counts)) if counts[NAMES] > 0 => &mut explanation.in_name,
             Some((_, counts)) if counts[DESCRIPTION] > 0 => &mut explanation.in_description,
             Some(_) => &mut explanation.in_body,

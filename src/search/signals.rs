@@ -151,12 +151,12 @@ fn mentions(documents: &[&Terms], query: &Query) -> HashMap<Term, Mentions> {
         (documents.iter().map(|it| it.lengths[field]).sum::<f32>() / count).max(1.0)
     });
     for (position, document) in documents.iter().enumerate() {
-        for &(term, counts) in &document.counts {
+        document.counts().for_each(|(term, counts)| {
             if let Some(found) = mentions.get_mut(&term) {
                 let weighted_count = weighted_count(counts, document.lengths, average_lengths);
                 found.list.push(Mention { position, counts, weighted_count });
             }
-        }
+        });
     }
     for found in mentions.values_mut() {
         // A passing mention counts as a fraction of a document. Counted whole, as is usual, it

@@ -1,12 +1,12 @@
 //! Reading a document into the terms that are matched.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use super::{english, rarity, words};
+use super::counting::{Counter, each_term};
+use super::{english, rarity, to_float};
 
 /// Name, description, headings and body.
 pub const FIELDS: usize = 4;
@@ -16,13 +16,9 @@ const HEADINGS: usize = 2;
 const BODY: usize = 3;
 
 const MAX_WORD_BYTES: usize = 40;
-/// A document keeps this many distinct terms, those that come first. Long skills have about 2,000.
-const MAX_TERMS: usize = 10_000;
-/// A thread forgets the words that it knows when they are more than this.
-const MAX_KNOWN_WORDS: usize = 200_000;
 
 thread_local! {
-    static READER: RefCell<Reader> = RefCell::default();
+    static COUNTER: RefCell<Counter> = RefCell::new(Counter::new());
 }
 
 /// How a sentence of a description starts that says what the document is not for.
@@ -38,8 +34,8 @@ pub struct Document<'a> {
 }
 
 /// The hash of a word's stem. With hashes, documents need no dictionary in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Term(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term([u8; 4]);
 
 /// How often a term occurs in each field of a document.
 pub type Counts = [u8; FIELDS];
@@ -47,7 +43,10 @@ pub type Counts = [u8; FIELDS];
 /// All that search needs to know of one document.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
-    pub(super) counts: Box<[(Term, Counts)]>,
+    /// The terms that are in more than the body.
+    prominent: Box<[(Term, Counts)]>,
+    /// The others, which are most of the index's memory, each with its count.
+    only_in_body: Box<[(Term, u8)]>,
     /// The number of terms in each field.
     pub(super) lengths: [f32; FIELDS],
     /// The distinct terms of its own name.
@@ -58,65 +57,101 @@ pub struct Terms {
     pub(super) description_rarity: f32,
 }
 
-/// Counts the terms of one document after another. It remembers each word, since stemming is slow.
-#[derive(Default)]
-struct Reader {
-    /// By the hash of a word in ASCII, the place of its term in `counts`. A stop word has none.
-    words: HashMap<u64, Option<u32>>,
-    places: HashMap<Term, u32>,
-    /// Each known term, with its counts in the current document.
-    counts: Vec<(Term, Counts)>,
-    /// The places of the current document's terms.
-    found: Vec<u32>,
-    /// The terms of the name or sentence that is being read, in order.
-    sentence: Vec<Term>,
-    lengths: [f32; FIELDS],
-}
-
 impl Term {
+    /// Stands for a word that is no term.
+    pub const NOISE: Self = Self([0; 4]);
+
     #[allow(clippy::cast_possible_truncation)] // Any bits of a hash will do.
     pub fn of(stem: &str) -> Self {
-        Self(FixedState::default().hash_one(stem) as u32)
+        Self::from_number(FixedState::default().hash_one(stem) as u32)
+    }
+
+    /// `word` is in lower case.
+    pub fn of_word(word: &str) -> Option<Self> {
+        is_term(word).then(|| Self::of(&english::stem(word)))
+    }
+
+    pub fn from_number(number: u32) -> Self {
+        Self(number.to_le_bytes())
+    }
+
+    pub fn number(self) -> u32 {
+        u32::from_le_bytes(self.0)
     }
 
     /// Stands for two neighbours in either order, so `deploy a model` is `model deployment`.
     pub fn pair(self, other: Self) -> Self {
-        Self(self.0.wrapping_add(other.0))
+        Self::from_number(self.number().wrapping_add(other.number()))
+    }
+}
+
+impl Hash for Term {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u32(self.number());
     }
 }
 
 impl Terms {
     pub fn of(document: &Document<'_>) -> Self {
-        READER.with_borrow_mut(|reader| {
-            let (mut name, mut pairs) = (None, Vec::new());
+        COUNTER.with_borrow_mut(|counter| {
+            let (mut name, mut pairs, mut terms) = (None, Vec::new(), Vec::new());
             let names = document.names.iter().map(|name| (*name, NAMES));
             let sentences = document.description.iter().flat_map(|text| sentences(text));
             // What a skill says that it isn't for is no more its subject than a word of its body.
             let sentences =
                 sentences.map(|it| (it, if is_denial(it) { BODY } else { DESCRIPTION }));
             for (text, field) in names.chain(sentences) {
-                reader.read(text, field);
-                let terms = std::mem::take(&mut reader.sentence);
+                terms.clear();
+                each_term(text, |term| {
+                    counter.add(term, field);
+                    terms.extend((field != BODY && term != Term::NOISE).then_some(term));
+                });
                 pairs.extend(terms.windows(2).map(|two| two[0].pair(two[1])));
-                name.get_or_insert(terms);
+                name.get_or_insert_with(|| distinct(terms.clone()));
             }
-            let mut is_in_code = false;
-            for line in document.body.lines() {
-                is_in_code ^= line.starts_with("```");
-                reader
-                    .read(line, if line.starts_with('#') && !is_in_code { HEADINGS } else { BODY });
-            }
-            let (counts, lengths) = reader.finish();
-            let described = counts.iter().filter(|(_, counts)| counts[DESCRIPTION] > 0);
+            let (headings, rest) = split_headings(document.body);
+            each_term(&headings, |term| counter.add(term, HEADINGS));
+            each_term(&rest, |term| counter.add(term, BODY));
+
+            let (counts, lengths) = counter.finish();
+            // Those came last, but for the few of a denial.
+            let end =
+                counts.iter().rposition(|(_, it)| it[..BODY] != [0; BODY]).map_or(0, |it| it + 1);
+            let (prominent, only_in_body) = counts.split_at(end);
+            let described = prominent.iter().filter(|(_, counts)| counts[DESCRIPTION] > 0);
             Self {
-                description_rarity: described.map(|(term, _)| rarity::of(*term).in_prompts).sum(),
-                name: distinct(name.unwrap_or_default()),
+                prominent: prominent.into(),
+                only_in_body: only_in_body.iter().map(|(term, it)| (*term, it[BODY])).collect(),
+                lengths: lengths.map(|length| to_float(length as usize)),
+                name: name.unwrap_or_default(),
                 pairs: distinct(pairs),
-                counts,
-                lengths,
+                description_rarity: described.map(|(term, _)| rarity::of(*term).in_prompts).sum(),
             }
         })
     }
+
+    pub(super) fn counts(&self) -> impl Iterator<Item = (Term, Counts)> {
+        let only_in_body = self.only_in_body.iter().map(|&(term, count)| (term, [0, 0, 0, count]));
+        self.prominent.iter().copied().chain(only_in_body)
+    }
+}
+
+/// The headings of `markdown`, and the rest. A `#` in a block of code starts a comment.
+fn split_headings(markdown: &str) -> (String, String) {
+    let (mut headings, mut rest) = (String::new(), String::with_capacity(markdown.len()));
+    let (mut start, mut copied, mut is_in_code) = (0, 0, false);
+    let ends = memchr::memchr_iter(b'\n', markdown.as_bytes()).map(|end| end + 1);
+    for end in ends.chain([markdown.len()]) {
+        let line = &markdown.as_bytes()[start..end];
+        is_in_code ^= line.starts_with(b"```");
+        if line.starts_with(b"#") && !is_in_code {
+            rest.push_str(&markdown[copied..start]);
+            headings.push_str(&markdown[start..end]);
+            copied = end;
+        }
+        start = end;
+    }
+    (headings, rest + &markdown[copied..])
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
@@ -131,64 +166,9 @@ fn is_denial(sentence: &str) -> bool {
 }
 
 fn distinct(mut terms: Vec<Term>) -> Box<[Term]> {
-    terms.sort_unstable();
+    terms.sort_unstable_by_key(|term| term.number());
     terms.dedup();
     terms.into()
-}
-
-impl Reader {
-    fn read(&mut self, text: &str, field: usize) {
-        for piece in words::pieces(text) {
-            let hash = FixedState::default().hash_one(piece);
-            if let Some(&place) = self.words.get(&hash) {
-                self.count(place, field);
-                continue;
-            }
-            words::each_word(piece, |word| {
-                let place = self.place_of(word);
-                self.count(place, field);
-                if piece.is_ascii() {
-                    self.words.insert(hash, place);
-                }
-            });
-        }
-    }
-
-    fn place_of(&mut self, word: &str) -> Option<u32> {
-        let term = is_term(word).then(|| Term::of(&english::stem(word)))?;
-        let next = u32::try_from(self.counts.len()).ok()?;
-        Some(*self.places.entry(term).or_insert_with(|| {
-            self.counts.push((term, Counts::default()));
-            next
-        }))
-    }
-
-    fn count(&mut self, place: Option<u32>, field: usize) {
-        let Some(place) = place else { return };
-        let (term, counts) = &mut self.counts[place as usize];
-        if field <= DESCRIPTION {
-            self.sentence.push(*term);
-        }
-        if *counts == Counts::default() {
-            self.found.push(place);
-        }
-        counts[field] = counts[field].saturating_add(1);
-        self.lengths[field] += 1.0;
-    }
-
-    fn finish(&mut self) -> (Box<[(Term, Counts)]>, [f32; FIELDS]) {
-        let take = |place: u32| {
-            let (term, counts) = &mut self.counts[place as usize];
-            (*term, std::mem::take(counts))
-        };
-        let mut counts: Vec<_> = self.found.drain(..).map(take).collect();
-        counts.truncate(MAX_TERMS);
-        let lengths = std::mem::take(&mut self.lengths);
-        if self.words.len().max(self.counts.len()) > MAX_KNOWN_WORDS {
-            *self = Self::default();
-        }
-        (counts.into(), lengths)
-    }
 }
 
 /// Whether the stem of `word` is a term. Otherwise it is noise.

@@ -5,7 +5,9 @@ use crate::util::text;
 /// Words in lower case and without accents. Scripts that don't put spaces between words give
 /// each character and each pair of neighbours.
 pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
-    for piece in pieces(text) {
+    // Diagrams are drawn with these, and folding them is slow.
+    let is_drawing = |piece: &str| piece.chars().all(|it| matches!(it, '\u{2500}'..='\u{25ff}'));
+    for piece in pieces(text).filter(|piece| !is_drawing(piece)) {
         let folded = text::fold(piece);
         if piece.is_ascii() {
             found(&folded);
@@ -16,16 +18,19 @@ pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
 }
 
 /// The runs of ASCII letters, digits and characters beyond ASCII. Most are one word.
-pub fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let is_in_piece = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        rest = &rest[rest.as_bytes().iter().position(is_in_piece)?..];
-        let end = rest.as_bytes().iter().position(|byte| !is_in_piece(byte));
+        rest = &rest[rest.as_bytes().iter().position(|byte| is_in_piece(*byte))?..];
+        let end = rest.as_bytes().iter().position(|byte| !is_in_piece(*byte));
         let piece;
         (piece, rest) = rest.split_at(end.unwrap_or(rest.len()));
         Some(piece)
     })
+}
+
+pub fn is_in_piece(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() | !byte.is_ascii()
 }
 
 fn each_word_beyond_ascii(folded: &str, mut found: impl FnMut(&str)) {

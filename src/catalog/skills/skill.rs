@@ -336,11 +336,12 @@ fn is_for_user_only(page: &Page<'_>, text: &str) -> bool {
 
 /// It is the same with any line ends, and with or without a BOM.
 fn hash_of_text(text: &str) -> u64 {
-    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    for line in document::without_bom(text).lines() {
-        line.hash(&mut hasher);
+    let text = document::without_bom(text).trim_end_matches(['\r', '\n']);
+    let hasher = foldhash::quality::FixedState::default();
+    match memchr::memchr(b'\r', text.as_bytes()) {
+        Some(_) => hasher.hash_one(text.replace("\r\n", "\n")),
+        None => hasher.hash_one(text),
     }
-    hasher.finish()
 }
 
 fn not_a_flag(file: &Path, key: &str) -> Diagnostic {
