@@ -6,11 +6,14 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 use rust_stemmers::{Algorithm, Stemmer};
 
+use super::counting::terms_in;
+use super::terms::Term;
+
 static STOP_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| words(include_str!("../../config/search/stop-words.txt")).collect());
 
-static COMMON_TERMS: LazyLock<HashSet<String>> = LazyLock::new(|| {
-    words(include_str!("../../config/search/common-words.txt")).map(stem).collect()
+static COMMON_TERMS: LazyLock<HashSet<Term>> = LazyLock::new(|| {
+    lines(include_str!("../../config/search/common-words.txt")).flat_map(terms_in).collect()
 });
 
 static FORMS: LazyLock<HashMap<&str, &str>> =
@@ -27,23 +30,22 @@ pub fn is_stop_word(word: &str) -> bool {
     STOP_WORDS.contains(word)
 }
 
-/// Whether `term` is the stem of an everyday word.
-pub fn is_common(term: &str) -> bool {
-    COMMON_TERMS.contains(term)
+/// Whether `term` is that of an everyday word.
+pub fn is_common(term: Term) -> bool {
+    COMMON_TERMS.contains(&term)
 }
 
 /// What the inflections and spellings of a lower-case `word` have in common.
-pub fn stem(word: &str) -> String {
+pub fn stem(word: &str) -> Cow<'_, str> {
     if let Some(term) = DISTINCT_WORDS.get(word) {
-        return (*term).to_owned();
+        return (*term).into();
     }
-    let word = FORMS.get(word).unwrap_or(&word);
-    let word = respell(word);
+    let word = respell(FORMS.get(word).unwrap_or(&word));
     // The stemmer is slow, and most new words are names that it would leave as they are.
     if word.len() < 3 || !ENDINGS.iter().any(|ending| word.ends_with(ending)) {
-        return word.into_owned();
+        return word;
     }
-    Stemmer::create(Algorithm::English).stem(&word).into_owned()
+    Stemmer::create(Algorithm::English).stem(&word).into_owned().into()
 }
 
 /// One spelling for British and American words. It needn't be right, only the same for both.

@@ -35,21 +35,21 @@ impl Query {
         let (mut seen, mut last_stem, mut last_term) = (HashSet::default(), String::new(), None);
         words::each_word(text, |word| {
             let stem = english::stem(word);
-            let phrase = format!("{last_stem}-{stem}");
-            if !thesaurus::related(&phrase).is_empty() && seen.insert(Term::of(&phrase)) {
-                concepts.push(Concept::new(&phrase, None));
+            let phrase = thesaurus::phrase(&last_stem, &stem);
+            if !thesaurus::related(phrase).is_empty() && seen.insert(phrase) {
+                concepts.push(Concept::new(phrase, None));
             }
             if terms::is_term(word) {
                 let term = Term::of(&stem);
                 if seen.insert(term) {
-                    concepts.push(Concept::new(&stem, Some(word)));
+                    concepts.push(Concept::new(term, Some(word)));
                 }
                 if let Some(last) = last_term.replace(term) {
                     let rarity = rarity::of(last).in_prompts * rarity::of(term).in_prompts;
                     pairs.insert(term.pair(last), rarity);
                 }
             }
-            last_stem = stem;
+            last_stem = stem.into_owned();
         });
         Self { concepts, pairs }
     }
@@ -61,13 +61,13 @@ impl Query {
 }
 
 impl Concept {
-    fn new(key: &str, word: Option<&str>) -> Self {
-        let (term, weight, related) = (Term::of(key), weight_of(key), thesaurus::related(key));
+    fn new(term: Term, word: Option<&str>) -> Self {
+        let (weight, related) = (weight_of(term), thesaurus::related(term));
         // A word with many meanings says less for each.
         let share = weight * RELATED_WEIGHT / to_float(related.len()).sqrt();
-        let related = related.iter().map(|stem| (Term::of(stem), share * weight_of(stem)));
+        let related = related.iter().map(|&term| (term, share * weight_of(term)));
         // In a script without spaces, it takes two characters to tell a subject.
-        let is_character = !key.is_ascii() && key.chars().count() == 1;
+        let is_character = word.is_some_and(|word| !word.is_ascii() && word.chars().count() == 1);
         let rarity = if is_character { rarity::SMALL_TALK } else { rarity::of(term) };
         Self { word: word.map(str::to_owned), term, weight, rarity, related: related.collect() }
     }
@@ -82,13 +82,15 @@ impl Concept {
     }
 }
 
-fn weight_of(stem: &str) -> f32 {
-    if english::is_common(stem) { COMMON_WEIGHT } else { 1.0 }
+fn weight_of(term: Term) -> f32 {
+    if english::is_common(term) { COMMON_WEIGHT } else { 1.0 }
 }
 
 /// The stems of the words of `text` that are looked for, in order.
 pub fn stems(text: &str) -> Vec<String> {
     let mut stems = Vec::new();
-    words::each_word(text, |word| stems.extend(terms::is_term(word).then(|| english::stem(word))));
+    words::each_word(text, |word| {
+        stems.extend(terms::is_term(word).then(|| english::stem(word).into_owned()))
+    });
     stems
 }

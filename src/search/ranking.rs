@@ -8,14 +8,17 @@ use super::terms::{DESCRIPTION, NAMES, Terms};
 use super::{scoring, signals};
 
 /// The score from which a match is strong.
-const STRONG_SCORE: f32 = -2.0;
+const STRONG_SCORE: f32 = -1.8;
 /// By how much a strong match may trail the best.
 const STRONG_LAG: f32 = 3.0;
+/// What it costs a row of a search to have none of the best row's BM25. The score tells better
+/// whether a row fits at all, and BM25 which of several loose matches is the nearest.
+const TRAILING_COST: f32 = 3.0;
 /// A document with this share of a query in its name and description is a strong match, whatever
 /// its score. One or two keywords can't score much.
 const FITTING_SHARE: f32 = 0.6;
 /// The score from which a skill is suggested.
-pub const SUGGESTED_SCORE: f32 = -1.0;
+pub const SUGGESTED_SCORE: f32 = -0.85;
 /// What it costs a skill that it shares only one word with a prompt, outside its name. The score was
 /// also fitted on searches, where one word is meant. In a prompt it is mostly chance.
 const LONE_WORD_COST: f32 = 1.5;
@@ -56,6 +59,7 @@ pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
         let is_passing_mention = measured.has_lone_word && measured.stated_share == 0.0;
         let fits = (score >= STRONG_SCORE && !is_passing_mention)
             || measured.stated_share >= FITTING_SHARE;
+        let score = score - TRAILING_COST * (1.0 - measured.share_of_best());
         Hit { position: measured.position, score, fits }
     };
     let mut hits: Vec<Hit> =

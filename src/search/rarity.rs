@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::query::stems;
+use super::counting::terms_in;
 use super::terms::Term;
 
 /// The list gives shares as so many in this number.
@@ -22,8 +22,8 @@ pub const SMALL_TALK: Rarity = Rarity { in_prompts: 0.3, in_skills: 0.3 };
 static RARITIES: LazyLock<HashMap<Term, Rarity>> = LazyLock::new(|| {
     let counted = include_str!("../../config/search/word-shares.txt").lines().filter_map(parse);
     let foreign = include_str!("../../config/search/other-languages.txt").lines();
-    let foreign = foreign.filter(|line| !line.starts_with('#')).flat_map(stems);
-    counted.chain(foreign.map(|stem| (Term::of(&stem), SMALL_TALK))).collect()
+    let foreign = foreign.filter(|line| !line.starts_with('#')).flat_map(terms_in);
+    counted.chain(foreign.map(|term| (term, SMALL_TALK))).collect()
 });
 
 /// From 0 for a word that is everywhere, to 1.

@@ -62,6 +62,13 @@ pub struct Measured {
     pub has_lone_word: bool,
 }
 
+impl Measured {
+    /// Its BM25 as a share of the best document's.
+    pub fn share_of_best(&self) -> f32 {
+        self.signals[0]
+    }
+}
+
 /// What one document has to say about a term.
 struct Mention {
     position: usize,

@@ -67,8 +67,8 @@ impl Term {
     }
 
     /// `word` is in lower case.
-    pub fn of_word(word: &str) -> Option<Self> {
-        is_term(word).then(|| Self::of(&english::stem(word)))
+    pub fn of_word(word: &str) -> Self {
+        if is_term(word) { Self::of(&english::stem(word)) } else { Self::NOISE }
     }
 
     pub fn from_number(number: u32) -> Self {

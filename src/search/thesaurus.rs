@@ -1,38 +1,51 @@
 //! From the words that people say to the terms that their trade writes.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+
+use super::counting::terms_in;
 use super::english;
+use super::terms::Term;
 
 const LIST: &str = include_str!("../../config/search/thesaurus.txt");
 
-static RELATED: LazyLock<HashMap<String, Vec<String>>> = LazyLock::new(parse);
+static RELATED: LazyLock<HashMap<Term, Vec<Term>>> = LazyLock::new(parse);
 
-/// The terms that `key` leads to. A key is a term, or two stems with a hyphen between them.
-pub fn related(key: &str) -> &'static [String] {
-    RELATED.get(key).map_or(&[], Vec::as_slice)
+/// The terms that a term or a [`phrase`] leads to.
+pub fn related(key: Term) -> &'static [Term] {
+    RELATED.get(&key).map_or(&[], Vec::as_slice)
 }
 
-fn parse() -> HashMap<String, Vec<String>> {
-    let mut related: HashMap<String, Vec<String>> = HashMap::new();
+/// The key of two stems in a row. Either may be a stop word's, as in `sign in`.
+pub fn phrase(first: &str, second: &str) -> Term {
+    Term::of(&[first, "-", second].concat())
+}
+
+fn parse() -> HashMap<Term, Vec<Term>> {
+    let mut related: HashMap<Term, Vec<Term>> = HashMap::default();
     for (said, written) in english::entries(LIST) {
-        let written: Vec<String> = written.split_whitespace().map(english::stem).collect();
+        let written = terms_in(written);
         // Written terms lead to each other too. Leading back to what is said made results worse.
-        for key in said.split_whitespace().map(key).chain(written.iter().cloned()) {
-            let terms = related.entry(key.clone()).or_default();
+        let mut keys = written.clone();
+        for word in said.split_whitespace() {
+            match word.split_once('-') {
+                Some((first, second)) => {
+                    keys.push(phrase(&english::stem(first), &english::stem(second)))
+                }
+                None => keys.extend(terms_in(word)),
+            }
+        }
+        for key in keys {
+            let terms = related.entry(key).or_default();
             for term in &written {
                 if *term != key && !terms.contains(term) {
-                    terms.push(term.clone());
+                    terms.push(*term);
                 }
             }
         }
     }
     related
-}
-
-fn key(phrase: &str) -> String {
-    phrase.split('-').map(english::stem).collect::<Vec<_>>().join("-")
 }
 
 #[cfg(test)]

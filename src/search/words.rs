@@ -8,11 +8,12 @@ pub fn each_word(text: &str, mut found: impl FnMut(&str)) {
     // Diagrams are drawn with these, and folding them is slow.
     let is_drawing = |piece: &str| piece.chars().all(|it| matches!(it, '\u{2500}'..='\u{25ff}'));
     for piece in pieces(text).filter(|piece| !is_drawing(piece)) {
-        let folded = text::fold(piece);
-        if piece.is_ascii() {
-            found(&folded);
+        if !piece.is_ascii() {
+            each_word_beyond_ascii(&text::fold(piece), &mut found);
+        } else if piece.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            found(&piece.to_ascii_lowercase());
         } else {
-            each_word_beyond_ascii(&folded, &mut found);
+            found(piece);
         }
     }
 }

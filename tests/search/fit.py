@@ -42,6 +42,7 @@ FIELDS_APART = {
     "golang": OTHER_FIELDS,
     "ceo": ("nvidia", "scientific"),
     "ready": ("nvidia", "golang"),
+    "skillsbench": ("marketing", "golang", "ready"),
 }
 
 
@@ -122,8 +123,13 @@ def trials(data: Path, library: Library, chance: random.Random) -> Iterator[Tria
                 size,
                 1.0,
             )
-        for prompt in draw(short, 500) + draw(unrelated, 250):
+        for prompt in (
+            draw(short, 500) + draw(unrelated, 200) + draw([it for it in unrelated if len(it.text) > 200], 100)
+        ):
             yield trial(prompt, everyday, [], size, 1.0)
+        # Some of these skills do fit a prompt, but far fewer than share its words.
+        for prompt in draw(typed, 700 if size == SIZES[-1] else 200):
+            yield trial(prompt, everyday + far, [], size, 0.7)
         # Written questions have a style of their own, which must not pass for a match.
         for source, fields in FIELDS_APART.items():
             for question in draw(questions[source], 120):
