@@ -8,9 +8,11 @@ use crate::support::{Output, Sandbox, Server, request};
 
 const PING: &str = r#"{"jsonrpc":"2.0","id":"next","method":"ping"}"#;
 
-/// The replies to `line`. A ping is sent after it, to tell when they are complete.
+/// The replies to `line`. A request is sent after it, to tell when they are complete. That is no
+/// ping, which may overtake a call that waits for the catalog.
 fn replies(server: &mut Server, line: impl AsRef<[u8]>) -> Vec<Value> {
-    server.write([line.as_ref(), b"\n", PING.as_bytes(), b"\n"].concat());
+    let next = PING.replace("ping", "none");
+    server.write([line.as_ref(), b"\n", next.as_bytes(), b"\n"].concat());
     std::iter::repeat_with(|| server.read()).take_while(|reply| reply["id"] != "next").collect()
 }
 
