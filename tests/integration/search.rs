@@ -155,7 +155,7 @@ fn a_query_of_32_kb_is_read_to_its_end_and_is_not_repeated() {
     let query = format!("{} {MIGRATION}", &log.join("\n")[..32_767 - MIGRATION.len()]);
     let (text, page) = call(&mut server, "list_skills", &json!({"query": query}));
     assert_eq!(page["skills"][0]["id"], "migrations");
-    assert_contains(&text, "repeat this call with `cursor` set to \"1\"");
+    assert_contains(&text, "repeat this call with `cursor` set to \"3\"");
     for tool in ["list_skills", "list_agents", "list_pitfalls"] {
         assert_eq!(server.outcome(tool, &json!({"query": query})), "ok", "{tool}");
         let too_long = json!({"query": format!("{query}.")});
