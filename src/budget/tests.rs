@@ -147,7 +147,7 @@ fn a_native_estimate_is_corrected_once_even_after_its_window() {
     let budget = &fixture.budget;
     let start = "03-01T08:00";
     fixture.update(start, |ledger| {
-        ledger.charges.charge_estimate(ID, micros(2), budget, at(start)).unwrap()
+        ledger.charges.charge_estimate(ID, micros(2), budget, at(start)).unwrap();
     });
     fixture.charge("b", 1, "03-01T09:00");
     assert_eq!(fixture.left("03-01T09:30"), micros(7));

@@ -63,6 +63,8 @@ pub struct Caller<'a> {
     /// Set if the client needs tokens.
     signer: Option<Signer>,
     prints_json: bool,
+    /// With this, the skills that are switched off in that host are left out.
+    pub host_name: Option<&'static str>,
 }
 
 impl<'a> Caller<'a> {
@@ -82,8 +84,12 @@ impl<'a> Caller<'a> {
             server::disabled_reason(environment, &settings, &mut service.log(), Moment::now());
         match reason {
             Some(reason) => Err(Error::failed(reason)),
-            None => Ok(Self { context, service, signals, signer, prints_json }),
+            None => Ok(Self { context, service, signals, signer, prints_json, host_name: None }),
         }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.service.settings()
     }
 
     pub fn call_and_print(
@@ -124,7 +130,7 @@ impl<'a> Caller<'a> {
             arguments,
             audience,
             retry_id: None,
-            host_name: None,
+            host_name: self.host_name.map(Into::into),
             trace: None,
         };
         Ok(one_call::run(&mut self.service, method, call, &self.signals, on_result)?)

@@ -12,7 +12,7 @@ use super::error::{Error, Outcome};
 use crate::document;
 use crate::gates::Audience;
 use crate::handlers::registry::{self, Method};
-use crate::hosts;
+use crate::hosts::{self, Host};
 use crate::platform::env;
 use crate::util::text;
 
@@ -120,22 +120,29 @@ pub fn suggest(arguments: &SuggestArgs, context: &Context) -> Outcome {
     }
     let audience = if arguments.explain { Audience::Author } else { Audience::Person };
     let mut caller = as_ide(context, arguments.json)?;
+    if !caller.settings().policy.skillgate.suggest.enabled {
+        context
+            .console
+            .warn("your IDE gets none of this, since `skillgate.suggest.enabled` is false");
+    }
     caller.call_and_print(tool("list_skills"), json!({"prompt": prompt}), audience)
 }
 
-/// Without `--client`, this is the client that the entry of one of the project's IDEs names.
+/// Without `--client`, this is the client that the entry of one of the project's IDEs names. If the
+/// project has only one IDE, that one's own switches count too.
 fn as_ide(context: &Context, prints_json: bool) -> Result<Caller<'_>, Error> {
     let mut project = context.project()?;
-    if let (None, Some(root)) = (&project.client, &project.root) {
-        let mut entries = hosts::ALL.iter().filter_map(|host| host.installed(root).ok()?);
-        project.client = entries.find_map(|installed| {
-            let options = super::server_options(document::names(&installed.entry["args"]))?;
-            let client = options.client.or(installed.variable(env::CLIENT).map(str::to_owned));
-            // The IDE fills in a variable, and we can't know with what.
-            client.filter(|name| !name.contains('$'))
-        });
+    let root = project.root.as_deref().filter(|_| project.client.is_none());
+    let with_entry = |host: &&'static Host| Some((*host, host.installed(root?).ok()??));
+    let entries: Vec<_> = hosts::ALL.iter().filter_map(with_entry).collect();
+    let mut clients = entries.iter().filter_map(|(_, entry)| entry.option("--client", env::CLIENT));
+    // The IDE fills in a variable, and we can't know with what.
+    project.client = project.client.or(clients.find(|name| !name.contains('$')));
+    let mut caller = Caller::start(project, context, prints_json)?;
+    if let [(host, _)] = entries[..] {
+        caller.host_name = host.client_name;
     }
-    Caller::start(project, context, prints_json)
+    Ok(caller)
 }
 
 fn tool(name: &str) -> &'static Method {

@@ -1,6 +1,8 @@
 //! Checking that each IDE is told of the skills that fit a prompt. Those hooks never complain, so
 //! this is where a person learns why nothing is suggested.
 
+use std::path::Path;
+
 use super::report::Findings;
 use super::{Caller, ides};
 use crate::error::Diagnostic;
@@ -25,6 +27,7 @@ pub(super) fn check(
     let (Some(root), environment) = (&project.root, caller.environment) else { return };
     let with_entry = |host: &&'static Host| Some((*host, host.installed(root).ok()??));
     let hosts: Vec<_> = hosts::ALL.iter().filter_map(with_entry).collect();
+    findings.add_warnings(hosts::ALL.iter().filter_map(|host| hooks_without_entry(host, root)));
     if hosts.is_empty() {
         return;
     }
@@ -89,6 +92,19 @@ pub(super) fn check(
         let obstacles = (delivery.obstacles)(project, environment);
         findings.add_notes(obstacles.into_iter().map(without));
     }
+}
+
+/// The hooks and their text go by the server's name, so an entry that was renamed breaks them.
+fn hooks_without_entry(host: &Host, root: &Path) -> Option<Diagnostic> {
+    let hooks = &host.suggestions.ok()?.shared;
+    if !hooks.has_first_event(root) || !matches!(host.installed(root), Ok(None)) {
+        return None;
+    }
+    let (title, file) = (host.title, host.file);
+    let message =
+        format!("{title} has hooks for suggestions, but no server `{SERVER_NAME}` in {file}");
+    let fix = format!("give the entry that name, or run `skillgate init --ide {}`", host.name);
+    Some(Diagnostic::new(&root.join(hooks.path()), message, fix))
 }
 
 fn why_all_are_off(settings: &Settings) -> Option<Diagnostic> {

@@ -17,6 +17,7 @@ use super::transcript::{
 };
 use super::trigger::Trigger;
 use super::{CommandWords, Host};
+use crate::document;
 use crate::error::Diagnostic;
 use crate::platform::env::Environment;
 use crate::platform::fs;
@@ -166,7 +167,7 @@ static SUGGESTIONS: Delivery = Delivery {
     ..Delivery::PLAIN
 };
 
-/// What keeps a project's hooks from running, in the user's and the administrator's settings.
+/// What keeps a project's hooks from running, or the model from reading what they suggest.
 fn hook_bans(project: &Project, _: &Environment) -> Vec<Diagnostic> {
     let mut bans = Vec::new();
     for path in user_file(project).into_iter().chain(managed_files()) {
@@ -178,6 +179,16 @@ fn hook_bans(project: &Project, _: &Environment) -> Vec<Diagnostic> {
                     Diagnostic::new(&path, message, "remove it").at(document.line_of(&[key])),
                 );
             }
+        }
+    }
+    for path in project_files(project).into_iter().chain(user_file(project)) {
+        let Some(document) = read_quietly(&path) else { continue };
+        let denied = document::names(&document.to_value()["permissions"]["deny"]);
+        let rules = ["mcp__skillgate", "mcp__skillgate__*", Delivery::PLAIN.read_tool];
+        if let Some(rule) = denied.iter().find(|rule| rules.contains(&rule.as_str())) {
+            let message = format!("`permissions.deny` has `{rule}`, so its model can't read one");
+            let line = document.line_of(&["permissions", "deny"]);
+            bans.push(Diagnostic::new(&path, message, "remove that rule").at(line));
         }
     }
     bans

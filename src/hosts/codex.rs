@@ -120,7 +120,12 @@ fn attempt(input: &Value) -> Option<Attempt> {
     match (text(&input["hook_event_name"]), text(&input["tool_name"])) {
         ("UserPromptSubmit", _) => {
             let names = dollar_names(text(&input["prompt"]));
-            Some(Attempt::by_prompt(names.map(|it| Wanted::Named(it.to_owned())).collect()))
+            let wanted = names.map(|it| Wanted::Named(it.to_owned())).collect();
+            let refusal = |reason: &str| {
+                let advice = "Codex loads a skill whose name follows a `$`, even in pasted code.";
+                json!({"decision": "block", "reason": format!("{reason} {advice} Leave that `$` out.")})
+            };
+            Some(Attempt { wanted, refusal, consent: None })
         }
         ("PreToolUse", "Bash") => {
             Some(Attempt::by_tool(skills_read_by(text(&input["tool_input"]["command"]))))

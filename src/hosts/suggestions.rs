@@ -11,6 +11,7 @@ use super::entry::SERVER_NAME;
 use super::trigger::Trigger;
 use super::{ALL, DEFAULT, Host};
 use crate::error::Diagnostic;
+use crate::git;
 use crate::platform::env::Environment;
 use crate::project::Project;
 use crate::settings::edit::{EditTransaction, gitignore};
@@ -110,6 +111,11 @@ impl Delivery {
     pub fn install(&self, edit: &mut EditTransaction<'_>) -> Result<(), Diagnostic> {
         self.shared.install(edit)?;
         let Some(personal) = &self.personal else { return Ok(()) };
+        // A file that is committed would give these hooks to teammates who haven't chosen them.
+        let tracked = git::list_files(&edit.path(""), &["--", personal.path()]);
+        if tracked.is_ok_and(|files| !files.is_empty()) {
+            return Ok(());
+        }
         personal.install(edit)?;
         gitignore::ignore(edit, personal.path())
     }

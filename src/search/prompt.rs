@@ -9,7 +9,11 @@ const PASTED_LINES: usize = 3;
 
 /// Whether `prompt` is a slash command, such as `/review 12`. A path such as `/etc/hosts` is none.
 pub fn is_command(prompt: &str) -> bool {
-    let name = prompt.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    let name = prompt
+        .trim_start_matches('\u{feff}')
+        .split_whitespace()
+        .next()
+        .and_then(|word| word.strip_prefix('/'));
     name.is_some_and(|name| !name.contains('/'))
 }
 

@@ -90,7 +90,7 @@ fn weight_of(term: Term) -> f32 {
 pub fn stems(text: &str) -> Vec<String> {
     let mut stems = Vec::new();
     words::each_word(text, |word| {
-        stems.extend(terms::is_term(word).then(|| english::stem(word).into_owned()))
+        stems.extend(terms::is_term(word).then(|| english::stem(word).into_owned()));
     });
     stems
 }

@@ -31,7 +31,7 @@ fn parse() -> HashMap<Term, Vec<Term>> {
         for word in said.split_whitespace() {
             match word.split_once('-') {
                 Some((first, second)) => {
-                    keys.push(phrase(&english::stem(first), &english::stem(second)))
+                    keys.push(phrase(&english::stem(first), &english::stem(second)));
                 }
                 None => keys.extend(terms_in(word)),
             }

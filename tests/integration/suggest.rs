@@ -106,7 +106,7 @@ fn a_pasted_log_is_cut_and_the_request_around_it_counts() {
 fn a_slash_command_gets_nothing_but_a_path_is_no_command() {
     let sandbox = project();
     let mut server = sandbox.serve();
-    for start in ["/review", "  /plugin:fix", "/db-migrations"] {
+    for start in ["/review", "\u{feff}  /plugin:fix", "/db-migrations"] {
         assert_eq!(suggested(&mut server, &format!("{start} {MIGRATION}")), [""; 0], "{start}");
     }
     assert_eq!(suggested(&mut server, &format!("/db/orders.sql: {MIGRATION}")), ["db-migrations"]);
@@ -161,6 +161,9 @@ fn the_commands_are_the_client_that_the_ide_is() {
     assert_lacks(&listed, "page-speed");
     assert_contains(&sandbox.run_line("list --client other").success(), "page-speed");
     sandbox.run_line("show page-speed").assert_exit(1, "skill_not_found");
+
+    sandbox.write(".claude/settings.json", r#"{"skillOverrides": {"release-notes": "off"}}"#);
+    assert_lacks(&sandbox.run_line("list").success(), "release-notes");
 }
 
 #[test]

@@ -413,6 +413,28 @@ fn doctor_says_why_a_host_gets_none() {
 }
 
 #[test]
+fn doctor_names_a_renamed_server_and_a_denied_tool() {
+    let sandbox = project();
+    change_json(&sandbox, PERSONAL_FILE, |it| {
+        it["permissions"] = json!({"deny": ["mcp__skillgate"]});
+    });
+    assert_contains(&findings(&sandbox), "`permissions.deny` has `mcp__skillgate`");
+    sandbox
+        .write(".mcp.json", sandbox.read(".mcp.json").replacen("\"skillgate\"", "\"skills\"", 1));
+    assert_contains(&findings(&sandbox), "but no server `skillgate` in .mcp.json");
+}
+
+#[test]
+fn a_committed_file_gets_no_hook_that_calls_the_server() {
+    let sandbox = Sandbox::empty();
+    sandbox.write(PERSONAL_FILE, "{}");
+    sandbox.shell(&format!("git init --quiet && git add --force {PERSONAL_FILE}")).success();
+    sandbox.run_line("init --ide claude").success();
+    assert_eq!(sandbox.read(PERSONAL_FILE), "{}");
+    assert_contains(&sandbox.read(".claude/settings.json"), "skillgate hook suggest");
+}
+
+#[test]
 fn the_log_has_the_skills_and_nothing_of_the_prompt() {
     let sandbox = project();
     let mut traced = sandbox.command(&["hook", "suggest", "--verbose"]);
