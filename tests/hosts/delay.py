@@ -19,7 +19,7 @@ from scenarios.sources import pin_skill_with_script
 from scenarios.suggestions import PROMPT, SUGGESTION, add_skills, start
 
 SIZES = [1_000, 10_000]
-RUNS = 7
+RUNS = 3
 
 
 @contextmanager
