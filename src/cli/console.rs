@@ -3,15 +3,21 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::process::{ChildStdin, Stdio};
 
 use serde::Serialize;
 
 use crate::platform::env::{self, Environment};
-use crate::platform::stdio;
+use crate::platform::{shell, signals, stdio};
 use crate::util::text;
+
+/// The exit codes by which a shell says that it can't start a program, or can't find it.
+const NOT_STARTED: [i32; 2] = [126, 127];
 
 pub struct Console {
     may_colour: bool,
+    /// The input of a pager, which takes the place of standard output.
+    pager: Option<ChildStdin>,
 }
 
 #[derive(Clone, Copy)]
@@ -24,18 +30,73 @@ pub enum Colour {
 
 impl Console {
     pub fn new(environment: &Environment) -> Self {
-        Self { may_colour: environment.get(env::NO_COLOR).is_none() }
+        Self { may_colour: environment.get(env::NO_COLOR).is_none(), pager: None }
     }
 
     /// Prints to standard output, and ends the line.
-    #[allow(clippy::unused_self)] // Commands print only through the console that they are handed.
     pub fn say(&self, message: impl Display) -> io::Result<()> {
-        writeln!(io::stdout(), "{}", text::escape_controls_keeping_lines(&message.to_string()))
+        let message = message.to_string();
+        let message = text::escape_controls_keeping_lines(&message);
+        match self.pager.as_ref() {
+            Some(mut pager) => writeln!(pager, "{message}"),
+            None => writeln!(io::stdout(), "{message}"),
+        }
     }
 
     /// Prints `label: message` to standard output.
     pub fn label(&self, colour: Colour, label: &str, message: impl Display) -> io::Result<()> {
+        if self.pager.is_some() {
+            // Not every pager understands colours.
+            return self.say(format_args!("{label}: {message}"));
+        }
         self.write_labelled(io::stdout(), colour, label, &message)
+    }
+
+    /// Shows what `print` prints in the user's pager, and waits until that ends. Without a terminal
+    /// or a pager, it is printed as usual.
+    pub fn page(
+        &self,
+        environment: &Environment,
+        print: impl Fn(&Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if !io::stdout().is_terminal() {
+            return print(self);
+        }
+        let line = environment.text(env::PAGER).filter(|line| !line.trim().is_empty());
+        let line = line.unwrap_or_else(|| shell::default_pager(environment));
+        let started = shell::foreground_command(line, environment).and_then(|mut command| {
+            if environment.get(env::LESS).is_none() {
+                // A text that fits on the screen needs no key, and stays there.
+                command.env(env::LESS.name(), "FX");
+            }
+            command.stdin(Stdio::piped()).spawn()
+        });
+        let ended = started.and_then(|mut child| {
+            // In a pager, Ctrl-C stops a search. Ending here would leave it on the screen.
+            signals::ignoring_interrupts(|| {
+                // Writing fails if the person quits before the end, as they may.
+                let _ = print(&Self { may_colour: self.may_colour, pager: child.stdin.take() });
+                child.wait()
+            })
+        });
+        let name = text::quote(line);
+        match ended {
+            Ok(status) if status.success() => {}
+            Ok(status) if status.code().is_none_or(|code| !NOT_STARTED.contains(&code)) => {
+                self.warn(format_args!(
+                    "the pager `{name}` ended with {status}, and may not have shown the text"
+                ));
+            }
+            _ => {
+                print(self)?;
+                self.warn(format_args!(
+                    "the pager `{name}` can't be started, so the text is printed above; set PAGER"
+                ));
+            }
+        }
+        // A key that was meant for the pager must not answer the next question.
+        stdio::discard_typed_input();
+        Ok(())
     }
 
     /// Prints `value` to standard output as indented JSON.
@@ -58,15 +119,32 @@ impl Console {
     /// Asks a question that needs a yes. `refusal`, such as "not approved", starts the error for
     /// any other answer, and for input that is no terminal.
     pub fn confirm(&self, question: &str, refusal: &str) -> io::Result<()> {
+        require_yes(&self.ask_at_terminal(&format!("{question} [y/N]"), refusal)?, refusal)
+    }
+
+    /// As [`Self::confirm`], but the answer `r` calls `read`, and then the question comes again.
+    pub fn confirm_or_read(
+        &self,
+        question: &str,
+        refusal: &str,
+        read: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let question = format!("{question} [y/N, or r to read the full text]");
+        loop {
+            match self.ask_at_terminal(&question, refusal)?.as_str() {
+                "r" | "read" => read()?,
+                answer => return require_yes(answer, refusal),
+            }
+        }
+    }
+
+    /// The answer in lower case, which is empty if the input has ended.
+    fn ask_at_terminal(&self, question: &str, refusal: &str) -> io::Result<String> {
         if !io::stdin().is_terminal() {
             let message = format!("{refusal}: there is no terminal to ask on, so pass --yes");
             return Err(io::Error::other(message));
         }
-        let answer = self.ask(format_args!("{question} [y/N]"))?.unwrap_or_default();
-        match answer.to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(io::Error::other(refusal)),
-        }
+        Ok(self.ask(question)?.unwrap_or_default().to_lowercase())
     }
 
     pub fn warn(&self, message: impl Display) {
@@ -92,6 +170,10 @@ impl Console {
             writeln!(stream, "{label}: {message}")
         }
     }
+}
+
+fn require_yes(answer: &str, refusal: &str) -> io::Result<()> {
+    if matches!(answer, "y" | "yes") { Ok(()) } else { Err(io::Error::other(refusal)) }
 }
 
 /// `rows` under `headings`. A line break in a cell is spelled out, so it can't forge a row.

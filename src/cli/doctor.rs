@@ -9,12 +9,18 @@ use super::audit::with_progress;
 use super::console::{Colour, Console};
 use super::context::Context;
 use super::error::{Error, Outcome};
-use crate::doctor::{self, report::line};
+use crate::doctor;
+use crate::doctor::report::{MAX_ANNOTATIONS, Report, line};
 use crate::review::{Finding, Severity};
+use crate::util::text;
+
+/// How many notes of one rule are shown before the rest are counted.
+const MAX_REPEATS: usize = 3;
 
 pub const EXAMPLES: &str = "\
 Examples:
   skillgate doctor
+  skillgate doctor --verbose          With every note, however often its rule repeats
   skillgate doctor --strict --json    In CI, where a warning should fail the build
   skillgate doctor --format github    In GitHub Actions, to annotate a pull request";
 
@@ -44,14 +50,10 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     let report = with_progress(project.log_dir(), |progress| {
         doctor::examine(&project, &context.as_caller(), progress)
     })?;
-    let print_each = |print: &dyn Fn(&Finding) -> io::Result<()>| {
-        report.findings.iter().try_for_each(print)?;
-        console.say(report.summary())
-    };
     let printed = match if arguments.json { Format::Json } else { arguments.format } {
-        Format::Text => print_each(&|finding| print_finding(console, finding)),
+        Format::Text => print_text(console, &report, context.verbose),
         Format::Json => console.json(&report),
-        Format::Github => print_each(&|finding| console.say(report.annotation(finding))),
+        Format::Github => print_annotations(console, &report),
         Format::Sarif => console.json(&report.sarif()),
     };
     // Findings decide the exit code before a closed pipe does, which would count as success.
@@ -59,6 +61,47 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
         return Err(Error::Reported);
     }
     Ok(printed?)
+}
+
+fn print_text(console: &Console, report: &Report, is_verbose: bool) -> io::Result<()> {
+    let is_alike = |left: &Finding, right: &Finding| {
+        (left.severity, left.rule) == (right.severity, right.rule)
+    };
+    for group in report.findings.chunk_by(is_alike) {
+        if is_verbose || group[0].severity != Severity::Note {
+            group.iter().try_for_each(|finding| print_finding(console, finding))?;
+        } else {
+            print_first_notes(console, group, "--verbose")?;
+        }
+    }
+    console.say(report.summary())
+}
+
+fn print_annotations(console: &Console, report: &Report) -> io::Result<()> {
+    let print_each = |findings: &[&Finding]| {
+        findings.iter().try_for_each(|finding| console.say(report.annotation(finding)))
+    };
+    let (fitting, rest) = report.split_for_github();
+    print_each(&fitting)?;
+    if !rest.is_empty() {
+        let more = text::count(rest.len(), "more finding");
+        console.say(format_args!(
+            "GitHub annotates {MAX_ANNOTATIONS} of each kind, so only this log has {more}:"
+        ))?;
+        print_each(&rest)?;
+    }
+    console.say(report.summary())
+}
+
+/// Prints the first few `notes`, which have one rule, and counts the rest. `flag` shows them all.
+pub fn print_first_notes(console: &Console, notes: &[Finding], flag: &str) -> io::Result<()> {
+    // Counting one note would take as much room as showing it.
+    let shown = if notes.len() > MAX_REPEATS + 1 { MAX_REPEATS } else { notes.len() };
+    let (first, rest) = notes.split_at(shown);
+    first.iter().try_for_each(|note| print_finding(console, note))?;
+    let Some(next) = rest.first() else { return Ok(()) };
+    let (more, all, rule) = (rest.len(), notes.len(), next.rule.id());
+    console.say(format_args!("  and {more} more of this rule; {flag} shows all {all} [{rule}]"))
 }
 
 pub fn print_finding(console: &Console, finding: &Finding) -> io::Result<()> {

@@ -1,7 +1,9 @@
 //! Collecting what the checks find, and the forms in which it is reported. A check gives diagnostics
 //! and their severity, and the one who calls it gives the rule.
 
-use std::collections::HashSet;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -13,8 +15,11 @@ use crate::git::Checkout;
 use crate::platform::path::PathExt;
 use crate::project::Project;
 use crate::review::{self, Acceptances, Finding, Rule, Severity};
+use crate::sources::place;
 use crate::util::text;
 
+/// How many errors GitHub annotates for one step of a job, and as many warnings and notices.
+pub const MAX_ANNOTATIONS: usize = 10;
 const ENCODED_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -67,7 +72,7 @@ impl Collector {
                 all.push(Finding::new(rule, severity, project.with_relative_path(&diagnostic)));
             }
         }
-        all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        all.sort_by_key(|finding| Reverse(finding.severity));
         let mut seen = HashSet::new();
         all.retain(|finding| seen.insert(finding.diagnostic.to_string()));
         all
@@ -83,6 +88,7 @@ pub struct Report {
     /// How many findings are left out because the team has accepted them.
     accepted: usize,
     /// The notes, the warnings and then the errors, so that those are the last thing on the screen.
+    /// The notes of one rule are together.
     pub findings: Vec<Finding>,
     /// The project's root as a path from the top of its repository, where CI's paths start.
     #[serde(skip)]
@@ -93,7 +99,9 @@ impl Report {
     pub(super) fn new(mut findings: Vec<Finding>, acceptances: &Acceptances, root: &Path) -> Self {
         let folder = Checkout::containing(root).and_then(|it| root.strip_prefix(it.top).ok());
         let accepted = findings.extract_if(.., |finding| acceptances.accepts(finding)).count();
-        findings.sort_by_key(|finding| finding.severity);
+        findings.sort_by_key(|finding| {
+            (finding.severity, (finding.severity == Severity::Note).then_some(finding.rule))
+        });
         let count = |severity| findings.iter().filter(|it| it.severity == severity).count();
         Self {
             errors: count(Severity::Error),
@@ -115,6 +123,26 @@ impl Report {
             counts.push(format!("{} accepted", self.accepted));
         }
         counts.join(", ")
+    }
+
+    /// The findings that fit GitHub's limit, and the others, each with the errors first.
+    ///
+    /// The rules take turns, so that one which repeats can't crowd out another. Within a rule the
+    /// files take turns, and pinned ones come last, since no pull request shows them.
+    pub fn split_for_github(&self) -> (Vec<&Finding>, Vec<&Finding>) {
+        let mut in_files =
+            with_turns(&self.findings, |it| (it.severity, it.rule, &it.diagnostic.path));
+        in_files.sort_by_key(|(turn, it)| (it.diagnostic.path.starts_with(place::FOLDER), *turn));
+        let mut in_rules =
+            with_turns(in_files.into_iter().map(|(_, it)| it), |it| (it.severity, it.rule));
+        in_rules.sort_by_key(|(turn, it)| (Reverse(it.severity), *turn, it.rule));
+        let (mut fitting, mut rest) = (Vec::new(), Vec::new());
+        for (turn, finding) in with_turns(in_rules.into_iter().map(|(_, it)| it), |it| it.severity)
+        {
+            let part = if turn < MAX_ANNOTATIONS { &mut fitting } else { &mut rest };
+            part.push(finding);
+        }
+        (fitting, rest)
     }
 
     /// The workflow command that GitHub Actions turns into an annotation.
@@ -147,6 +175,21 @@ impl Report {
             }],
         })
     }
+}
+
+/// Each finding, after the number of earlier ones that have its key.
+fn with_turns<'a, Key: Hash + Eq>(
+    findings: impl IntoIterator<Item = &'a Finding>,
+    key: impl Fn(&'a Finding) -> Key,
+) -> Vec<(usize, &'a Finding)> {
+    let mut counts: HashMap<Key, usize> = HashMap::new();
+    let mut numbered = Vec::new();
+    for finding in findings {
+        let count = counts.entry(key(finding)).or_default();
+        numbered.push((*count, finding));
+        *count += 1;
+    }
+    numbered
 }
 
 /// The place, the message, the fix and the rule, on one line.

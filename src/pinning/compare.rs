@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use diffy::DiffOptions;
 
 use super::{Proposal, Taken, find, identity};
+use crate::catalog::agents::Definition;
 use crate::catalog::repository;
 use crate::document;
 use crate::review::{self, Finding};
 use crate::sources::folder::Files;
-use crate::sources::lock::{LockedFile, SKILLS_FOLDER};
+use crate::sources::lock::{AGENTS_FOLDER, LockedFile, SKILLS_FOLDER};
 use crate::sources::{LockedSkill, LockedSource, place};
 use crate::util::text;
 
@@ -18,6 +19,8 @@ use crate::util::text;
 const MAX_COMPARED_LINES: usize = 20_000;
 /// How many files outside a skill's folder the summary names. The diffs have all.
 const MAX_BORROWED: usize = 8;
+/// How much of a description the summary shows.
+const MAX_DESCRIPTION_BYTES: usize = 100;
 
 /// By [`LockedFile::key`].
 type FilesByPath<'lock> = BTreeMap<String, LockedFile<'lock>>;
@@ -34,7 +37,8 @@ pub struct Comparison<'a> {
 /// What happens to one skill or agent.
 pub struct Item {
     pub fate: Fate,
-    /// Such as `skill docs/pdf`.
+    /// Such as `skill docs/pdf`. That of a new one goes on to count what its details name, and ends
+    /// with its description.
     pub title: String,
     pub details: Vec<String>,
 }
@@ -64,6 +68,11 @@ impl<'a> Comparison<'a> {
         };
         let changed = self.new.values().filter(move |file| !is_same(file));
         changed.map(|file| (file, self.taken.files.get(file.digest).unwrap_or_default()))
+    }
+
+    /// Whether [`Self::diffs`] gives any.
+    pub fn has_diffs(&self) -> bool {
+        self.incoming().next().is_some()
     }
 
     /// The diff of each incoming file. One whose earlier text isn't in `old_files` is shown whole.
@@ -96,10 +105,14 @@ impl<'a> Comparison<'a> {
         let fate = if paths.iter().all(|path| !self.new.contains_key(*path)) {
             Fate::Removed
         } else if paths.iter().all(|path| !self.old.contains_key(*path)) {
-            title = format!("{title} ({})", text::count(paths.len(), "file"));
             details = borrowed_and_inner(paths);
             let scripts = paths.iter().filter(|path| self.is_script(path));
             details.extend(scripts.map(|path| format!("script {}", in_item(path))));
+            title = format!("{title} ({})", self.contents(is_agent, name, paths));
+            // It comes last, where its words can't pass for ours.
+            if let Some(description) = self.description(is_agent, name, paths) {
+                title = format!("{title}: {description}");
+            }
             Fate::New
         } else {
             for path in paths {
@@ -113,15 +126,47 @@ impl<'a> Comparison<'a> {
         Item { fate, title, details }
     }
 
+    /// Such as `3 files, 2 KiB, 1 script`.
+    fn contents(&self, is_agent: bool, name: &str, paths: &BTreeSet<&str>) -> String {
+        let count = |test: &dyn Fn(&str) -> bool| paths.iter().filter(|path| test(path)).count();
+        let bytes = paths.iter().filter_map(|path| self.bytes_of(path)).map(<[u8]>::len).sum();
+        let missing = locate(&self.taken.locked, is_agent, name).and_then(|(_, files)| files);
+        let mut facts = vec![text::count(paths.len(), "file"), size(bytes)];
+        for (number, noun) in [
+            (count(&|path| self.is_script(path)), "script"),
+            (count(&|path| self.bytes_of(path).is_some_and(is_binary)), "binary file"),
+            (count(&|path| is_borrowed(in_item(path))), "outside file"),
+            (count(&|path| is_inner_skill(in_item(path))), "inner skill"),
+            (missing.map_or(0, |files| files.missing.len()), "missing file"),
+        ] {
+            if number > 0 {
+                facts.push(text::count(number, noun));
+            }
+        }
+        facts.join(", ")
+    }
+
+    /// The start of an incoming skill's or agent's description, fit to be shown.
+    fn description(&self, is_agent: bool, name: &str, paths: &BTreeSet<&str>) -> Option<String> {
+        let wanted = if is_agent {
+            format!("{AGENTS_FOLDER}/{name}")
+        } else {
+            format!("{SKILLS_FOLDER}/{name}/SKILL.md")
+        };
+        let path = paths.iter().find(|path| path.eq_ignore_ascii_case(&wanted))?;
+        let page = document::decode_lossy(self.bytes_of(path)?).text;
+        // Masking comes first, since half a secret isn't recognised.
+        let whole = review::for_display(&Definition::description_in(Path::new(path), &page));
+        (!whole.is_empty()).then(|| text::clip(&whole, MAX_DESCRIPTION_BYTES).into_owned())
+    }
+
+    fn bytes_of(&self, path: &str) -> Option<&[u8]> {
+        self.taken.files.get(self.new.get(path)?.digest)
+    }
+
     /// What is new about a skill or agent, other than its files.
     fn remarks(&self, is_agent: bool, name: &str) -> Vec<String> {
-        let look_up = |locked: &'a LockedSource| -> Option<(&str, Option<&LockedSkill>)> {
-            if is_agent {
-                locked.agents.get(name).map(|agent| (&*agent.path, agent.support.as_ref()))
-            } else {
-                locked.skills.get(name).map(|skill| (&*skill.path, Some(skill)))
-            }
-        };
+        let look_up = |locked: &'a LockedSource| locate(locked, is_agent, name);
         let Some((path, files)) = look_up(&self.taken.locked) else { return Vec::new() };
         let (old_path, old_files) = self.earlier.and_then(look_up).unwrap_or((path, None));
         let mut remarks = Vec::new();
@@ -152,7 +197,7 @@ impl<'a> Comparison<'a> {
         let Some(file) = self.new.get(path) else { return false };
         file.is_executable
             || find::has_script_extension(path)
-            || self.taken.files.get(file.digest).is_some_and(|bytes| bytes.starts_with(b"#!"))
+            || self.bytes_of(path).is_some_and(|bytes| bytes.starts_with(b"#!"))
     }
 
     /// What the review finds in the incoming files.
@@ -173,21 +218,48 @@ impl<'a> Comparison<'a> {
     }
 }
 
+/// Where the source has a skill or agent, and the skill's files or the agent's supporting ones.
+fn locate<'a>(
+    locked: &'a LockedSource,
+    is_agent: bool,
+    name: &str,
+) -> Option<(&'a str, Option<&'a LockedSkill>)> {
+    if is_agent {
+        locked.agents.get(name).map(|agent| (&*agent.path, agent.support.as_ref()))
+    } else {
+        locked.skills.get(name).map(|skill| (&*skill.path, Some(skill)))
+    }
+}
+
+/// `bytes` as a person reads it, rounded up.
+fn size(bytes: usize) -> String {
+    match bytes {
+        0..1_024 => format!("{bytes} B"),
+        1_024..10_485_760 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        _ => format!("{} MiB", bytes.div_ceil(1 << 20)),
+    }
+}
+
+fn is_borrowed(path_in_skill: &str) -> bool {
+    path_in_skill.starts_with("../")
+}
+
+fn is_inner_skill(path_in_skill: &str) -> bool {
+    let folder = path_in_skill.strip_suffix("/SKILL.md").filter(|it| !is_borrowed(it));
+    folder.is_some_and(|folder| !repository::is_supporting(Path::new(folder)))
+}
+
 /// Names the files of a new skill that lie outside its folder, and the skills inside it.
 fn borrowed_and_inner(paths: &BTreeSet<&str>) -> Vec<String> {
     let (outside, own): (Vec<&str>, Vec<&str>) =
-        paths.iter().map(|path| in_item(path)).partition(|path| path.starts_with("../"));
+        paths.iter().map(|path| in_item(path)).partition(|path| is_borrowed(path));
     let mut lines: Vec<_> =
         outside.iter().take(MAX_BORROWED).map(|path| format!("refers to {path}")).collect();
     if outside.len() > MAX_BORROWED {
         lines.push(format!("and to {} more", outside.len() - MAX_BORROWED));
     }
-    for path in own {
-        let inner = path.strip_suffix("/SKILL.md");
-        if inner.is_some_and(|folder| !repository::is_supporting(Path::new(folder))) {
-            lines.push(format!("inner skill {path}"));
-        }
-    }
+    let inner = own.into_iter().filter(|path| is_inner_skill(path));
+    lines.extend(inner.map(|path| format!("inner skill {path}")));
     lines
 }
 

@@ -13,7 +13,7 @@ pub struct Finding {
     pub diagnostic: Diagnostic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Something that is probably meant to be as it is.
@@ -42,7 +42,7 @@ pub fn for_display(text: &str) -> String {
 macro_rules! rules {
     ($($name:ident, $id:literal, $summary:literal;)*) => {
         /// Teams write these ids in settings and CI, so an id never changes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Rule {
             $($name,)*
         }

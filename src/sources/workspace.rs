@@ -48,8 +48,8 @@ pub struct Workspace<'a> {
     pub lock: Lock,
     pub store: Store<'a>,
     pub listener: &'a dyn Listener,
+    pub environment: &'a Environment,
     pub(super) root: &'a Path,
-    environment: &'a Environment,
 }
 
 /// What one source becomes.
@@ -79,7 +79,7 @@ impl<'a> Workspace<'a> {
             Lock::read(root).map_err(|diagnostic| project.with_relative_path(&diagnostic))?;
         let settings = Settings::load(project, Moment::now());
         let store = Store::new(project, environment, listener);
-        Ok(Self { project, settings, lock, store, listener, root, environment })
+        Ok(Self { project, settings, lock, store, listener, environment, root })
     }
 
     pub fn spec(&self, name: &str) -> Option<&SourceSpec> {

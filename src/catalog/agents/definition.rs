@@ -45,6 +45,15 @@ impl Definition {
         Ok(read(&Page::parse(file, text)))
     }
 
+    /// The description in the Markdown or TOML `file`, which has `text`. A broken file has none.
+    pub fn description_in(file: &Path, text: &str) -> String {
+        if is_toml(file) {
+            let parsed = CodexFile::parse(file, text);
+            return parsed.map(|it| it.page(file).description()).unwrap_or_default();
+        }
+        Page::parse(file, text).description()
+    }
+
     pub(super) fn of(page: &Page<'_>) -> Self {
         Self {
             instructions: page.body.to_owned(),

@@ -1,25 +1,18 @@
 //! `skillgate source add`, `update` and `remove`.
 
-use std::io;
-
 use clap::Args;
 
-use super::{NO_SOURCES, short};
+use super::NO_SOURCES;
+use super::review::{Detail, Review, print_left_out};
 use crate::cli::console::{Colour, Console};
 use crate::cli::context::Context;
-use crate::cli::doctor::{print_accepted, print_finding};
 use crate::cli::error::{Error, Outcome};
-use crate::pinning::compare::{Comparison, Fate};
-use crate::pinning::{self, LeftOut, Proposal, Refusal, Request};
-use crate::review::{self, Acceptances};
+use crate::pinning::{self, Proposal, Refusal, Request};
 use crate::settings::policy::SourceSpec;
 use crate::sources::address::Address;
 use crate::sources::workspace::{Change, Workspace, not_taken};
 use crate::sources::{check_allowed, check_spec, names};
 use crate::util::text;
-
-/// How many paths are named for one reason, unless all are asked for.
-const MAX_NAMED: usize = 20;
 
 #[derive(Args)]
 pub struct SourceAddArgs {
@@ -58,6 +51,7 @@ struct ChoiceArgs {
 }
 
 #[derive(Args)]
+#[allow(clippy::struct_excessive_bools)] // Each is a flag.
 struct ReviewArgs {
     /// Don't ask
     #[arg(long, short)]
@@ -68,6 +62,21 @@ struct ReviewArgs {
     /// Leave out the diffs
     #[arg(long)]
     summary: bool,
+    /// Print everything, with the full text of new files, and use no pager
+    #[arg(long, conflicts_with = "summary")]
+    diff: bool,
+}
+
+impl ReviewArgs {
+    fn detail(&self) -> Detail {
+        match self {
+            Self { diff: true, .. } => Detail::Everything,
+            Self { summary: true, .. } => Detail::Summary,
+            // Whoever doesn't want to be asked doesn't want to press a key either.
+            Self { yes: true, .. } => Detail::Diffs,
+            Self { .. } => Detail::PagedDiffs,
+        }
+    }
 }
 
 impl SourceAddArgs {
@@ -202,16 +211,17 @@ fn review_and_save(
     workspace: &Workspace<'_>,
     console: &Console,
 ) -> Outcome {
+    let changes = Review::new(proposals, dropped, workspace);
     // A reader such as `head` may close the output, and then nothing was saved.
-    let has_changes = match show_all(proposals, dropped, review.summary, workspace, console) {
+    match changes.show(review.detail(), console) {
         Err(error) if !review.dry_run => return Err(Error::failed(format!("not pinned: {error}"))),
         shown => shown?,
-    };
+    }
     if review.dry_run {
         return Ok(console.say("Nothing was written.")?);
     }
-    if has_changes && !review.yes {
-        console.confirm("Pin this?", "not pinned")?;
+    if !changes.is_empty() && !review.yes {
+        console.confirm_or_read("Pin this?", "not pinned", || changes.read(console))?;
     }
     let removals = dropped.iter().map(|name| Change { name, pinned: None });
     let changes: Vec<_> = removals.chain(proposals.iter().map(Proposal::change)).collect();
@@ -224,91 +234,4 @@ fn save(changes: &[Change<'_>], workspace: &Workspace<'_>, console: &Console) ->
         console.label(Colour::Green, "wrote", file)?;
     }
     Ok(saved.tidied?)
-}
-
-/// Shows each change, and tells whether there is any. The diffs come first, so that the summary and
-/// the findings are on the screen when the question is asked.
-fn show_all(
-    proposals: &[Proposal],
-    dropped: &[&String],
-    is_summary: bool,
-    workspace: &Workspace<'_>,
-    console: &Console,
-) -> io::Result<bool> {
-    let mut changed = Vec::new();
-    for proposal @ Proposal { name, taken, .. } in proposals {
-        let earlier = workspace.earlier(name);
-        if earlier == Some(&taken.locked) {
-            let commit = short(&taken.locked.commit);
-            console.label(Colour::Green, "up to date", format_args!("{name} at {commit}"))?;
-            continue;
-        }
-        let comparison = Comparison::new(proposal, earlier);
-        if !is_summary {
-            let old_files = earlier.map(|it| workspace.earlier_files(name, it)).unwrap_or_default();
-            comparison.diffs(&old_files).try_for_each(|diff| console.say(diff))?;
-        }
-        changed.push(comparison);
-    }
-    let acceptances = Acceptances::of(&workspace.settings);
-    for comparison in &changed {
-        print_left_out(console, &comparison.taken.left_out, !is_summary)?;
-        print_summary(console, comparison)?;
-        for finding in comparison.findings() {
-            // An accepted finding is shown too, since it was accepted in another text.
-            let print = if acceptances.accepts(&finding) { print_accepted } else { print_finding };
-            print(console, &finding)?;
-        }
-    }
-    for name in dropped {
-        console.label(Colour::Red, "removed", format_args!("{name}, which the settings lack"))?;
-    }
-    Ok(!changed.is_empty() || !dropped.is_empty())
-}
-
-fn print_summary(console: &Console, comparison: &Comparison<'_>) -> io::Result<()> {
-    let (name, earlier, locked) = (comparison.name, comparison.earlier, &comparison.taken.locked);
-    let from = earlier.map(|it| format!("{} -> ", short(&it.commit))).unwrap_or_default();
-    console.say(format_args!("{name}: {} at {from}{}", locked.url, short(&locked.commit)))?;
-    if let Some(earlier) = earlier.filter(|earlier| earlier.url != locked.url) {
-        console.label(Colour::Yellow, "moved", format_args!("it was at {}", earlier.url))?;
-    }
-    if let Some(earlier) = earlier.filter(|it| it.reference != locked.reference) {
-        let [old, new] =
-            [earlier, locked].map(|it| it.reference.as_deref().unwrap_or("the default branch"));
-        let change = text::escape_controls(&format!("{old} -> {new}")).into_owned();
-        console.label(Colour::Yellow, "ref", change)?;
-    }
-    let mut unchanged = 0;
-    for item in comparison.items() {
-        match item.fate {
-            Fate::New => console.label(Colour::Green, "new", item.title)?,
-            Fate::Changed => console.label(Colour::Yellow, "changed", item.title)?,
-            Fate::Removed => console.label(Colour::Red, "removed", item.title)?,
-            Fate::Unchanged => unchanged += 1,
-        }
-        for detail in item.details {
-            console.say(format_args!("  {}", text::escape_controls(&detail)))?;
-        }
-    }
-    if unchanged > 0 {
-        console.say(format_args!("{unchanged} unchanged"))?;
-    }
-    Ok(())
-}
-
-/// Names what is left out of a source, and why.
-fn print_left_out(console: &Console, left_out: &LeftOut, names_all: bool) -> io::Result<()> {
-    for (why, paths) in left_out {
-        let limit = if names_all { paths.len() } else { MAX_NAMED };
-        for path in paths.iter().take(limit) {
-            let line = review::for_display(&format!("{path}: {why}"));
-            console.label(Colour::Cyan, "left out", text::escape_controls(&line))?;
-        }
-        if paths.len() > limit {
-            let more = paths.len() - limit;
-            console.say(format_args!("  and {more} more, which are named without --summary"))?;
-        }
-    }
-    Ok(())
 }

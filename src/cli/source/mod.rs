@@ -1,6 +1,7 @@
 //! `skillgate source`.
 
 mod change;
+mod review;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -9,6 +10,7 @@ use clap::Subcommand;
 use super::console::{Colour, Console, table};
 use super::context::Context;
 use super::error::{Error, Outcome};
+use crate::platform::stdio;
 use crate::sources::LockedSource;
 use crate::sources::sync::Synced;
 use crate::sources::tree::Tree;
@@ -140,7 +142,8 @@ impl Listener for Console {
     }
 
     fn watch(&self, url: &Url, fetch: Fetch<'_>) -> io::Result<Tree> {
-        if !io::stderr().is_terminal() {
+        // A terminal without colours lacks the code that clears a line, too.
+        if !io::stderr().is_terminal() || !stdio::enable_colours() {
             return fetch(None);
         }
         let show = |line: &str| {

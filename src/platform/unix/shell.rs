@@ -8,7 +8,7 @@ use std::process::Command;
 use rustix::fs::{Access, access};
 
 use crate::platform::env::Environment;
-use crate::platform::program::Shell;
+use crate::platform::program::{self, Shell};
 
 /// The `PATH` of a child that isn't given this process's.
 pub fn default_path() -> OsString {
@@ -37,4 +37,15 @@ pub fn command(shell: Shell, line: &str, _environment: &Environment) -> io::Resu
     });
     command.args(["-c", line]);
     Ok(command)
+}
+
+/// The pager of a user who has named none.
+pub fn default_pager(environment: &Environment) -> &'static str {
+    if program::locate("less", Path::new(""), environment).is_some() { "less" } else { "more" }
+}
+
+/// The command that runs `line` for a person at the terminal. Ctrl-C is left to the program, since
+/// a shell that it ended would leave that program on the screen.
+pub fn foreground_command(line: &str, environment: &Environment) -> io::Result<Command> {
+    command(Shell::Default, &format!("trap : INT; {line}"), environment)
 }

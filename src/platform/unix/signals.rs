@@ -50,6 +50,21 @@ impl Signals {
     }
 }
 
+/// Runs `action` with Ctrl-C ignored. A child that should get it must have been started before.
+pub fn ignoring_interrupts<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros are a valid `sigaction`, and the calls get pointers to live ones.
+    let before = unsafe {
+        let (mut ignore, mut before): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        ignore.sa_sigaction = libc::SIG_IGN;
+        libc::sigaction(SIGINT, &raw const ignore, &raw mut before);
+        before
+    };
+    let result = action();
+    // SAFETY: this is what the system gave above.
+    unsafe { libc::sigaction(SIGINT, &raw const before, std::ptr::null_mut()) };
+    result
+}
+
 /// Makes a write past this process's limit on the size of files fail, and not end the process.
 pub fn survive_file_size_limit() -> io::Result<()> {
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;

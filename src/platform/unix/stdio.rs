@@ -130,6 +130,12 @@ pub fn enable_colours() -> bool {
     true
 }
 
+/// Drops what has been typed at the terminal and not yet read.
+pub fn discard_typed_input() {
+    // SAFETY: the call takes no pointers, and only fails if the input is no terminal.
+    unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+}
+
 /// Closes every descriptor above 2. Call it before anything opens one.
 pub fn close_inherited() {
     // SAFETY: the caller has opened nothing yet, so no Rust value owns one of these descriptors.

@@ -71,6 +71,16 @@ pub fn command(shell: Shell, line: &str, environment: &Environment) -> io::Resul
     Ok(command)
 }
 
+/// The pager of a user who has named none. Git Bash has this one.
+pub fn default_pager(_environment: &Environment) -> &'static str {
+    "less"
+}
+
+/// The command that runs `line` for a person at the terminal.
+pub fn foreground_command(line: &str, environment: &Environment) -> io::Result<Command> {
+    command(Shell::Default, line, environment)
+}
+
 /// The `bash` on `PATH` is often that of WSL, so this looks where Git is installed.
 fn git_bash(environment: &Environment) -> Option<PathBuf> {
     let named = |variable| environment.for_child(variable).map(PathBuf::from);

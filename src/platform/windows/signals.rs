@@ -60,6 +60,16 @@ extern "system" fn handle_event(event: u32) -> BOOL {
     }
 }
 
+/// Runs `action` with Ctrl-C ignored. A child that should get it must have been started before.
+pub fn ignoring_interrupts<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: without a handler, the call only sets a flag of this process.
+    unsafe { SetConsoleCtrlHandler(None, 1) };
+    let result = action();
+    // SAFETY: as above.
+    unsafe { SetConsoleCtrlHandler(None, 0) };
+    result
+}
+
 /// Windows sets a process no limit on the size of files.
 pub fn survive_file_size_limit() -> io::Result<()> {
     Ok(())

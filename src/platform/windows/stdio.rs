@@ -16,6 +16,7 @@ use windows_sys::Win32::Foundation::{GENERIC_READ, HANDLE_FLAG_INHERIT, SetHandl
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_TYPE_DISK, GetFileType, ReOpenFile,
 };
+use windows_sys::Win32::System::Console::FlushConsoleInputBuffer;
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
 use super::pipe::{self, Reader, Writer};
@@ -168,4 +169,10 @@ pub fn close_inherited() {
 /// Has the terminal understand the codes for colours, and tells whether it does.
 pub fn enable_colours() -> bool {
     anstyle_query::windows::enable_ansi_colors() == Some(true)
+}
+
+/// Drops what has been typed at the terminal and not yet read.
+pub fn discard_typed_input() {
+    // SAFETY: the call accepts any handle.
+    unsafe { FlushConsoleInputBuffer(io::stdin().as_raw_handle()) };
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{add, agent, commit, keys, locked, sandbox, synced, with_empty_source};
+use super::{add, add_in_full, agent, commit, keys, locked, sandbox, synced, with_empty_source};
 use crate::support::assert_contains;
 
 #[test]
@@ -98,7 +98,7 @@ fn names_that_are_unsafe_on_any_system_are_left_out_and_named() {
         unsafe_names.join("' '")
     );
     sandbox.shell(&script).success();
-    let shown = add(&sandbox);
+    let shown = add_in_full(&sandbox);
     assert_eq!(keys(&locked(&sandbox)["skills"]["pdf"]["files"]), ["SKILL.md"]);
     for name in unsafe_names {
         assert_contains(&shown, &format!("left out: pdf/{name}: "));
@@ -121,5 +121,7 @@ fn a_skill_inside_a_new_skill_is_named() {
     let sandbox = sandbox();
     sandbox.skill("../company/skills/pdf/sign", "Signs forms");
     commit(&sandbox, "../company");
-    assert_contains(&add(&sandbox), "company/pdf (3 files)\n  inner skill sign/SKILL.md\n");
+    let shown = add_in_full(&sandbox);
+    assert_contains(&shown, "company/pdf (3 files, ");
+    assert_contains(&shown, "1 inner skill): Fills forms\n  inner skill sign/SKILL.md\n");
 }

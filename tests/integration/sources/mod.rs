@@ -11,6 +11,8 @@ mod refusals;
 mod serving;
 mod sharing;
 mod storage;
+#[cfg(unix)]
+mod terminal;
 mod users_git;
 mod verifying;
 mod whole;
@@ -73,6 +75,12 @@ fn commit(sandbox: &Sandbox, folder: &str) {
 #[track_caller]
 fn add(sandbox: &Sandbox) -> String {
     sandbox.run_line("source add ../company --yes").success()
+}
+
+/// As [`add`], but it prints everything.
+#[track_caller]
+fn add_in_full(sandbox: &Sandbox) -> String {
+    sandbox.run_line("source add ../company --yes --diff").success()
 }
 
 /// The entry of `company` in the lock.

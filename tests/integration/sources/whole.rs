@@ -76,7 +76,9 @@ fn what_a_skill_lacks_is_named_wherever_it_is_read() {
             ("agents/editor.md", &editor),
         ],
     );
-    assert_contains(&pin_and_sync_anew(&sandbox, ""), "  lacks assets/theme.key\n");
+    let shown = pin_and_sync_anew(&sandbox, " --diff");
+    assert_contains(&shown, "3 missing files): Does talks\n");
+    assert_contains(&shown, "  lacks assets/theme.key\n");
     let missing = ["../../logo.png", "assets/theme.key", "node_modules"];
     assert_eq!(keys(&locked(&sandbox)["skills"]["talks"]["missing"]), missing);
 
@@ -212,7 +214,7 @@ fn the_authors_dotfiles_are_served_and_the_users_are_not() {
         sandbox.write(format!("../company/skills/starter/{file}"), "dist\n");
     }
     assert_contains(
-        &pin_and_sync_anew(&sandbox, ""),
+        &pin_and_sync_anew(&sandbox, " --diff"),
         "+++ company/skills/starter/templates/.gitignore",
     );
     sandbox.write(synced(&sandbox, ".", "skills/starter/.env"), "KEY=mine");
