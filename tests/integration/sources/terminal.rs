@@ -127,7 +127,7 @@ fn add_offers_the_escaped_text_in_the_pager_and_asks_again() {
     assert_contains(&terminal.finish(Some(0)), "wrote: skillgate.lock");
 
     let paged = sandbox.read("../paged text");
-    assert_starts_with(&paged, "company: file://");
+    assert_starts_with(&paged, "company: /");
     for part in ["  script scripts/fill.sh\n", "[content/secret]", "+echo filled\n", "+Wipe"] {
         assert_contains(&paged, part);
     }
@@ -211,7 +211,7 @@ fn a_slow_fetch_shows_gits_progress_only_on_a_terminal() {
     let arguments = ["source", "add", "../company", "--dry-run"];
     let mut terminal = Terminal::start(with_program(&sandbox, &arguments, "git", slow_git));
     let shown = terminal.answer("\r\x1b[KReceiving objects: 42% \\u{1b}[2J", "\n");
-    assert_starts_with(&shown, "Fetching file://");
-    assert_contains(&terminal.finish(Some(0)), "\r\x1b[Kcompany: file://");
+    assert_starts_with(&shown, "Fetching /");
+    assert_contains(&terminal.finish(Some(0)), "\r\x1b[Kcompany: /");
     assert_eq!(sandbox.run(&arguments).stderr, "");
 }

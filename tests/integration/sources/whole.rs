@@ -118,7 +118,7 @@ fn files_that_a_skill_refers_to_are_reviewed_pinned_and_readable() {
             ("tools/helper.py", "x = 1\n"),
         ],
     );
-    assert_contains(&pin_and_sync_anew(&sandbox, ""), "\n+A rule\n");
+    assert_contains(&pin_and_sync_anew(&sandbox, " --diff"), "\n+A rule\n");
     let mut server = sandbox.serve();
     let skill = get(&mut server, "audit");
     let files = [
