@@ -6,6 +6,7 @@
 #![doc(hidden)]
 
 pub mod audit;
+pub mod authoring;
 #[cfg(feature = "bridge")]
 pub mod bridge;
 pub mod budget;

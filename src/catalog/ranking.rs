@@ -2,12 +2,15 @@
 //!
 //! A search ranks only what its caller's view holds, so a hidden skill has no effect on it.
 
+use std::sync::Arc;
+
 use super::agents::{Agent, Agents};
 use super::frontmatter::Page;
 use super::pitfalls::Pitfalls;
 use super::skills::{Header, Skill, Skills};
+use super::tree::map_in_parallel;
 use crate::document;
-use crate::search::{self, Document, Explanation, Hit, Terms};
+use crate::search::{self, Document, Explanation, Hit, Postings, Query, Terms};
 
 /// The fields of a frontmatter that count as the description does.
 const TAG_FIELDS: [&str; 4] = ["tags", "keywords", "scope_tags", "when_to_use"];
@@ -44,16 +47,45 @@ impl Skills {
             return Vec::new();
         }
         let terms: Vec<&Terms> = self.all().iter().map(|skill| &skill.header.terms).collect();
-        let mut hits = search::rank_for_prompt(&terms, prompt);
-        hits.retain(|hit| {
-            let header = &self.all()[hit.position].header;
-            header.model_invocable && !header.is_modified
-        });
-        hits
+        only_suggestible(self.all(), search::rank_for_prompt(&terms, prompt))
     }
 }
 
+/// What `judge` makes of [`Skills::candidates_for`] each of `prompts`, among `skills`. It also gets
+/// the prompt's position. This is much quicker than asking for one prompt at a time.
+pub fn judge_prompts<T: Send>(
+    skills: &[Arc<Skill>],
+    prompts: &[&str],
+    judge: impl Fn(usize, &[Hit]) -> T + Sync,
+) -> Vec<T> {
+    if prompts.is_empty() {
+        return Vec::new();
+    }
+    let queries = map_in_parallel(prompts, |_, prompt| {
+        let prompt = search::prompt::cut(prompt);
+        Query::new(if search::prompt::is_command(&prompt) { "" } else { &prompt })
+    });
+    let terms: Vec<&Terms> = skills.iter().map(|skill| &skill.header.terms).collect();
+    let postings = Postings::new(&terms, &queries);
+    map_in_parallel(&queries, |position, query| {
+        judge(position, &only_suggestible(skills, search::rank_from_postings(&postings, query)))
+    })
+}
+
+fn only_suggestible(skills: &[Arc<Skill>], mut hits: Vec<Hit>) -> Vec<Hit> {
+    hits.retain(|hit| {
+        let header = &skills[hit.position].header;
+        header.model_invocable && !header.is_modified
+    });
+    hits
+}
+
 impl Skill {
+    /// Whether every query finds the same in this skill as in `other`.
+    pub fn has_terms_of(&self, other: &Self) -> bool {
+        self.header.terms == other.header.terms
+    }
+
     /// Where this skill has the words of `prompt`.
     pub fn explain(&self, prompt: &str) -> Explanation {
         search::explain(&self.header.terms, prompt)

@@ -53,7 +53,7 @@ pub fn run(arguments: &DoctorArgs, context: &Context) -> Outcome {
     let printed = match if arguments.json { Format::Json } else { arguments.format } {
         Format::Text => print_text(console, &report, context.verbose),
         Format::Json => console.json(&report),
-        Format::Github => print_annotations(console, &report),
+        Format::Github => print_annotations(console, &report, &report.summary()),
         Format::Sarif => console.json(&report.sarif()),
     };
     // Findings decide the exit code before a closed pipe does, which would count as success.
@@ -77,7 +77,7 @@ fn print_text(console: &Console, report: &Report, is_verbose: bool) -> io::Resul
     console.say(report.summary())
 }
 
-fn print_annotations(console: &Console, report: &Report) -> io::Result<()> {
+pub fn print_annotations(console: &Console, report: &Report, summary: &str) -> io::Result<()> {
     let print_each = |findings: &[&Finding]| {
         findings.iter().try_for_each(|finding| console.say(report.annotation(finding)))
     };
@@ -90,7 +90,7 @@ fn print_annotations(console: &Console, report: &Report) -> io::Result<()> {
         ))?;
         print_each(&rest)?;
     }
-    console.say(report.summary())
+    console.say(summary)
 }
 
 /// Prints the first few `notes`, which have one rule, and counts the rest. `flag` shows them all.

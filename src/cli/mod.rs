@@ -2,6 +2,7 @@
 
 mod approve;
 mod audit;
+mod authoring;
 mod bridge;
 mod budget;
 mod call;
@@ -74,6 +75,12 @@ enum Command {
     /// Show which skills a prompt brings
     #[command(after_help = skills::SUGGEST_EXAMPLES)]
     Suggest(skills::SuggestArgs),
+    /// Make a skill, with a test file
+    #[command(after_help = authoring::NEW_EXAMPLES)]
+    New(authoring::NewArgs),
+    /// Check that prompts bring the skills that they should, and no others
+    #[command(after_help = authoring::TEST_EXAMPLES)]
+    Test(authoring::TestArgs),
     /// Serve on standard input and output, which is also the default
     Serve(serve::ServeArgs),
     /// Run one handler through the gates, and print its result
@@ -166,6 +173,8 @@ pub fn run() -> ExitCode {
         Command::Search(arguments) => skills::search(&arguments, &context),
         Command::Show(arguments) => skills::show(&arguments, &context),
         Command::Suggest(arguments) => skills::suggest(&arguments, &context),
+        Command::New(arguments) => authoring::new(&arguments, &context),
+        Command::Test(arguments) => authoring::test(&arguments, &context),
         Command::Serve(arguments) => serve::run(&arguments, &context),
         Command::Call(arguments) => call::run(&arguments, &context),
         Command::Sign(arguments) => sign::run(&arguments, &context),

@@ -158,7 +158,7 @@ fn line_of_key(text: &str, key: &str) -> usize {
     1 + text.lines().position(has_key).unwrap_or(0)
 }
 
-/// Runs the content rules on every file that is served.
+/// Runs the content rules on every file that is served, and on the skills' test files.
 ///
 /// A skill, agent or command that can't be read at all has its finding from the catalog.
 pub fn check_content(project: &Project, root: &Path, served: &Served, findings: &mut Collector) {
@@ -173,9 +173,9 @@ pub fn check_content(project: &Project, root: &Path, served: &Served, findings: 
             let fix = "if it belongs to the skill, commit it with `git add --force`";
             unread.push(Diagnostic::new(path, "isn't served, since Git ignores it", fix));
         }
-        for file in &contents.files {
+        for file in contents.all_files() {
             let path = contents.place_of(&file.path);
-            match contents.read_file(&file.path) {
+            match contents.read_any_file(&file.path) {
                 Ok(bytes) => {
                     let mut found = review(&path, &bytes);
                     found.retain(|finding| review::concerns_skill(finding, &file.path));

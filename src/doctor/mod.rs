@@ -59,7 +59,7 @@ pub fn examine(
     let mut findings = collector.finish(project);
     // Broken settings keep some checks from running, so what those accept would seem unused.
     if settings.errors.is_empty() {
-        findings.extend(acceptances.unused(&findings));
+        findings.extend(acceptances.unused(&findings, |rule| !Rule::is_of_test(rule)));
     }
     Ok(Report::new(findings, &acceptances, root))
 }

@@ -96,7 +96,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(mut findings: Vec<Finding>, acceptances: &Acceptances, root: &Path) -> Self {
+    pub fn new(mut findings: Vec<Finding>, acceptances: &Acceptances, root: &Path) -> Self {
         let folder = Checkout::containing(root).and_then(|it| root.strip_prefix(it.top).ok());
         let accepted = findings.extract_if(.., |finding| acceptances.accepts(finding)).count();
         findings.sort_by_key(|finding| {

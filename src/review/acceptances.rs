@@ -55,10 +55,10 @@ impl Acceptances {
         finding.severity != Severity::Error && self.entries.iter().any(|it| it.matches(finding))
     }
 
-    /// A note for each entry that accepts none of `findings`.
-    pub fn unused(&self, findings: &[Finding]) -> Vec<Finding> {
+    /// A note for each entry that accepts none of `findings`, if its rule `was_checked`.
+    pub fn unused(&self, findings: &[Finding], was_checked: fn(&str) -> bool) -> Vec<Finding> {
         let mut notes = Vec::new();
-        for entry in &self.entries {
+        for entry in self.entries.iter().filter(|entry| was_checked(&entry.rule)) {
             let matching = findings.iter().filter(|finding| entry.matches(finding));
             let (message, fix) = match matching.map(|finding| finding.severity).min() {
                 Some(Severity::Note | Severity::Warning) => continue,

@@ -95,6 +95,19 @@ rules! {
     SpawnApproval, "spawn/approval", "Hooks and runners that aren't approved on this machine";
     AuditLog, "audit/log", "An audit log that was edited, has a torn line or can't be written";
     UnusedAcceptance, "acceptance/unused", "An acceptance that accepts nothing";
+    TestCase, "test/case", "A prompt of a test file that misses its skill, or brings one that it shouldn't";
+    TestFile, "test/file", "A test file or a case that can't be read as it is written";
+    PassedOver, "test/passed-over", "A test file or a case that says nothing about suggestions";
+    LookAlike, "test/look-alike", "Two skills that can't be told apart";
+    OwnDescription, "test/description", "A skill that its own description doesn't bring, or whose description isn't written yet";
+    SmallTalk, "test/small-talk", "A skill that ordinary small talk brings";
+}
+
+impl Rule {
+    /// Whether `skillgate test` checks the rule with this id, which `doctor` then doesn't.
+    pub fn is_of_test(id: &str) -> bool {
+        Self::ALL.iter().any(|rule| rule.id() == id) && id.starts_with("test/")
+    }
 }
 
 impl Serialize for Rule {

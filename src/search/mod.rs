@@ -2,7 +2,8 @@
 //!
 //! Each document is read once into its [`Terms`], and those are the whole index. A query goes
 //! through the terms of the documents that it is given, so callers who see different documents
-//! share the index, and an edit changes only its own document.
+//! share the index, and an edit changes only its own document. Many queries share one such walk
+//! through their [`Postings`].
 
 mod counting;
 mod english;
@@ -19,9 +20,9 @@ mod words;
 pub use self::query::{Query, stems};
 pub use self::ranking::{
     Explanation, Hit, SUGGESTED_SCORE, count_strong, count_suggested, explain, promote, rank,
-    rank_for_prompt,
+    rank_for_prompt, rank_from_postings,
 };
-pub use self::signals::{SIGNALS, measure};
+pub use self::signals::{Postings, SIGNALS, measure};
 pub use self::terms::{Document, Terms};
 
 #[allow(clippy::cast_precision_loss)] // Counts of documents and words are far below 2^24.

@@ -4,6 +4,7 @@
 //! what a person types needs none, so a suggestion must pass a higher bar.
 
 use super::query::Query;
+use super::signals::Postings;
 use super::terms::{DESCRIPTION, NAMES, Terms};
 use super::{scoring, signals};
 
@@ -71,9 +72,13 @@ pub fn rank(documents: &[&Terms], query: &str) -> Vec<Hit> {
 /// The positions in `documents` that `prompt` may call for, by score.
 pub fn rank_for_prompt(documents: &[&Terms], prompt: &str) -> Vec<Hit> {
     let query = Query::new(prompt);
-    let mut all = signals::measure(documents, &query);
+    rank_from_postings(&Postings::new(documents, [&query]), &query)
+}
+
+/// The same for one of the queries that `postings` were made for.
+pub fn rank_from_postings(postings: &Postings<'_>, query: &Query) -> Vec<Hit> {
     // An author says in the name and description what a skill is for. Its body alone isn't enough.
-    all.retain(|measured| measured.stated_share > 0.0);
+    let mut all = postings.measure_stated(query);
     // A prompt such as "drop that" brings a skill only by its name.
     if query.words().count() == 1 {
         all.retain(|measured| !measured.has_lone_word);

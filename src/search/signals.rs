@@ -99,10 +99,39 @@ struct Sums {
     rare_here: f32,
 }
 
+/// For each term of some queries, the documents that have it. Making this takes one walk through
+/// all terms of all documents, however many the queries are.
+pub struct Postings<'a> {
+    documents: &'a [&'a Terms],
+    mentions: HashMap<Term, Mentions>,
+}
+
+impl<'a> Postings<'a> {
+    pub fn new<'q>(
+        documents: &'a [&'a Terms],
+        queries: impl IntoIterator<Item = &'q Query>,
+    ) -> Self {
+        let concepts = queries.into_iter().flat_map(|query| &query.concepts);
+        Self { documents, mentions: mentions(documents, concepts.flat_map(Concept::terms)) }
+    }
+
+    /// Measures only the documents that have a word of `query` in their name or description.
+    pub(super) fn measure_stated(&self, query: &Query) -> Vec<Measured> {
+        measure_some(self, query, |sums| sums.stated_weight > 0.0)
+    }
+}
+
 pub fn measure(documents: &[&Terms], query: &Query) -> Vec<Measured> {
-    let mentions = mentions(documents, query);
-    let scores = bm25(documents.len(), query, &mentions);
-    let sums = sums(documents, query, &mentions);
+    measure_some(&Postings::new(documents, [query]), query, |_| true)
+}
+
+fn measure_some(
+    Postings { documents, mentions }: &Postings<'_>,
+    query: &Query,
+    is_wanted: impl Fn(&Sums) -> bool,
+) -> Vec<Measured> {
+    let scores = bm25(documents.len(), query, mentions);
+    let sums = sums(documents, query, mentions);
 
     let count = to_float(documents.len());
     let (best, total) = (scores.iter().copied().fold(0.0, f32::max), scores.iter().sum::<f32>());
@@ -114,7 +143,7 @@ pub fn measure(documents: &[&Terms], query: &Query) -> Vec<Measured> {
     let unknown: f32 = unknown.map(Concept::telling).sum();
     let share = |part: f32, whole: f32| if whole > 0.0 { part / whole } else { 0.0 };
 
-    let matching = (0..documents.len()).filter(|&position| scores[position] > 0.0);
+    let matching = (0..documents.len()).filter(|&it| scores[it] > 0.0 && is_wanted(&sums[it]));
     let measure_one = |position: usize| {
         let (document, score, sums) = (documents[position], scores[position], &sums[position]);
         let name: f32 = document.name.iter().map(|term| rarity::of(*term).in_prompts).sum();
@@ -149,9 +178,7 @@ pub fn measure(documents: &[&Terms], query: &Query) -> Vec<Measured> {
     matching.map(measure_one).collect()
 }
 
-/// For each term of the query, the documents that have it.
-fn mentions(documents: &[&Terms], query: &Query) -> HashMap<Term, Mentions> {
-    let wanted = query.concepts.iter().flat_map(Concept::terms);
+fn mentions(documents: &[&Terms], wanted: impl Iterator<Item = Term>) -> HashMap<Term, Mentions> {
     let mut mentions: HashMap<_, _> = wanted.map(|term| (term, Mentions::default())).collect();
     let count = to_float(documents.len());
     let average_lengths: [f32; FIELDS] = std::array::from_fn(|field| {

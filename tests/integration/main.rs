@@ -8,6 +8,7 @@ mod audit_callers;
 mod audit_export;
 mod audit_log;
 mod audit_reports;
+mod authoring;
 #[cfg(feature = "bridge")]
 mod bridge;
 #[cfg(not(feature = "bridge"))]

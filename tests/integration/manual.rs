@@ -11,9 +11,15 @@ const DELEGATING: &str = include_str!("../../docs/guides/delegating.md");
 const SHARING: &str = include_str!("../../docs/guides/sharing-skills.md");
 const TEAM_SETUP: &str = include_str!("../../docs/guides/team-setup.md");
 const TROUBLESHOOTING: &str = include_str!("../../docs/guides/troubleshooting.md");
+const WRITING: &str = include_str!("../../docs/guides/writing-a-skill.md");
 
 fn scripts(markdown: &str) -> Vec<&str> {
-    markdown.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
+    blocks(markdown, "sh")
+}
+
+fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
+    let fence = format!("```{language}\n");
+    markdown.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
 }
 
 fn project() -> Sandbox {
@@ -87,6 +93,28 @@ fn the_guides_to_setting_up_and_troubleshooting_run() {
     let steps = [scripts(TEAM_SETUP), scripts(TROUBLESHOOTING)].concat().concat();
     let printed = project().shell(&format!("git init -q\n{steps}")).success();
     assert_contains(&printed, "- release-notes (project)");
+}
+
+#[test]
+fn the_guide_to_writing_a_skill_shows_what_the_program_prints() {
+    let (sandbox, folder) = (Sandbox::empty(), ".claude/skills/release-notes");
+    let check = |exchange: &str, code: i32| {
+        let (line, expected) = exchange.split_once('\n').unwrap();
+        let output = sandbox.run_line(line.strip_prefix("$ skillgate ").unwrap());
+        assert_eq!((output.code, &*output.stdout), (code, expected));
+    };
+    let (steps, exchanges) = (scripts(WRITING), blocks(WRITING, "console"));
+    sandbox.shell(&format!("skillgate init\n{}", steps[0])).success();
+    let skill = blocks(WRITING, "markdown")[0];
+    sandbox.write(format!("{folder}/SKILL.md"), skill);
+    sandbox.write(format!("{folder}/evals/eval_queries.json"), blocks(WRITING, "json")[0]);
+    check(exchanges[0], 1);
+    let description = skill.lines().find(|line| line.starts_with("description:")).unwrap();
+    let mended = skill.replace(description, blocks(WRITING, "yaml")[0].trim_end());
+    sandbox.write(format!("{folder}/SKILL.md"), mended);
+    check(exchanges[1], 0);
+    assert_contains(&sandbox.shell(&steps[1..].concat()).success(), "calls for 1 skill");
+    assert_contains(&sandbox.read("skillgate-tests.xml"), r#"tests="3" failures="0""#);
 }
 
 #[test]

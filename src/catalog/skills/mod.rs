@@ -4,8 +4,10 @@ mod builder;
 mod contents;
 mod hidden;
 mod pinned;
+mod preview;
 mod rules;
 mod skill;
+mod test_files;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +20,7 @@ pub use self::hidden::HiddenBy;
 use self::hidden::{Hidden, Unlisted, UnlistedKind};
 use self::rules::RuleKeys;
 pub use self::skill::{ENTRY_FILE, Filter, Header, Skill, is_entry_file};
+pub use self::test_files::{QUERIES_FILE, TEST_FILES};
 use super::boundary::ReadError;
 pub use super::discovery::Precedence;
 pub use super::discovery::skill_ids::{Tier, address_part};

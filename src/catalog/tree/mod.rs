@@ -13,7 +13,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use self::read::Reader;
-pub use self::read::{MAX_ENTRIES, in_parallel};
+pub use self::read::{MAX_ENTRIES, in_parallel, map_in_parallel};
 use super::Layout;
 use super::boundary::{Boundary, ReadError};
 use super::entry::{Location, Target, is_hidden};

@@ -357,6 +357,19 @@ fn take_subfolders<F: Format>(old: &mut Folder<F>, new: &mut Folder<F>, entries:
     kept == old_count && kept == new.subfolders.len()
 }
 
+/// What `make` gives for each position and item, on several cores if the items are many.
+pub fn map_in_parallel<Item: Sync, Made: Send>(
+    items: &[Item],
+    make: impl Fn(usize, &Item) -> Made + Sync,
+) -> Vec<Made> {
+    let mut made: Vec<Option<Made>> = items.iter().map(|_| None).collect();
+    in_parallel(made.iter_mut().enumerate().collect(), |(position, place)| {
+        *place = Some(make(position, &items[position]));
+        Vec::new()
+    });
+    made.into_iter().flatten().collect()
+}
+
 /// Runs each of `jobs`, and each job that one of them returns, on several cores if they are many.
 pub fn in_parallel<Job: Send>(mut jobs: VecDeque<Job>, run: impl Fn(Job) -> Vec<Job> + Sync) {
     while jobs.len() < JOBS_WORTH_THREADS {

@@ -4,6 +4,8 @@ use clap::Args;
 
 use super::NO_SOURCES;
 use super::review::{Detail, Review, print_left_out};
+use crate::authoring::impact::Impact;
+use crate::cli::authoring::print_impact;
 use crate::cli::console::{Colour, Console};
 use crate::cli::context::Context;
 use crate::cli::error::{Error, Outcome};
@@ -212,8 +214,15 @@ fn review_and_save(
     console: &Console,
 ) -> Outcome {
     let changes = Review::new(proposals, dropped, workspace);
+    let show = || {
+        changes.show(review.detail(), console)?;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        print_impact(console, &Impact::of(proposals, workspace.project))
+    };
     // A reader such as `head` may close the output, and then nothing was saved.
-    match changes.show(review.detail(), console) {
+    match show() {
         Err(error) if !review.dry_run => return Err(Error::failed(format!("not pinned: {error}"))),
         shown => shown?,
     }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use self::listing::MAX_ENTRIES;
 use super::hidden::Hidden;
 use super::skill::{CODEX_FILE, ENTRY_FILE, Header, Skill};
+use super::test_files;
 use crate::catalog::boundary::{self, Boundary, MAX_DOCUMENT_BYTES, ReadError, has_hidden_part};
 use crate::catalog::entry::{self, Location};
 use crate::catalog::frontmatter::Page;
@@ -45,8 +46,10 @@ pub struct Contents<'catalog> {
     /// Says where `text` lost characters, if it did.
     pub text_warning: Option<Diagnostic>,
     text_digest: String,
-    /// Every other file.
+    /// Every other file that is served.
     pub files: Vec<SupportingFile>,
+    /// The author's test files. They count in the digest, and no caller gets them.
+    pub tests: Vec<SupportingFile>,
     pub diagnostics: Vec<Diagnostic>,
     /// The files and folders that Git ignores, and so aren't in `files`.
     pub ignored: Vec<PathBuf>,
@@ -121,6 +124,7 @@ impl<'catalog> Contents<'catalog> {
             text: decoded.text,
             text_digest,
             files: Vec::new(),
+            tests: Vec::new(),
             diagnostics: Vec::new(),
             ignored: Vec::new(),
             modified: Vec::new(),
@@ -136,6 +140,8 @@ impl<'catalog> Contents<'catalog> {
         contents.diagnostics.extend(contents.ignores.faults());
         contents.warn_of_left_out_files();
         contents.files.sort_by(|left, right| left.path.cmp(&right.path));
+        let files = std::mem::take(&mut contents.files).into_iter();
+        (contents.tests, contents.files) = files.partition(|file| contents.is_test(&file.path));
         Ok(contents)
     }
 
@@ -144,15 +150,25 @@ impl<'catalog> Contents<'catalog> {
         Some(self.pinned.as_ref()?.source)
     }
 
-    /// The digest of the files that are served. For a pinned skill that is the one in the lock,
-    /// unless a skill inside it is hidden.
+    /// Both [`Self::files`] and [`Self::tests`].
+    pub fn all_files(&self) -> impl Iterator<Item = &SupportingFile> {
+        self.files.iter().chain(&self.tests)
+    }
+
+    fn is_test(&self, path: &str) -> bool {
+        let place = pins::follow(&self.folder.resolved, &path.replace('\\', "/"));
+        test_files::is_test_file(&place, &self.folder.resolved)
+    }
+
+    /// The digest of the files that are served, and of the tests. For a pinned skill that is the
+    /// one in the lock, unless a skill inside it is hidden.
     pub fn digest(&self) -> String {
         if let Some(pinned) = &self.pinned {
             return digest::of_skill(pinned.files.iter().copied());
         }
         let entry_name = self.entry_name.to_string_lossy();
         let mut files = vec![(&*entry_name, self.text_digest.clone())];
-        for file in &self.files {
+        for file in self.all_files() {
             if let Some(digest) = self.file_digest(file) {
                 files.push((&file.path, digest));
             }
@@ -164,7 +180,7 @@ impl<'catalog> Contents<'catalog> {
     pub(super) fn digest_as_copy(&self) -> Option<String> {
         let mut files = vec![(ENTRY_FILE, digest::of_file(self.text.as_bytes()))];
         // Copies differ in their dotfiles by where they lie, and by whether they are committed.
-        for file in self.files.iter().filter(|file| !has_hidden_part(Path::new(&file.path))) {
+        for file in self.all_files().filter(|file| !has_hidden_part(Path::new(&file.path))) {
             files.push((&file.path, self.file_digest(file)?));
         }
         Some(digest::of_skill(files.iter().map(|(path, digest)| (*path, digest.as_str()))))
@@ -193,13 +209,20 @@ impl<'catalog> Contents<'catalog> {
 
     /// The bytes of a supporting file, by a path as a caller wrote it.
     pub fn read_file(&self, path: &str) -> Result<Vec<u8>, ReadError> {
+        let bytes = self.read_any_file(path)?;
+        let is_test = self.is_test(self.without_plugin_root(path).as_deref().unwrap_or(path));
+        if is_test { Err(ReadError::Missing) } else { Ok(bytes) }
+    }
+
+    /// The same for a file that may be a test, and so isn't for a caller.
+    pub fn read_any_file(&self, path: &str) -> Result<Vec<u8>, ReadError> {
         if let Some(read) = self.read_pinned_file(path) {
             return read;
         }
         let relative = without_current_folder(path);
         // A dotfile, or a file outside the folder, is served only as the list has it.
         if has_hidden_part(&relative)
-            && let Some(file) = self.files.iter().find(|file| Path::new(&file.path) == relative)
+            && let Some(file) = self.all_files().find(|file| Path::new(&file.path) == relative)
         {
             return self.boundary.read_file(&file.resolved, &self.place_of(path), MAX_SKILL_BYTES);
         }
@@ -218,7 +241,7 @@ impl<'catalog> Contents<'catalog> {
         if self.is_of_hidden_skill(&resolved) {
             return Err(ReadError::Missing);
         }
-        if self.is_truncated && !self.files.iter().any(|file| Path::new(&file.path) == relative) {
+        if self.is_truncated && !self.all_files().any(|file| Path::new(&file.path) == relative) {
             self.boundary.open_file(&resolved)?;
             return Err(over_the_limits(&shown));
         }
@@ -233,12 +256,8 @@ impl<'catalog> Contents<'catalog> {
         if path.starts_with('/') || path.contains(':') {
             return None;
         }
-        let path = match (path.split_once('/'), &pinned.root) {
-            (Some((start, rest)), Some(root)) if start.contains(PLUGIN_ROOT) => {
-                &format!("{root}/{rest}")
-            }
-            _ => path,
-        };
+        let from_root = self.without_plugin_root(path);
+        let path = from_root.as_deref().unwrap_or(path);
         let place = pins::follow(&self.folder.resolved, path);
         let holds_it = |(name, _): &&(&str, &str)| {
             place.starts_with(pins::follow(&self.folder.resolved, name))
@@ -261,12 +280,19 @@ impl<'catalog> Contents<'catalog> {
         Some(resolved.and_then(|_| self.boundary.read_file(&place, &place, MAX_SKILL_BYTES)))
     }
 
+    /// `path` from the skill's folder, if it starts at the root of a pinned skill's plugin.
+    fn without_plugin_root(&self, path: &str) -> Option<String> {
+        let (start, rest) = path.split_once(['/', '\\'])?;
+        let root = self.pinned.as_ref()?.root.as_ref()?;
+        start.contains(PLUGIN_ROOT).then(|| format!("{root}/{rest}"))
+    }
+
     /// The digest of a supporting file, which is read unless it is known to have had `stamp`.
     fn digest_of_file(&self, path: &str, stamp: Stamp) -> Result<String, ReadError> {
         if let Some(digest) = self.file_digests.get(stamp) {
             return Ok(digest);
         }
-        let digest = digest::of_file(&self.read_file(path)?);
+        let digest = digest::of_file(&self.read_any_file(path)?);
         self.file_digests.insert(stamp, &digest, self.now);
         Ok(digest)
     }
