@@ -203,7 +203,7 @@ fn a_source_says_what_it_would_break_and_its_tests_are_pinned() {
     let sandbox = project();
     let commit = "cd ../acme; git init -q; git add -A
         git -c user.name=test -c user.email=test@localhost commit -qm skills";
-    let swarm = "Catch a swarm of honeybees, and rehouse the colony";
+    let swarm = "Catch escaped honeybees, and rehouse the colony";
     let cases = json!([{"question": FIRING, "expected_skill": "kiln"}, {"question": swarm, "expected_skill": "swarms"}]);
     sandbox.write("skills/kiln/evals/evals.json", cases.to_string());
     sandbox.skill("../acme/skills/swarms", swarm);
