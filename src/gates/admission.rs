@@ -114,7 +114,7 @@ impl Gates {
     }
 
     /// Whether the key that proved `identity` is no longer valid. Broken settings can't tell.
-    pub fn is_key_revoked(&self, identity: &Identity, now: Moment) -> bool {
+    pub fn is_key_revoked(&mut self, identity: &Identity, now: Moment) -> bool {
         self.settings.errors.is_empty()
             && self.auth.is_key_revoked(identity, &self.settings.policy, now)
     }

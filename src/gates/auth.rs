@@ -11,6 +11,7 @@ use super::token::{Credentials, Token};
 use crate::audit;
 use crate::error::{CallError, ErrorKind};
 use crate::platform::clock::Moment;
+use crate::platform::stamp::FileStamps;
 use crate::project::{NO_ROOT_HINT, Project};
 use crate::settings::Policy;
 use crate::settings::policy::Client;
@@ -83,6 +84,7 @@ pub struct Auth {
 
 #[derive(Default)]
 struct ClientState {
+    key: Option<(Key, FileStamps)>,
     used_tokens: UsedNonces,
     was_told_to_rotate: bool,
 }
@@ -107,10 +109,16 @@ impl Auth {
     }
 
     /// Whether the key that proved `identity` has since been revoked or replaced, or has expired.
-    pub fn is_key_revoked(&self, identity: &Identity, policy: &Policy, now: Moment) -> bool {
+    pub fn is_key_revoked(&mut self, identity: &Identity, policy: &Policy, now: Moment) -> bool {
         let Identity::Token { client_id, key_modified_ms } = identity else { return false };
-        let is_valid = |key: Key| key.modified_ms() == *key_modified_ms && !key.is_expired(now);
-        !policy.clients.contains_key(client_id) || !self.key(client_id).is_some_and(is_valid)
+        if !policy.clients.contains_key(client_id) {
+            return true;
+        }
+        let Some(state) = self.clients.get_mut(client_id) else { return true };
+        match state.key(&self.project, client_id, now) {
+            Some(key) => key.modified_ms() != *key_modified_ms || key.is_expired(now),
+            None => true,
+        }
     }
 
     /// The registered client that `identity` stands for, or `None` if it claims to be nobody.
@@ -155,12 +163,6 @@ impl Auth {
         CallError::new(ErrorKind::NotIdentified, hint).caused_by(failure.name())
     }
 
-    /// The client's key as it is on disk now.
-    fn key(&self, id: &str) -> Option<Key> {
-        let loaded = Key::load(&self.project.key_path(id)?);
-        loaded.inspect_err(|diagnostic| tracing::warn!("{diagnostic}")).ok()
-    }
-
     fn verify(
         &mut self,
         token: &Token,
@@ -171,8 +173,11 @@ impl Auth {
         if !policy.clients.contains_key(id) {
             return Err(self.refusal(AuthFailure::ClientUnknown));
         }
-        let key = self.key(id).ok_or_else(|| self.refusal(AuthFailure::KeyUnusable))?;
-        if !token.is_signed_with(&key) {
+        let state = self.clients.entry(id.to_owned()).or_default();
+        let Some(key) = state.key(&self.project, id, now) else {
+            return Err(self.refusal(AuthFailure::KeyUnusable));
+        };
+        if !token.is_signed_with(key) {
             return Err(self.refusal(AuthFailure::WrongSignature));
         }
         if key.is_expired(now) {
@@ -184,7 +189,6 @@ impl Auth {
                 "`timestamp_ms` is over 60 s from the server's clock. Sign just before sending.";
             return Err(CallError::new(ErrorKind::TimestampSkew, hint));
         }
-        let state = self.clients.entry(id.to_owned()).or_default();
         state.used_tokens.forget_before(now.unix_ms - MAX_SKEW_MS);
         let capacity = rate_limit::most_calls_in_two_minutes(id, policy);
         match state.used_tokens.spend(token.fingerprint(), token.timestamp_ms(), capacity) {
@@ -201,5 +205,19 @@ impl Auth {
             self.rotation_notice = Some(age_days);
         }
         Ok(Identity::Token { client_id: id.to_owned(), key_modified_ms })
+    }
+}
+
+impl ClientState {
+    /// The key as it is on disk now. Reading it for each call would make a call a fifth slower.
+    fn key(&mut self, project: &Project, id: &str, now: Moment) -> Option<&Key> {
+        if self.key.as_ref().is_none_or(|(_, stamps)| stamps.have_changed()) {
+            let path = project.key_path(id)?;
+            let mut stamps = FileStamps::new(now);
+            stamps.record(&path);
+            let loaded = Key::load(&path).inspect_err(|diagnostic| tracing::warn!("{diagnostic}"));
+            self.key = loaded.ok().map(|key| (key, stamps));
+        }
+        self.key.as_ref().map(|(key, _)| key)
     }
 }

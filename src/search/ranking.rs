@@ -20,7 +20,7 @@ const TRAILING_COST: f32 = 3.0;
 const FITTING_SHARE: f32 = 0.6;
 /// The score from which a skill is suggested.
 pub const SUGGESTED_SCORE: f32 = -0.85;
-/// What it costs a skill that it shares only one word with a prompt, outside its name. The score was
+/// What it costs a skill that it shares only one word with a prompt, unless that is its name. The score was
 /// also fitted on searches, where one word is meant. In a prompt it is mostly chance.
 const LONE_WORD_COST: f32 = 1.5;
 /// By how much a suggestion may trail the best.
@@ -81,7 +81,7 @@ pub fn rank_from_postings(postings: &Postings<'_>, query: &Query) -> Vec<Hit> {
     let mut all = postings.measure_stated(query);
     // A prompt such as "drop that" brings a skill only by its name.
     if query.words().count() == 1 {
-        all.retain(|measured| !measured.has_lone_word);
+        all.retain(signals::Measured::has_word_in_name);
     }
     let hit = |measured: signals::Measured| {
         let cost = if measured.has_lone_word { LONE_WORD_COST } else { 0.0 };

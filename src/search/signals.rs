@@ -58,7 +58,7 @@ pub struct Measured {
     pub signals: [f32; SIGNALS.len()],
     /// The share of the query in its name and description. Everyday words count for less.
     pub stated_share: f32,
-    /// Whether all that it shares with the query is at most one word, which isn't in its name.
+    /// Whether all that it shares with the query is at most one word, which isn't its whole name.
     pub has_lone_word: bool,
 }
 
@@ -66,6 +66,10 @@ impl Measured {
     /// Its BM25 as a share of the best document's.
     pub fn share_of_best(&self) -> f32 {
         self.signals[0]
+    }
+
+    pub fn has_word_in_name(&self) -> bool {
+        self.signals[2] > 0.0
     }
 }
 
@@ -172,7 +176,8 @@ fn measure_some(
             document.lengths.iter().sum::<f32>().ln_1p(),
             name.ln_1p(),
         ];
-        let has_lone_word = sums.in_name == 0.0 && sums.rarest[1] == 0.0;
+        let has_lone_word =
+            (sums.in_name == 0.0 || document.name.len() > 1) && sums.rarest[1] == 0.0;
         Measured { position, signals, stated_share: sums.stated_weight / weight, has_lone_word }
     };
     matching.map(measure_one).collect()

@@ -187,7 +187,7 @@ impl Subscriptions {
     }
 
     /// Ends the subscriptions of callers whose keys are no longer valid.
-    fn end_revoked(&mut self, service: &Service<ReplyTo>, out: &mut Vec<u8>, now: Moment) {
+    fn end_revoked(&mut self, service: &mut Service<ReplyTo>, out: &mut Vec<u8>, now: Moment) {
         if let Some(session) = &mut self.session
             && service.gates.is_key_revoked(&session.identity, now)
         {

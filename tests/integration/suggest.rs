@@ -12,7 +12,7 @@ const SKILLS: [(&str, &str); 5] = [
     ("invoice-pdf", "Render invoices as PDF, with VAT and currency rounding."),
     ("kafka-consumers", "Write and tune Kafka consumers: offsets, rebalancing and lag."),
 ];
-const SMALL_TALK: [&str; 17] = [
+const SMALL_TALK: [&str; 18] = [
     "commit this",
     "why did that fail?",
     "yes, go ahead",
@@ -25,6 +25,7 @@ const SMALL_TALK: [&str; 17] = [
     "hello",
     "rename this variable",
     "drop that",
+    "release the lock before returning",
     "load the config from disk",
     "ja, bitte mach weiter",
     "好的，继续",

@@ -66,7 +66,9 @@ impl Terminal {
             match self.output.recv_timeout(Duration::from_secs(60)) {
                 Ok(byte) => bytes.push(byte),
                 Err(RecvTimeoutError::Disconnected) if end.is_none() => break,
-                Err(_) => panic!("no {end:?} after: {}", String::from_utf8_lossy(&bytes)),
+                Err(error) => {
+                    panic!("no {end:?} ({error}) after: {}", String::from_utf8_lossy(&bytes))
+                }
             }
         }
         String::from_utf8_lossy(&bytes).replace("\r\n", "\n")
