@@ -415,9 +415,7 @@ fn doctor_says_why_a_host_gets_none() {
 #[test]
 fn doctor_names_a_renamed_server_and_a_denied_tool() {
     let sandbox = project();
-    change_json(&sandbox, PERSONAL_FILE, |it| {
-        it["permissions"] = json!({"deny": ["mcp__skillgate"]});
-    });
+    sandbox.write(PERSONAL_FILE, r#"{"permissions": {"deny": ["mcp__skillgate"]}}"#);
     assert_contains(&findings(&sandbox), "`permissions.deny` has `mcp__skillgate`");
     sandbox
         .write(".mcp.json", sandbox.read(".mcp.json").replacen("\"skillgate\"", "\"skills\"", 1));

@@ -49,7 +49,7 @@ fn no_method_lists_or_serves_what_any_kind_of_rule_ignores() {
         assert_lacks(&reply, "token.json");
     }
     assert_contains(
-        &sandbox.run_line("doctor").stdout,
+        &sandbox.run_line("doctor --verbose").stdout,
         "token.json: isn't served, since Git ignores",
     );
 }

@@ -146,7 +146,9 @@ fn no_way_of_leaving_the_pager_is_a_yes() {
     commit(&sandbox, "../company");
     // The first line is a key for the pager, which leaves the second unread.
     let reads_one_line = "echo paging; read key </dev/tty";
-    let stops_at_interrupt = r#"sh -c 'trap "exit 0" INT; echo paging; read key </dev/tty'"#;
+    // skillgate ignores Ctrl-C from before it writes the first line.
+    let stops_at_interrupt =
+        r#"sh -c 'trap "exit 0" INT; read first; echo paging; read key </dev/tty'"#;
     for (pager, keys, warning) in [
         (reads_one_line, "q\ny\n", None),
         (stops_at_interrupt, "\x03", None),
