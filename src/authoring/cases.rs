@@ -10,6 +10,7 @@ use crate::catalog::{ReadError, map_in_parallel};
 use crate::document::{self, Kind, Node, json};
 use crate::error::Diagnostic;
 use crate::review::{Finding, Rule, Severity};
+use crate::util::text;
 
 const PROMPT_KEYS: [&str; 3] = ["query", "prompt", "question"];
 const LIST_KEYS: [&str; 2] = ["evals", "cases"];
@@ -79,9 +80,9 @@ impl Suite {
             let finding = |fault| Finding::new(Rule::TestFile, severity, fault);
             suite.findings.extend(faults.into_iter().map(finding));
         }
-        let misplaced = owner.folder().join("evals.json");
-        if misplaced.is_file() {
-            let fault = Diagnostic::new(&misplaced, "isn't read here", "move it into `evals/`");
+        for file in misnamed_files(owner.folder()) {
+            let fix = "if it has prompts to test, make it `evals/evals.json` or `evals/eval_queries.json`";
+            let fault = Diagnostic::new(&file, "isn't read here", fix);
             suite.findings.push(Finding::new(Rule::TestFile, Severity::Warning, fault));
         }
         suite
@@ -112,6 +113,35 @@ impl Suite {
     }
 }
 
+/// The files of the skill in `folder` that are nearly named as test files are.
+fn misnamed_files(folder: &Path) -> Vec<PathBuf> {
+    let read: Vec<PathBuf> = TEST_FILES.iter().map(|name| folder.join(name)).collect();
+    let is_misnamed = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let stem = name.strip_suffix(".json").unwrap_or_default();
+        let is_alike =
+            ["evals", "queries"].iter().any(|end| stem.ends_with(end)) && stem.contains("eval");
+        is_alike && !read.contains(path)
+    };
+    let entries = [folder.to_owned(), folder.join("evals")].into_iter().flat_map(std::fs::read_dir);
+    let paths = entries.flatten().flatten().map(|entry| entry.path());
+    let mut files: Vec<PathBuf> = paths.filter(is_misnamed).collect();
+    files.sort();
+    files
+}
+
+/// Whether a key such as `shouldTrigger` or `negative` may say that a skill must not come.
+fn may_deny(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key.starts_with("should") && key.contains("trigger")
+        || key.contains("not_")
+        || key.starts_with("negativ")
+}
+
+fn is_stated(item: &Node) -> bool {
+    [SHOULD_TRIGGER, EXPECTED_SKILL].iter().any(|key| item.entry(key).is_some())
+}
+
 fn is_case(item: &Node) -> bool {
     PROMPT_KEYS.iter().chain(&[SHOULD_TRIGGER, EXPECTED_SKILL]).any(|key| item.entry(key).is_some())
 }
@@ -126,7 +156,13 @@ impl TestFile<'_> {
         Diagnostic::new(&self.path, message, fix).at(line)
     }
 
-    /// What should be cases: the items of a list, those of an object's lists, or the object itself.
+    /// Running such cases as if the skill should come could reverse their meaning.
+    fn unknown_key(&self, line: usize, key: &str) -> Diagnostic {
+        let message = format!("`{}` isn't understood", text::quote(key));
+        self.fault(line, message, "give each case `should_trigger`, as true or false")
+    }
+
+    /// What should be cases: the items of a list, those of the lists in an object, or the object itself.
     fn items<'n>(&self, root: &'n Node) -> Result<Vec<&'n Node>, Diagnostic> {
         let no_cases = || self.fault(root.line, "has no list of cases", SHAPE);
         let entries = match &root.kind {
@@ -139,6 +175,12 @@ impl TestFile<'_> {
             let is_usual = LIST_KEYS.contains(&&*entry.key);
             match &entry.node.kind {
                 Kind::List(items) if is_usual || items.iter().any(is_case) => {
+                    if entry.key != SHOULD_TRIGGER
+                        && may_deny(&entry.key)
+                        && !items.iter().all(is_stated)
+                    {
+                        return Err(self.unknown_key(entry.line, &entry.key));
+                    }
                     all.get_or_insert_default().extend(items);
                 }
                 _ if is_usual => {
@@ -147,6 +189,12 @@ impl TestFile<'_> {
                         format!("`{}` is no list", entry.key),
                         SHAPE,
                     ));
+                }
+                Kind::Map(_) if !is_case(root) && !is_case(&entry.node) => {
+                    let inner = self.items(&entry.node)?;
+                    if inner.iter().copied().any(is_case) {
+                        all.get_or_insert_default().extend(inner);
+                    }
                 }
                 _ => {}
             }
@@ -179,7 +227,13 @@ impl TestFile<'_> {
             None => None,
         };
         let expected = field(EXPECTED_SKILL);
-        let is_stated = should_trigger.is_some() || expected.is_some();
+        let is_stated = is_stated(item);
+        if let (false, Kind::Map(entries)) = (is_stated, &item.kind)
+            && let Some(entry) =
+                entries.iter().find(|it| may_deny(&it.key) && it.node.to_value().is_boolean())
+        {
+            return Err(self.unknown_key(entry.line, &entry.key));
+        }
         let (skill, should_come) = match (expected, should_trigger) {
             (None, None) if self.is_for_suggestions() => {
                 let message = format!("a case has no `{SHOULD_TRIGGER}`");

@@ -15,6 +15,7 @@ use crate::hosts::folders::PRIMARY_SKILLS;
 use crate::platform::path::PathExt;
 use crate::project::Project;
 use crate::settings::Settings;
+use crate::sources::names;
 use crate::util::text;
 
 /// How the description starts until its author writes it. It has no words that would draw prompts.
@@ -38,8 +39,8 @@ pub fn check_name(name: &str) -> Result<(), String> {
             "the name `{shown}` isn't up to 64 lower-case letters, digits and single hyphens, such as `{example}`"
         ));
     }
-    if !Path::new(name).stays_below() {
-        return Err(format!("the system keeps the name `{shown}` for itself"));
+    if names::is_device(name) {
+        return Err(format!("Windows keeps the name `{shown}` for itself"));
     }
     Ok(())
 }

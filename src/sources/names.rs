@@ -112,7 +112,7 @@ fn is_short_name(part: &str) -> bool {
     stem.len() <= 8 && number.parse::<u32>().is_ok()
 }
 
-fn is_device(part: &str) -> bool {
+pub fn is_device(part: &str) -> bool {
     let stem = part.split('.').next().unwrap_or(part).trim_end().to_ascii_lowercase();
     match stem.strip_prefix("com").or(stem.strip_prefix("lpt")) {
         Some(number) => number.chars().count() == 1 && number.chars().all(char::is_numeric),

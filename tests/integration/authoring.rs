@@ -199,6 +199,27 @@ fn test_files_are_reviewed_and_not_served() {
 }
 
 #[test]
+fn a_case_is_never_reversed_or_left_out_without_a_word() {
+    let sandbox = project();
+    for (cases, key) in [
+        (json!({"should_not_trigger": [{"prompt": FIRING}]}), "should_not_trigger"),
+        (json!([{"prompt": FIRING, "shouldTrigger": false}]), "shouldTrigger"),
+    ] {
+        sandbox.write("skills/kiln/evals/evals.json", cases.to_string());
+        let output = sandbox.run_line("test");
+        assert_eq!(output.code, 1);
+        assert_contains(&output.stdout, &format!("evals.json:1: `{key}` isn't understood"));
+    }
+    let nested = json!({"evals": [{"prompt": FIRING}], "more": {"cases": [{"prompt": MITES}]}});
+    sandbox.write("skills/kiln/evals/evals.json", nested.to_string());
+    sandbox.write("skills/kiln/evals/eval-queries.json", "[]");
+    let printed = sandbox.run_line("test").stdout;
+    assert_contains(&printed, "1 case passed, 1 failed");
+    assert_contains(&printed, "eval-queries.json: isn't read here");
+    assert_eq!(sandbox.run_line("new con").code, 2);
+}
+
+#[test]
 fn a_source_says_what_it_would_break_and_its_tests_are_pinned() {
     let sandbox = project();
     let commit = "cd ../acme; git init -q; git add -A
@@ -208,7 +229,9 @@ fn a_source_says_what_it_would_break_and_its_tests_are_pinned() {
     sandbox.write("skills/kiln/evals/evals.json", cases.to_string());
     sandbox.skill("../acme/skills/swarms", swarm);
     sandbox.write("../acme/skills/swarms/eval_queries.json", queries(&[(FIRING, true)]));
-    sandbox.skill("../acme/skills/beehive-check", HIVE);
+    let text = sandbox.skill("../acme/skills/beehive-check", HIVE);
+    let link = "[Cases](../swarms/eval_queries.json)\n";
+    sandbox.write("../acme/skills/beehive-check/SKILL.md", text + link);
     sandbox.shell(commit).success();
     let printed = sandbox.run_line("source add ../acme --yes").success();
     assert_contains(&printed, "`acme/beehive-check` and `beehive` can't be told apart");
@@ -221,6 +244,7 @@ fn a_source_says_what_it_would_break_and_its_tests_are_pinned() {
     assert_eq!(sandbox.run_line("test swarms").code, 1);
     sandbox.run_line("init").success();
     assert_eq!(sandbox.json("show swarms --json")["files"], json!([]));
+    assert_eq!(sandbox.json("show beehive-check --json")["files"], json!([]));
     assert_eq!(sandbox.run_line("show swarms --file eval_queries.json").code, 1);
 
     sandbox.skill("../acme/skills/swarms", "Schedule containers on a cluster");

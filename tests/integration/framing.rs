@@ -204,7 +204,11 @@ fn any_stream_yields_valid_envelopes_and_one_reply_per_request() {
             prop_assert_ne!(reply.get("result").is_some(), reply["error"]["code"].is_i64());
             prop_assert_ne!(&reply["error"]["code"], &json!(-32603));
         }
-        let answered: Vec<u64> = replies.iter().filter_map(|reply| reply["id"].as_u64()).collect();
+        let mut answered: Vec<u64> = replies.iter().filter_map(|it| it["id"].as_u64()).collect();
+        // Only a ping may overtake a call that waits for the catalog.
+        let is_ping = |id: &&u64| steps[usize::try_from(**id).unwrap()].0 == "ping";
+        prop_assert!(answered.iter().filter(|id| !is_ping(id)).is_sorted());
+        answered.sort_unstable();
         prop_assert_eq!((output.code, answered), (0, (0..steps.len() as u64).collect()));
         Ok(())
     };

@@ -28,5 +28,7 @@ pub(super) fn is_test_file(place: &Path, own_folder: &Path) -> bool {
         })
     };
     let mut folders = TEST_FILES.into_iter().filter_map(folder_before);
-    folders.any(|folder| folder == own_folder || folder.join(ENTRY_FILE).is_file())
+    // A pinned skill may have a copy of another's test file, without that one's `SKILL.md`.
+    let is_inside = |folder: &Path| folder != own_folder && folder.starts_with(own_folder);
+    folders.any(|folder| !is_inside(folder) || folder.join(ENTRY_FILE).is_file())
 }
