@@ -12,7 +12,7 @@ use crate::document::{self, Kind, Node, yaml};
 use crate::error::Diagnostic;
 use crate::util::text;
 
-const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
+pub(super) const UNIVERSAL_FILE: &str = ".claude/pitfalls-catalog.yaml";
 const DOMAIN_FILE: &str = "pitfalls.yaml";
 const MAX_AGENTS: usize = 256;
 

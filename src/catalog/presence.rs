@@ -51,6 +51,12 @@ pub fn has_agents(project: &Project, settings: &Settings) -> bool {
 pub fn has_pitfalls(project: &Project) -> bool {
     // Where pitfalls are doesn't depend on any other place of the layout.
     let layout = Layout { boundary: Boundary::new(project), ..Layout::default() };
+    // Most projects that have pitfalls have some here. Looking in every domain would make the start
+    // a quarter slower.
+    let universal = project.root.as_ref().map(|root| root.join(pitfalls::UNIVERSAL_FILE));
+    if universal.is_some_and(|file| file.is_file() && !is_empty_list(&file, &layout)) {
+        return true;
+    }
     let roots = PitfallFile::roots(&layout);
     roots.iter().any(|root| is_filled(root) && !is_empty_list(&root.path, &layout))
 }

@@ -26,9 +26,9 @@ const BATCH: usize = 64;
 /// The longest word that is remembered. Few are longer.
 const KNOWN_BYTES: usize = 16;
 /// 1,000 real skills have about 35,000 words.
-const KNOWN_SLOTS: usize = 1 << 17;
+const KNOWN_SLOTS: usize = 1 << 16;
 /// A word is in the slot of its hash or in one of the next. When all are taken, it replaces another.
-const KNOWN_TRIES: usize = 4;
+const KNOWN_TRIES: usize = 8;
 
 /// The words that any thread has stemmed: each has the upper half of its hash, then its term.
 static KNOWN: [AtomicU64; KNOWN_SLOTS] = [const { AtomicU64::new(0) }; KNOWN_SLOTS];
