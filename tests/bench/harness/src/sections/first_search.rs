@@ -40,7 +40,7 @@ pub fn run(setup: &Setup, real_skills: Option<&Path>) -> Result<()> {
     match real_skills {
         Some(folder) => read_skills(folder, &mut skills)?,
         None => {
-            skills.extend((1..MANY_SKILLS).map(|it| generator.skill(&project::slug(it)).into()))
+            skills.extend((1..MANY_SKILLS).map(|it| generator.skill(&project::slug(it)).into()));
         }
     }
     ensure!(!skills.is_empty(), "the folder of real skills has no SKILL.md");
