@@ -18,8 +18,8 @@ const SHOULD_TRIGGER: &str = "should_trigger";
 const EXPECTED_SKILL: &str = "expected_skill";
 const SHAPE: &str = r#"write a list of {"query": "…", "should_trigger": true}"#;
 
-/// How grave a fault is in the tests of a skill.
-pub type Gravity<'a> = &'a (dyn Fn(&Skill) -> Severity + Sync);
+/// How severe a fault is in the tests of a skill.
+pub type SeverityOf<'a> = &'a (dyn Fn(&Skill) -> Severity + Sync);
 
 /// One prompt, and a skill that it must or must not bring.
 pub struct Case {
@@ -51,9 +51,10 @@ struct TestFile<'a> {
 }
 
 impl Suite {
-    pub fn read(skills: &Skills, owners: &[Arc<Skill>], gravity: Gravity<'_>) -> Self {
+    pub fn read(skills: &Skills, owners: &[Arc<Skill>], severity_of: SeverityOf<'_>) -> Self {
         let mut all = Self::default();
-        for one in map_in_parallel(owners, |_, owner| Self::of_skill(skills, owner, gravity(owner)))
+        for one in
+            map_in_parallel(owners, |_, owner| Self::of_skill(skills, owner, severity_of(owner)))
         {
             all.cases.extend(one.cases);
             all.findings.extend(one.findings);

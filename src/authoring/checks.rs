@@ -21,24 +21,24 @@ const MAX_RIVALS: usize = 5;
 const SHOWN_PROMPTS: usize = 3;
 
 /// What a skill's description brings, by positions in the catalog.
-struct Echo {
+struct DescriptionResult {
     suggested: Vec<usize>,
     /// The other skills that fit it about as well as its own, or better.
     rivals: Vec<usize>,
 }
 
-/// The [`Echo`] of some skills, and of their rivals.
-pub struct Echoes<'a> {
+/// The [`DescriptionResult`] of some skills, and of their rivals.
+pub struct DescriptionResults<'a> {
     skills: &'a [Arc<Skill>],
     subjects: Vec<usize>,
-    by_position: BTreeMap<usize, Echo>,
+    by_position: BTreeMap<usize, DescriptionResult>,
 }
 
 /// The warnings about each of `skills` that `is_subject`.
 pub fn run(skills: &[Arc<Skill>], is_subject: impl Fn(&Skill) -> bool) -> Vec<Finding> {
-    let echoes = Echoes::of(skills, &is_subject);
-    let mut findings = echoes.faults_of_descriptions();
-    for (first, second) in echoes.look_alikes() {
+    let results = DescriptionResults::of(skills, &is_subject);
+    let mut findings = results.faults_of_descriptions();
+    for (first, second) in results.look_alikes() {
         // The warning goes where it can be mended.
         let is_swapped = second.precedence < first.precedence;
         findings.push(if is_swapped {
@@ -51,14 +51,14 @@ pub fn run(skills: &[Arc<Skill>], is_subject: impl Fn(&Skill) -> bool) -> Vec<Fi
     findings
 }
 
-impl<'a> Echoes<'a> {
+impl<'a> DescriptionResults<'a> {
     pub fn of(skills: &'a [Arc<Skill>], is_subject: impl Fn(&Skill) -> bool) -> Self {
         let is_wanted = |it: &usize| !skills[*it].header.is_modified && is_subject(&skills[*it]);
         let subjects: Vec<usize> = (0..skills.len()).filter(is_wanted).collect();
-        let mut by_position = listen(skills, &subjects);
-        let rivals = by_position.values().flat_map(|echo| &echo.rivals).copied();
+        let mut by_position = try_descriptions(skills, &subjects);
+        let rivals = by_position.values().flat_map(|result| &result.rivals).copied();
         let rivals: BTreeSet<usize> = rivals.filter(|it| !by_position.contains_key(it)).collect();
-        by_position.extend(listen(skills, &Vec::from_iter(rivals)));
+        by_position.extend(try_descriptions(skills, &Vec::from_iter(rivals)));
         Self { skills, subjects, by_position }
     }
 
@@ -100,18 +100,21 @@ impl<'a> Echoes<'a> {
     }
 }
 
-fn listen(skills: &[Arc<Skill>], positions: &[usize]) -> BTreeMap<usize, Echo> {
+fn try_descriptions(
+    skills: &[Arc<Skill>],
+    positions: &[usize],
+) -> BTreeMap<usize, DescriptionResult> {
     let prompts: Vec<&str> = positions.iter().map(|it| &*skills[*it].header.description).collect();
-    let echoes = judge_prompts(skills, &prompts, |number, hits| {
+    let results = judge_prompts(skills, &prompts, |number, hits| {
         let own = positions[number];
         let own_score =
             hits.iter().find(|hit| hit.position == own).map_or(f32::MIN, |hit| hit.score);
         let bar = search::SUGGESTED_SCORE.max(own_score - RIVAL_LAG);
         let close = hits.iter().take_while(|hit| hit.score >= bar).map(|hit| hit.position);
         let rivals = close.filter(|position| *position != own).take(MAX_RIVALS).collect();
-        Echo { suggested: suggested(hits), rivals }
+        DescriptionResult { suggested: suggested(hits), rivals }
     });
-    positions.iter().copied().zip(echoes).collect()
+    positions.iter().copied().zip(results).collect()
 }
 
 fn suggested(hits: &[Hit]) -> Vec<usize> {

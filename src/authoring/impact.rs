@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::cases::Suite;
-use super::checks::{self, Echoes};
+use super::checks::{self, DescriptionResults};
 use super::trial::{self, Fate};
 use crate::catalog::skills::{Skill, Skills};
 use crate::catalog::{Catalog, Precedence};
@@ -30,11 +30,14 @@ impl Impact {
         staying.retain(|skill| !proposals.iter().any(|it| is_from(skill, &it.name)));
         let after = catalog_after(&skills, &staying, proposals);
 
-        let gravity = |_: &Skill| Severity::Warning;
-        let now =
-            trial::run(before.all(), Suite::read(&skills, &staying, &gravity).cases, &gravity);
+        let severity_of = |_: &Skill| Severity::Warning;
+        let now = trial::run(
+            before.all(),
+            Suite::read(&skills, &staying, &severity_of).cases,
+            &severity_of,
+        );
         let passing = now.into_iter().filter(|it| it.fate == Fate::Passed).map(|it| it.case);
-        let then = trial::run(&after, passing.collect(), &gravity);
+        let then = trial::run(&after, passing.collect(), &severity_of);
         let broken = then.into_iter().filter_map(|verdict| verdict.finding).collect();
 
         let mut impact = Self { broken, collisions: collisions(&before, &after) };
@@ -75,7 +78,7 @@ fn collisions(before: &Skills, after: &[Arc<Skill>]) -> Vec<Finding> {
         |skill: &Skill| before.with_id(&skill.id).is_none_or(|it| !it.has_terms_of(skill));
     // Either side finds the same pairs, and the smaller one is quicker.
     let are_few = 2 * after.iter().filter(|skill| is_incoming(skill)).count() < after.len();
-    let pairs = Echoes::of(after, |skill| is_incoming(skill) == are_few).look_alikes();
+    let pairs = DescriptionResults::of(after, |skill| is_incoming(skill) == are_few).look_alikes();
     let collision = |(first, second)| match (is_incoming(first), is_incoming(second)) {
         (true, false) => Some(checks::look_alike(first, second)),
         (false, true) => Some(checks::look_alike(second, first)),

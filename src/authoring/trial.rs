@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::cases::{Case, Gravity};
+use super::cases::{Case, SeverityOf};
 use super::named;
 use crate::catalog::judge_prompts;
 use crate::catalog::skills::Skill;
@@ -13,7 +13,6 @@ use crate::search::{self, Explanation, Hit};
 use crate::util::text;
 
 const SHOWN_PROMPT_BYTES: usize = 300;
-const SHOWN_WORDS: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,7 +43,7 @@ struct Outcome<'a> {
 }
 
 /// Runs `cases` against `skills`, which are those that a model may choose from.
-pub fn run(skills: &[Arc<Skill>], cases: Vec<Case>, gravity: Gravity<'_>) -> Vec<Verdict> {
+pub fn run(skills: &[Arc<Skill>], cases: Vec<Case>, severity_of: SeverityOf<'_>) -> Vec<Verdict> {
     let positions: HashMap<&str, usize> =
         skills.iter().enumerate().map(|(position, skill)| (&*skill.id, position)).collect();
     let prompts: Vec<&str> = cases.iter().map(|case| &*case.prompt).collect();
@@ -87,7 +86,7 @@ pub fn run(skills: &[Arc<Skill>], cases: Vec<Case>, gravity: Gravity<'_>) -> Vec
             Fate::Failed,
             suggested,
             Some(words),
-            finding(Rule::TestCase, gravity(&case.owner), message, fix),
+            finding(Rule::TestCase, severity_of(&case.owner), message, fix),
         )
     });
     let verdict = |(case, (fate, suggested, words, finding))| Verdict {
@@ -175,14 +174,11 @@ fn cause(score: f32, words: &Explanation) -> String {
 }
 
 fn listed(label: &str, words: &[String]) -> Option<String> {
-    let more = if words.len() > SHOWN_WORDS { ", …" } else { "" };
-    let shown = words[..words.len().min(SHOWN_WORDS)].join(", ");
-    (!words.is_empty()).then(|| format!("{label} {shown}{more}"))
+    (!words.is_empty()).then(|| format!("{label} {}", search::shown_words(words)))
 }
 
-/// As `skillgate suggest --explain` shows it: from the bar, and never rounded up to that.
 fn shown_score(score: f32) -> String {
-    format!("{:+.2}", (f64::from(score - search::SUGGESTED_SCORE) * 100.0).floor() / 100.0)
+    format!("{:+.2}", search::score_above_bar(score))
 }
 
 /// The start of `prompt`, on one line and in quotes. Its secrets must have been masked.

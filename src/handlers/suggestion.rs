@@ -15,8 +15,6 @@ use crate::util::text;
 
 /// How many of the skills that aren't suggested are explained.
 const RUNNERS_UP: usize = 3;
-/// How many words are shown for each place in a skill. The JSON has all.
-const SHOWN_WORDS: usize = 12;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -63,7 +61,7 @@ pub fn reply(
     let explain = |(rank, hit): (usize, &Hit)| Candidate {
         id: &skill_of(hit).id,
         suggested: rank < count,
-        score: (f64::from(hit.score - search::SUGGESTED_SCORE) * 100.0).floor() / 100.0,
+        score: search::score_above_bar(hit.score),
         words: skill_of(hit).explain(prompt),
     };
     let explanation: Option<Vec<_>> = (call.audience() == Audience::Author)
@@ -86,9 +84,8 @@ impl Candidate<'_> {
         let Explanation { in_name, in_description, in_body, lacking } = &self.words;
         let places = ["in its name", "in its description", "in its body", "it lacks"];
         for (place, words) in places.into_iter().zip([in_name, in_description, in_body, lacking]) {
-            let more = if words.len() > SHOWN_WORDS { ", …" } else { "" };
-            let shown = words[..words.len().min(SHOWN_WORDS)].join(", ");
-            lines.extend((!words.is_empty()).then(|| format!("  {place}: {shown}{more}")));
+            let shown = search::shown_words(words);
+            lines.extend((!words.is_empty()).then(|| format!("  {place}: {shown}")));
         }
         lines.join("\n")
     }

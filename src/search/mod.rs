@@ -20,7 +20,7 @@ mod words;
 pub use self::query::{Query, stems};
 pub use self::ranking::{
     Explanation, Hit, SUGGESTED_SCORE, count_strong, count_suggested, explain, promote, rank,
-    rank_for_prompt, rank_from_postings,
+    rank_for_prompt, rank_from_postings, score_above_bar, shown_words,
 };
 pub use self::signals::{Postings, SIGNALS, measure};
 pub use self::terms::{Document, Terms};

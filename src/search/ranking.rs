@@ -26,6 +26,7 @@ const LONE_WORD_COST: f32 = 1.5;
 /// By how much a suggestion may trail the best.
 const SUGGESTED_LAG: f32 = 3.0;
 const MAX_SUGGESTIONS: usize = 3;
+const SHOWN_WORDS: usize = 12;
 
 /// A document that has a word of the query, or a related one.
 #[derive(Clone, Copy, Debug)]
@@ -115,6 +116,17 @@ pub fn count_suggested(hits: &[Hit]) -> usize {
     let Some(best) = hits.first() else { return 0 };
     let bar = SUGGESTED_SCORE.max(best.score - SUGGESTED_LAG);
     hits.iter().take(MAX_SUGGESTIONS).take_while(|hit| hit.score >= bar).count()
+}
+
+/// A score as people are shown it: counted from the bar of a suggestion, and never rounded up to it.
+pub fn score_above_bar(score: f32) -> f64 {
+    (f64::from(score - SUGGESTED_SCORE) * 100.0).floor() / 100.0
+}
+
+/// The first words of a list in an [`Explanation`], with commas between them.
+pub fn shown_words(words: &[String]) -> String {
+    let more = if words.len() > SHOWN_WORDS { ", …" } else { "" };
+    words[..words.len().min(SHOWN_WORDS)].join(", ") + more
 }
 
 pub fn explain(document: &Terms, query: &str) -> Explanation {
